@@ -1,0 +1,36 @@
+"""JSON that `rescue` writes and reads back. It uses `json`, since msgspec refuses the lone surrogates agents emit."""
+
+import json
+import os
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+T = TypeVar("T")
+
+
+def to_json(value: object, indent: int | None = 2) -> str:
+    """ASCII only, so that nothing in it can act on a terminal."""
+    return json.dumps(msgspec.to_builtins(value, enc_hook=os.fspath), indent=indent).replace("\x7f", "\\u007f")
+
+
+def load(path: Path, shape: type[T]) -> T | None:
+    """None when the file is missing or is not of this shape."""
+    try:
+        return msgspec.convert(json.loads(path.read_bytes()), shape)
+    except (OSError, ValueError, RecursionError, msgspec.ValidationError):
+        return None
+
+
+def replace_file(path: Path, text: str) -> None:
+    """Write the whole text or leave the file as it was."""
+    path = path.resolve()
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        draft.write_text(text, encoding="utf-8")
+        if path.exists():
+            draft.chmod(path.stat().st_mode)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
