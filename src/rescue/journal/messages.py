@@ -1,0 +1,103 @@
+"""The shape of a transcript line. Bulky fields stay undecoded until somebody needs them."""
+
+import json
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from rescue.journal.lines import drop_field, parse
+
+_NOTHING = Raw(b"null")
+
+
+class Block(Struct, gc=False):
+    type: str = ""
+    id: str = ""
+    name: str = ""
+    text: str = ""
+    tool_use_id: str = ""
+    is_error: bool | None = None
+    input: Raw = _NOTHING
+    content: Raw = _NOTHING
+
+
+class Usage(Struct, gc=False):
+    input_tokens: int | None = None
+    cache_creation_input_tokens: int | None = None
+    output_tokens: int | None = None
+
+
+class Message(Struct, gc=False):
+    id: str = ""
+    content: str | list[Block] = ""
+    usage: Usage | None = None
+    stop_reason: str | None = None
+
+    @property
+    def text(self) -> str:
+        if isinstance(self.content, str):
+            return self.content
+        return "\n".join(block.text for block in self.content if block.type == "text")
+
+    @property
+    def blocks(self) -> list[Block]:
+        return [] if isinstance(self.content, str) else self.content
+
+
+class Quota(Struct, rename="camel", gc=False):
+    resets_at: float | None = None
+
+
+class Line(Struct, rename="camel", gc=False):
+    type: str = ""
+    timestamp: str | float | None = None
+    cwd: str = ""
+    version: str = ""
+    message: Message | None = None
+    is_meta: bool = False
+    is_api_error_message: bool = False
+    error: Any = None
+    quota_limits: Quota | None = None
+
+
+_decode_line = msgspec.json.Decoder(Line).decode
+
+
+def decode(raw: bytes) -> Line | None:
+    """None for a line that is not JSON. A field of a type that we do not know is left out."""
+    try:
+        return _decode_line(raw)
+    except (ValueError, RecursionError, msgspec.DecodeError):
+        pass
+    try:
+        value = parse(raw.decode("utf-8", "replace"))
+    except ValueError:
+        return None
+    for _ in range(100):
+        # The round trip through UTF-16 replaces lone surrogates, which msgspec refuses.
+        text = json.dumps(value, ensure_ascii=False).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        try:
+            return _decode_line(text)
+        except msgspec.ValidationError as error:
+            if not drop_field(value, error):
+                break
+    return None
+
+
+def value_of(raw: Raw) -> Any:
+    try:
+        return parse(bytes(raw).decode("utf-8", "replace"))
+    except ValueError:
+        return None
+
+
+def text_of(raw: Raw) -> str:
+    """The text of a tool result, which is a string or a list of blocks."""
+    try:
+        content = msgspec.json.decode(raw)
+    except (ValueError, RecursionError, msgspec.DecodeError):
+        content = value_of(raw)
+    if isinstance(content, list):
+        return "\n".join(str(block.get("text", "")) for block in content if isinstance(block, dict))
+    return content if isinstance(content, str) else ""

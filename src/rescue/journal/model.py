@@ -1,0 +1,170 @@
+"""A run, as the evidence tells it."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+State = Literal["completed", "killed", "failed", "not_started"]
+Cause = Literal[
+    "",
+    "usage_limit",
+    "process_killed",
+    "stall",
+    "stopped",
+    "script_error",
+    "interrupted",
+    "api_error",
+    "no_structured_output",
+    "empty_result",
+    "unknown",
+]
+Returned = Literal["value", "null", "throw", "nothing"]
+
+OWN_FAULTS: frozenset[Cause] = frozenset({"api_error", "no_structured_output", "empty_result"})
+CAUSE_WORDS: dict[Cause, str] = {
+    "": "never started",
+    "usage_limit": "stopped by a usage limit",
+    "process_killed": "cut off when Claude Code ended",
+    "stall": "given up by the stall watchdog",
+    "stopped": "stopped with the run",
+    "script_error": "cut off when the script ended",
+    "interrupted": "interrupted, cause unknown",
+    "api_error": "failed on an API error",
+    "no_structured_output": "ended with no structured output",
+    "empty_result": "ended with an empty result",
+    "unknown": "ended for an unknown reason",
+}
+
+
+class Spot(Struct, frozen=True, gc=False):
+    """A line of evidence. Line 0 stands for the whole file."""
+
+    file: str = ""
+    line: int = 0
+
+
+class ToolCall(Struct, frozen=True, gc=False):
+    name: str
+    target: str  # the command, path or URL; for other tools, their input as JSON
+    file: str
+    line: int
+    outcome: Literal["ok", "error", "unknown"] = "unknown"
+    output: str = ""  # both ends of a long output; nothing for a tool that only read a file
+    output_line: int = 0
+
+
+class Ending(Struct, frozen=True):
+    cause: Cause = ""  # empty for an attempt that completed
+    message: str = ""
+    returned: Returned = "value"  # what agent() gave the script
+    resets_at: float | None = None
+    spot: Spot = Spot()
+
+
+class Attempt(Struct, frozen=True):
+    id: str
+    run_id: str
+    ending: Ending
+    result: Any = None
+    journalled: bool = False  # False for a result that only the transcript holds
+    key: str = ""
+    arrival: int = 0  # the journal line of its result or failure
+    transcripts: tuple[str, ...] = ()
+    cwd: str = ""
+    worktree: str = ""  # its name under .claude/worktrees
+    started: float | None = None
+    ended: float | None = None
+    tokens: int = 0
+    tools: tuple[ToolCall, ...] = ()
+    last_words: str = ""
+    drafts: tuple[Any, ...] = ()  # structured outputs that the schema rejected
+
+    @property
+    def completed(self) -> bool:
+        return not self.ending.cause
+
+    @property
+    def seconds(self) -> float:
+        return self.ended - self.started if self.started and self.ended else 0.0
+
+
+class Call(Struct, frozen=True):
+    id: str
+    number: int
+    label: str  # empty when the script gave none
+    phase: str = ""
+    prompt: str | None = None  # None when its transcript is gone
+    preview: str = ""
+    fingerprint: str = ""
+    model: str = ""
+    attempts: tuple[Attempt, ...] = ()
+    standing: Attempt | None = None  # the attempt whose outcome counts
+
+    @property
+    def name(self) -> str:
+        return self.label or " ".join((self.prompt or self.preview)[:60].split()) or f"call {self.number}"
+
+    @property
+    def cause(self) -> Cause:
+        return self.standing.ending.cause if self.standing else ""
+
+    @property
+    def state(self) -> State:
+        if not self.standing:
+            return "not_started"
+        return "completed" if not self.cause else "failed" if self.cause in OWN_FAULTS else "killed"
+
+    @property
+    def completed(self) -> bool:
+        return self.state == "completed"
+
+    @property
+    def result(self) -> Any:
+        return self.standing.result if self.standing else None
+
+
+class Script(Struct, frozen=True):
+    text: str
+    origin: Literal["record", "launch", "file", "narrowed", "given"]
+    path: str = ""
+
+
+class Run(Struct, frozen=True):
+    id: str
+    kind: Literal["workflow", "session"]  # a session of plain subagents has no script
+    name: str
+    calls: tuple[Call, ...]
+    cwd: str = ""  # the folder that it was launched from, as recorded
+    sessions: tuple[str, ...] = ()
+    script: Script | None = None
+    args: str | None = None  # as JSON; None when there were none
+    over: bool = False  # the runtime wrote down its end
+    stopped: bool = False  # by a person, or by Claude
+    error: str = ""  # what the script threw
+    logs: tuple[str, ...] = ()
+    started: float | None = None
+    ended: float | None = None
+    touched: float = 0.0  # when its files last changed
+    resumed: bool = False
+    superseded: frozenset[str] = frozenset()  # calls of an earlier launch that the last one did not make
+    continues: str = ""  # the run that a narrowed script was made for
+    damage: tuple[str, ...] = ()  # what is missing or could not be read
+
+    @property
+    def attempts(self) -> list[Attempt]:
+        return [attempt for call in self.calls for attempt in call.attempts]
+
+    @property
+    def gaps(self) -> list[Call]:
+        return [call for call in self.calls if not call.completed and call.id not in self.superseded]
+
+    @property
+    def finished(self) -> bool:
+        """It came to its own end, with every call answered."""
+        held_back = any(line.startswith("rescue: run `rescue plan` again") for line in self.logs)
+        return self.over and not (self.stopped or self.error or self.gaps or held_back)
+
+    @property
+    def resets_at(self) -> float | None:
+        times = (call.standing.ending.resets_at for call in self.gaps if call.standing)
+        return max(filter(None, times), default=None)

@@ -1,0 +1,63 @@
+"""Recover a prompt from the runtime's framing, and identify it."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+FRAME = "[Workflow harness"
+_TASK_FRAME = "[Workflow harness — computed task]"
+_WORKTREE_NOTE = "\n\n---\nYou are running in an isolated git worktree at "
+NOTE_HEADING = "\n\n[rescue: this task continues a run that was interrupted]\n"
+
+_LINE_BREAK = re.compile("\r\n|[\r\v\f\x1c-\x1e\x85\u2028\u2029]")
+_RARE_ASCII_BREAKS = "\r\v\f\x1c\x1d\x1e"
+# Below 2**37, so that one step of the same sum in prelude.js stays exact in a double.
+_PRIMES = (137_438_953_447, 137_438_953_441)
+_KEYED_OPTIONS = ("agentType", "effort", "isolation", "model", "schema")
+
+
+def unframe(message: str) -> str | None:
+    """The prompt that the script passed, or None if this message is one of the runtime's other frames."""
+    if message.startswith(_TASK_FRAME):
+        body = message.partition("\n")[2].partition("\n\n---\n")[0]
+        return without_note(body.removeprefix("  ").replace("\n  ", "\n"))
+    if message.startswith(FRAME):
+        return None
+    prompt, found, _ = message.rpartition(_WORKTREE_NOTE)
+    return without_note(prompt if found else message)
+
+
+def without_note(prompt: str) -> str:
+    return prompt.partition(NOTE_HEADING)[0]
+
+
+def normalise(prompt: str) -> str:
+    """Undo what differs between a prompt and its framed copy: line breaks and lone surrogates."""
+    if prompt.isascii() and not any(character in prompt for character in _RARE_ASCII_BREAKS):
+        return prompt
+    return _LINE_BREAK.sub("\n", prompt).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def fingerprint(prompt: str) -> str:
+    """The prompt's UTF-16 as one number, modulo two primes: the sandbox has no crypto, and this is five lines there."""
+    number = int.from_bytes(b"\1" + normalise(prompt).encode("utf-16-be"))
+    return "".join(f"{number % prime:010x}" for prime in _PRIMES)
+
+
+def given_label(label: str, prompt: str) -> str:
+    """Drop the label that the runtime makes up from the start of a prompt."""
+    start = prompt.encode("utf-16-le", "surrogatepass")[:120].decode("utf-16-le", "ignore")
+    return "" if prompt and label.split() in (start.split(), prompt.strip()[:60].split()) else label
+
+
+def keyed_options(options: Mapping[str, Any]) -> str:
+    """The options that make two calls with one prompt different calls."""
+    keyed = {name: options[name] for name in _KEYED_OPTIONS if name in options}
+    return json.dumps(keyed, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+
+
+def journal_key(previous: str, prompt: str, options: Mapping[str, Any]) -> str:
+    material = "\0".join((previous, prompt, keyed_options(options)))
+    return "v2:" + hashlib.sha256(material.encode("utf-8", "replace")).hexdigest()

@@ -1,0 +1,58 @@
+"""The run record, which the runtime writes only when a run ends."""
+
+from pathlib import Path
+from typing import Any
+
+from msgspec import UNSET, Struct
+
+from rescue.journal.lines import moment, read_document
+
+
+class Row(Struct, rename="camel"):
+    type: str = ""
+    index: int = 0
+    label: str = ""
+    phase_title: str = ""
+    agent_id: str = ""
+    state: str = ""
+    error: str = ""
+    model: str = ""
+    prompt_preview: str = ""
+    result_preview: str | None = None
+    tokens: int = 0
+    started_at: float | None = None
+    duration_ms: float = 0
+    cached: bool = False
+
+
+class Record(Struct, rename="camel"):
+    script: str = ""
+    script_path: str = ""
+    args: Any = UNSET
+    error: Any = None
+    status: str = ""
+    workflow_name: str = ""
+    logs: list[str] = []
+    start_time: float | str | None = None
+    timestamp: float | str | None = None
+    workflow_progress: list[Row] = []
+
+    @property
+    def rows(self) -> list[Row]:
+        return [row for row in self.workflow_progress if row.type == "workflow_agent"]
+
+    @property
+    def ended(self) -> float | None:
+        return moment(self.timestamp)
+
+
+def read_records(paths: list[Path], damage: list[str]) -> list[Record]:
+    """Oldest first. A run that went on in another session can have two that disagree."""
+    records = []
+    for path in paths:
+        record = read_document(path, Record)
+        if record and (record.status or record.script or record.workflow_progress):
+            records.append(record)
+        else:
+            damage.append(f"The run record {path} could not be read.")
+    return sorted(records, key=lambda record: record.ended or 0)
