@@ -1,0 +1,174 @@
+// The prelude: an agent() that answers from recorded results, and starts a real agent only for what is left.
+
+function fingerprint(text) {
+  const plain = text
+    .replace(/\r\n|[\r\v\f\x1c-\x1e\x85\u2028\u2029]/g, '\n')
+    .replace(/[\ud800-\udfff]/gu, '\ufffd')
+  let a = 1
+  let b = 1
+  for (let i = 0; i < plain.length; i++) {
+    const unit = plain.charCodeAt(i)
+    a = (a * 65536 + unit) % 137438953447
+    b = (b * 65536 + unit) % 137438953441
+  }
+  return a.toString(16).padStart(10, '0') + b.toString(16).padStart(10, '0')
+}
+
+const optionsText = o => JSON.stringify([o?.agentType, o?.effort, o?.isolation, o?.model, o?.schema])
+const workflowName = ref => (typeof ref === 'string' ? ref : String(ref?.scriptPath ?? ref?.name))
+const copyOf = value => (value === undefined ? value : JSON.parse(JSON.stringify(value)))
+
+// Hands each entry out once, to the call that it was recorded for.
+function matcher(entries) {
+  const unused = new Set(entries)
+  const byPrompt = new Map()
+  for (const entry of entries) byPrompt.set(entry.prompt, [...(byPrompt.get(entry.prompt) ?? []), entry])
+  const toLetPass = new Map(entries.filter(e => e.fallback).map(e => [e, e.fallback.place]))
+  const take = entry => (unused.delete(entry), entry)
+  const fits = (entry, call) =>
+    unused.has(entry) &&
+    (!entry.sameLabel || entry.label === call.label) &&
+    (!entry.options || entry.options === fingerprint(optionsText(call.options)))
+  return {
+    unused,
+    exact: call => take(byPrompt.get(call.fingerprint)?.find(entry => fits(entry, call))),
+    // Filling a gap can change a prompt. Such a call is known by its label, its opening and its place among its like.
+    loose(call) {
+      let found
+      for (const [entry, place] of toLetPass) {
+        const { label, opens } = entry.fallback
+        if (!unused.has(entry) || label !== call.label || !call.prompt.startsWith(opens)) continue
+        if (place <= 0) found ??= entry
+        toLetPass.set(entry, place - 1)
+      }
+      return take(found)
+    },
+  }
+}
+
+// Scripts share state between branches, so the order of results shapes later prompts.
+// Each timer turn releases one: of those waiting, the one that first arrived earliest.
+function releaser(later) {
+  const waiting = []
+  const turn = () => {
+    waiting.pop().release()
+    if (waiting.length) later(turn, 0)
+  }
+  return arrived =>
+    new Promise(release => {
+      let low = 0
+      for (let high = waiting.length; low < high; ) {
+        const middle = (low + high) >> 1
+        if (waiting[middle].arrived > arrived) low = middle + 1
+        else high = middle
+      }
+      waiting.splice(low, 0, { arrived, release })
+      if (waiting.length === 1) later(turn, 0)
+    })
+}
+
+function narrow(plan, runtime) {
+  const completed = matcher([...plan.completed].sort((a, b) => a.turn - b.turn))
+  const notes = matcher(plan.notes)
+  const inOrder = releaser(runtime.setTimeout)
+  const failed = []
+  const notStarted = []
+  const queue = []
+  const running = new Set()
+  let failuresInARow = 0
+  let stopped = false
+  let ended = false
+  let giveUp
+  const givenUp = new Promise(resolve => (giveUp = resolve))
+
+  function briefed(call, note) {
+    const others = plan.published.filter(item => item.call !== note?.call).map(item => item.text)
+    const parts = [note?.text, others.length && [plan.wording.published, ...others].join('\n'), plan.wording.correction]
+    if (!parts.some(Boolean)) return [call.original, call.options]
+    const text = call.prompt + plan.wording.heading + [...parts, plan.wording.facts].filter(Boolean).join('\n\n')
+    // Without a label the runtime would make one from the start of the prompt, note and all.
+    return [text, { ...call.options, label: call.name }]
+  }
+
+  async function attempt({ call, note, resolve, reject }) {
+    let result = null
+    try {
+      resolve((result = await runtime.agent(...briefed(call, note))))
+    } catch (error) {
+      reject(error)
+    }
+    // Old runtimes return the limit message as if it were the answer.
+    const lost = result === null || (typeof result === 'string' && /^You.ve hit your [\w -]*limit/.test(result))
+    if (lost) failed.push(call.name)
+    failuresInARow = lost ? failuresInARow + 1 : 0
+    if (!stopped && plan.stopAfter && failuresInARow >= plan.stopAfter) {
+      stopped = true
+      runtime.log(`rescue: ${failuresInARow} agents failed in a row, so no more will be started.`)
+    }
+  }
+
+  // A headless runtime goes on starting agents after a limit, so it is handed only a few at a time.
+  function dispatch() {
+    while (queue.length && !ended && (stopped || running.size < plan.maxParallel)) {
+      const next = queue.shift()
+      if (!stopped) {
+        const job = attempt(next).then(() => (running.delete(job), dispatch()))
+        running.add(job)
+      } else if (notStarted.push(next.call.name) <= 5000) next.resolve(null)
+      else giveUp(null) // the script retries for ever
+    }
+  }
+
+  async function agent(original, options) {
+    const prompt = String(original)
+    const label = String(options?.label ?? '')
+    const name = label || prompt.slice(0, 60).replace(/\s+/g, ' ').trim()
+    const call = { original, prompt, options, label, name, fingerprint: (runtime.identify ?? fingerprint)(prompt) }
+    let entry = completed.exact(call)
+    let note = !entry || entry.live ? notes.exact(call) : undefined
+    if (!entry && !note) entry = completed.loose(call)
+    if (!entry && !note) note = notes.loose(call)
+    runtime.matched?.(entry)
+    if (entry && !entry.live) {
+      await inOrder(entry.arrived)
+      if ('throws' in entry) throw new Error(entry.throws)
+      return entry.output
+    }
+    try {
+      return await new Promise((resolve, reject) => (queue.push({ call, note, resolve, reject }), dispatch()))
+    } finally {
+      await inOrder(Infinity)
+    }
+  }
+
+  async function workflow(ref, args) {
+    const child = plan.children.get(workflowName(ref))
+    if (!child) return runtime.workflow(ref, args)
+    const tooDeep = () => Promise.reject(new Error('workflow() nests one level only'))
+    return copyOf(await child(agent, tooDeep, copyOf(args))())
+  }
+
+  // The runtime will say "completed" whatever happened.
+  function report() {
+    const say = (what, names) => names.length && runtime.log(`rescue: ${what}: ${names.slice(0, 200).join(', ')}`)
+    const unstarted = [...notStarted, ...queue.map(next => next.call.name)]
+    say(`${failed.length} still missing`, failed)
+    say(`${unstarted.length} not started`, unstarted)
+    say('notes that found nobody', [...notes.unused].map(note => note.name))
+    const rest = failed.length + unstarted.length
+    runtime.log(rest ? 'rescue: run `rescue plan` again for the rest.' : 'rescue: no call is missing.')
+  }
+
+  async function run(script, args) {
+    try {
+      return await Promise.race([script(agent, workflow, args)(), givenUp])
+    } finally {
+      // Ending now would interrupt the agents in flight, and their work would need rescue again.
+      ended = true
+      await Promise.all(running)
+      report()
+    }
+  }
+
+  return { agent, run }
+}

@@ -1,0 +1,1 @@
+"""Run a Workflow script offline against recorded results. The only user of QuickJS."""

@@ -1,0 +1,144 @@
+// A model of the Workflow runtime for QuickJS. It follows prelude.js in one scope, and answers through its narrow().
+//
+// QuickJS cannot call Python while it has a time limit. So whatever the script asks for waits in `outbox`, and
+// Python answers after the pending jobs have run and before the next timer fires. The script cannot tell.
+
+const { parse, stringify } = JSON
+const MAX_ITEMS = 4096
+const asks = []
+const childAsks = []
+let outbox = { asks: [], children: [], settled: [] }
+let timers = []
+let clock = 0
+let timerCount = 0
+let ending = null
+let readsBudget = false
+let currentPhase = ''
+let narrowed, fillGaps, current
+const logs = []
+const never = () => new Promise(() => {})
+const messageOf = error => String(error?.message ?? error)
+
+function standIn(schema, depth = 0) {
+  if (depth > 12) return null
+  if (schema?.const !== undefined) return schema.const
+  if (schema?.enum?.length) return schema.enum[0]
+  const choice = schema?.anyOf ?? schema?.oneOf ?? schema?.allOf
+  if (choice?.length) return standIn(choice.find(it => it.type !== 'null') ?? choice[0], depth + 1)
+  const type = [schema?.type].flat().find(it => it !== 'null') ?? (schema?.properties ? 'object' : 'string')
+  const fields = Object.entries(schema?.properties ?? {})
+  if (type === 'object') return Object.fromEntries(fields.map(([name, it]) => [name, standIn(it, depth + 1)]))
+  if (type === 'array') return Array.from({ length: schema.minItems || 1 }, () => standIn(schema.items, depth + 1))
+  if (type === 'boolean') return true
+  return type === 'number' || type === 'integer' ? (schema.minimum ?? 1) : '<a result>'
+}
+
+function addTimer(callback, delay, ours) {
+  const timer = { id: ++timerCount, at: clock + (Number(delay) || 0), callback, ours }
+  timers.splice(timers.findLastIndex(it => it.at <= timer.at) + 1, 0, timer)
+  return timer.id
+}
+
+function listOf(items, name) {
+  if (!Array.isArray(items)) throw new TypeError(`${name}() expects an array`)
+  if (items.length > MAX_ITEMS) throw new TypeError(`${name}() takes at most ${MAX_ITEMS} items`)
+  return [...items]
+}
+
+function refuse(name) {
+  throw new Error(`${name} is unavailable in workflow scripts`)
+}
+
+const RealDate = Date
+Error.stackTraceLimit = 30
+Math.random = () => refuse('Math.random()')
+RealDate.now = () => refuse('Date.now()')
+for (const name of ['queueMicrotask', 'performance', 'atob', 'btoa']) delete globalThis[name]
+
+Object.assign(globalThis, {
+  Date: new Proxy(RealDate, { construct: (_, parts) => (parts.length ? new RealDate(...parts) : refuse('new Date()')) }),
+  setTimeout: (callback, delay) => addTimer(callback, delay, false),
+  clearTimeout: id => void (timers = timers.filter(it => it.id !== id)),
+  console: Object.fromEntries(['log', 'info', 'warn', 'error', 'debug'].map(name => [name, () => {}])),
+  log: line => void (logs.length < 1000 && logs.push(String(line))),
+  phase: title => void (currentPhase = String(title)),
+  budget: new Proxy(
+    { total: null, spent: () => 0, remaining: () => Infinity },
+    { get: (target, name) => ((readsBudget = true), target[name]) },
+  ),
+  agent(prompt, options) {
+    const given = copyOf(options) ?? {}
+    const text = typeof prompt === 'string' ? prompt : '[object]'
+    const [label, phase] = [String(given.label ?? ''), String(given.phase ?? currentPhase)]
+    outbox.asks.push([text, label, phase, optionsText(given), new Error().stack])
+    return new Promise(resolve => asks.push({ text, given, resolve }))
+  },
+  workflow(ref, args) {
+    outbox.children.push([workflowName(ref), typeof ref === 'string' || !ref?.scriptPath])
+    return new Promise(resolve => childAsks.push({ args: copyOf(args), resolve }))
+  },
+  async parallel(thunks) {
+    const list = listOf(thunks, 'parallel')
+    if (list.some(it => typeof it !== 'function')) throw new TypeError('parallel() expects functions, not promises')
+    return Promise.all(list.map(thunk => (async () => thunk())().catch(() => null)))
+  },
+  async pipeline(items, ...stages) {
+    const follow = async (item, index) => {
+      let value = item
+      for (const stage of stages) if (value !== null) value = await stage(value, item, index)
+      return value
+    }
+    return Promise.all(listOf(items, 'pipeline').map((item, index) => follow(item, index).catch(() => null)))
+  },
+})
+
+const commands = {
+  start(setup, script) {
+    fillGaps = setup.fillGaps
+    const plan = { completed: setup.completed, notes: [], published: [], wording: {}, maxParallel: Infinity }
+    narrowed = narrow(plan, {
+      agent: async (_, options) => (fillGaps ? standIn(options.schema) : never()),
+      setTimeout: callback => addTimer(callback, 0, true),
+      identify: () => current.identity,
+      matched: entry => (current.entry = entry?.call ?? ''),
+    })
+    if (setup.args !== null) globalThis.args = parse(setup.args)
+    script(agent, workflow, globalThis.args)()
+      .then(value => (ending = { how: 'returned', result: stringify(value) ?? null }))
+      .catch(error => (ending = { how: 'threw', error: messageOf(error) }))
+  },
+  answer: ({ first, identities }) =>
+    identities.map((identity, offset) => {
+      const ask = (current = Object.assign(asks[first + offset], { identity }))
+      const settled = () => outbox.settled.push(first + offset)
+      const answer = narrowed.agent(ask.text, ask.given)
+      answer.then(settled, settled)
+      ask.resolve(answer)
+      return ask.entry
+    }),
+  child(_, script) {
+    const { args, resolve } = childAsks.shift()
+    const tooDeep = () => Promise.reject(new Error('workflow() nests one level only'))
+    resolve(script ? script(agent, tooDeep, args)().then(copyOf) : fillGaps ? standIn() : never())
+  },
+  collect() {
+    const collected = outbox
+    outbox = { asks: [], children: [], settled: [] }
+    return collected
+  },
+  // Fire one timer. Says whose it was, so that a script which only polls can be left waiting.
+  turn() {
+    const timer = ending ? undefined : timers.shift()
+    if (!timer) return 'none'
+    clock = timer.at
+    try {
+      timer.callback()
+    } catch (error) {
+      logs.push(messageOf(error))
+    }
+    return timer.ours ? 'release' : 'script'
+  },
+  finish: () => ({ how: 'waiting', ...ending, readsBudget, logs }),
+}
+
+return (command, payload, script) => stringify(commands[command](parse(payload), script) ?? null)
