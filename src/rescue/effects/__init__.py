@@ -1,0 +1,1 @@
+"""What each attempt wrote and published, from its tool calls and the inventory."""

@@ -1,0 +1,44 @@
+from typing import Literal
+
+from msgspec import Struct
+
+from rescue.text import one_line
+
+Kind = Literal["pr", "issue", "comment", "push", "tag", "release", "merge", "other"]
+# confirmed: the remote has it. reported: a transcript or a result says so. unknown: the command gave no answer.
+Certainty = Literal["confirmed", "reported", "unknown"]
+
+KIND_WORDS: dict[Kind, str] = {
+    "pr": "PR",
+    "issue": "issue",
+    "comment": "comment",
+    "push": "branch",
+    "tag": "tag",
+    "release": "release",
+    "merge": "merge of",
+    "other": "action",
+}
+
+
+class Effect(Struct, frozen=True):
+    """Something that an attempt did beyond its worktree."""
+
+    kind: Kind
+    certainty: Certainty = "reported"
+    url: str = ""
+    ref: str = ""  # a branch or a tag; for a comment or a merge, what it was on
+    title: str = ""
+    state: str = ""  # open, draft, merged, closed, or gone
+    attempt: str = ""  # empty when no attempt explains it
+    label: str = ""
+    files: tuple[str, ...] = ()  # what a pushed branch changed
+
+    @property
+    def subject(self) -> str:
+        return self.url or (self.ref if self.kind != "issue" else "") or self.title
+
+    def describe(self) -> str:
+        unknown = "may exist: the command gave no answer" if self.certainty == "unknown" else ""
+        remark = unknown or self.state
+        on = " on" if self.kind in ("comment", "pr") and self.ref and not self.url else ""
+        return f"{KIND_WORDS[self.kind]}{on} {one_line(self.subject, 300)}".strip() + (f" ({remark})" if remark else "")

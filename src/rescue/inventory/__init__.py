@@ -1,0 +1,1 @@
+"""What exists now: worktrees, branches, pull requests, issues and live processes. It only reads."""
