@@ -1,0 +1,1 @@
+"""Find what agents left, copy it, and verify a copy."""
