@@ -1,0 +1,94 @@
+"""A plan's folder appears whole or not at all, and never at the cost of the plan before it."""
+
+import fcntl
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from rescue.documents import load
+from rescue.errors import RescueError
+from rescue.planner.model import Plan
+
+PLAN_FILE = "plan.json"
+
+
+def default_folder(launch_dir: Path, run_id: str) -> Path:
+    return launch_dir / ".claude" / "rescue" / run_id
+
+
+def _set_aside(folder: Path) -> Path:
+    return folder.with_name(f".{folder.name}.previous")
+
+
+def current(folder: Path) -> Path:
+    """Where the last whole plan is. A kill between two renames leaves it set aside, until the next plan."""
+    return _set_aside(folder) if not folder.exists() and _set_aside(folder).exists() else folder
+
+
+def read_plan(folder: Path) -> Plan | None:
+    return load(current(folder) / PLAN_FILE, Plan)
+
+
+def check_is_ours(folder: Path, run_ids: tuple[str, ...]) -> None:
+    """The whole folder is replaced, so it must not hold anything else."""
+    if not os.path.lexists(folder) or (folder.is_dir() and not any(folder.iterdir())):
+        return
+    plan = read_plan(folder)
+    if not (plan.run_id in run_ids if plan else folder.name in run_ids and folder.parent.name == "rescue"):
+        held = f"the plan for {plan.run_id}" if plan else "something that is not a plan"
+        raise RescueError(f"{folder} already holds {held}.\nGive --out a new or empty folder.")
+
+
+@contextmanager
+def replacing(folder: Path) -> Iterator[Path]:
+    """Yield an empty draft, and on success put it in the place of `folder`."""
+    made = [parent for parent in folder.parents if not parent.exists()]
+    draft = folder.with_name(f".{folder.name}.draft")
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with _locked(folder.parent):
+            if current(folder) != folder:
+                current(folder).rename(folder)
+            for stale in (draft, _set_aside(folder)):
+                shutil.rmtree(stale, ignore_errors=True)
+            try:
+                draft.mkdir(mode=0o700)
+                (draft / ".gitignore").write_text("*\n")
+                yield draft
+                _swap(draft, folder)
+            finally:
+                shutil.rmtree(draft, ignore_errors=True)
+    except OSError as error:
+        raise RescueError(
+            f"Could not write {folder}: {error.strerror or error}. Any earlier plan there is as it was.\n"
+            "Make room or mend the permissions, or choose another folder with --out."
+        ) from None
+    finally:
+        for parent in made:
+            with suppress(OSError):
+                parent.rmdir()  # succeeds only if nothing came of it
+
+
+@contextmanager
+def _locked(parent: Path) -> Iterator[None]:
+    descriptor = os.open(parent, os.O_RDONLY)
+    try:
+        with suppress(OSError):  # some network file systems have no locks
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _swap(draft: Path, folder: Path) -> None:
+    previous = _set_aside(folder)
+    try:
+        if folder.exists():
+            folder.rename(previous)
+        draft.rename(folder)
+    finally:
+        if previous.exists() and not folder.exists():
+            previous.rename(folder)
+    shutil.rmtree(previous, ignore_errors=True)

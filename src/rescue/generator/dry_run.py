@@ -1,0 +1,29 @@
+"""Run the script that was generated, before calling it ready."""
+
+from collections import Counter
+
+from rescue.errors import RescueError
+from rescue.generator.script import Generated
+from rescue.journal.prompts import fingerprint, without_note
+from rescue.planner.narrowing import Narrowing
+from rescue.replay.sandbox import Replayer
+from rescue.text import one_line, some
+
+
+def dry_run(generated: Generated, narrowing: Narrowing) -> str:
+    """Refuse a script that would start a reused call. Returns a warning if the dry run could not finish."""
+    if narrowing.trace.broken:
+        return ""
+    trace = Replayer(generated.script, children=lambda path, _: generated.parts.get(path)).play(fill_gaps=True)
+    answered = {entry["call"] for entry in narrowing.table if "live" not in entry}
+    # Equal prompts may be partly reused and partly live, so it is the count that must not grow.
+    planned = Counter(ask.fingerprint for ask in narrowing.trace.asks if ask.call not in answered)
+    surplus = Counter(fingerprint(without_note(ask.prompt)) for ask in trace.asks) - planned
+    repeated = [it.call.name for it in narrowing.verdicts if it.action == "reuse" and it.call.fingerprint in surplus]
+    if trace.how == "syntax" or (repeated and narrowing.trace.how == "returned"):
+        fault = f"would start {some(repeated)} again" if repeated else f"does not parse: {one_line(trace.error)}"
+        raise RescueError(
+            f"In a dry run, the narrowed script {fault}. Nothing was written or changed.\n"
+            "If the script calls globalThis.agent, give a copy that calls agent with --script. Otherwise please report this."
+        )
+    return f"The dry run of the narrowed script did not finish: {one_line(trace.error)}." if trace.broken else ""

@@ -1,0 +1,43 @@
+"""Any JSON value as a JavaScript literal that is ASCII, short-lined and nothing but data."""
+
+import json
+import re
+from typing import Any
+
+WIDTH = 1000
+# Early runtimes refuse a script that so much as mentions these, and a viewer could take the last for markup.
+_REFUSED = re.compile(r"(?<=Date)\.|(?<=Math)\.|(?<=new) (?= *Date)|(?<=import)\(|\x7f|<(?=/script|!--)")
+_PIECE = re.compile(r"(?:\\u[0-9a-f]{4}|\\.|[^\\]){1,%d}" % (WIDTH // 6), re.DOTALL)
+
+
+def json_text(value: Any, indent: int | None = None) -> str:
+    return _REFUSED.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(value, indent=indent))
+
+
+def literal(value: Any, indent: int | None = None) -> str:
+    """On one line where that fits. A long string goes on over several, each ending in a backslash."""
+    text = json_text(value, indent)
+    if indent is None and len(text) > WIDTH:
+        text = json_text(value, 1)
+    return "\n".join(line if len(line) <= WIDTH else _folded(line) for line in text.split("\n"))
+
+
+def _folded(line: str) -> str:
+    def fold(string: re.Match[str]) -> str:
+        lines = [""]
+        for piece in _PIECE.findall(string[1]):
+            lines += [""] * (len(lines[-1]) + len(piece) > WIDTH // 2)
+            lines[-1] += piece
+        return '"' + "\\\n".join(lines) + '"'
+
+    return re.sub(r'"((?:[^"\\]++|\\.)*+)"', fold, line)
+
+
+def is_plain_data(text: str) -> bool:
+    """In a literal, unlike in JSON, a "__proto__" key sets the prototype."""
+    return '"__proto__":' not in text
+
+
+def comment(text: str, width: int = 160) -> str:
+    """A line comment that nothing can end early."""
+    return "// " + json_text(" ".join(text[: width * 4].split())[:width])[1:-1].replace('\\"', '"')

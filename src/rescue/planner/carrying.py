@@ -1,0 +1,179 @@
+"""Which saved work each successor takes over, and the commands with which it does."""
+
+from collections import defaultdict
+from pathlib import Path
+
+from rescue.effects.conduct import Conduct
+from rescue.effects.written import slashed
+from rescue.errors import BadUsage
+from rescue.inventory.survey import Inventory
+from rescue.journal.model import Attempt, Call
+from rescue.planner.choices import Choices, names_path
+from rescue.planner.model import Salvage, SavedFile
+from rescue.planner.narrowing import Verdict
+from rescue.salvage.rebuild import recorded_root
+from rescue.salvage.snapshot import BUNDLE, Leftover, Snapshot
+from rescue.secrets import looks_secret
+from rescue.text import count, one_line, shell_word, some
+
+
+class Carrier:
+    def __init__(self, inventory: Inventory, conduct: Conduct, choices: Choices, out_dir: Path) -> None:
+        self.inventory, self.conduct, self.choices, self.out_dir = inventory, conduct, choices, out_dir
+        self.pushed = {effect.ref for effect in inventory.effects.made if effect.kind in ("push", "pr")}
+
+    def plan(self, leftovers: list[Leftover], verdicts: list[Verdict]) -> list[Salvage]:
+        self._check_paths(leftovers)
+        by_attempt = defaultdict(list)
+        for leftover in leftovers:
+            by_attempt[leftover.attempt or leftover.snapshot.name].append(leftover.snapshot)
+        salvage = []
+        for verdict in verdicts:
+            call = verdict.call
+            own = [(attempt, it) for attempt in call.attempts for it in by_attempt.pop(attempt.id, ())]
+            # With its transcript gone, only the number in a worktree's name ties it to a call.
+            for attempt in call.attempts[-1:] if not own else ():
+                own += [(attempt, it) for it in by_attempt.pop(f"{attempt.run_id}-{call.number}", ())]
+            salvage += self._for_call(call, [it for it in own if self._matters(*it, verdict)], verdict.action == "run")
+        orphans = [snapshot for snapshots in by_attempt.values() for snapshot in snapshots if snapshot.has_work]
+        return salvage + [self._entry(Call("", 0, it.name), it) for it in orphans]
+
+    def _check_paths(self, leftovers: list[Leftover]) -> None:
+        saved = [(it.snapshot.name, path) for it in leftovers for path in _paths(it.snapshot)]
+        for flag, patterns in (("--leave", self.choices.leave), ("--carry", self.choices.carry)):
+            for pattern in patterns:
+                if not any(names_path([pattern], path, name) for name, path in saved):
+                    raise BadUsage(
+                        f"{flag} {one_line(pattern)} names no file that an agent left.\n"
+                        "Give its path from the top of the worktree; `rescue plan --yes --dry-run --json` lists them."
+                    )
+
+    def _matters(self, attempt: Attempt, snapshot: Snapshot, verdict: Verdict) -> bool:
+        if snapshot.kind == "checkout":
+            return verdict.action != "reuse"
+        if snapshot.has_work or snapshot.lost:
+            return True
+        published = self.conduct.published[attempt.id]
+        its_own = snapshot.branch not in published.visited and snapshot.branch != f"worktree-{snapshot.name}"
+        return verdict.action == "run" and bool(snapshot.branch) and (its_own or snapshot.branch in self.pushed)
+
+    def _for_call(self, call: Call, own: list[tuple[Attempt, Snapshot]], runs: bool) -> list[Salvage]:
+        isolated = [(attempt, it) for attempt, it in own if it.kind != "checkout" and it.head]
+        unused = [(attempt, it) for attempt, it in isolated if runs and not _taken_over(it, isolated)]
+        # The newest with work of its own sets the branch. Any other can only be laid on top.
+        unused.sort(key=lambda pair: (pair[1].has_work, pair[0].started or 0), reverse=True)
+        entries = [self._entry(call, it, attempt, first=it is unused[0][1]) for attempt, it in unused]
+        rest = [self._entry(call, it) for attempt, it in own if (attempt, it) not in unused]
+        return [it for it in entries + rest if it.restore or it.has_work or it.lost or it.remarks]
+
+    def _entry(self, call: Call, snapshot: Snapshot, heir_of: Attempt | None = None, first: bool = False) -> Salvage:
+        """With `heir_of`, the call's next attempt takes it over."""
+        folder = self.out_dir / "salvage" / snapshot.name
+        secret = {it.path for it in snapshot.files if it.secret} | set(filter(looks_secret, snapshot.staged_paths))
+
+        def carried(path: str) -> bool:
+            wanted = path not in secret or names_path(self.choices.carry, path, snapshot.name)
+            return bool(heir_of) and wanted and not names_path(self.choices.leave, path, snapshot.name)
+
+        files = [it for it in snapshot.files if carried(it.path)]
+        groups = {
+            "work": [it.path for it in files if it.status != "ignored"],
+            "ignored": [it.path for it in files if it.status == "ignored"],
+            "staged": list(filter(carried, snapshot.staged_paths)) if first else [],
+        }
+        patches = {name: paths for name, paths in groups.items() if paths}
+        remarks = [*snapshot.remarks, *self._remarks(snapshot, first)]
+        lines = self._take_position(snapshot, folder, remarks) if first else []
+        lines += _apply(snapshot, folder, patches, heir_of) if heir_of else []
+        return Salvage(
+            label=call.name,
+            call=call.id,
+            name=snapshot.name,
+            kind=snapshot.kind,
+            folder=str(folder),
+            source=snapshot.source,
+            restore="\n".join(lines),
+            branch=snapshot.branch,
+            commits=len(snapshot.unpushed),
+            operation=snapshot.operation,
+            files=tuple(SavedFile(it.path, it.status, it.size, it.secret, carried(it.path)) for it in snapshot.files),
+            lost=snapshot.lost,
+            remarks=tuple(remarks),
+            patches=patches,
+        )
+
+    def _remarks(self, snapshot: Snapshot, carried: bool) -> list[str]:
+        remarks = []
+        if snapshot.unsaved:
+            remarks.append(f"Too large to copy, and still in {snapshot.source}: {some(snapshot.unsaved, 10, 200)}.")
+        if conflicted := [change.path for change in snapshot.files if change.status == "conflicted"]:
+            remarks.append(f"Conflicts were not resolved yet in: {some(conflicted, 20, 200)}.")
+        if carried and snapshot.operation == "rebase":
+            picks = f"cherry-pick {' '.join(snapshot.left_to_pick)}, " if snapshot.left_to_pick else ""
+            target = f"git switch -C {shell_word(snapshot.branch)}" if snapshot.branch else "name a branch"
+            remarks.append(f"A rebase was half done. To finish it: commit the restored work, {picks}then {target}.")
+        elif carried and snapshot.operation:
+            remarks.append(f"A {snapshot.operation} was half done. Committing the restored work finishes it.")
+        stashes = [it for it in self.inventory.stashes if it.branch in (snapshot.branch, f"worktree-{snapshot.name}")]
+        return remarks + [f"It stashed work, which `git stash apply {it.commit}` brings back." for it in stashes]
+
+    def _take_position(self, snapshot: Snapshot, folder: Path, remarks: list[str]) -> list[str]:
+        inventory, branch = self.inventory, snapshot.branch
+        assert inventory.repository
+        lines = [f"git fetch {shell_word(folder / BUNDLE)} {' '.join(snapshot.bundled)}"] if snapshot.bundled else []
+        tip = inventory.repository.branches.get(branch)
+        holder = inventory.holders.get(branch)
+        in_use = holder and Path(holder).name not in inventory.worktrees
+        if in_use:
+            remarks.append(f"{branch} is checked out in {holder}, so work detached and push to HEAD:{branch}.")
+        if not branch or branch.startswith("-") or in_use or snapshot.operation == "rebase":
+            lines.append(f"git switch --detach {snapshot.head}")
+        elif tip:
+            lines.append(f"git switch {shell_word(branch)}")
+            if tip != snapshot.head and (snapshot.files or snapshot.unpushed):
+                remarks.append(f"{branch} has moved since this was saved at {snapshot.head[:12]}.")
+        else:
+            lines.append(f"git switch -c {shell_word(branch)} {snapshot.head}")
+        if merging := snapshot.other_heads.get("MERGE_HEAD"):
+            lines.append(f"git merge --no-commit --no-ff -s ours {merging}")
+        return lines
+
+
+def _paths(snapshot: Snapshot) -> list[str]:
+    return [change.path for change in snapshot.files] + snapshot.staged_paths
+
+
+def _taken_over(snapshot: Snapshot, isolated: list[tuple[Attempt, Snapshot]]) -> bool:
+    """A later attempt restored this, and what it left in turn holds the result."""
+    patch = f"/{snapshot.name}/restore/"
+    for attempt, later in isolated:
+        restored = any(
+            tool.outcome == "ok" and " apply " in tool.target and patch in tool.target for tool in attempt.tools
+        )
+        went_on = later.head != snapshot.head or (later.kind == "worktree" and later.files)
+        if later is not snapshot and restored and went_on:
+            return True
+    return False
+
+
+def _apply(snapshot: Snapshot, folder: Path, patches: dict[str, list[str]], attempt: Attempt) -> list[str]:
+    # From a subfolder, git apply silently skips every path outside it.
+    depth = slashed(attempt.cwd).removeprefix(recorded_root(attempt)).count("/")
+    top = "/".join([".."] * depth) or "."
+    lines = []
+    for name in patches:
+        options = "--cached --whitespace=nowarn" if name == "staged" else "--whitespace=nowarn"
+        line = f"git {f'-C {top} ' * bool(depth)}apply {options} {shell_word(folder / 'restore' / f'{name}.patch')}"
+        exact = f" && cp -pR {shell_word(f'{folder}/restore/{name}/.')} {top}"
+        lines.append(line + exact if snapshot.converted and name != "staged" else line)
+    return lines
+
+
+def describe(salvage: Salvage) -> str:
+    parts = [count(len(salvage.files), "rebuilt file" if salvage.kind == "reconstructed" else "file")] * bool(
+        salvage.files
+    )
+    parts += [count(salvage.commits, "unpushed commit")] * bool(salvage.commits)
+    parts += [f"a half-done {salvage.operation}"] * bool(salvage.operation)
+    place = " in the shared checkout" if salvage.kind == "checkout" else f" on {salvage.branch}" * bool(salvage.branch)
+    return one_line((", ".join(parts) or ("staged changes" if salvage.patches else "no uncommitted work")) + place)

@@ -1,0 +1,134 @@
+"""The plan. It is written as plan.json, so its fields are an interface: add, but never rename or remove."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from rescue.effects.model import Effect
+from rescue.findings.model import Finding
+from rescue.inventory.survey import Stash
+from rescue.journal.model import Cause, State
+from rescue.planner.choices import Choices
+
+SCHEMA = 1
+Action = Literal["reuse", "run", "skip"]
+Outcome = Literal["relaunch", "brief", "needs_script", "script_error", "nothing"]
+
+
+class PlannedAttempt(Struct, frozen=True):
+    id: str
+    run_id: str
+    started: float | None
+    ended: float | None
+    cause: Cause
+    tool_calls: int
+
+
+class PlannedCall(Struct, frozen=True):
+    id: str
+    number: int
+    label: str
+    phase: str
+    state: State
+    action: Action
+    reason: str
+    cause: Cause = ""
+    detail: str = ""  # what the runtime said of a gap
+    resets_at: float | None = None
+    tokens: int = 0
+    after_gap: bool = False
+    unproven: bool = False
+    foreseen: bool = False
+    attempts: tuple[PlannedAttempt, ...] = ()
+    fact: str = ""  # its result in full, relative to out_dir
+    handoff: str = ""
+
+
+class SavedFile(Struct, frozen=True):
+    path: str
+    status: str
+    size: int
+    secret: bool
+    carried: bool
+
+
+class Salvage(Struct, frozen=True):
+    label: str
+    call: str
+    name: str
+    kind: Literal["worktree", "checkout", "reconstructed"]
+    folder: str
+    source: str
+    restore: str  # one plain command a line; empty when nobody takes it over
+    branch: str = ""
+    commits: int = 0
+    operation: str = ""
+    files: tuple[SavedFile, ...] = ()
+    lost: tuple[str, ...] = ()
+    remarks: tuple[str, ...] = ()
+    patches: dict[str, list[str]] = {}  # the paths in each of restore/*.patch
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.files or self.commits or self.operation or self.patches)
+
+
+class Step(Struct, frozen=True):
+    title: str
+    command: str
+    destructive: bool
+    worktree: str = ""
+
+
+class Kept(Struct, frozen=True):
+    """A worktree for which no removal is offered."""
+
+    path: str
+    reason: str
+
+
+class Plan(Struct, frozen=True, kw_only=True):
+    schema: int = SCHEMA
+    run_id: str
+    name: str
+    kind: Literal["workflow", "session"]
+    chain: tuple[str, ...]  # the original run, then each rescue of it
+    outcome: Outcome
+    launch_dir: str
+    out_dir: str
+    started: float | None = None
+    ended: float | None = None
+    resets_at: float | None = None
+    error: str = ""  # what the script threw
+    calls: tuple[PlannedCall, ...] = ()
+    effects: tuple[Effect, ...] = ()
+    unexplained: tuple[Effect, ...] = ()
+    duplicates: tuple[tuple[str, ...], ...] = ()
+    not_checked: dict[str, str] = {}
+    salvage: tuple[Salvage, ...] = ()
+    other_changes: tuple[str, ...] = ()  # uncommitted in the shared checkout, and no agent's
+    stashes: tuple[Stash, ...] = ()
+    steps: tuple[Step, ...] = ()
+    kept: tuple[Kept, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    warnings: tuple[str, ...] = ()
+    tokens_saved: int = 0
+    tokens_remaining: int | None = None  # an estimate, when like calls completed
+    max_parallel: int = 0
+    stop_after: int = 0
+    choices: Choices = Choices()
+    resume: dict[str, object] | None = None  # the built-in resume, when that is safe too
+    launch: dict[str, str] | None = None
+
+    def having(self, action: Action) -> list[PlannedCall]:
+        return [call for call in self.calls if call.action == action]
+
+    @property
+    def is_empty(self) -> bool:
+        return self.outcome == "nothing" and not self.steps and not self.salvage
+
+    @property
+    def launch_sentence(self) -> str:
+        if self.outcome == "brief":
+            return f"Read {self.out_dir}/BRIEF.md and start the subagents that it lists, with its prompts."
+        return f"Run the Workflow tool with scriptPath {self.launch['scriptPath']}" if self.launch else ""
