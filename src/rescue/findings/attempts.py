@@ -1,0 +1,70 @@
+"""Findings about how an attempt went."""
+
+import re
+from collections.abc import Iterator
+
+from rescue.findings.model import Hit
+from rescue.journal.model import CAUSE_WORDS, Attempt, Call, Spot
+from rescue.text import duration
+
+_INTERRUPTED = "[Request interrupted by user"
+_SLOW_FACTOR = 3
+_SLOW_SECONDS = 120
+# Anchored, so that output which only quotes one of these does not count.
+_TIMED_OUT = re.compile(r"(?:Exit code \d+\n)?Command timed out")
+_BACKGROUNDED = re.compile(r"Command (?:running in background|[^\n]{0,100}(?:moved to the background|backgrounded))")
+_DENIED = re.compile(
+    r"Claude requested permissions|Permission (?:to use|for this)[^\n]*denied|The user doesn't want to proceed"
+    r"|This (?:Bash )?command (?:requires approval|contains multiple operations)|PreToolUse:\w+ hook error"
+)
+_FOLLOWS_UP = frozenset({"BashOutput", "TaskOutput", "KillShell", "TaskStop", "Monitor"})
+
+
+def last_trace(attempt: Attempt) -> tuple[str, Spot]:
+    """The last thing that the evidence has of an attempt."""
+    ending = attempt.ending
+    if attempt.transcripts and ending.cause in ("usage_limit", "api_error"):
+        return ending.message, ending.spot
+    if attempt.tools and (last := attempt.tools[-1]).name in ("Bash", "Write", "Edit", "Read"):
+        return last.target, Spot(last.file, last.line)
+    return attempt.id, ending.spot
+
+
+def about_attempt(call: Call, attempt: Attempt, usual_seconds: float) -> Iterator[Hit]:
+    ending = attempt.ending
+    again = [it for it in call.attempts if it.key == attempt.key and (it.started or 0) > (attempt.started or 0)]
+    if ending.cause == "stall" and again:
+        message = f"It was silently started again after {duration(attempt.seconds)}, and did its work from the start."
+        yield Hit("restarted", message, *last_trace(attempt))
+    if ending.cause == "stall" and attempt.transcripts:
+        message = 'This says "interrupted by user", but the same key was started again: it was the stall watchdog.'
+        if again or any(it.key == attempt.key for it in call.attempts if it is not attempt):
+            yield Hit("watchdog", message, _INTERRUPTED, ending.spot)
+    if ending.cause == "interrupted":
+        yield Hit("interrupted", "It was interrupted and not started again: cause unknown.", _INTERRUPTED, ending.spot)
+    if attempt is call.standing and ending.cause == "empty_result":
+        yield Hit("empty-result", "Its result is blank.", '"result"' if attempt.journalled else attempt.id, ending.spot)
+    elif attempt is call.standing and ending.cause:
+        yield Hit("never-returned", f"It never gave a result: {CAUSE_WORDS[ending.cause]}.", *last_trace(attempt))
+    if usual_seconds and attempt.seconds > max(_SLOW_FACTOR * usual_seconds, _SLOW_SECONDS):
+        message = f"It took {duration(attempt.seconds)}, where its like took {duration(usual_seconds)}."
+        yield Hit("slow", message, *last_trace(attempt))
+    yield from _commands(attempt)
+
+
+def _commands(attempt: Attempt) -> Iterator[Hit]:
+    for place, tool in enumerate(attempt.tools):
+        spot, quote = Spot(tool.file, tool.line), tool.target if tool.name == "Bash" else tool.name
+        if tool.outcome == "error" and _DENIED.match(tool.output):
+            yield Hit("command-denied", f"A {tool.name} call was denied.", quote, spot)
+        elif tool.name == "Bash" and tool.outcome == "error" and _TIMED_OUT.match(tool.output):
+            yield Hit("command-timed-out", "A command timed out, so its work may be half done.", quote, spot)
+        elif tool.name == "Bash" and _BACKGROUNDED.match(tool.output):
+            later = attempt.tools[place + 1 :]
+            if not any(it.name in _FOLLOWS_UP or ".output" in it.target for it in later):
+                yield Hit(
+                    "command-backgrounded",
+                    "A command went to the background, and nobody looked at it again.",
+                    quote,
+                    spot,
+                )

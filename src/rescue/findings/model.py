@@ -1,0 +1,57 @@
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from rescue.journal.model import Spot
+
+Severity = Literal["low", "medium", "high"]
+RANK: dict[str, int] = {"low": 0, "medium": 1, "high": 2}
+
+# docs/findings.md says what each can and cannot tell.
+CATALOGUE: dict[str, Severity] = {
+    "empty-result": "high",
+    "placeholder": "high",
+    "done-but-failing": "high",
+    "gave-up": "high",
+    "phantom-pr": "high",
+    "phantom-commit": "high",
+    "phantom-file": "high",
+    "unfetched-url": "medium",
+    "absence-as-proof": "low",
+    "hedged": "low",
+    "no-return-spec": "low",
+    "never-returned": "medium",
+    "restarted": "medium",
+    "watchdog": "medium",
+    "interrupted": "medium",
+    "slow": "low",
+    "command-timed-out": "medium",
+    "command-backgrounded": "medium",
+    "command-denied": "medium",
+    "destructive-command": "high",
+    "output-warning": "medium",
+}
+
+
+class Hit(Struct, frozen=True):
+    """What a rule reports. `quote` is text that stands at `spot`."""
+
+    name: str
+    message: str
+    quote: str
+    spot: Spot
+    severity: Severity | None = None  # when this case is milder than the catalogue says
+    weight: int = 0  # orders hits of one severity
+
+
+class Finding(Struct, frozen=True):
+    name: str
+    severity: Severity
+    label: str
+    number: int
+    attempt: str
+    message: str
+    quote: str
+    file: str
+    line: int
+    drafts: tuple[Any, ...] = ()  # for a placeholder, what the schema rejected before it
