@@ -1,0 +1,17 @@
+import sys
+
+
+def main() -> None:
+    # A hook runs on every session start, so it goes round click and all that the other commands import.
+    if len(sys.argv) == 3 and sys.argv[1] == "hook" and not sys.argv[2].startswith("-"):
+        from rescue.hooks import run_hook
+
+        run_hook(sys.argv[2])
+        return
+    from rescue.cli.main import cli
+
+    cli(prog_name="rescue")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,51 @@
+from pathlib import Path
+
+import click
+
+from rescue.cli import options
+
+FOUND_SOMETHING = 4
+
+
+@click.command("check", short_help="Look for results that should not be trusted.")
+@options.run_argument
+@click.option(
+    "--severity",
+    type=click.Choice(["low", "medium", "high"]),
+    default="medium",
+    show_default=True,
+    help="The lowest to show.",
+)
+@click.option("--strict", is_flag=True, help="Exit with 4 if there is a finding.")
+@options.json_option
+@options.offline_option
+@options.repo_option
+def command(run: str | None, severity: str, strict: bool, as_json: bool, offline: bool, repo: Path | None) -> None:
+    """Look for results that should not be trusted, attempts that went badly, and damage that nobody mentioned.
+
+    Findings are hints. Each has a quotation, and the file and line that it comes from.
+    """
+    from rescue.cli.default_run import or_newest
+    from rescue.cli.looking import findings_in, look_at
+    from rescue.cli.reports import show_findings
+    from rescue.cli.screen import Screen
+    from rescue.findings.check import at_least
+    from rescue.text import count, one_line
+
+    case = look_at(or_newest(run), offline, repo)
+    every = findings_in(case)
+    findings, not_checked, damage = at_least(every, severity), case.inventory.not_checked, case.chain.merged.damage
+    if as_json:
+        options.print_json(
+            {"run_id": case.run.id, "findings": findings, "not_checked": not_checked, "missing_evidence": damage}
+        )
+    else:
+        screen = Screen()
+        show_findings(screen, findings)
+        lower = f" {len(every) - len(findings)} more with --severity low." * (len(every) > len(findings))
+        screen.heading(f"{count(len(findings), 'finding') if findings else 'No findings'} in {case.run.id}.{lower}")
+        screen.listing(
+            [*damage, *(f"Not checked: {what} ({one_line(why)})." for what, why in not_checked.items())], 6, "dim"
+        )
+    if strict and findings:
+        click.get_current_context().exit(FOUND_SOMETHING)

@@ -1,0 +1,55 @@
+from pathlib import Path
+
+import click
+
+from rescue.cli import options
+
+
+@click.command("checklist", short_help="Export a plan for a colleague or an issue.")
+@options.run_argument
+@click.option("--format", "form", type=click.Choice(["md", "json", "html"]), help="[md, or as the file's name ends]")
+@click.option("--output", "-o", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="Write it here.")
+@options.share_option
+@options.gate_option
+@options.offline_option
+@options.repo_option
+@options.plan_folder_option
+def command(
+    run: str | None,
+    form: str | None,
+    output: Path | None,
+    share: bool,
+    gates: tuple[str, ...],
+    offline: bool,
+    repo: Path | None,
+    out: Path | None,
+) -> None:
+    """Export the plan as a task list, with what `rescue status` can prove already ticked."""
+    from rescue.checklist.document import checklist_for
+    from rescue.checklist.markdown import to_markdown
+    from rescue.checklist.page import to_html
+    from rescue.cli.default_run import or_newest, was_planned
+    from rescue.cli.looking import default_plan, gates_for, look_at
+    from rescue.documents import replace_file, to_json
+    from rescue.status.progress import status_of, stored_plan
+    from rescue.status.share import shared_plan, shared_status
+
+    case = look_at(or_newest(run, lambda it: was_planned(it) or it.needs_attention), offline, repo, out)
+    stored = stored_plan(case)
+    plan = stored or default_plan(case)
+    status = status_of(case, plan, gates_for(case, gates))
+    if share:
+        plan, status = shared_plan(plan), shared_status(status, plan)
+    checklist = checklist_for(plan, status, written=stored is not None)
+    form = form or (output.suffix[1:] if output else "")
+    text = (
+        to_html(checklist)
+        if form == "html"
+        else to_json(checklist) + "\n"
+        if form == "json"
+        else to_markdown(checklist)
+    )
+    if output:
+        replace_file(output, text)
+    else:
+        click.echo(text, nl=False)

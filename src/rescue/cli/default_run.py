@@ -1,0 +1,25 @@
+"""Which run a command means when none is named."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from rescue.errors import RescueError
+from rescue.journal.locate import Archive, checkout_root
+from rescue.status.overview import Summary, is_here, overview
+
+
+def or_newest(run: str | None, preferred: Callable[[Summary], bool] = lambda _: True) -> str:
+    """The newest preferred run of this repository, or failing that its newest."""
+    if run is not None:
+        return run
+    archive, root = Archive(), checkout_root(Path.cwd())
+    archive.require_runs()
+    if runs := [it for it in overview(archive).runs if is_here(it.folder, root)]:
+        return max(runs, key=lambda it: (preferred(it), it.ended)).run_id
+    raise RescueError(
+        f"No run was launched in {root}.\nGo to its repository, or name it: `rescue list --all` shows the ids."
+    )
+
+
+def was_planned(run: Summary) -> bool:
+    return run.status in ("planned", "continued", "rescued")

@@ -1,0 +1,68 @@
+"""The command group, and the one place where errors become messages and exit statuses."""
+
+import io
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from rescue import __version__
+from rescue.errors import RescueError
+from rescue.text import printable
+
+COMMANDS = (
+    "plan",
+    "status",
+    "checklist",
+    "verify",
+    "list",
+    "show",
+    "check",
+    "stats",
+    "watch",
+    "retro",
+    "demo",
+    "allow",
+    "hook",
+)
+INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        command: click.Command | None = (
+            import_module(f"rescue.cli.{cmd_name}").command if cmd_name in COMMANDS else None
+        )
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        try:
+            return super().invoke(ctx)
+        except RescueError as error:
+            message, status = str(error), error.exit_status
+        except (KeyboardInterrupt, click.Abort):
+            message, status = "Interrupted.", INTERRUPTED
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            message, status = (
+                f"{error.filename or 'A file'}: {error.strerror or error}.\nMend that and run this again.",
+                1,
+            )
+        click.echo(printable(message), err=True)
+        ctx.exit(status)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, message="rescue %(version)s")
+def cli() -> None:
+    """Finish a Claude Code Workflow run that died partway, with nothing lost and nothing done twice.
+
+    Start with `rescue plan`. It only reads: every command that changes git or GitHub is printed for you to run.
+    """

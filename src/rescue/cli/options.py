@@ -1,0 +1,60 @@
+"""Arguments and options that several commands share."""
+
+import os
+import re
+import sys
+import time
+from pathlib import Path
+
+import click
+
+_UNITS = {"m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+def _complete_run(_context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
+    from rescue.journal.locate import Archive
+
+    return [files.id for files in Archive().newest_first() if files.id.startswith(start)]
+
+
+def _moment_ago(_context: click.Context, _parameter: click.Parameter, span: str | None) -> float:
+    if span is None:
+        return 0.0
+    if not (found := re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?([mhdw])", span)):
+        raise click.BadParameter("give a number and a unit, such as 90m, 24h, 7d or 2w")
+    return max(time.time() - float(found[1]) * _UNITS[found[2]], 1.0)
+
+
+since_option = click.option(
+    "--since", metavar="SPAN", callback=_moment_ago, help="Only this far back, such as 24h or 7d."
+)
+FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+run_argument = click.argument("run", required=False, shell_complete=_complete_run)
+required_run_argument = click.argument("run", shell_complete=_complete_run)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else.")
+offline_option = click.option("--offline", is_flag=True, help="Ask neither GitHub nor a git remote.")
+repo_option = click.option("--repo", type=FOLDER, metavar="DIR", help="The run's folder, if it has moved.")
+plan_folder_option = click.option(
+    "--out", type=FOLDER, metavar="DIR", help="The plan's folder, if it was made with --out."
+)
+gate_option = click.option(
+    "--gate", "gates", multiple=True, metavar="CMD", help="A command that must be seen to exit 0."
+)
+share_option = click.option(
+    "--share", is_flag=True, help="Leave out all text, paths, names and ids, for pasting in public."
+)
+
+
+def in_a_terminal() -> bool:
+    """Without one, a piped newline would answer a question."""
+    return bool(sys.stdin and sys.stdin.isatty()) and sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def print_json(value: object) -> None:
+    from rescue.documents import to_json
+
+    click.echo(to_json(value))
+
+
+def no_colour() -> bool:
+    return bool(os.environ.get("NO_COLOR"))
