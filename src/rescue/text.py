@@ -24,7 +24,9 @@ def shell_word(value: str | os.PathLike[str]) -> str:
     word = os.fspath(value)
     if word.isprintable():
         return shlex.quote(word)
-    octal = "".join(chr(b) if (chr(b).isalnum() and b < 128) or b in b"/._" else f"\\{b:03o}" for b in os.fsencode(word))
+    octal = "".join(
+        chr(b) if (chr(b).isalnum() and b < 128) or b in b"/._" else f"\\{b:03o}" for b in os.fsencode(word)
+    )
     return f"\"$(printf '{octal}')\""
 
 

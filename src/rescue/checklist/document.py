@@ -58,6 +58,11 @@ def _item(done: bool | None, *parts: str | Span, command: str = "") -> Item:
     return Item(done, "".join(span.text for span in spans), spans, command)
 
 
+def _about(lead: str, text: str) -> tuple[str | Span, ...]:
+    """Nothing when there is no text, as in a shared copy."""
+    return (lead, _code(text)) if text else ()
+
+
 def _advice(line: str) -> Item:
     return _item(None, *(Span("code" if place % 2 else "text", part) for place, part in enumerate(line.split("`"))))
 
@@ -90,11 +95,10 @@ def _journal(plan: Plan) -> Iterator[Item]:
 
 
 def _effect(effect: Effect, done: bool | None, lead: str = "") -> Item:
-    who = [_code(effect.label), ": "] if effect.label else []
     state = "the command gave no answer" if effect.certainty == "unknown" else effect.state
     subject = _link(effect.url) if effect.url else _code(effect.subject)
     return _item(
-        done, lead, *who, KIND_WORDS[effect.kind] + " ", subject, *([" (", _code(state), ")"] if state else [])
+        done, lead, KIND_WORDS[effect.kind] + " ", subject, *_about(", ", state), *_about(", by ", effect.label)
     )
 
 
@@ -112,7 +116,7 @@ def _effects(plan: Plan, status: "Status | None") -> Iterator[Item]:
 
 def _salvage(plan: Plan, status: "Status | None", written: bool) -> Iterator[Item]:
     for item in plan.salvage:
-        where = [", saved in ", _code(item.folder)] if item.folder else []
+        where = _about(", saved in ", item.folder)
         yield _item(written, _code(item.label), ": ", _code(describe(item)), *where, command=item.restore)
         if secrets := sum(file.secret and not file.carried for file in item.files):
             yield _item(None, f"{count(secrets, 'file')} of these may hold secrets: saved, but not restored.")
@@ -147,19 +151,17 @@ def _relaunch(plan: Plan, status: "Status | None") -> Iterator[Item]:
     if plan.outcome == "nothing":
         return
     relaunches = status.relaunches if status else ()
-    where = [" from ", _code(plan.launch_dir)] if plan.launch_dir else []
+    where = _about(" from ", plan.launch_dir)
     yield _item(bool(relaunches), "Launched once", *where, ".", command=plan.launch_sentence if plan.out_dir else "")
     yield _item(bool(status and status.briefed), "Each successor was started with its note.")
     missing = some(status.missing, 12) if status and relaunches else ""
     finished = bool(relaunches) and relaunches[-1].state == "finished"
-    yield _item(finished, "No call is missing.", *([" Still missing: ", _code(missing)] if missing else []))
+    yield _item(finished, "No call is missing.", *_about(" Still missing: ", missing))
 
 
 def _gates(status: "Status | None") -> Iterator[Item]:
     for gate in status.gates if status else ():
-        yield _item(
-            gate.passed, _code(gate.command), *([" for ", _code(gate.label)] if gate.label else []), f": {gate.detail}."
-        )
+        yield _item(gate.passed, _code(gate.command), *_about(" for ", gate.label), f": {gate.detail}.")
     if not (status and status.gates):
         yield _item(
             False, "Run the repository's tests on the salvaged work. ", _code("--gate CMD"), " checks for that."

@@ -56,7 +56,7 @@ class _Commands(click.Group):
                 1,
             )
         click.echo(printable(message), err=True)
-        ctx.exit(status)
+        raise click.exceptions.Exit(status)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

@@ -25,9 +25,7 @@ def show_findings(screen: Screen, findings: Sequence[Finding]) -> None:
         if finding.file:
             screen.command(f"{finding.file}:{finding.line}", "dim")
         if finding.drafts:
-            screen.line(
-                f"{count(len(finding.drafts), 'rejected draft')}: `rescue show RUN {finding.number}` prints them in full."
-            )
+            screen.line(f"See {count(len(finding.drafts), 'rejected draft')} with: rescue show RUN {finding.number}")
 
 
 def _row(call: PlannedCall, report: Report, flags: Sequence[str]) -> tuple[list[str], str]:

@@ -39,7 +39,8 @@ def why(calls: list[PlannedCall]) -> str:
     first = calls[0]
     resets_at = max(filter(None, (call.resets_at for call in calls)), default=None)
     if resets_at:
-        return f"{CAUSE_WORDS[first.cause]} that {'resets' if resets_at > time.time() else 'reset'} at {local_time(resets_at)}"
+        verb = "resets" if resets_at > time.time() else "reset"
+        return f"{CAUSE_WORDS[first.cause]} that {verb} at {local_time(resets_at)}"
     said = first.cause in ("api_error", "usage_limit") and first.detail
     return CAUSE_WORDS[first.cause] + (f" ({one_line(first.detail, 70)})" if said else "")
 
@@ -129,9 +130,7 @@ def show_count(screen: Screen, plan: Plan) -> None:
         if flagged := [call.label for call in reuse if call.after_gap]:
             screen.line(f"Reused, though made after a gap: {some(flagged)}")
         if foreseen := sum(call.foreseen for call in run):
-            screen.line(
-                f"{foreseen} of those to run {'depends' if foreseen == 1 else 'depend'} on results to come, so the count may change."
-            )
+            screen.line(f"The count may change: it includes {count(foreseen, 'call')} that later results decide.")
     warnings = [f"Doubtful result of {one_line(it.label, 30)} ({it.name}): {it.message}" for it in plan.findings[:3]]
     if plan.findings:
         warnings[-1] += f" See `rescue check {plan.run_id}`; --rerun runs a call again."
@@ -172,7 +171,8 @@ def show_ending(screen: Screen, plan: Plan, written: bool) -> None:
         _show_steps(screen, removals, f"{plan.out_dir}/clean-up.sh", "red")
     if plan.resume:
         screen.heading(
-            f"No agent had an effect, so the built-in resume is safe too. In `claude --resume {plan.resume['session']}`:",
+            "No agent had an effect, so the built-in resume is safe too. "
+            f"In `claude --resume {plan.resume['session']}`:",
             "",
         )
         screen.command(f"Workflow({json.dumps(plan.resume['input'])})", "")

@@ -22,10 +22,6 @@ _URLS: dict[Kind, re.Pattern[str]] = {
     "release": re.compile(rf"{_SITE}/releases/tag/[\w.%+/-]+", re.ASCII),
 }
 _WORTH_SPLITTING = re.compile(r"\b(?:gh (?:pr|issue|release|api)|push|checkout|switch|branch -[mM]|publish)\b")
-_NO_ANSWER = re.compile(
-    r"Command running in background|Command timed out|moved to the background|\[Request interrupted|Exit code 1[34][073]"
-)
-_NOT_RUN = re.compile(r"requested permissions|doesn't want to proceed|[Pp]ermission .{0,200}denied\.|hook error")
 _PUSH_FAILED = re.compile(r"failed to push|\[(?:remote )?rejected]|^fatal: ", re.MULTILINE)
 _PUSHED_REF = re.compile(r"(?m)^ ?[*+ ] (?:\[new (branch|tag)]|[0-9a-f]+\.\.\.?[0-9a-f]+) +\S+ -> (\S+)")
 _COMMIT = re.compile(r"(?m)^\[\S.{0,200}? ([0-9a-f]{7,64})] ")
@@ -39,7 +35,8 @@ _GH: dict[tuple[str, str], Kind] = {
     ("pr", "review"): "comment",
     ("issue", "comment"): "comment",
     ("pr", "merge"): "merge",
-} | {(noun, verb): "other" for noun in ("pr", "issue") for verb in ("close", "reopen", "edit", "ready")}
+}
+_GH_CHANGES = ("close", "reopen", "edit", "ready")
 _GH_VALUES = ("-R", "--repo", "-b", "--body", "-F", "--body-file", "-t", "--title", "-n", "--notes", "--target")
 _API_KINDS: dict[str, Kind] = {
     "pulls": "pr",
@@ -78,16 +75,12 @@ def published_by(attempt: Attempt) -> Published:
         if tool.name == "Bash":
             if "commit" in tool.target:
                 found.commits += _COMMIT.findall(tool.output)
-            if _WORTH_SPLITTING.search(tool.target) and not (tool.outcome == "error" and _NOT_RUN.search(tool.output)):
+            if _WORTH_SPLITTING.search(tool.target) and tool.fate != "denied":
                 found.effects += _from_shell(tool, found)
         elif tool.name.startswith("mcp__"):
             found.effects += _from_mcp(tool)
     found.effects = list(dict.fromkeys(replace(effect, attempt=attempt.id) for effect in found.effects))
     return found
-
-
-def is_unanswered(tool: ToolCall) -> bool:
-    return tool.outcome == "unknown" or _NO_ANSWER.search(tool.output) is not None
 
 
 def _from_shell(tool: ToolCall, found: Published) -> Iterator[Effect]:
@@ -114,7 +107,7 @@ def _from_shell(tool: ToolCall, found: Published) -> Iterator[Effect]:
             yield from (Effect(effect.kind, url=url) for url in mine)
         elif mine:
             yield replace(effect, url=mine.pop(0 if rivals > 1 else -1))
-        elif is_unanswered(tool):
+        elif tool.unanswered:
             yield replace(effect, certainty="unknown")
         elif tool.outcome == "ok" and "already exists" not in tool.output:
             # These print a URL when they work, so without one a pipe or a redirect has hidden the outcome.
@@ -140,7 +133,7 @@ def _pushes(words: list[str], tool: ToolCall, branch: str, is_last: bool) -> Ite
     if printed := _PUSHED_REF.findall(tool.output):
         yield from (Effect("tag" if kind == "tag" else "push", ref=ref) for kind, ref in printed)
         return
-    if not is_unanswered(tool) and (_PUSH_FAILED.search(tool.output) or (tool.outcome == "error" and is_last)):
+    if not tool.unanswered and (_PUSH_FAILED.search(tool.output) or (tool.outcome == "error" and is_last)):
         return
     specs = [it for it in operands(words, ("-o", "--push-option"))[1:] if it != "tag"]
     for spec in specs or [""]:
@@ -153,7 +146,7 @@ def _pushes(words: list[str], tool: ToolCall, branch: str, is_last: bool) -> Ite
             effect = Effect(
                 "push", ref=branch if ref in ("", "HEAD") or "$" in ref else ref.removeprefix("refs/heads/")
             )
-        yield replace(effect, certainty="reported" if tool.outcome == "ok" and not is_unanswered(tool) else "unknown")
+        yield replace(effect, certainty="reported" if tool.outcome == "ok" and not tool.unanswered else "unknown")
 
 
 def _intended(command: Command, branch: str) -> Effect | None:
@@ -179,12 +172,13 @@ def _intended(command: Command, branch: str) -> Effect | None:
         return Effect(
             kind, ref=fields.get("head", "").rpartition(":")[2] or fields.get("tag_name", ""), title=mask(title)
         )
-    if len(names) < 2 or not (kind := _GH.get((names[0], names[1]), "")):
+    if len(names) > 1 and names[0] in ("pr", "issue") and names[1] in _GH_CHANGES:
+        return Effect("other", title=mask(" ".join(["gh", *names[:3]])))
+    if len(names) < 2 or (names[0], names[1]) not in _GH:
         return None
+    kind = _GH[names[0], names[1]]
     if kind == "pr":
         return Effect(kind, ref=command.option("-H", "--head").rpartition(":")[2] or branch, title=_title(command))
-    if kind == "other":
-        return Effect(kind, title=mask(" ".join(["gh", *names[:3]])))
     return Effect(kind, ref="" if kind == "issue" else "".join(names[2:3]) or branch, title=_title(command))
 
 
@@ -195,7 +189,7 @@ def _title(command: Command) -> str:
 def _from_mcp(tool: ToolCall) -> Iterator[Effect]:
     name = re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", tool.name.rpartition("__")[2]).lower()
     kind = next((kind for pattern, kind in _MCP_KINDS if re.search(pattern, name)), None)
-    if not kind or (tool.outcome == "error" and not is_unanswered(tool)):
+    if not kind or (tool.outcome == "error" and not tool.unanswered):
         return
     given: dict[str, object] = {}
     with suppress(ValueError, TypeError):
@@ -207,7 +201,7 @@ def _from_mcp(tool: ToolCall) -> Iterator[Effect]:
     url = _URLS[kind].search(tool.output) if kind in _URLS else None
     yield Effect(
         kind,
-        "unknown" if is_unanswered(tool) else "reported",
+        "unknown" if tool.unanswered else "reported",
         url[0] if url else "",
         "" if kind == "other" else ref,
         f"{tool.name} {ref}".strip() if kind == "other" else mask(str(given.get("title", ""))),

@@ -15,7 +15,7 @@ _TOKEN = re.compile(
 )
 _QUOTED = re.compile(r"""'([^']*)'|"((?:[^"\\]++|\\.)*+)"|\\(.)""", re.DOTALL)
 _SUBSTITUTION = re.compile(r"\$\(([^()]*)\)")
-_WRAPPERS = frozenset(["if", "then", "else", "elif", "do", "while", "until", "!", "{", "time", "sudo", "env", "command", "exec", "nohup", "timeout", "xargs"])
+_WRAPPERS = re.compile(r"if|then|else|elif|do|while|until|!|\{|time|sudo|env|command|exec|nohup|timeout|xargs")
 _ASSIGNMENT = re.compile(r"\w+=|-|\d+[smh]?$")
 _GIT_OPTIONS_WITH_VALUE = ("-C", "-c", "--git-dir", "--work-tree")
 _MAX_DEPTH = 3
@@ -82,7 +82,7 @@ def split(script: str, depth: int = 0) -> list[Command]:
                 inner += _SUBSTITUTION.findall(text)
             if ">" in redirect and not word.startswith("/dev/"):
                 command.writes.append(word)
-            elif not redirect and (command.words or not (word in _WRAPPERS or _ASSIGNMENT.match(word))):
+            elif not redirect and (command.words or not (_WRAPPERS.fullmatch(word) or _ASSIGNMENT.match(word))):
                 command.words.append(word)
             redirect = ""
     inner += [it.words[2] for it in commands if it.program in ("sh", "bash", "zsh") and _runs_a_string(it.words)]

@@ -1,6 +1,5 @@
 """Findings about how an attempt went."""
 
-import re
 from collections.abc import Iterator
 
 from rescue.findings.model import Hit
@@ -10,13 +9,11 @@ from rescue.text import duration
 _INTERRUPTED = "[Request interrupted by user"
 _SLOW_FACTOR = 3
 _SLOW_SECONDS = 120
-# Anchored, so that output which only quotes one of these does not count.
-_TIMED_OUT = re.compile(r"(?:Exit code \d+\n)?Command timed out")
-_BACKGROUNDED = re.compile(r"Command (?:running in background|[^\n]{0,100}(?:moved to the background|backgrounded))")
-_DENIED = re.compile(
-    r"Claude requested permissions|Permission (?:to use|for this)[^\n]*denied|The user doesn't want to proceed"
-    r"|This (?:Bash )?command (?:requires approval|contains multiple operations)|PreToolUse:\w+ hook error"
-)
+_FATES = {
+    "denied": ("command-denied", "A tool call was denied."),
+    "timed_out": ("command-timed-out", "A command timed out, so its work may be half done."),
+    "backgrounded": ("command-backgrounded", "A command went to the background, and nobody looked at it again."),
+}
 _FOLLOWS_UP = frozenset({"BashOutput", "TaskOutput", "KillShell", "TaskStop", "Monitor"})
 
 
@@ -54,17 +51,6 @@ def about_attempt(call: Call, attempt: Attempt, usual_seconds: float) -> Iterato
 
 def _commands(attempt: Attempt) -> Iterator[Hit]:
     for place, tool in enumerate(attempt.tools):
-        spot, quote = Spot(tool.file, tool.line), tool.target if tool.name == "Bash" else tool.name
-        if tool.outcome == "error" and _DENIED.match(tool.output):
-            yield Hit("command-denied", f"A {tool.name} call was denied.", quote, spot)
-        elif tool.name == "Bash" and tool.outcome == "error" and _TIMED_OUT.match(tool.output):
-            yield Hit("command-timed-out", "A command timed out, so its work may be half done.", quote, spot)
-        elif tool.name == "Bash" and _BACKGROUNDED.match(tool.output):
-            later = attempt.tools[place + 1 :]
-            if not any(it.name in _FOLLOWS_UP or ".output" in it.target for it in later):
-                yield Hit(
-                    "command-backgrounded",
-                    "A command went to the background, and nobody looked at it again.",
-                    quote,
-                    spot,
-                )
+        later = attempt.tools[place + 1 :] if tool.fate == "backgrounded" else ()
+        if tool.fate in _FATES and not any(it.name in _FOLLOWS_UP or ".output" in it.target for it in later):
+            yield Hit(*_FATES[tool.fate], tool.target if tool.name == "Bash" else tool.name, Spot(tool.file, tool.line))

@@ -19,13 +19,15 @@ _PLACEHOLDER = re.compile(
 )
 _SAYS_DONE = re.compile(
     r"(?im)(?:^|[.!] )\W*(?:all )?(?:done|completed?|finished|implemented|fixed)\b"
-    r"|\b(?:task|work|implementation|feature|migration|fix|change|refactor)s? (?:is |are )?(?:now )?(?:done|completed?)\b"
+    r"|\b(?:task|work|implementation|feature|migration|fix|change|refactor)s? "
+    r"(?:is |are )?(?:now )?(?:done|completed?)\b"
     r"|\bI(?:'ve| have)? (?:successfully )?(?:implemented|completed|finished)\b"
 )
 _STILL_FAILING = re.compile(
     r"(?i)\b(?:(?:[1-9]\d*|some|several|one|two|three|the) (?:\w+ )?(?:tests?|checks?|build) (?:is |are )?(?:still )?"
     r"(?:fails?|failing|broken)\b|(?:but|however|although),? (?:\w+ ){0,3}tests? failed|tests? (?:are )?still fail\w*"
-    r"|[1-9]\d* failed\b|(?:still |am |is |are |but )blocked (?:by|on)|remaining blockers?\b|blockers?: (?!none|no\b|n/a)\w)"
+    r"|[1-9]\d* failed\b|(?:still |am |is |are |but )blocked (?:by|on)"
+    r"|remaining blockers?\b|blockers?: (?!none|no\b|n/a)\w)"
 )
 _IN_THE_PAST = re.compile(
     r"(?i)\b(?:before|previously|initially|originally|without|expected|if|when|was|were|no|now pass)\b"
@@ -36,7 +38,8 @@ _TEST_COMMAND = re.compile(
 )
 _GAVE_UP = re.compile(
     r"(?i)\bI(?: was| am|'m)? (?:unable to|not able to|wasn't able to|could ?n[o']t|can ?n?[o']t) "
-    r"(?:complete|finish|proceed|continue|do th(?:is|at|e task))\b|\bI(?:'m| am| have|'ve)? g(?:ive|iving|ave|iven) up\b"
+    r"(?:complete|finish|proceed|continue|do th(?:is|at|e task))\b"
+    r"|\bI(?:'m| am| have|'ve)? g(?:ive|iving|ave|iven) up\b"
     r"|\A\W*(?:unable to|could not|cannot) (?:complete|finish|proceed)\b"
 )
 _ABSENCE = re.compile(

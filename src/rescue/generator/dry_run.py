@@ -24,6 +24,6 @@ def dry_run(generated: Generated, narrowing: Narrowing) -> str:
         fault = f"would start {some(repeated)} again" if repeated else f"does not parse: {one_line(trace.error)}"
         raise RescueError(
             f"In a dry run, the narrowed script {fault}. Nothing was written or changed.\n"
-            "If the script calls globalThis.agent, give a copy that calls agent with --script. Otherwise please report this."
+            "If the script calls globalThis.agent, give --script a copy that calls agent. If not, report this."
         )
     return f"The dry run of the narrowed script did not finish: {one_line(trace.error)}." if trace.broken else ""

@@ -7,7 +7,7 @@ from typing import Any
 WIDTH = 1000
 # Early runtimes refuse a script that so much as mentions these, and a viewer could take the last for markup.
 _REFUSED = re.compile(r"(?<=Date)\.|(?<=Math)\.|(?<=new) (?= *Date)|(?<=import)\(|\x7f|<(?=/script|!--)")
-_PIECE = re.compile(r"(?:\\u[0-9a-f]{4}|\\.|[^\\]){1,%d}" % (WIDTH // 6), re.DOTALL)
+_PIECE = re.compile(r"(?:\\u[0-9a-f]{4}|\\.|[^\\]){1,20}", re.DOTALL)  # never splits an escape
 
 
 def json_text(value: Any, indent: int | None = None) -> str:

@@ -147,7 +147,8 @@ def _head(plan: Plan, narrowing: Narrowing, original: Original, parts: list[str]
 def _code(original: Original) -> str:
     scripts = [*(original.children[name] for name in sorted(original.children)), original.script]
     embedded = ",\n".join(_embedded(scripts))
-    return f"{source.prelude()}\n// The child workflows, then the original script.\nconst SCRIPTS = [\n{embedded},\n]\n\n{_MAIN}"
+    listed = f"// The child workflows, then the original script.\nconst SCRIPTS = [\n{embedded},\n]\n"
+    return "\n".join([source.prelude(), listed, _MAIN])
 
 
 def _embedded(scripts: list[str]) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import filecmp
 import os
+import re
 import stat
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -18,11 +19,12 @@ Status = Literal["untracked", "modified", "deleted", "ignored", "conflicted", "r
 
 MAX_FILES = 100_000
 RUNTIME_FILES = frozenset({".claude/settings.local.json"})
-_CACHE_NAMES = frozenset(
-    ["node_modules", "bower_components", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", ".nox", ".venv", ".gradle", ".next", ".nuxt", ".svelte-kit", ".turbo", ".parcel-cache", ".angular", ".terraform", ".dart_tool", ".eslintcache", ".DS_Store"]
+_CACHE_NAME = re.compile(
+    r"node_modules|bower_components|__pycache__|.*\.(?:pyc|tsbuildinfo|egg-info)|\.(?:pytest|mypy|ruff)_cache"
+    r"|\.(?:hypothesis|tox|nox|venv|gradle|next|nuxt|svelte-kit|turbo|parcel-cache|angular|dart_tool)"
+    r"|\.(?:eslintcache|DS_Store)"
 )
 _CACHE_MARKERS = ("CACHEDIR.TAG", "pyvenv.cfg")
-_CACHE_SUFFIXES = (".pyc", ".tsbuildinfo", ".egg-info")
 
 
 class Change(Struct, frozen=True):
@@ -168,7 +170,7 @@ def _without_caches(root: Path, start: str, changes: Changes) -> Iterator[str]:
 
 
 def _is_cache(path: Path) -> bool:
-    if path.name in _CACHE_NAMES or path.name.endswith(_CACHE_SUFFIXES):
+    if _CACHE_NAME.fullmatch(path.name):
         return True
     return not path.is_symlink() and any(os.path.lexists(path / marker) for marker in _CACHE_MARKERS)
 

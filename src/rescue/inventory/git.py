@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import cast
 
 from rescue.errors import RescueError
 
@@ -61,14 +62,14 @@ class Git:
         command += [word for setting in _SETTINGS for word in ("-c", setting)]
         command += [f"--git-dir={self.git_dir}", "--work-tree=."] if self.git_dir else []
         # In a session of its own, ssh has no terminal to ask on, and a time limit can end all that git started.
-        running = Command("/").execute(  # type: ignore[call-overload]
+        running = Command("/").execute(
             [*command, *map(str, args)],
             istream=subprocess.PIPE,
             as_process=True,
             env=_QUIET | dict(self.env),
             start_new_session=True,
         )
-        process: subprocess.Popen[bytes] = running.proc
+        process = cast("subprocess.Popen[bytes]", running.proc)
         try:
             output, errors = process.communicate(stdin, seconds)
         except subprocess.TimeoutExpired:

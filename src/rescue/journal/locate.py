@@ -51,13 +51,13 @@ def names_in(folder: str | Path) -> list[str]:
 class Archive:
     """Every run under one Claude Code configuration folder, indexed by name alone."""
 
-    def __init__(self, config: Path | None = None) -> None:
+    def __init__(self, config: Path | None = None, project_prefix: str = "") -> None:
         self.config = config or config_folder()
         self.runs: dict[str, RunFiles] = {}
         self.unreadable: list[str] = []
         projects = f"{self.config}/projects"
         for project in self._list(projects):
-            for session in self._list(f"{projects}/{project}"):
+            for session in self._list(f"{projects}/{project}") if project.startswith(project_prefix) else ():
                 if not session.endswith(".jsonl"):
                     self._add_session(f"{projects}/{project}/{session}")
 

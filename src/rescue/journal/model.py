@@ -18,6 +18,7 @@ Cause = Literal[
     "empty_result",
     "unknown",
 ]
+Fate = Literal["", "denied", "timed_out", "backgrounded", "interrupted"]
 Returned = Literal["value", "null", "throw", "nothing"]
 
 OWN_FAULTS: frozenset[Cause] = frozenset({"api_error", "no_structured_output", "empty_result"})
@@ -51,6 +52,12 @@ class ToolCall(Struct, frozen=True, gc=False):
     outcome: Literal["ok", "error", "unknown"] = "unknown"
     output: str = ""  # both ends of a long output; nothing for a tool that only read a file
     output_line: int = 0
+    fate: Fate = ""
+
+    @property
+    def unanswered(self) -> bool:
+        """Nothing says how it ended, so what it did is unknown."""
+        return self.outcome == "unknown" or self.fate in ("timed_out", "backgrounded", "interrupted")
 
 
 class Ending(Struct, frozen=True):

@@ -13,7 +13,7 @@ from msgspec import Struct
 from rescue.journal import messages
 from rescue.journal.lines import moment, read_lines
 from rescue.journal.messages import Block, Line, Message
-from rescue.journal.model import Spot, ToolCall
+from rescue.journal.model import Fate, Spot, ToolCall
 from rescue.journal.prompts import unframe
 
 Last = Literal["nothing", "waiting", "tool", "text", "output", "limit", "error", "interrupted"]
@@ -27,6 +27,13 @@ _TAIL_BYTES = 2**15
 # What the middle of a long output is searched for, since an effect or a warning can be anywhere in it.
 _TELLING_COMMAND = re.compile(r"\b(?:git (?:-\S+ \S+ )*(?:push|commit|add)|gh \w+ (?:create|comment))\b")
 _TELLING_LINE = re.compile(r"(?m)^(?:https?://\S+|\[\S.* [0-9a-f]{7,}\].*|warning: .*| ?[*+! ] .* -> .*)$")
+_DENIED = re.compile(
+    r"Claude requested permissions|Permission (?:to use|for this)[^\n]*denied|PreToolUse:\w+ hook error"
+    r"|This (?:Bash )?command (?:requires approval|contains multiple operations)"
+)
+_TIMED_OUT = re.compile(r"(?m)^Command timed out")
+_INTERRUPTED = re.compile(r"\AExit code (?:130|137|143)\b|\[Request interrupted|\AThe user doesn't want to proceed")
+_BACKGROUNDED = re.compile(r"(?m)^Command (?:running in background|did not complete .{0,60}moved to the background)")
 _URL = re.compile(r"https?://[^\s\"'<>\\]+")
 
 
@@ -149,9 +156,18 @@ class _Reader:
         if (index := self.open_calls.pop(block.tool_use_id, None)) is None:
             return
         call = seen.tools[index]
-        output = "" if call.name in _QUIET_TOOLS and not block.is_error else _excerpt(call, block)
+        text = "" if call.name in _QUIET_TOOLS and not block.is_error else messages.text_of(block.content)
         outcome: Literal["ok", "error"] = "error" if block.is_error else "ok"
-        seen.tools[index] = ToolCall(call.name, call.target, call.file, call.line, outcome, output, self.number)
+        seen.tools[index] = ToolCall(
+            call.name,
+            call.target,
+            call.file,
+            call.line,
+            outcome,
+            _excerpt(call, text),
+            self.number,
+            _fate(call, text, outcome),
+        )
         if call.name == "StructuredOutput":
             offered = self.offered.pop(block.tool_use_id, None)
             if block.is_error:
@@ -176,8 +192,18 @@ def _target(block: Block) -> str:
     return msgspec.json.encode(value).decode()
 
 
-def _excerpt(call: ToolCall, block: Block) -> str:
-    text = messages.text_of(block.content)
+def _fate(call: ToolCall, text: str, outcome: str) -> Fate:
+    """From the runtime's own words, at the start of a line, so that output which only quotes them does not count."""
+    if outcome == "error" and _DENIED.match(text):
+        return "denied"
+    if outcome == "error" and _TIMED_OUT.search(text):
+        return "timed_out"
+    if outcome == "error" and _INTERRUPTED.search(text, 0, 200):
+        return "interrupted"
+    return "backgrounded" if call.name == "Bash" and "background" in text[-1500:] and _BACKGROUNDED.search(text) else ""
+
+
+def _excerpt(call: ToolCall, text: str) -> str:
     if len(text) <= 2 * _KEPT_OUTPUT:
         return text
     if call.name.startswith(("mcp__", "Web")):

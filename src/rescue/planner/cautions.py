@@ -21,6 +21,11 @@ def cautions(
         yield f"The script could not be replayed: {one_line(trace.error)}. The plan rests on the transcripts alone."
     elif trace.how == "runaway":
         yield "The script loops on its results, so more calls may run than are counted here."
+    if narrowing.certain_error:
+        yield (
+            f"With the recorded results, the script will throw again: {one_line(narrowing.certain_error)}. "
+            "Mend it and pass --script, or --rerun the call whose result it cannot use."
+        )
     if trace.missing_children:
         yield (
             f"The child workflow {some(sorted(trace.missing_children), 3, 120)} was not found, so it is not narrowed: "
@@ -38,4 +43,5 @@ def cautions(
         for call in run.calls:
             named = [it for attempt in call.attempts for it in conduct.published[attempt.id].commits]
             if gone := [commit for commit in named if commit not in inventory.commits]:
-                yield f"{one_line(call.name, 60)} made {count(len(gone), 'commit')} that this repository no longer has: {some(gone)}."
+                made = f"{one_line(call.name, 60)} made {count(len(gone), 'commit')}"
+                yield f"{made} that this repository no longer has: {some(gone)}."

@@ -1,8 +1,8 @@
 """When filling a gap changes a prompt, find what the call has become and how to know it again."""
 
-import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
+from itertools import takewhile
 from typing import Any
 
 from rescue.journal.model import Call
@@ -70,7 +70,8 @@ class Fallbacks:
             return {"label": label, "opens": "", "place": 0}
         if not becomes or call.prompt is None:
             return None
-        shared = os.path.commonprefix([call.prompt[:_OPENING], becomes.prompt.partition("<a result>")[0][:_OPENING]])
+        pairs = zip(call.prompt[:_OPENING], becomes.prompt, strict=False)
+        shared = "".join(old for old, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
         # The last word may be a count that a real result would change.
         opens = shared[: max(shared.rfind(" "), shared.rfind("\n")) + 1]
         like = (ask for ask in self.new if ask.label == label and ask.prompt.startswith(opens))

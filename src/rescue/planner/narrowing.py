@@ -39,6 +39,7 @@ class Narrowing:
     identities: dict[str, Entry] = field(default_factory=dict)  # how a note finds its call
     distrusted: list[str] = field(default_factory=list)
     trace: Trace = field(default_factory=Trace)  # the relaunch, with a stand-in for each live result
+    certain_error: str = ""  # what the script throws before any live result has come
 
 
 def without_replay(calls: list[Call], overrides: Mapping[str, Override]) -> Narrowing:
@@ -234,7 +235,8 @@ class _Draft:
         set_aside = {it.id for call in self.calls if call.id in self.rerun for it in call.attempts if it.completed}
         trusted = {it.id for call in self.calls if call.id in self.keep for it in call.attempts}
         distrusted = sorted((self.known.distrusted | set_aside) - trusted)
-        return Narrowing(verdicts, self.table, self.identities, distrusted, self.filled)
+        error = self.pending.error if self.pending.how == "threw" else ""
+        return Narrowing(verdicts, self.table, self.identities, distrusted, self.filled, error)
 
     def _join_unmade(self, calls: list[Call]) -> list[Call]:
         """Give what an unmade call left behind to the call that does its job: a failed retry's to the first try."""

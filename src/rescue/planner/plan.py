@@ -122,7 +122,8 @@ def _outcome(case: Case, choices: Choices, narrowing: Narrowing) -> Outcome:
     if narrowing.trace.how in ("threw", "syntax"):
         return "script_error"
     # With no agent left to run, a relaunch still delivers the result that the run never returned.
-    return "nothing" if newest.over and not (newest.stopped or newest.error) else "relaunch"
+    made_good_elsewhere = case.narrower and any(call.id in case.narrower.stale for call in newest.gaps)
+    return "nothing" if newest.over and not (newest.stopped or newest.error or made_good_elsewhere) else "relaunch"
 
 
 def _with_nothing_to_run(verdicts: list[Verdict]) -> list[Verdict]:

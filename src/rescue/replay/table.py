@@ -11,7 +11,8 @@ from rescue.replay.sandbox import Entry, Trace
 def arrival_order(calls: Iterable[Call], run_ids: list[str]) -> dict[str, int]:
     """When each call first gave the script something. The journal orders results; a limit leaves only a time."""
     ranked: list[tuple[int, float, int, str]] = []
-    journalled, unjournalled = [], []
+    journalled: list[tuple[int, int, float, str]] = []
+    unjournalled: list[tuple[int, int, float, str]] = []
     for call in calls:
         if standing := call.standing:
             first = next((it for it in call.attempts if it.completed and it.result == standing.result), standing)

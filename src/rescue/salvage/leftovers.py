@@ -46,7 +46,8 @@ def in_worktrees(
         elif copy:
             leftover = Leftover(copy, saved=saved[name])
         elif worktree or any(attempt.tools for attempt in its_attempts):
-            leftover = rebuild(name, its_attempts, conduct, inventory, worktree and _from_worktree(worktree, None))
+            known = _from_worktree(worktree, None) if worktree else None
+            leftover = rebuild(name, its_attempts, conduct, inventory, known)
         else:
             continue
         leftover.attempt = its_attempts[-1].id if its_attempts else ""

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from rescue.effects.published import is_unanswered
 from rescue.effects.shell import Command, split
 from rescue.journal.model import Attempt, ToolCall
 
@@ -42,7 +41,7 @@ def _outcome(wanted: list[list[str]], tool: ToolCall) -> str:
     starts = [start for start in range(len(words)) if wanted and words[start : start + len(wanted)] == wanted]
     if not starts:
         return ""
-    if is_unanswered(tool):
+    if tool.unanswered:
         return "was started, but its end was not seen"
     if tool.outcome == "error":
         return "failed" if starts[-1] + len(wanted) == len(commands) else "was part of a command that failed"

@@ -66,9 +66,7 @@ def overview(archive: Archive, since: float = 0.0, chosen: Iterable[RunFiles] | 
     # A rescue is newer than its run, so a cut by time never hides one.
     recent = (it for it in (archive.runs.values() if chosen is None else chosen) if not since or it.touched >= since)
     runs, unreadable = read_all(archive, recent, "endings")
-    sessions = open_sessions(archive.config)
-    git_dirs = {run.cwd: checkout_root(Path(run.cwd)) / ".git" for run in runs if not run.over}
-    live = {run.id for run in runs if live_process(run, sessions, git_dirs.get(run.cwd))}
+    live = live_among(runs, archive)
     heirs = {run.continues: run for run in sorted(runs, key=lambda run: run.started or run.touched) if run.continues}
     summaries = [_summary(run, _last_heir(run, heirs), run.id in live) for run in runs if run.calls or not run.finished]
     summaries.sort(key=_worst_first)
@@ -140,3 +138,10 @@ def _what_went_wrong(run: Run, cause: Cause, gaps: int, calls: int) -> str:
         return "it ended before the script did" if calls else "its evidence is empty or unreadable"
     same = sum(call.cause == cause for call in run.gaps)
     return f"{same} of {count(calls, 'call')} {CAUSE_WORDS[cause]}" + f", {gaps - same} more unfinished" * (gaps > same)
+
+
+def live_among(runs: list[Run], archive: Archive) -> set[str]:
+    sessions = open_sessions(archive.config)
+    unended = [run for run in runs if not run.over]
+    git_dirs = {folder: checkout_root(Path(folder)) / ".git" for folder in {run.cwd for run in unended}}
+    return {run.id for run in unended if live_process(run, sessions, git_dirs[run.cwd])}

@@ -1,0 +1,15 @@
+import click
+
+from rescue.cli import options
+
+
+@click.command("allow", short_help="Let one Workflow call through that the plugin denied.")
+@options.required_run_argument
+def command(run: str) -> None:
+    """Let the next resume of RUN, or the next launch of its narrowed script, past the plugin's hook."""
+    from rescue.hooks.launch import permit
+    from rescue.journal.locate import find
+
+    run_id = find(run)[1].id
+    permit(run_id)
+    click.echo(f"The next such Workflow call for {run_id} will be allowed, once.")

@@ -1,0 +1,42 @@
+import click
+
+from rescue.cli import options
+from rescue.errors import BadUsage
+from rescue.text import shell_word
+
+
+@click.command("demo", short_help="Rescue a recorded 13-agent run, in a temporary folder.")
+@click.option("--wizard", is_flag=True, help="Go through the questions, as `rescue plan` does in a terminal.")
+@options.json_option
+def command(wizard: bool, as_json: bool) -> None:
+    """Build the wreck of a 13-agent run in a temporary folder, and plan it. It needs no network and no account."""
+    if wizard and (as_json or not options.in_a_terminal()):
+        raise BadUsage("--wizard needs a terminal, and gives no JSON.\nLeave it out.")
+
+    import shutil
+    import tempfile
+    from pathlib import Path
+
+    from rescue import demo, recover
+    from rescue.cli.screen import Screen
+    from rescue.cli.summary import show_plan
+    from rescue.planner.choices import Choices
+
+    root = Path(tempfile.mkdtemp(prefix="rescue-")).resolve()
+    try:
+        run_id, settings = demo.stage(demo.THIRTEEN, root), recover.Options(offline=True, config=root / "claude")
+        if as_json:
+            options.print_json(recover.recover(run_id, options=settings))
+            return
+        screen = Screen()
+        screen.line("A recorded run, in a scratch repository. To try other commands on it:", "dim", indent=0)
+        screen.command(f"cd {shell_word(root / 'widgets')} && CLAUDE_CONFIG_DIR=../claude rescue show", "dim")
+        if wizard:
+            from rescue.cli.wizard import Wizard
+
+            Wizard(settings, Choices(), dry_run=False).run(run_id)
+        else:
+            show_plan(screen, recover.recover(run_id, options=settings), written=True)
+    except BaseException:
+        shutil.rmtree(root, ignore_errors=True)
+        raise

@@ -1,0 +1,42 @@
+"""Object to a Workflow call that could publish something a second time."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from rescue.state import recall, remembering
+
+_NARROWED_MARK = "\nconst RESCUE = {"
+
+
+def objection(tool_input: Mapping[str, Any], cwd: str, session: str) -> str:
+    script = str(tool_input.get("script") or "")
+    path = os.path.join(cwd, str(tool_input.get("scriptPath") or ""))
+    if os.path.isfile(path):
+        with open(path, encoding="utf-8", errors="replace") as file:
+            script = file.read(2**20)
+    resumed = str(tool_input.get("resumeFromRunId") or "")
+    if not resumed and _NARROWED_MARK not in script:
+        return ""
+
+    from rescue.hooks.repeats import what_could_repeat
+
+    run_id, danger = what_could_repeat(script, resumed, session)
+    if not danger or _use_permit(run_id):
+        return ""
+    return (
+        f"rescue: {danger} Run `rescue plan {run_id}` instead: it writes a script that does only what is missing. "
+        f"To allow this call anyway, the user (not Claude) can run `rescue allow {run_id}` and ask again."
+    )
+
+
+def permit(run_id: str) -> None:
+    with remembering("allowed") as allowed:
+        allowed[run_id] = True
+
+
+def _use_permit(run_id: str) -> bool:
+    if run_id not in recall("allowed"):
+        return False
+    with remembering("allowed") as allowed:
+        return allowed.pop(run_id, None) is not None

@@ -1,0 +1,25 @@
+import os
+import time
+
+import pytest
+
+from tests.support.world import World
+
+
+@pytest.fixture(autouse=True)
+def sealed(tmp_path, monkeypatch):
+    """No test can reach the real home folder, the real Claude folder, or a token."""
+    for name in list(os.environ):
+        if name.startswith(("GH_", "GITHUB_", "GIT_", "XDG_", "ANTHROPIC_", "CLAUDE")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path / "no-home"))
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(tmp_path / "no-claude"))
+    monkeypatch.setenv("TZ", "UTC")
+    time.tzset()
+
+
+@pytest.fixture
+def world(tmp_path):
+    world = World(tmp_path.resolve() / "w")
+    yield world
+    world.close()

@@ -1,0 +1,117 @@
+"""A scratch home, a repository with its origin, and the ways to run things there."""
+
+import json
+import os
+import stat
+import subprocess
+import sys
+from contextlib import chdir
+from pathlib import Path
+from unittest import mock
+
+from click.testing import CliRunner
+
+from rescue.cli.main import cli
+from tests.support import github
+
+PROJECT = Path(__file__).parents[2]
+RECIPES = PROJECT / "fixtures/repos"
+RESCUE = str(Path(sys.executable).with_name("rescue"))
+
+
+class World:
+    def __init__(self, root, recipe=RECIPES / "base.sh", checkout="repo"):
+        self.root, self.repo = root, root / checkout
+        self.config = root / "claude"
+        self._github = None
+        for folder in ("home", "bin", "tmp", "claude"):
+            (root / folder).mkdir(parents=True, exist_ok=True)
+        (root / "home/.gitconfig").write_text("[user]\nname = Test\nemail = test@example.com\n")
+        git = Path(subprocess.getoutput("command -v git")).parent
+        # Built from nothing: `rescue` is not on this PATH, and neither are the machine's settings or tokens.
+        self.env = {
+            "HOME": str(root / "home"),
+            "CLAUDE_CONFIG_DIR": str(self.config),
+            "PATH": f"{root / 'bin'}:{git}:/usr/bin:/bin",
+            "TMPDIR": str(root / "tmp"),
+            "GIT_CONFIG_NOSYSTEM": "1",
+            "LANG": "C.UTF-8",
+            "TZ": "UTC",
+        }
+        if recipe:
+            self.sh(recipe.read_text(), root)
+
+    @property
+    def github(self):
+        if not self._github:
+            self._github = github.GitHub()
+            self.env |= {"GITHUB_API_URL": self._github.url, "GH_REPO": github.REPOSITORY, "GH_TOKEN": github.TOKEN}
+            (self.root / "bin/gh").write_text(github.GH.format(python=sys.executable, url=self._github.url))
+            (self.root / "bin/gh").chmod(0o755)
+        return self._github
+
+    def close(self):
+        if self._github:
+            self._github.close()
+
+    def try_sh(self, script, cwd=None):
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "errors": "replace"}
+        return subprocess.run(["/bin/sh", "-c", script], cwd=cwd or self.repo, env=self.env, **options)
+
+    def sh(self, script, cwd=None):
+        done = self.try_sh("set -e\n" + script, cwd)
+        assert done.returncode == 0, f"{script}\n{done.stdout}"
+        return done.stdout.strip()
+
+    def rescue(self, *words, status=0, cwd=None, stdin=None):
+        """In this process, which is quicker. An exception that is not turned into a message fails the test."""
+        with (
+            mock.patch.dict(os.environ, self.env, clear=True),
+            chdir(cwd or (self.repo if self.repo.exists() else self.root)),
+        ):
+            result = CliRunner().invoke(cli, [str(word) for word in words], input=stdin, catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    def json(self, *words, **options):
+        return json.loads(self.rescue(*words, "--json", **options).stdout)
+
+    def plan(self, run, *words, **options):
+        return self.json("plan", getattr(run, "id", run), "--yes", *words, **options)
+
+    def follow_steps(self, plan, destructive=True):
+        for step in plan["steps"]:
+            if destructive or not step["destructive"]:
+                self.sh(step["command"], self.root / "home")
+
+    def fresh_worktree(self, name="fresh"):
+        """As the runtime gives one to an isolated agent."""
+        self.sh(f"git worktree add -q --no-track -b worktree-{name} .claude/worktrees/{name} origin/main")
+        return self.repo / ".claude/worktrees" / name
+
+    def restore(self, salvage, name="fresh"):
+        worktree = self.fresh_worktree(name)
+        for line in salvage["restore"].split("\n"):
+            self.sh(line, worktree)
+        return worktree
+
+
+def tree(folder, skip=(".git",)):
+    """The kind, mode and bytes of everything under `folder`."""
+    found = {}
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if name not in skip]
+        for path in (Path(parent, name) for name in folders + files if name not in skip):
+            if path.is_symlink():
+                found[str(path.relative_to(folder))] = ("link", os.readlink(path))
+            elif path.is_file():
+                found[str(path.relative_to(folder))] = (stat.S_IMODE(path.stat().st_mode), path.read_bytes())
+    return found
+
+
+def actions(plan):
+    return {call["label"]: call["action"] for call in plan["calls"]}
+
+
+def call_named(plan, label):
+    return next(call for call in plan["calls"] if call["label"] == label)
