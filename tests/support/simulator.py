@@ -110,7 +110,7 @@ def play(world, script, act=echo, *, args=None, pick=lambda waiting: waiting[0],
             agents[request["id"]] = run.agent(request["prompt"], **request["options"])
             played.prompts.append(request["prompt"])
         played.most_at_once = max(played.most_at_once, len(engine.waiting))
-        if end := engine.value("end"):
+        if (end := engine.value("end")) is not None:
             played.result, played.error, played.logs = end.get("result"), end.get("error", ""), engine.value("logs")
             for request in engine.waiting:
                 agents[request["id"]].is_interrupted()

@@ -34,7 +34,7 @@ class Terminal:
     def text(self):
         return " ".join(" ".join(self.rows).split())
 
-    def wait_until(self, condition, patience=90):
+    def wait_until(self, condition, patience=60):
         deadline = time.monotonic() + patience
         while self._read_or_fail() or not condition():
             if condition() and time.monotonic() > deadline - patience + 1:
@@ -54,7 +54,7 @@ class Terminal:
             self.process.send(key)
         return self
 
-    def finish(self, patience=90):
+    def finish(self, patience=60):
         deadline = time.monotonic() + patience
         try:
             while True:

@@ -70,7 +70,7 @@ class World:
             chdir(cwd or (self.repo if self.repo.exists() else self.root)),
         ):
             result = CliRunner().invoke(cli, [str(word) for word in words], input=stdin, catch_exceptions=False)
-        assert result.exit_code == status, result.output
+        assert result.exit_code in (status if isinstance(status, tuple) else [status]), result.output
         return result
 
     def json(self, *words, **options):

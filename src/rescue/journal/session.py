@@ -6,18 +6,45 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from msgspec import UNSET
+from msgspec import UNSET, Struct, field
 
-from rescue.journal import messages
-from rescue.journal.lines import moment, parse, read_lines
+from rescue.journal.lines import fit, moment, parse, read_lines
 
 _WORKFLOW_CALL = re.compile(rb'"name":\s?"Workflow"')
 _FIRST_TO_PARSE_ARGS = (2, 1, 212)
 
 
+class _Block(Struct):
+    id: str = ""
+    name: str = ""
+    tool_use_id: str = ""
+    input: Any = None
+
+
+class _Message(Struct):
+    content: list[_Block] = []
+
+
+class _Outcome(Struct, rename="camel"):
+    run_id: str = ""
+    task_id: str = ""
+    script_path: str = ""
+
+
+class _Line(Struct, rename="camel"):
+    cwd: str = ""
+    version: str = ""
+    timestamp: str | float | None = None
+    message: _Message = field(default_factory=_Message)
+    tool_use_result: _Outcome = field(default_factory=_Outcome)
+
+    @property
+    def blocks(self) -> list[_Block]:
+        return self.message.content
+
+
 @dataclass
 class Launch:
-    session: str
     cwd: str
     at: float | None
     task_id: str
@@ -41,11 +68,11 @@ def _launches_in(session: Path, run_id: str) -> list[Launch]:
     launches: list[Launch] = []
     needle = run_id.encode()
     for raw in read_lines(session):
-        if b'"Workflow"' in raw and _WORKFLOW_CALL.search(raw) and (line := messages.decode(raw)) and line.message:
-            inputs |= {block.id: block.input for block in line.message.blocks if block.name == "Workflow"}
+        if b'"Workflow"' in raw and _WORKFLOW_CALL.search(raw):
+            inputs |= {block.id: block.input for block in _decoded(raw).blocks if block.name == "Workflow"}
         if needle in raw and b'"toolUseResult"' in raw:
-            if launch := _launch(raw, run_id, inputs, session.stem):
-                launches.append(launch)
+            if (line := _decoded(raw)).tool_use_result.run_id == run_id:
+                launches.append(_launch(line, inputs))
         elif launches and b"<task-notification>" in raw:
             for launch in launches:
                 told = rb"<task-id>%s</task-id>.{0,2000}?<status>(\w+)<" % re.escape(launch.task_id.encode())
@@ -54,21 +81,19 @@ def _launches_in(session: Path, run_id: str) -> list[Launch]:
     return launches
 
 
-def _launch(raw: bytes, run_id: str, inputs: dict[str, Any], session: str) -> Launch | None:
-    line = messages.decode(raw)
-    if not line or not line.message:
-        return None
+def _decoded(raw: bytes) -> _Line:
+    """With the exact parser, since the script and its args must come back as they were."""
     try:
-        outcome = parse(raw.decode("utf-8", "replace")).get("toolUseResult")
+        return fit(parse(raw.decode("utf-8", "replace")), _Line) or _Line()
     except ValueError:
-        return None
-    if not isinstance(outcome, dict) or outcome.get("runId") != run_id:
-        return None
-    launch = Launch(
-        session, line.cwd, moment(line.timestamp), str(outcome.get("taskId")), str(outcome.get("scriptPath") or "")
-    )
-    for block in line.message.blocks:
-        if block.tool_use_id in inputs and isinstance(given := messages.value_of(inputs[block.tool_use_id]), dict):
+        return _Line()
+
+
+def _launch(line: _Line, inputs: dict[str, Any]) -> Launch:
+    outcome = line.tool_use_result
+    launch = Launch(line.cwd, moment(line.timestamp), outcome.task_id, outcome.script_path)
+    for given in (inputs.get(block.tool_use_id) for block in line.blocks):
+        if isinstance(given, dict):
             launch.script = given["script"] if isinstance(given.get("script"), str) else ""
             launch.args = _as_the_script_saw(given.get("args", UNSET), line.version)
     return launch

@@ -61,7 +61,9 @@ def joined(call: Call, earlier: Call) -> Call:
     """One task that was recorded as two calls."""
     attempts = tuple(sorted(earlier.attempts + call.attempts, key=lambda attempt: attempt.started or 0))
     number = min(filter(None, (call.number, earlier.number)), default=0)
-    return replace(call, attempts=attempts, number=number, standing=call.standing or earlier.standing)
+    failures = [attempt for attempt in attempts if not attempt.completed]
+    standing = call.standing if call.completed or not failures else failures[-1]
+    return replace(call, attempts=attempts, number=number, standing=standing)
 
 
 class Narrower:
@@ -83,6 +85,9 @@ class Narrower:
     def trusts(self, call: Call) -> bool:
         return call.completed and call.standing is not None and call.standing.id not in self.distrusted
 
+    def may_be_a_repeat(self, call: Call) -> bool:
+        return call.id in self.stale or bool(self.run.continues and not call.completed and call.id not in self.were)
+
     def _join_twins(self, calls: list[Call]) -> list[Call]:
         """A resume or a rescue records a task once more. A spare result stays apart while it may yet be asked for."""
         by_id = {call.id: call for call in calls}
@@ -92,7 +97,7 @@ class Narrower:
                 twins[call.fingerprint].append(call.id)
         for call in calls:
             spare = self.trusts(call) and self.history.trace.how != "returned"
-            if call.id in self.stale and twins[call.fingerprint] and not spare:
+            if self.may_be_a_repeat(call) and twins[call.fingerprint] and not spare:
                 twin = min(
                     (by_id[it] for it in twins[call.fingerprint]),
                     key=lambda it: (it.label != call.label, it.id in self.run.superseded, len(it.attempts)),
@@ -246,9 +251,10 @@ class _Draft:
         for call in calls:
             if call.id in made:
                 continue
-            if call.id in stale:
+            if self.known.may_be_a_repeat(call):
                 heirs = [it for it in made.values() if it.fingerprint == call.fingerprint]
-                heirs = heirs or [it for it in made.values() if call.label and it.label == call.label]
+                if not heirs and call.label and call.id in stale:
+                    heirs = [it for it in made.values() if it.label == call.label]
                 heirs = heirs if len(heirs) == 1 or (heirs and heirs[0].fingerprint == call.fingerprint) else []
             elif not call.completed and call.id in self.known.were and call.id not in self.skip:
                 heirs = [it for it in made.values() if not it.completed and holds_prompt(call.prompt, it.prompt)]

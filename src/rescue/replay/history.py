@@ -28,12 +28,12 @@ class History:
     arrived: dict[str, int]
 
     def replay_with(self, outcomes: Mapping[str, Entry]) -> Trace:
-        """Again, with other outcomes for some calls."""
+        """Again, with other outcomes for some calls, and stand-ins for all that would be left waiting."""
         turns: dict[tuple[str, str], list[str]] = defaultdict(list)
         for ask in self.trace.asks:
             turns[ask.fingerprint, ask.label].append(ask.call)
         table = _table(self.calls, self.arrived, outcomes)
-        return self.replayer.play(table, identify=lambda ask: (turns[ask.fingerprint, ask.label] or [""]).pop(0))
+        return self.replayer.play(table, fill_gaps=True, identify=lambda ask: (turns[ask.fingerprint, ask.label] or [""]).pop(0))
 
 
 class _Binder:

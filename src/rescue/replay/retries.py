@@ -2,7 +2,9 @@
 
 from rescue.journal.model import Call
 from rescue.replay.history import History
-from rescue.replay.sandbox import Ask
+from rescue.replay.sandbox import Ask, Trace
+
+_SUSPECTS_TRIED = 3  # the nearest may be a bystander
 
 
 def holds_prompt(whole: str | None, part: str | None) -> bool:
@@ -17,33 +19,37 @@ def proven_retries(history: History) -> dict[str, str]:
     """For each failure that a retry made good, the id of that retry.
 
     The proof is a replay in which the failed call returns what its suspected retry did. A true retry is then never
-    made, and nothing like it is made in its place. The next item of a loop is made all the same.
+    made, so fewer prompts hold the task. The next item of a loop is made all the same, if with another prompt.
     """
     asks = history.trace.reached
     made = [call for call in history.calls if call.id in asks]
     failures = [call for call in made if not call.completed and asks[call.id].settled is not None]
     suspects = {gap.id: _suspects(gap, made, asks) for gap in failures}
+    if not any(suspects.values()):
+        return {}
+    before = history.replay_with({})
     proven: dict[str, str] = {}
-    for _ in range(3):  # the nearest suspect may be a bystander
-        trial: dict[str, Call] = {}
-        for gap_id, calls in suspects.items():
-            if calls and gap_id not in proven:
-                trial[gap_id] = calls.pop(0)
+    for _ in range(_SUSPECTS_TRIED):
+        trial = {gap_id: calls.pop(0) for gap_id, calls in suspects.items() if calls and gap_id not in proven}
         if not trial:
             break
-        trace = history.replay_with({gap_id: {"output": retry.result} for gap_id, retry in trial.items()})
-        reached, before = trace.reached, {ask.fingerprint for ask in history.trace.asks}
-        if trace.how not in ("returned", "waiting", history.trace.how):
+        after = history.replay_with({gap_id: {"output": retry.result} for gap_id, retry in trial.items()})
+        if after.how != before.how or after.broken:
             break
-        for gap in failures:
-            retry, task = trial.get(gap.id), asks[gap.id].prompt
-            if not retry or gap.id not in reached or retry.id in reached or retry.id in proven.values():
+        reached = after.reached
+        for gap_id, retry in trial.items():
+            task = asks[gap_id].prompt
+            if gap_id not in reached or retry.id in reached or retry.id in proven.values():
                 continue
-            if not any(ask.fingerprint not in before and holds_prompt(ask.prompt, task) for ask in trace.asks):
+            if _times_asked(task, after) < _times_asked(task, before):
                 # Tries in between failed too, and must fail again for the script to get to the one that worked.
-                between = [it for it in failures if it.id not in reached and holds_prompt(asks[it.id].prompt, task)]
-                proven |= {it.id: retry.id for it in (gap, *between) if asks[it.id].index < asks[retry.id].index}
+                between = [it.id for it in failures if it.id not in reached and holds_prompt(asks[it.id].prompt, task)]
+                proven |= {it: retry.id for it in (gap_id, *between) if asks[it].index < asks[retry.id].index}
     return proven
+
+
+def _times_asked(task: str, trace: Trace) -> int:
+    return sum(holds_prompt(ask.prompt, task) for ask in trace.asks)
 
 
 def _suspects(gap: Call, made: list[Call], asks: dict[str, Ask]) -> list[Call]:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from rescue.effects.conduct import Conduct
 from rescue.inventory.changes import Change
+from rescue.inventory.git import Git
 from rescue.inventory.repository import Repository
 from rescue.inventory.survey import Inventory
 from rescue.inventory.worktrees import Worktree
@@ -120,5 +121,6 @@ def _converted(repository: Repository, leftover: Leftover) -> bool:
     if any(change.path.endswith(".gitattributes") for change in files):
         return True
     paths = b"".join(os.fsencode(change.path) + b"\0" for change in files)
-    values = repository.git.run("check-attr", "-z", "--stdin", *_CONVERTING_ATTRIBUTES, stdin=paths).split(b"\0")[2::3]
+    git = repository.git if leftover.contents else Git(Path(leftover.snapshot.source), Path(leftover.git_dir or repository.common))
+    values = git.run("check-attr", "-z", "--stdin", *_CONVERTING_ATTRIBUTES, stdin=paths).split(b"\0")[2::3]
     return set(values) != {b"unspecified"} or repository.git.maybe("config", "core.autocrlf") not in ("", "false")

@@ -1,0 +1,20 @@
+import pytest
+
+from rescue import demo
+from tests.drill.runtime import NEWEST, Claude
+from tests.support.world import World
+
+
+@pytest.fixture
+def world(tmp_path):
+    world = World(tmp_path.resolve() / "w", demo.RECIPE, "widgets")
+    world.github  # noqa: B018 (starts the server that gh talks to)
+    yield world
+    world.close()
+
+
+@pytest.fixture
+def claude(world, request):
+    claude = Claude(world, getattr(request, "param", NEWEST))
+    yield claude
+    claude.close()

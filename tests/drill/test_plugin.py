@@ -1,0 +1,52 @@
+"""The real runtime validates, installs and loads the plugin, and both hooks fire."""
+
+import subprocess
+
+import pytest
+
+from tests.support.runs import META
+from tests.support.world import PROJECT, RESCUE
+
+pytestmark = pytest.mark.drill
+
+
+def plugin_command(claude, *words):
+    command = [claude.program, "plugin", *words]
+    done = subprocess.run(command, env=claude.env, cwd=claude.world.repo, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("folder", [PROJECT, PROJECT / "plugin"], ids=["marketplace", "plugin"])
+def test_it_validates(claude, folder):
+    output = plugin_command(claude, "validate", str(folder))
+    assert "Validation passed" in output and "warning" not in output
+
+
+def test_it_installs_from_this_repository_and_both_hooks_fire(world, claude):
+    (world.root / "bin/rescue").symlink_to(RESCUE)
+    plugin_command(claude, "marketplace", "add", str(PROJECT))
+    plugin_command(claude, "install", "rescue@workflow-rescue")
+    script = META + "return [await agent('file')]"
+
+    def dies_after_filing(agent):
+        agent.bash("gh issue create --title Findings")
+        agent.hits_limit()
+
+    claude.launch({"script": script}, dies_after_filing)
+    run_id, issue = claude.run_id, world.github.url_of("Findings")
+    assert "rescue:rescue" in claude.heard[0] and "was interrupted" not in claude.heard[0]
+
+    answer = claude.launch({"script": script, "resumeFromRunId": run_id}, dies_after_filing, resume=True)
+    assert f"Before running it again, see: rescue plan {run_id}" in claude.heard[-1]
+    assert issue in answer and f"rescue allow {run_id}" in answer and claude.started == []
+
+    launch = world.plan(run_id)["launch"]
+    claude.launch(launch, lambda agent: agent.returns(issue))
+    assert claude.record["result"] == [issue] and "was interrupted" not in claude.heard[-1]
+    assert "already launched" in claude.launch(launch, dies_after_filing) and len(world.github.items) == 1
+
+
+def test_without_the_command_the_plugin_stands_in_nobodys_way(claude):
+    claude.launch({"script": META + "return 1"}, None, flags=["--plugin-dir", str(PROJECT / "plugin")])
+    assert claude.record["result"] == 1

@@ -1,0 +1,285 @@
+"""Evidence that was cut, mangled, copied or lost gives the right plan, or says what is missing."""
+
+import itertools
+import json
+import os
+import random
+import shutil
+import threading
+
+import pytest
+
+from rescue.journal import lines
+from rescue.replay import sandbox
+from tests.support.runs import FakeRun, append
+from tests.support.simulator import failing, play
+from tests.support.world import actions, call_named, tree
+
+SCRIPT = "const a = await agent('é ' + args.topic); return [a, await agent('b ' + a), await agent('c')]"
+RIGHT = {"é charts": "reuse", "b <é charts>": "reuse", "c": "run"}
+
+
+@pytest.fixture
+def run(world):
+    return play(world, SCRIPT, failing("c", how="hits_limit"), args={"topic": "charts"}).run
+
+
+def evidence(run):
+    return [path for path in run.home.parent.rglob("*") if path.is_file()]
+
+
+def rewrite(path, change):
+    rows = [change(json.loads(line)) for line in path.read_text().splitlines()]
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows if row))
+
+
+def assert_right(world, run, *words):
+    plan = world.plan(run, *words)
+    assert actions(plan) == RIGHT
+    assert play(world, plan).result == ["<é charts>", "<b <é charts>>", "<c>"]
+    return plan
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+def test_a_copy_made_on_windows(world, run, encoding):
+    for path in evidence(run):
+        path.write_bytes(path.read_text().replace("\n", "\r\n").encode(encoding))
+    assert world.json("list")["runs"][0]["cause"] == "usage_limit"
+    assert assert_right(world, run)["warnings"] == []
+
+
+def test_a_last_line_cut_inside_a_character(world, run):
+    for path in run.folder.glob("*.jsonl"):
+        with path.open("ab") as file:
+            file.write('{"type":"result","result":"é'.encode()[:-1])
+    (warning,) = assert_right(world, run)["warnings"]
+    assert f"Could not read line 7 of {run.journal}" in warning
+
+
+def test_garbage_blank_lines_and_unknown_types(world, run):
+    for path in run.folder.glob("*.jsonl"):
+        first, *rest = path.read_bytes().splitlines()
+        path.write_bytes(b"\n".join([first, b"", b"\0\xff garbage", b'{"type":"new","x":[]}', b"  ", b"[1]", *rest, b""]))
+    assert "lines 3, 6 of" in assert_right(world, run)["warnings"][0]
+
+
+def test_a_line_that_a_resume_appended_to_a_cut_one(world, run):
+    run.journal.write_text(run.journal.read_text().replace('\n{"type":"result"', '\n{"type":"sta{"type":"result"'))
+    for path in (run.record, *run.folder.glob("agent-*")):
+        path.unlink()
+    assert "lines 3, 5 of" in assert_right(world, run)["warnings"][0]
+
+
+@pytest.mark.parametrize("field", ["label", "key", "timestamp", "cwd", "usage", "id", "tokens", "index", "logs", "startTime", "quotaLimits"])
+def test_a_known_field_with_a_new_type(world, run, field):
+    def retyped(value):
+        if isinstance(value, dict):
+            new = {"new": ["type"]} if field not in ("usage", "quotaLimits") else "new"
+            return {name: new if name == field else retyped(it) for name, it in value.items()}
+        return [retyped(it) for it in value] if isinstance(value, list) else value
+
+    for path in evidence(run):
+        if path.suffix != ".js":
+            rewrite(path, retyped)
+    assert_right(world, run)
+
+
+@pytest.mark.parametrize("lacks", ["started", "key", "agentId"])
+def test_a_result_that_lacks_something(world, run, lacks):
+    def without(line):
+        return None if line["type"] == lacks else {k: v for k, v in line.items() if k != lacks or line["type"] != "result"}
+
+    rewrite(run.journal, without)
+    assert assert_right(world, run)["warnings"] == []
+
+
+def test_a_run_split_over_sessions_and_projects(world, run):
+    later = world.config / "projects/elsewhere/another-session"
+    (folder := later / "subagents/workflows" / run.id).mkdir(parents=True)
+    (later / "workflows").mkdir()
+    stale = json.loads(run.record.read_text()) | {"timestamp": "2020-01-01T00:00:00Z", "script": "export const meta = 0"}
+    run.record.rename(later / "workflows" / run.record.name)
+    run.record.write_text(json.dumps(stale))
+    for agent in run.agents:
+        first, *rest = agent.transcript.read_text().splitlines(keepends=True)
+        agent.transcript.write_text(first)
+        (folder / agent.transcript.name).write_text("".join(rest))
+    assert call_named(assert_right(world, run), "c")["cause"] == "usage_limit"
+
+
+def test_a_run_resumed_several_times(world, run):
+    for _ in range(3):
+        run.launch()
+        play(world, "", failing("c"), args=run.args, run=run)
+    assert [len(call["attempts"]) for call in assert_right(world, run)["calls"]] == [4, 4, 4]
+
+
+PARTS = ("journal", "record", "script", "transcripts")
+
+
+@pytest.mark.parametrize("fates", list(itertools.product(["whole", "missing", "empty"], repeat=4)), ids="-".join)
+def test_every_combination_of_missing_and_empty(world, run, fates):
+    files = ([run.journal], [run.record], [run.script_path, run.main], list(run.folder.glob("agent-*")))
+    for paths, fate in zip(files, fates, strict=True):
+        for path in paths if fate != "whole" else ():
+            path.unlink() if fate == "missing" else path.write_text("")
+    has = {part for part, fate in zip(PARTS, fates, strict=True) if fate == "whole"}
+
+    if has <= {"script"} and fates[3] == "missing":
+        assert "Nothing usable is left" in world.rescue("plan", run.id, "-y", status=1).stderr
+    elif has <= {"script"}:
+        plan = world.plan(run)
+        assert "reuse" not in actions(plan).values() and "journal is missing or empty" in " ".join(plan["warnings"])
+    elif not has & {"record", "script"}:
+        plan = world.plan(run)
+        assert (plan["outcome"], plan["launch"]) == ("needs_script", None) and len(os.listdir(f"{plan['out_dir']}/facts")) == 2
+        assert "--script FILE" in world.rescue("plan", run.id, "-y").stdout
+        (world.root / "found.js").write_text(run.script)
+        assert_right(world, run, "--script", world.root / "found.js", "--args", '{"topic": "charts"}')
+    else:
+        said = " ".join(assert_right(world, run)["warnings"]).lower()
+        assert ("journal is missing" in said) == ("journal" not in has)
+        assert ("unknown" in said) == ("transcripts" not in has)
+
+
+def test_a_folder_copied_from_a_windows_machine(world):
+    run = FakeRun(world, "await agent('a'); return agent('b', { isolation: 'worktree' })")
+    run.agent("a").returns("A")
+    agent = run.isolated("b").write("src/new.py", "draft\n").hits_limit()
+    world.sh(f"git worktree remove --force {agent.worktree}")
+    copy = shutil.copytree(run.ends().folder, world.root / "usb" / run.id)
+    shutil.copy(run.record, copy.parent)
+    shutil.rmtree(world.config)
+
+    def on_windows(value):
+        if isinstance(value, dict | list):
+            return {k: on_windows(v) for k, v in value.items()} if isinstance(value, dict) else list(map(on_windows, value))
+        here = isinstance(value, str) and value.startswith(str(world.root))
+        return value.replace(str(world.root), "C:/Users/me").replace("/", "\\") if here else value
+
+    for path in copy.parent.rglob("*.json*"):
+        rewrite(path, on_windows)
+    assert "C:\\Users\\me\\repo, which is not there" in world.rescue("plan", copy, "-y", status=1).stderr
+    assert world.json("show", copy)["verdict"] == "degraded"
+
+    plan = world.plan(copy, "--repo", world.repo)
+    assert actions(plan) == {"a": "reuse", "b": "run"}
+    assert (world.restore(plan["salvage"][0]) / "src/new.py").read_text() == "draft\n"
+
+
+def test_files_that_grow_while_they_are_read(world, run):
+    done = threading.Event()
+
+    def grow():
+        while not done.wait(0.0005):
+            for path in (run.journal, run.agents[0].transcript):
+                append(path, {"type": "progress"})
+
+    threading.Thread(target=grow).start()
+    try:
+        assert_right(world, run)
+    finally:
+        done.set()
+
+
+def test_reading_stops_at_the_size_that_a_file_had(tmp_path):
+    (path := tmp_path / "log").write_bytes(b"1\n2\n")
+    seen = []
+    for line in lines.read_lines(path):
+        seen.append(line)
+        append(path, 3)
+    assert seen == [b"1\n", b"2\n"]
+
+
+@pytest.mark.parametrize("result", ["[" * 100_000, "[" * 300 + "]" * 300, "NaN", "1e999", "9" * 5000, '"' + "x" * 30_000 + '"'])
+def test_a_line_past_a_limit_is_reported(world, run, result, monkeypatch):
+    monkeypatch.setattr(lines, "MAX_LINE_BYTES", 10_000 if "x" in result else lines.MAX_LINE_BYTES)
+    run.journal.write_text(f'{{"type":"result","agentId":"z","result":{result}}}\n{run.journal.read_text()}')
+    assert "Could not read line 1 of" in assert_right(world, run)["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    "mischief",
+    [
+        "for (;;) {}",
+        "for (;;) try { for (;;) {} } catch {}",
+        "for (;;) await 0",
+        "(function f() { f() })()",
+        "const all = []; for (;;) all.push(new Array(1e6).fill(1.5))",
+        "/(a+)+$/.test('a'.repeat(60) + 'b')",
+        "Array.prototype.toJSON = () => 1; await agent('x')",
+        "for (let p = 'x'.repeat(3e7);;) await parallel([() => agent(p), () => agent(p)].concat(Array(9).fill(() => agent(p))))",
+    ],
+)
+def test_a_hostile_script_is_stopped_and_the_transcripts_still_give_a_plan(world, mischief, monkeypatch):
+    monkeypatch.setattr(sandbox, "SECONDS", 1.0)
+    monkeypatch.setattr(sandbox, "MEMORY_BYTES", 100 * 2**20)
+    run = FakeRun(world, f"await agent('a'); {mischief}; await agent('b'); await agent('c')")
+    run.agent("a").returns("A").run.agent("b").returns("B").run.agent("c")
+    plan = world.plan(run)
+    assert actions(plan) == {"a": "reuse", "b": "reuse", "c": "run"} and plan["launch"]
+    assert "could not be replayed" in plan["warnings"][0]
+
+
+@pytest.mark.parametrize("loop", ["for (let n = 0;; n++) await agent('more ' + n)", "for (;;) await new Promise(r => setTimeout(r, 1000))"])
+def test_a_script_that_never_ends_by_itself_is_still_narrowed(world, loop):
+    run = FakeRun(world, f"await agent('a'); agent('b'); {loop}")
+    plan = world.plan(run.agent("a").returns("A").run)
+    assert list(actions(plan).items())[:2] == [("a", "reuse"), ("b", "run")] and len(plan["calls"]) <= 3
+
+
+HOSTILE = "../../x\x1b]0;t\x07\x1b[2J\u202e[/bold] [link=x]\n# <script>alert(1)</script> `$(touch pwned)` \ud83d"
+
+
+def test_hostile_text_never_leaves_its_place(world):
+    script = f"export const meta = {{ name: {json.dumps(HOSTILE)}, description: 'd' }}\n"
+    run = FakeRun(world, script + f"await parallel([1, 2].map(n => () => agent(n + {json.dumps(HOSTILE)}, {{ label: {json.dumps(HOSTILE)} }})))")
+    run.agent("1" + HOSTILE, HOSTILE, phase=HOSTILE).returns(f"I was unable to complete {HOSTILE}")
+    run.isolated("2" + HOSTILE, HOSTILE).bash("git switch -qc '<b>$(touch${IFS}pwned)`x`' && echo >x").claims_to_run(f"git reset --hard # {HOSTILE}").fails(HOSTILE)
+    run.ends("failed", workflowName=HOSTILE, error=HOSTILE)
+    before = set(tree(world.root))
+
+    commands = [["plan", "-y"], ["status"], ["show"], ["check"], ["watch"], ["retro"], ["checklist"], ["checklist", "--format=html"]]
+    outputs = [world.rescue(*words, run.id).stdout for words in commands]
+    outputs += [world.rescue(*words).stdout for words in (["list"], ["show", run.id, 1], ["show", run.id, 2], ["retro", "--sweep"])]
+
+    assert all(text.replace("\n", "").replace("\t", "").isprintable() for text in outputs)
+    assert "[/bold]" in outputs[2]
+    assert all(name.startswith((f"repo/.claude/rescue/{run.id}/", "home/.local/state")) for name in set(tree(world.root)) - before)
+    plan = world.plan(run)
+    world.follow_steps(plan)
+    world.restore(plan["salvage"][0])
+    assert play(world, plan).tasks == [("2" + HOSTILE).partition("\n")[0]] and not list(world.root.rglob("pwned"))
+
+
+ODD_VALUES = [None, True, -1, 1e300, 10**30, "", "\0", "\ud83d", "../x", "wf_", [], [[]], [None], {}, {"type": {}}, "9999-12-31T23:59:59Z"]
+
+
+def mutated(value, rng):
+    if rng.random() < 0.04:
+        return rng.choice(ODD_VALUES)
+    if isinstance(value, dict):
+        return {name: mutated(it, rng) for name, it in value.items() if rng.random() > 0.02}
+    return [mutated(it, rng) for it in value] if isinstance(value, list) else value
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("RESCUE_SEEDS", 30))))
+def test_mutated_evidence_never_gives_a_traceback(world, seed):
+    rng = random.Random(seed)
+    run = FakeRun(world, SCRIPT, {"topic": "charts"})
+    run.agent("é charts").claims_to_run("gh pr create", "https://github.com/a/b/pull/1").stalls().returns({"commit": "abc1234"})
+    gone = run.isolated("b [object Object]").write("x", "x").edit("x", "x", "y").tool("mcp__x__create_issue", {"title": "t"})
+    world.sh(f"git worktree remove --force {gone.hits_limit().worktree}")
+    run.agent("c").write("shared", "x").bash("echo >y").run.ends()
+    for path in evidence(run):
+        if path.suffix != ".js":
+            rewrite(path, lambda line: mutated(line, rng))
+        if rng.random() < 0.15 and (data := bytearray(path.read_bytes())):
+            data[rng.randrange(len(data))] = rng.randrange(256)
+            path.write_bytes(data[: rng.choice([None, rng.randrange(len(data))])])
+
+    for words in (["plan", "-y", "--repo=."], ["plan", "-y"], ["show"], ["check"], ["checklist", "--format=html"], ["retro"], ["watch"]):
+        result = world.rescue(*words, run.id, status=(0, 1))
+        assert bool(result.exit_code) == bool(result.stderr)
+    for words in (["list", "--all"], ["stats"], ["retro", "--sweep"]):
+        world.rescue(*words)
