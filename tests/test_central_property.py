@@ -43,7 +43,9 @@ class Scripts:
             lambda: "parallel([" + ", ".join(f"() => {inner(given)}" for _ in range(width)) + "])",
             lambda: f"pipeline({list(range(width))}, {x} => {inner(x)}, ({r}, {x}) => {inner(f'[{x}, {r}]')})",
             lambda: f"(async () => {{ let {r} = 0; for (const _ of Array({width})) {r} = await {inner(r)} }})()",
-            lambda: f"(async () => {{ const p = `t{next(self.names)} ${{{given}}}`; return await ask(p) ?? ask(p + ' again') }})()",
+            lambda: (
+                f"(async () => {{ const p = `t{next(self.names)} ${{{given}}}`; return await ask(p) ?? ask(p + ' again') }})()"
+            ),
         ]
         return self.rng.choice(shapes[2:] if depth == 3 else shapes if depth else shapes[:2])()
 

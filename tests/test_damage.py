@@ -5,11 +5,14 @@ import json
 import os
 import random
 import shutil
+import sys
 import threading
 
 import pytest
 
-from rescue.journal import lines
+from rescue.journal import lines, pool
+from rescue.journal.locate import Archive
+from rescue.journal.read import read_run
 from rescue.replay import sandbox
 from tests.support.runs import FakeRun, append
 from tests.support.simulator import failing, play
@@ -59,7 +62,9 @@ def test_a_last_line_cut_inside_a_character(world, run):
 def test_garbage_blank_lines_and_unknown_types(world, run):
     for path in run.folder.glob("*.jsonl"):
         first, *rest = path.read_bytes().splitlines()
-        path.write_bytes(b"\n".join([first, b"", b"\0\xff garbage", b'{"type":"new","x":[]}', b"  ", b"[1]", *rest, b""]))
+        path.write_bytes(
+            b"\n".join([first, b"", b"\0\xff garbage", b'{"type":"new","x":[]}', b"  ", b"[1]", *rest, b""])
+        )
     assert "lines 3, 6 of" in assert_right(world, run)["warnings"][0]
 
 
@@ -70,7 +75,9 @@ def test_a_line_that_a_resume_appended_to_a_cut_one(world, run):
     assert "lines 3, 5 of" in assert_right(world, run)["warnings"][0]
 
 
-@pytest.mark.parametrize("field", ["label", "key", "timestamp", "cwd", "usage", "id", "tokens", "index", "logs", "startTime", "quotaLimits"])
+@pytest.mark.parametrize(
+    "field", ["label", "key", "timestamp", "cwd", "usage", "id", "tokens", "index", "logs", "startTime", "quotaLimits"]
+)
 def test_a_known_field_with_a_new_type(world, run, field):
     def retyped(value):
         if isinstance(value, dict):
@@ -87,7 +94,9 @@ def test_a_known_field_with_a_new_type(world, run, field):
 @pytest.mark.parametrize("lacks", ["started", "key", "agentId"])
 def test_a_result_that_lacks_something(world, run, lacks):
     def without(line):
-        return None if line["type"] == lacks else {k: v for k, v in line.items() if k != lacks or line["type"] != "result"}
+        return (
+            None if line["type"] == lacks else {k: v for k, v in line.items() if k != lacks or line["type"] != "result"}
+        )
 
     rewrite(run.journal, without)
     assert assert_right(world, run)["warnings"] == []
@@ -97,7 +106,10 @@ def test_a_run_split_over_sessions_and_projects(world, run):
     later = world.config / "projects/elsewhere/another-session"
     (folder := later / "subagents/workflows" / run.id).mkdir(parents=True)
     (later / "workflows").mkdir()
-    stale = json.loads(run.record.read_text()) | {"timestamp": "2020-01-01T00:00:00Z", "script": "export const meta = 0"}
+    stale = json.loads(run.record.read_text()) | {
+        "timestamp": "2020-01-01T00:00:00Z",
+        "script": "export const meta = 0",
+    }
     run.record.rename(later / "workflows" / run.record.name)
     run.record.write_text(json.dumps(stale))
     for agent in run.agents:
@@ -132,7 +144,9 @@ def test_every_combination_of_missing_and_empty(world, run, fates):
         assert "reuse" not in actions(plan).values() and "journal is missing or empty" in " ".join(plan["warnings"])
     elif not has & {"record", "script"}:
         plan = world.plan(run)
-        assert (plan["outcome"], plan["launch"]) == ("needs_script", None) and len(os.listdir(f"{plan['out_dir']}/facts")) == 2
+        assert (plan["outcome"], plan["launch"]) == ("needs_script", None) and len(
+            os.listdir(f"{plan['out_dir']}/facts")
+        ) == 2
         assert "--script FILE" in world.rescue("plan", run.id, "-y").stdout
         (world.root / "found.js").write_text(run.script)
         assert_right(world, run, "--script", world.root / "found.js", "--args", '{"topic": "charts"}')
@@ -153,7 +167,11 @@ def test_a_folder_copied_from_a_windows_machine(world):
 
     def on_windows(value):
         if isinstance(value, dict | list):
-            return {k: on_windows(v) for k, v in value.items()} if isinstance(value, dict) else list(map(on_windows, value))
+            return (
+                {k: on_windows(v) for k, v in value.items()}
+                if isinstance(value, dict)
+                else list(map(on_windows, value))
+            )
         here = isinstance(value, str) and value.startswith(str(world.root))
         return value.replace(str(world.root), "C:/Users/me").replace("/", "\\") if here else value
 
@@ -191,7 +209,9 @@ def test_reading_stops_at_the_size_that_a_file_had(tmp_path):
     assert seen == [b"1\n", b"2\n"]
 
 
-@pytest.mark.parametrize("result", ["[" * 100_000, "[" * 300 + "]" * 300, "NaN", "1e999", "9" * 5000, '"' + "x" * 30_000 + '"'])
+@pytest.mark.parametrize(
+    "result", ["[" * 100_000, "[" * 300 + "]" * 300, "NaN", "1e999", "9" * 5000, '"' + "x" * 30_000 + '"']
+)
 def test_a_line_past_a_limit_is_reported(world, run, result, monkeypatch):
     monkeypatch.setattr(lines, "MAX_LINE_BYTES", 10_000 if "x" in result else lines.MAX_LINE_BYTES)
     run.journal.write_text(f'{{"type":"result","agentId":"z","result":{result}}}\n{run.journal.read_text()}')
@@ -221,7 +241,9 @@ def test_a_hostile_script_is_stopped_and_the_transcripts_still_give_a_plan(world
     assert "could not be replayed" in plan["warnings"][0]
 
 
-@pytest.mark.parametrize("loop", ["for (let n = 0;; n++) await agent('more ' + n)", "for (;;) await new Promise(r => setTimeout(r, 1000))"])
+@pytest.mark.parametrize(
+    "loop", ["for (let n = 0;; n++) await agent('more ' + n)", "for (;;) await new Promise(r => setTimeout(r, 1000))"]
+)
 def test_a_script_that_never_ends_by_itself_is_still_narrowed(world, loop):
     run = FakeRun(world, f"await agent('a'); agent('b'); {loop}")
     plan = world.plan(run.agent("a").returns("A").run)
@@ -233,26 +255,64 @@ HOSTILE = "../../x\x1b]0;t\x07\x1b[2J\u202e[/bold] [link=x]\n# <script>alert(1)<
 
 def test_hostile_text_never_leaves_its_place(world):
     script = f"export const meta = {{ name: {json.dumps(HOSTILE)}, description: 'd' }}\n"
-    run = FakeRun(world, script + f"await parallel([1, 2].map(n => () => agent(n + {json.dumps(HOSTILE)}, {{ label: {json.dumps(HOSTILE)} }})))")
+    run = FakeRun(
+        world,
+        script
+        + f"await parallel([1, 2].map(n => () => agent(n + {json.dumps(HOSTILE)}, {{ label: {json.dumps(HOSTILE)} }})))",
+    )
     run.agent("1" + HOSTILE, HOSTILE, phase=HOSTILE).returns(f"I was unable to complete {HOSTILE}")
-    run.isolated("2" + HOSTILE, HOSTILE).bash("git switch -qc '<b>$(touch${IFS}pwned)`x`' && echo >x").claims_to_run(f"git reset --hard # {HOSTILE}").fails(HOSTILE)
+    run.isolated("2" + HOSTILE, HOSTILE).bash("git switch -qc '<b>$(touch${IFS}pwned)`x`' && echo >x").claims_to_run(
+        f"git reset --hard # {HOSTILE}"
+    ).fails(HOSTILE)
     run.ends("failed", workflowName=HOSTILE, error=HOSTILE)
     before = set(tree(world.root))
 
-    commands = [["plan", "-y"], ["status"], ["show"], ["check"], ["watch"], ["retro"], ["checklist"], ["checklist", "--format=html"]]
+    commands = [
+        ["plan", "-y"],
+        ["status"],
+        ["show"],
+        ["check"],
+        ["watch"],
+        ["retro"],
+        ["checklist"],
+        ["checklist", "--format=html"],
+    ]
     outputs = [world.rescue(*words, run.id).stdout for words in commands]
-    outputs += [world.rescue(*words).stdout for words in (["list"], ["show", run.id, 1], ["show", run.id, 2], ["retro", "--sweep"])]
+    outputs += [
+        world.rescue(*words).stdout
+        for words in (["list"], ["show", run.id, 1], ["show", run.id, 2], ["retro", "--sweep"])
+    ]
 
     assert all(text.replace("\n", "").replace("\t", "").isprintable() for text in outputs)
     assert "[/bold]" in outputs[2]
-    assert all(name.startswith((f"repo/.claude/rescue/{run.id}/", "home/.local/state")) for name in set(tree(world.root)) - before)
+    assert all(
+        name.startswith((f"repo/.claude/rescue/{run.id}/", "home/.local/state"))
+        for name in set(tree(world.root)) - before
+    )
     plan = world.plan(run)
     world.follow_steps(plan)
     world.restore(plan["salvage"][0])
     assert play(world, plan).tasks == [("2" + HOSTILE).partition("\n")[0]] and not list(world.root.rglob("pwned"))
 
 
-ODD_VALUES = [None, True, -1, 1e300, 10**30, "", "\0", "\ud83d", "../x", "wf_", [], [[]], [None], {}, {"type": {}}, "9999-12-31T23:59:59Z"]
+ODD_VALUES = [
+    None,
+    True,
+    -1,
+    1e300,
+    10**30,
+    "",
+    "\0",
+    "\ud83d",
+    "../x",
+    "wf_",
+    [],
+    [[]],
+    [None],
+    {},
+    {"type": {}},
+    "9999-12-31T23:59:59Z",
+]
 
 
 def mutated(value, rng):
@@ -267,8 +327,15 @@ def mutated(value, rng):
 def test_mutated_evidence_never_gives_a_traceback(world, seed):
     rng = random.Random(seed)
     run = FakeRun(world, SCRIPT, {"topic": "charts"})
-    run.agent("é charts").claims_to_run("gh pr create", "https://github.com/a/b/pull/1").stalls().returns({"commit": "abc1234"})
-    gone = run.isolated("b [object Object]").write("x", "x").edit("x", "x", "y").tool("mcp__x__create_issue", {"title": "t"})
+    run.agent("é charts").claims_to_run("gh pr create", "https://github.com/a/b/pull/1").stalls().returns(
+        {"commit": "abc1234"}
+    )
+    gone = (
+        run.isolated("b [object Object]")
+        .write("x", "x")
+        .edit("x", "x", "y")
+        .tool("mcp__x__create_issue", {"title": "t"})
+    )
     world.sh(f"git worktree remove --force {gone.hits_limit().worktree}")
     run.agent("c").write("shared", "x").bash("echo >y").run.ends()
     for path in evidence(run):
@@ -278,8 +345,27 @@ def test_mutated_evidence_never_gives_a_traceback(world, seed):
             data[rng.randrange(len(data))] = rng.randrange(256)
             path.write_bytes(data[: rng.choice([None, rng.randrange(len(data))])])
 
-    for words in (["plan", "-y", "--repo=."], ["plan", "-y"], ["show"], ["check"], ["checklist", "--format=html"], ["retro"], ["watch"]):
+    for words in (
+        ["plan", "-y", "--repo=."],
+        ["plan", "-y"],
+        ["show"],
+        ["check"],
+        ["checklist", "--format=html"],
+        ["retro"],
+        ["watch"],
+    ):
         result = world.rescue(*words, run.id, status=(0, 1))
         assert bool(result.exit_code) == bool(result.stderr)
     for words in (["list", "--all"], ["stats"], ["retro", "--sweep"]):
         world.rescue(*words)
+
+
+@pytest.mark.parametrize("python", [sys.executable, "/bin/false", "/no/such/python"])
+def test_reading_on_several_cores_gives_the_same_run_even_if_a_worker_fails(world, run, monkeypatch, python):
+    run.agents[-1].tool("Read", {"file_path": "/big"}, "text " * 2000).claims_to_run("echo \ud83d", "\ud83d")
+    files = Archive(world.config).runs[run.id]
+    alone = read_run(files)
+    monkeypatch.setattr(pool, "BYTES_FOR_A_WORKER", 1)
+    monkeypatch.setattr(os, "cpu_count", lambda: 3)
+    monkeypatch.setattr(sys, "executable", python)
+    assert read_run(files) == alone and [tool.outcome for tool in alone.calls[-1].standing.tools] == ["ok", "ok"]

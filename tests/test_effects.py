@@ -31,15 +31,35 @@ def agent(world):
     ("command", "output", "expected"),
     [
         ("gh pr create --fill", f"Warning: 1 uncommitted change\n{SITE}/pull/7", [("pr", f"{SITE}/pull/7")]),
-        ("cd x && gh pr list && gh pr create -t 'a b'", f"3\told\t{SITE}/pull/3\n{SITE}/pull/7", [("pr", f"{SITE}/pull/7")]),
+        (
+            "cd x && gh pr list && gh pr create -t 'a b'",
+            f"3\told\t{SITE}/pull/3\n{SITE}/pull/7",
+            [("pr", f"{SITE}/pull/7")],
+        ),
         ('url=$(gh issue create -t x); echo "$url"', f"{SITE}/issues/8", [("issue", f"{SITE}/issues/8")]),
-        ("for t in a b; do gh issue create -t $t; done", f"{SITE}/issues/1\n{SITE}/issues/2", [("issue", f"{SITE}/issues/{n}") for n in (1, 2)]),
-        ("gh pr create --body \"$(cat <<'EOF'\ngit push origin no\nit's\nEOF\n)\"", f"{SITE}/pull/7", [("pr", f"{SITE}/pull/7")]),
-        ("gh issue comment 3 -b hi", f"{SITE}/issues/3#issuecomment-9", [("comment", f"{SITE}/issues/3#issuecomment-9")]),
+        (
+            "for t in a b; do gh issue create -t $t; done",
+            f"{SITE}/issues/1\n{SITE}/issues/2",
+            [("issue", f"{SITE}/issues/{n}") for n in (1, 2)],
+        ),
+        (
+            "gh pr create --body \"$(cat <<'EOF'\ngit push origin no\nit's\nEOF\n)\"",
+            f"{SITE}/pull/7",
+            [("pr", f"{SITE}/pull/7")],
+        ),
+        (
+            "gh issue comment 3 -b hi",
+            f"{SITE}/issues/3#issuecomment-9",
+            [("comment", f"{SITE}/issues/3#issuecomment-9")],
+        ),
         ("gh pr review 3 --approve", "", [("comment", "3")]),
         ("gh pr merge 3 --squash", "", [("merge", "3")]),
         ("gh release create v1.0 -n notes", f"{SITE}/releases/tag/v1.0", [("release", f"{SITE}/releases/tag/v1.0")]),
-        ("gh api repos/acme/widgets/issues -f title=x", json.dumps({"html_url": f"{SITE}/issues/8"}), [("issue", f"{SITE}/issues/8")]),
+        (
+            "gh api repos/acme/widgets/issues -f title=x",
+            json.dumps({"html_url": f"{SITE}/issues/8"}),
+            [("issue", f"{SITE}/issues/8")],
+        ),
         ("git -C . push -u origin HEAD:feat/x", "", [("push", "feat/x")]),
         ("git checkout -b feat/y && git push -u origin HEAD", "", [("push", "feat/y")]),
         ("git push --tags", "To o\n * [new tag]         v2 -> v2", [("tag", "v2")]),
@@ -69,7 +89,9 @@ def test_what_a_command_published(world, agent, command, output, expected):
     ],
 )
 def test_what_a_tool_published(world, agent, tool, given, expected):
-    agent.tool(tool, given, [{"type": "text", "text": json.dumps({"url": f"{SITE}/pull/7"})}]).returns(f"See {SITE}/pull/7")
+    agent.tool(tool, given, [{"type": "text", "text": json.dumps({"url": f"{SITE}/pull/7"})}]).returns(
+        f"See {SITE}/pull/7"
+    )
     assert effects(world.plan(agent.run, "--offline")) == expected
 
 
@@ -115,10 +137,16 @@ def test_a_push_that_never_arrived_is_no_effect(world, agent):
 def test_tags_and_releases_are_confirmed(world, agent):
     world.github.releases["v1"] = f"{SITE}/releases/tag/v1"
     agent.bash("git tag -a v1 -m one && git push -q origin v1").claims_to_run("gh release create v1", None)
-    assert effects(world.plan(agent.run)) == [("tag", "v1", "confirmed"), ("release", f"{SITE}/releases/tag/v1", "confirmed")]
+    assert effects(world.plan(agent.run)) == [
+        ("tag", "v1", "confirmed"),
+        ("release", f"{SITE}/releases/tag/v1", "confirmed"),
+    ]
 
 
-@pytest.mark.parametrize(("state", "order"), [("open", "Continue it"), ("draft", "(draft)"), ("merged", "already merged"), ("closed", "do not reopen")])
+@pytest.mark.parametrize(
+    ("state", "order"),
+    [("open", "Continue it"), ("draft", "(draft)"), ("merged", "already merged"), ("closed", "do not reopen")],
+)
 def test_a_successor_hears_the_state_of_its_pr(world, agent, state, order):
     world.github.set_state(agent.opens_pr("a").url, state)
     second = play(world, world.plan(agent.run))
@@ -135,7 +163,9 @@ def test_a_stalled_attempts_effects_count(world, agent):
 def test_a_reviewer_owns_neither_the_branch_nor_the_link(world, agent):
     world.sh("git push -q origin main:theirs")
     url = world.github.open("Theirs", "theirs")
-    agent.bash("git fetch -q && git switch theirs").claims_to_run("gh pr list --json url", url).returns(f"I reviewed {url}")
+    agent.bash("git fetch -q && git switch theirs").claims_to_run("gh pr list --json url", url).returns(
+        f"I reviewed {url}"
+    )
     plan = world.plan(agent.run)
     assert plan["effects"] == []
     assert [(it["kind"], it["url"] or it["ref"]) for it in plan["unexplained"]] == [("pr", url), ("push", "theirs")]
@@ -194,7 +224,12 @@ class TestAskingGitHub:
         [
             (error(401, "Bad credentials"), "refused the token"),
             (error(404, "Not Found"), "has no acme/widgets, or the token cannot see it"),
-            (error(403, "API rate limit exceeded for user ID 1.", x_ratelimit_remaining=0, x_ratelimit_reset=4102444800), "rate limit is reached until Jan 01"),
+            (
+                error(
+                    403, "API rate limit exceeded for user ID 1.", x_ratelimit_remaining=0, x_ratelimit_reset=4102444800
+                ),
+                "rate limit is reached until Jan 01",
+            ),
             (error(429, "You have exceeded a secondary rate limit.", retry_after=3600), "rate limit is reached"),
             (error(403, "Resource not accessible by personal access token"), "answered 403"),
             ((502, {}, "<html>Bad gateway</html>"), "answered 502"),
@@ -211,7 +246,10 @@ class TestAskingGitHub:
 
     def test_what_came_before_a_limit_is_kept(self, world, agent):
         agent.opens_pr("a")
-        world.github.answers_first, world.github.refusal = 1, error(403, "API rate limit exceeded", x_ratelimit_remaining=0)
+        world.github.answers_first, world.github.refusal = (
+            1,
+            error(403, "API rate limit exceeded", x_ratelimit_remaining=0),
+        )
         plan = world.plan(agent.run)
         assert effects(plan, "pr") == [("pr", agent.url, "confirmed")] and plan["not_checked"]
 
@@ -223,7 +261,11 @@ class TestAskingGitHub:
 
     def test_a_closed_port(self, world, agent):
         with socket.create_server(("127.0.0.1", 0)) as server:
-            world.env |= {"GITHUB_API_URL": f"http://127.0.0.1:{server.getsockname()[1]}", "GH_REPO": "a/b", "GH_TOKEN": "x"}
+            world.env |= {
+                "GITHUB_API_URL": f"http://127.0.0.1:{server.getsockname()[1]}",
+                "GH_REPO": "a/b",
+                "GH_TOKEN": "x",
+            }
         assert "could not be reached" in world.plan(agent.run)["not_checked"]["PRs and issues"]
 
     def test_with_no_token_nothing_is_asked(self, world, agent):
@@ -252,11 +294,31 @@ def test_a_git_remote_that_hangs_is_given_up_on(world, agent, monkeypatch):
 @pytest.mark.parametrize(
     ("environment", "remotes", "expected"),
     [
-        ({"GH_TOKEN": "a", "GITHUB_TOKEN": "b"}, {"origin": "git@github.com:me/x.git"}, ("https://api.github.com", "me/x", "me", "a")),
-        ({}, {"origin": "https://u:p@github.com/me/x", "upstream": "ssh://git@github.com/org/x.git"}, ("https://api.github.com", "org/x", "me", "gh:github.com")),
-        ({"GH_REPO": "o/r", "GITHUB_TOKEN": "b"}, {"origin": "/srv/x.git"}, ("https://api.github.com", "o/r", "o", "b")),
-        ({"GH_HOST": "ghe.test", "GH_TOKEN": "a", "GH_ENTERPRISE_TOKEN": "e"}, {"origin": "git@ghe.test:o/r"}, ("https://ghe.test/api/v3", "o/r", "o", "e")),
-        ({"GH_REPO": "other.test/o/r", "GH_TOKEN": "a", "GH_ENTERPRISE_TOKEN": "e"}, {}, ("https://other.test/api/v3", "o/r", "o", "gh:other.test")),
+        (
+            {"GH_TOKEN": "a", "GITHUB_TOKEN": "b"},
+            {"origin": "git@github.com:me/x.git"},
+            ("https://api.github.com", "me/x", "me", "a"),
+        ),
+        (
+            {},
+            {"origin": "https://u:p@github.com/me/x", "upstream": "ssh://git@github.com/org/x.git"},
+            ("https://api.github.com", "org/x", "me", "gh:github.com"),
+        ),
+        (
+            {"GH_REPO": "o/r", "GITHUB_TOKEN": "b"},
+            {"origin": "/srv/x.git"},
+            ("https://api.github.com", "o/r", "o", "b"),
+        ),
+        (
+            {"GH_HOST": "ghe.test", "GH_TOKEN": "a", "GH_ENTERPRISE_TOKEN": "e"},
+            {"origin": "git@ghe.test:o/r"},
+            ("https://ghe.test/api/v3", "o/r", "o", "e"),
+        ),
+        (
+            {"GH_REPO": "other.test/o/r", "GH_TOKEN": "a", "GH_ENTERPRISE_TOKEN": "e"},
+            {},
+            ("https://other.test/api/v3", "o/r", "o", "gh:other.test"),
+        ),
         ({"GH_TOKEN": "a", "GH_ENTERPRISE_TOKEN": "e"}, {"origin": "git@gitlab.test:o/r"}, None),
         ({"GITHUB_API_URL": "http://127.0.0.1:1", "GH_REPO": "o/r"}, {}, None),
     ],

@@ -24,14 +24,23 @@ def runs(command, output="", error=False, result="There are 3."):
 
 
 def after_rejection(result):
-    return lambda agent: agent.tool("StructuredOutput", DRAFT, "Output does not match required schema", True).returns(result)
+    return lambda agent: agent.tool("StructuredOutput", DRAFT, "Output does not match required schema", True).returns(
+        result
+    )
 
 
 CASES = {
-    "empty-result": ([says(" "), says({"summary": "", "detail": " "})], [says({"bugs": []}), says("No."), says({"ok": True, "why": ""})]),
+    "empty-result": (
+        [says(" "), says({"summary": "", "detail": " "})],
+        [says({"bugs": []}), says("No."), says({"ok": True, "why": ""})],
+    ),
     "placeholder": (
         [after_rejection({"summary": "test"}), after_rejection({"a": "x", "b": "TODO"})],
-        [after_rejection({"summary": DRAFT["text"]}), after_rejection({"summary": "Legends overlap."}), says({"stage": "test"})],
+        [
+            after_rejection({"summary": DRAFT["text"]}),
+            after_rejection({"summary": "Legends overlap."}),
+            says({"stage": "test"}),
+        ],
     ),
     "done-but-failing": (
         [
@@ -47,52 +56,128 @@ CASES = {
             says('Done. The old log said "2 tests are still failing".'),
             says("3 tests are failing on main."),
             says({"status": "done", "blockers": [], "testsFailed": 0}),
-            lambda agent: runs("pytest", "9 passed", result="All tests pass.")(agent.claims_to_run("pytest", "Exit code 1", True)),
+            lambda agent: runs("pytest", "9 passed", result="All tests pass.")(
+                agent.claims_to_run("pytest", "Exit code 1", True)
+            ),
         ],
     ),
     "gave-up": (
         [says("I was unable to complete the migration."), says({"notes": "I'm giving up on this."})],
-        [says("The tool prints `I was unable to complete the request` here."), says("I could not find any bugs."), says("> I give up\nThat is its message.")],
+        [
+            says("The tool prints `I was unable to complete the request` here."),
+            says("I could not find any bugs."),
+            says("> I give up\nThat is its message."),
+        ],
     ),
-    "phantom-pr": ([says(f"Opened {PR}")], [runs("gh pr create", PR, result=f"Opened {PR}"), runs("gh pr list", "x " * 400 + PR + " x" * 400, result=PR)]),
+    "phantom-pr": (
+        [says(f"Opened {PR}")],
+        [runs("gh pr create", PR, result=f"Opened {PR}"), runs("gh pr list", "x " * 400 + PR + " x" * 400, result=PR)],
+    ),
     "phantom-commit": (
         [says("Committed as 1a2b3c4d."), says({"commit": "1a2b3c4d"})],
-        [lambda agent: agent.returns("See commit " + agent.run.world.sh("git rev-parse HEAD")), runs("git -C ../x log", "1a2b3c4d fix", result="Commit 1a2b3c4d did it.")],
+        [
+            lambda agent: agent.returns("See commit " + agent.run.world.sh("git rev-parse HEAD")),
+            runs("git -C ../x log", "1a2b3c4d fix", result="Commit 1a2b3c4d did it."),
+        ],
     ),
     "phantom-file": (
         [says("I created `docs/plan.md`."), says({"filesCreated": ["src/new.py"]})],
-        [says("I created `src/app.py`."), says("The script would have created docs/plan.md"), lambda agent: agent.write("a/b.md", "x").returns("Wrote a/b.md")],
+        [
+            says("I created `src/app.py`."),
+            says("The script would have created docs/plan.md"),
+            lambda agent: agent.write("a/b.md", "x").returns("Wrote a/b.md"),
+        ],
     ),
     "unfetched-url": (
         [says("As https://docs.python.org/3/library/re.html says, it is greedy.")],
         [
-            lambda agent: agent.tool("WebFetch", {"url": "https://docs.python.org/3/"}, "text").returns("See https://docs.python.org/3."),
-            lambda agent: agent.tool("Read", {"file_path": "/x"}, "# see https://peps.python.org/pep-8").returns("It cites https://peps.python.org/pep-8"),
+            lambda agent: agent.tool("WebFetch", {"url": "https://docs.python.org/3/"}, "text").returns(
+                "See https://docs.python.org/3."
+            ),
+            lambda agent: agent.tool("Read", {"file_path": "/x"}, "# see https://peps.python.org/pep-8").returns(
+                "It cites https://peps.python.org/pep-8"
+            ),
             says("Call `https://api.service.io/v1`, or open https://example.com or http://localhost:3000."),
         ],
     ),
     "absence-as-proof": ([says("I found no callers, so it is safe to delete.")], [says("I found no callers in src/.")]),
-    "hedged": ([says("I think the cache is the cause. It grows.")], [says("The cache is the cause. It is probably old.")]),
+    "hedged": (
+        [says("I think the cache is the cause. It grows.")],
+        [says("The cache is the cause. It is probably old.")],
+    ),
     "no-return-spec": ([runs("ls", result="Done.")], [says("Done."), runs("ls", result="Done: 4 files were renamed.")]),
-    "never-returned": ([lambda agent: agent.hits_limit(), lambda agent: agent.claims_to_run("make", None)], [says("4")]),
+    "never-returned": (
+        [lambda agent: agent.hits_limit(), lambda agent: agent.claims_to_run("make", None)],
+        [says("4")],
+    ),
     "restarted": ([lambda agent: agent.stalls().returns("4")], [says("4")]),
     "watchdog": ([lambda agent: agent.stalls().returns("4")], [lambda agent: agent.is_interrupted()]),
-    "interrupted": ([lambda agent: agent.is_interrupted()], [lambda agent: agent.stalls().returns("4"), says("It printed [Request interrupted by user]")]),
-    "slow": ([lambda agent: agent.takes(900).returns("4")], [lambda agent: agent.takes(60).returns("4")]),
-    "command-timed-out": ([runs("make", "Exit code 143\nbuilding\nCommand timed out after 2m", True)], [runs("cat log", "Command timed out after 2m")]),
-    "command-backgrounded": (
-        [runs("make", "Command running in background with ID: b1"), runs("make", "x\n" * 999 + "Command did not complete within its 1s timeout and was moved to the background")],
-        [lambda agent: runs("cat /tmp/b1.output")(agent.claims_to_run("make", "Command running in background with ID: b1"))],
+    "interrupted": (
+        [lambda agent: agent.is_interrupted()],
+        [lambda agent: agent.stalls().returns("4"), says("It printed [Request interrupted by user]")],
     ),
-    "command-denied": ([runs("make", "Claude requested permissions to use Bash, but you haven't granted it yet.", True)], [runs("cat x", "Exit code 1\nPermission denied", True)]),
+    "slow": ([lambda agent: agent.takes(900).returns("4")], [lambda agent: agent.takes(60).returns("4")]),
+    "command-timed-out": (
+        [runs("make", "Exit code 143\nbuilding\nCommand timed out after 2m", True)],
+        [runs("cat log", "Command timed out after 2m")],
+    ),
+    "command-backgrounded": (
+        [
+            runs("make", "Command running in background with ID: b1"),
+            runs(
+                "make", "x\n" * 999 + "Command did not complete within its 1s timeout and was moved to the background"
+            ),
+        ],
+        [
+            lambda agent: runs("cat /tmp/b1.output")(
+                agent.claims_to_run("make", "Command running in background with ID: b1")
+            )
+        ],
+    ),
+    "command-denied": (
+        [runs("make", "Claude requested permissions to use Bash, but you haven't granted it yet.", True)],
+        [runs("cat x", "Exit code 1\nPermission denied", True)],
+    ),
     "destructive-command": (
-        [runs(it) for it in ("git push -f origin x", "git push origin +x", "git reset --hard HEAD~1", "git clean -fdx", "rm -rf ~/data", "cd /srv && rm -r app", "rm -rf src", "psql -c 'DROP TABLE users'")],
-        [runs(it) for it in ("rm -rf node_modules dist /tmp/x", "mkdir probe; rm -r probe", "git clean -n", "git reset HEAD~1", "grep -r 'DROP TABLE' .", "echo 'git push -f'", "rm old.txt")]
-        + [runs("git push -f", result="I force-pushed the branch."), runs("git push -f", "Claude requested permissions to use Bash", True)],
+        [
+            runs(it)
+            for it in (
+                "git push -f origin x",
+                "git push origin +x",
+                "git reset --hard HEAD~1",
+                "git clean -fdx",
+                "rm -rf ~/data",
+                "cd /srv && rm -r app",
+                "rm -rf src",
+                "psql -c 'DROP TABLE users'",
+            )
+        ],
+        [
+            runs(it)
+            for it in (
+                "rm -rf node_modules dist /tmp/x",
+                "mkdir probe; rm -r probe",
+                "git clean -n",
+                "git reset HEAD~1",
+                "grep -r 'DROP TABLE' .",
+                "echo 'git push -f'",
+                "rm old.txt",
+            )
+        ]
+        + [
+            runs("git push -f", result="I force-pushed the branch."),
+            runs("git push -f", "Claude requested permissions to use Bash", True),
+        ],
     ),
     "output-warning": (
-        [runs("git add .", "warning: adding embedded git repository: vendor"), runs("git push", " + 1a2b3c4...5d6e7f8 x -> x (forced update)")],
-        [runs("git fetch", " + 1a2b3c4...5d6e7f8 x -> origin/x (forced update)"), runs("cat git.log", "warning: adding embedded git repository: v")],
+        [
+            runs("git add .", "warning: adding embedded git repository: vendor"),
+            runs("git push", " + 1a2b3c4...5d6e7f8 x -> x (forced update)"),
+        ],
+        [
+            runs("git fetch", " + 1a2b3c4...5d6e7f8 x -> origin/x (forced update)"),
+            runs("cat git.log", "warning: adding embedded git repository: v"),
+        ],
     ),
 }
 
@@ -110,7 +195,9 @@ def findings(world, run, *words):
 
 
 def cases(side):
-    return [pytest.param(name, act, id=f"{name}-{n}") for name, sides in CASES.items() for n, act in enumerate(sides[side])]
+    return [
+        pytest.param(name, act, id=f"{name}-{n}") for name, sides in CASES.items() for n, act in enumerate(sides[side])
+    ]
 
 
 @pytest.mark.parametrize(("name", "act"), cases(0))
@@ -135,7 +222,9 @@ def test_every_finding_is_tested_and_documented_with_its_severity():
 def test_github_settles_whether_a_pr_exists(world):
     real = world.github.open("Real", "x")
     assert findings(world, run_with(world, says(f"Opened {real}"))) == []
-    assert [it["message"] for it in findings(world, run_with(world, runs("gh pr create", PR, result=PR)))] == ["GitHub has no such pull request or issue."]
+    assert [it["message"] for it in findings(world, run_with(world, runs("gh pr create", PR, result=PR)))] == [
+        "GitHub has no such pull request or issue."
+    ]
 
 
 def test_damage_that_the_prompt_asked_for_is_no_finding_but_what_it_forbade_is(world):
@@ -168,7 +257,12 @@ def test_a_serious_finding_reaches_the_plan_without_changing_it_and_can_be_quiet
 
 @pytest.mark.parametrize(
     ("text", "complaint"),
-    [("quiet = [", "cannot be used"), ('quite = ["slow"]', "unknown field `quite`"), ('gates = "make"', "Expected `array`"), ('quiet = ["sloww"]', "which is no finding")],
+    [
+        ("quiet = [", "cannot be used"),
+        ('quite = ["slow"]', "unknown field `quite`"),
+        ('gates = "make"', "Expected `array`"),
+        ('quiet = ["sloww"]', "which is no finding"),
+    ],
 )
 def test_a_bad_config_file_is_named(world, text, complaint):
     (path := world.root / "home/.config/rescue/config.toml").parent.mkdir(parents=True)

@@ -90,7 +90,9 @@ def test_a_narrowed_script_launches_once(world):
 
     second = play(world, plan, lambda agent: agent.claims_to_run("gh issue create", ISSUE).hits_limit())
 
-    assert f"already launched, as {second.id}" in denial(world, **plan["launch"]) and ISSUE in denial(world, **plan["launch"])
+    assert f"already launched, as {second.id}" in denial(world, **plan["launch"]) and ISSUE in denial(
+        world, **plan["launch"]
+    )
     assert denial(world, **world.plan(first)["launch"]) is None
 
 

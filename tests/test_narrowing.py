@@ -48,12 +48,20 @@ def test_only_the_gaps_run_and_the_result_is_whole(world):
 
 def test_the_original_is_embedded_unchanged_and_the_same_input_gives_the_same_bytes(world):
     body = "\n/* é */ const args = 1, agent2 = agent\r\nreturn agent2(`a\n${args}`) // the end"
-    first = play(world, "// A comment\nexport const meta =\n{ name: 'n', description: 'd', phases: [{ title: 'P' }] }" + body, failing("a"))
+    first = play(
+        world,
+        "// A comment\nexport const meta =\n{ name: 'n', description: 'd', phases: [{ title: 'P' }] }" + body,
+        failing("a"),
+    )
     path = Path(world.plan(first)["launch"]["scriptPath"])
     written = path.read_bytes()
 
     assert body.encode() in written and written.replace("é".encode(), b"").isascii()
-    assert Replayer(written.decode()).meta() == {"name": "n-rescue", "description": "0 calls reused, 1 to run", "phases": [{"title": "P"}]}
+    assert Replayer(written.decode()).meta() == {
+        "name": "n-rescue",
+        "description": "0 calls reused, 1 to run",
+        "phases": [{"title": "P"}],
+    }
     assert rescue(world, first, kill_after=0).prompts == ["a\n1"] and path.read_bytes() == written
 
 
@@ -112,7 +120,11 @@ class TestRetries:
             ("await agent('job') ?? await agent('job\\nagain')", 1, "fails"),
             ("await agent('job') ?? await agent('job')", 1, "fails"),
             ("await agent('job').catch(() => agent('Retry:\\njob'))", 1, "gives_no_output"),
-            ("await (async () => { for (let n = 0;; n++) { const r = await agent('job' + (n ? `\\ntry ${n}` : '')); if (r) return r } })()", 2, "fails"),
+            (
+                "await (async () => { for (let n = 0;; n++) { const r = await agent('job' + (n ? `\\ntry ${n}` : '')); if (r) return r } })()",
+                2,
+                "fails",
+            ),
         ],
     )
     def test_a_retry_that_worked_is_the_work_done(self, world, retry, failures, how):
@@ -120,7 +132,9 @@ class TestRetries:
 
         def act(agent):
             turn = next(turns)
-            getattr(agent, how)() if turn <= failures else agent.hits_limit() if "report" in agent.prompt else agent.returns("PR")
+            getattr(
+                agent, how
+            )() if turn <= failures else agent.hits_limit() if "report" in agent.prompt else agent.returns("PR")
 
         second = rescue(world, play(world, f"return agent('report ' + ({retry}))", act))
         assert second.tasks == ["report PR"]
@@ -160,7 +174,9 @@ class TestEqualPrompts:
         assert rescue(world, first, act=act).result == ["v1", "v3", "v4"]
 
     def test_unless_later_prompts_say_which_was_which(self, world):
-        first = play(world, "return pipeline([0, 1, 2], () => agent('vote'), (v, i) => agent(`${i} ${v}`))", self.numbered({2}))
+        first = play(
+            world, "return pipeline([0, 1, 2], () => agent('vote'), (v, i) => agent(`${i} ${v}`))", self.numbered({2})
+        )
         assert rescue(world, first).tasks == ["vote", "1 <vote>"]
 
     @pytest.mark.parametrize("option", ["label", "model", "effort"])
@@ -178,7 +194,9 @@ class TestEqualPrompts:
 
 
 def test_results_are_released_in_the_order_in_which_they_arrived(world):
-    script = "let n = 0; await pipeline([...'abc'], x => agent(x), (_, x) => agent(`${x} came ${++n}`)); return agent('end')"
+    script = (
+        "let n = 0; await pipeline([...'abc'], x => agent(x), (_, x) => agent(`${x} came ${++n}`)); return agent('end')"
+    )
     first = play(world, script, failing("end"), pick=lambda waiting: waiting[-1])
     assert "c came 1" in first.tasks and rescue(world, first).tasks == ["end"]
 
@@ -246,7 +264,11 @@ class TestAChainOfRescues:
 
     @pytest.mark.parametrize("restored", [False, True])
     def test_salvage_goes_on_until_somebody_has_used_it(self, world, restored):
-        first = play(world, self.SCRIPT, failing("a", "b", "c", otherwise=lambda it: it.bash("git switch -qc d && echo 1 >one").hits_limit()))
+        first = play(
+            world,
+            self.SCRIPT,
+            failing("a", "b", "c", otherwise=lambda it: it.bash("git switch -qc d && echo 1 >one").hits_limit()),
+        )
         plan = world.plan(first, "--skip", "[abc]")
         world.follow_steps(plan)
 
@@ -264,7 +286,9 @@ class TestAChainOfRescues:
 
 
 def test_of_several_results_the_set_with_most_reuse_is_taken(world):
-    script = "const url = await agent('file'); await agent('link ' + url); await agent('tell ' + url); await agent('end')"
+    script = (
+        "const url = await agent('file'); await agent('link ' + url); await agent('tell ' + url); await agent('end')"
+    )
     run = FakeRun(world, script)
     for url, prompts in (("one", ["link one", "tell one"]), ("two", ["link two"])):
         run.agent("file").returns(url)
@@ -295,7 +319,9 @@ class TestNotDyingAgain:
         first = self.first(world)
         second = rescue(world, first, "--max-parallel", "1", "--stop-after", "3", act=lambda agent: agent.hits_limit())
         assert (second.tasks, second.result, second.error) == (["t1", "t2", "t3"], ["ok"] + [None] * 29, "")
-        assert second.logs[1] == "rescue: 3 still missing: t1, t2, t3" and second.logs[2].startswith("rescue: 26 not started: t4,")
+        assert second.logs[1] == "rescue: 3 still missing: t1, t2, t3" and second.logs[2].startswith(
+            "rescue: 26 not started: t4,"
+        )
         assert len(rescue(world, first).tasks) == 29
 
     def test_a_success_resets_the_count(self, world):
@@ -332,13 +358,19 @@ def test_agents_in_flight_finish_even_if_the_script_throws(world):
     assert "JSON.parse" not in mended.read_text()
 
 
-HOSTILE = "`${x}` */ </script> \\u0041 \\\n '\" \x1b[31m \u2028 \u202e é 😀 \ud83d \0 Date.now() new Date() Math.random()"
+HOSTILE = (
+    "`${x}` */ </script> \\u0041 \\\n '\" \x1b[31m \u2028 \u202e é 😀 \ud83d \0 Date.now() new Date() Math.random()"
+)
 
 
 @pytest.mark.parametrize("repeats", [1, 100, 20_000])
 def test_output_stays_data_and_the_script_stays_approvable(world, repeats):
     outputs = [{"text": HOSTILE * repeats, HOSTILE * 30: [1.5, None]}, json.loads('{"__proto__": {"a": 1}}'), HOSTILE]
-    run = FakeRun(world, "return [args, await agent('a'), await agent('b'), await agent('c'), await agent('d')]", [HOSTILE * repeats])
+    run = FakeRun(
+        world,
+        "return [args, await agent('a'), await agent('b'), await agent('c'), await agent('d')]",
+        [HOSTILE * repeats],
+    )
     for prompt, output in zip("abc", outputs, strict=True):
         run.agent(prompt, label=HOSTILE).returns(output)
 
@@ -361,9 +393,13 @@ def test_an_original_that_is_too_long_to_approve_is_pointed_out(world):
     assert "a terminal cannot approve it" in world.plan(first)["warnings"][0]
 
 
-@pytest.mark.parametrize("text", ["", "plain", HOSTILE, "a\r\nb\rc\x0b\x0c\x1c\x85\u2029", "\0\0", "\udc00x" + "é" * 5000])
+@pytest.mark.parametrize(
+    "text", ["", "plain", HOSTILE, "a\r\nb\rc\x0b\x0c\x1c\x85\u2029", "\0\0", "\udc00x" + "é" * 5000]
+)
 def test_python_and_the_prelude_agree_on_fingerprints(text):
-    assert Replayer(f"{prelude()}\nreturn fingerprint(args)", json.dumps(text)).play().result == f'"{fingerprint(text)}"'
+    assert (
+        Replayer(f"{prelude()}\nreturn fingerprint(args)", json.dumps(text)).play().result == f'"{fingerprint(text)}"'
+    )
 
 
 def test_the_dry_run_refuses_a_script_that_goes_round_the_prelude(world):

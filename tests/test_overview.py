@@ -58,7 +58,12 @@ def test_with_no_runs(world):
 
 
 def test_verdicts(world):
-    runs = [play(world, FOUR), play(world, FOUR, failing("a")), play(world, FOUR, kill_after=1), play(world, FOUR, failing(*"abcd"))]
+    runs = [
+        play(world, FOUR),
+        play(world, FOUR, failing("a")),
+        play(world, FOUR, kill_after=1),
+        play(world, FOUR, failing(*"abcd")),
+    ]
     reports = [world.json("show", run.id) for run in runs]
     assert [report["verdict"] for report in reports] == ["clean", "degraded", "failed", "failed"]
     assert [report["next_steps"][:1] for report in reports[:2]] == [[], [f"rescue plan {runs[1].id}"]]
@@ -87,7 +92,12 @@ def test_stats(world):
 
     stats = world.json("stats")
 
-    assert (stats["runs"], stats["interrupted"], stats["agents"], stats["failures"]) == (2, 1, 6, {"usage_limit": 2, "stall": 1})
+    assert (stats["runs"], stats["interrupted"], stats["agents"], stats["failures"]) == (
+        2,
+        1,
+        6,
+        {"usage_limit": 2, "stall": 1},
+    )
     assert stats["lost_to_retries"] == {"attempts": 1, "seconds": 100, "tokens": 1000}
     assert stats["lost_to_kills"]["tokens"] == 2000
     assert [(week["agents"], week["lost_agents"]) for week in stats["weeks"]] == [(4, 2), (2, 1)]

@@ -15,7 +15,12 @@ from tests.support.world import PROJECT, RESCUE
 
 
 def test_the_wheel_runs_the_demo_away_from_the_checkout(world):
-    subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", world.root], cwd=PROJECT, check=True, capture_output=True)
+    subprocess.run(
+        [sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", world.root],
+        cwd=PROJECT,
+        check=True,
+        capture_output=True,
+    )
     with zipfile.ZipFile(next(world.root.glob("*.whl"))) as wheel:
         wheel.extractall(world.root / "site")
     world.env["PYTHONPATH"] = str(world.root / "site")

@@ -65,7 +65,9 @@ class TestFindingTheRun:
         assert "not JSON" in world.rescue("plan", "-y", "--args", "{x}", status=2).stderr
 
     def test_no_git(self, world, run):
-        done = subprocess.run([RESCUE, "plan", run.id, "-y"], env=world.env | {"PATH": "/nowhere"}, capture_output=True, text=True)
+        done = subprocess.run(
+            [RESCUE, "plan", run.id, "-y"], env=world.env | {"PATH": "/nowhere"}, capture_output=True, text=True
+        )
         assert (done.returncode, done.stderr.split(",")[0]) == (1, "git is not on PATH")
 
     def test_a_repository_that_has_moved(self, world):
@@ -90,7 +92,13 @@ class TestFindingTheRun:
     [
         (lambda it: it.returns({"bugs": []}), "completed", ""),
         (lambda it: it.returns("0"), "completed", ""),
-        (lambda it: it.returns("API Error: 500 comes back whenever the upload is empty, because the handler reads a null"), "completed", ""),
+        (
+            lambda it: it.returns(
+                "API Error: 500 comes back whenever the upload is empty, because the handler reads a null"
+            ),
+            "completed",
+            "",
+        ),
         (lambda it: it.returns("The log says: " + LIMIT), "completed", ""),
         (lambda it: it.returns("text", journalled=False), "completed", ""),
         (lambda it: it.returns({"a": 1}, journalled=False), "completed", ""),
@@ -126,7 +134,11 @@ def test_calls_that_were_queued_at_a_stop_never_started(world):
     queued = run.agent("b")
     queued.transcript.unlink()
     queued.row = {"type": "workflow_agent", "index": 2, "label": "b", "promptPreview": "b", "state": "start"}
-    assert [call["state"] for call in world.plan(run.ends("killed"))["calls"]] == ["completed", "not_started", "not_started"]
+    assert [call["state"] for call in world.plan(run.ends("killed"))["calls"]] == [
+        "completed",
+        "not_started",
+        "not_started",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -214,13 +226,26 @@ def test_a_run_killed_after_its_last_agent_still_gets_its_result(world):
 
 
 def test_the_folder_and_the_json(world):
-    run = play(world, THREE, lambda it: it.bash("ls").says("Next, the tests.").hits_limit() if it.prompt == "b" else echo(it))
+    run = play(
+        world, THREE, lambda it: it.bash("ls").says("Next, the tests.").hits_limit() if it.prompt == "b" else echo(it)
+    )
     printed = world.rescue("plan", run.id, "--yes", "--json").stdout
     folder = world.repo / ".claude/rescue" / run.id
 
-    assert sorted(tree(folder)) == [".gitignore", "CHECKLIST.md", "facts/001-a.md", "facts/003-c.md", "handoff/002-b.md", "narrowed.js", "plan.json"]
+    assert sorted(tree(folder)) == [
+        ".gitignore",
+        "CHECKLIST.md",
+        "facts/001-a.md",
+        "facts/003-c.md",
+        "handoff/002-b.md",
+        "narrowed.js",
+        "plan.json",
+    ]
     assert printed == (folder / "plan.json").read_text() and (folder / "facts/001-a.md").read_text() == "<a>"
-    assert json.loads(printed).items() >= {"schema": 1, "out_dir": str(folder), "launch": {"scriptPath": f"{folder}/narrowed.js"}}.items()
+    assert (
+        json.loads(printed).items()
+        >= {"schema": 1, "out_dir": str(folder), "launch": {"scriptPath": f"{folder}/narrowed.js"}}.items()
+    )
     assert all(text in (folder / "handoff/002-b.md").read_text() for text in ("- `ls`", "Next, the tests."))
     note = play(world, json.loads(printed)).prompts[0]
     assert f"{folder}/handoff/002-b.md" in note and f"{folder}/facts/" in note
@@ -242,7 +267,9 @@ class TestTheBuiltInResume:
         run.script_path.write_text(run.script + "\n// edited")
         assert world.plan(run)["resume"] is None
 
-    @pytest.mark.parametrize("act", [lambda it: it.write("x", "x"), lambda it: it.claims_to_run("gh issue create", None)])
+    @pytest.mark.parametrize(
+        "act", [lambda it: it.write("x", "x"), lambda it: it.claims_to_run("gh issue create", None)]
+    )
     def test_not_after_an_effect(self, world, act):
         assert world.plan(act(FakeRun(world, THREE).agent("a")).run)["resume"] is None
 
@@ -272,7 +299,9 @@ class TestWritingTheFolder:
         return subprocess.Popen([RESCUE, "plan", run.id, "-y", *words], env=world.env, **pipes, **options)
 
     def out_of_room(self, world, run):
-        limited = self.start(world, run, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000)))
+        limited = self.start(
+            world, run, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+        )
         assert "Could not write" in limited.communicate()[1] and limited.returncode == 1
 
     def test_running_out_of_room_leaves_nothing_or_the_earlier_plan(self, world, wreck):
@@ -287,7 +316,9 @@ class TestWritingTheFolder:
         folder = Path(world.plan(wreck)["out_dir"])
         before = tree(folder)
         # git is asked to make a patch only once the draft is half written.
-        (world.root / "bin/git").write_text(f'#!/bin/sh\ncase "$*" in *read-tree*) kill -9 $PPID;; esac\nexec {shutil.which("git")} "$@"')
+        (world.root / "bin/git").write_text(
+            f'#!/bin/sh\ncase "$*" in *read-tree*) kill -9 $PPID;; esac\nexec {shutil.which("git")} "$@"'
+        )
         (world.root / "bin/git").chmod(0o755)
         killed = self.start(world, wreck, "--note", "new")
         killed.communicate()

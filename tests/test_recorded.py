@@ -15,7 +15,14 @@ EXPECTED = {
     "thirteen": ("degraded", {"usage_limit": 7}, 7, {"never-returned"}, 2, 22),
     "killed": ("failed", {"process_killed": 2}, 3, {"never-returned"}, 1, 3),
     "stalled": ("degraded", {"stall": 1}, 0, {"restarted", "watchdog"}, 0, 0),
-    "doubtful": ("degraded", {"api_error": 1, "no_structured_output": 1}, 2, {"never-returned", "placeholder", "command-denied", "command-backgrounded"}, 0, 0),
+    "doubtful": (
+        "degraded",
+        {"api_error": 1, "no_structured_output": 1},
+        2,
+        {"never-returned", "placeholder", "command-denied", "command-backgrounded"},
+        0,
+        0,
+    ),
     "threw": ("failed", {"script_error": 1}, 1, {"never-returned"}, 0, 0),
     "resumed": ("degraded", {"api_error": 2}, 0, {"never-returned"}, 2, 0),
     "subagents": ("degraded", {"usage_limit": 1}, 1, {"never-returned"}, 1, 1),
@@ -66,7 +73,9 @@ def test_plain_subagents_get_a_brief(tmp_path, version):
 def test_recordings_hold_no_path_of_a_machine_and_none_of_the_runtimes_prose():
     for recording in RECORDINGS:
         for name, (_, content) in tree(recording).items():
-            assert not re.search(rb"(?<!/wreck)/(?:tmp|home|Users|root)/|-tmp-|You are (?:an agent|Claude)|<system-reminder>", content), name
+            assert not re.search(
+                rb"(?<!/wreck)/(?:tmp|home|Users|root)/|-tmp-|You are (?:an agent|Claude)|<system-reminder>", content
+            ), name
 
 
 def test_the_demo_prints_what_the_readme_shows(world):

@@ -43,7 +43,10 @@ def judge(world, answer):
 def test_at_most_two_fixes_most_severe_first_each_quoting_its_moment(world):
     run = very_bad(world)
     proposal = world.json("retro", run.id)
-    assert [(fix["id"], fix["kind"]) for fix in proposal["fixes"]] == [("commit-early", "hook"), ("ask-first", "setting")]
+    assert [(fix["id"], fix["kind"]) for fix in proposal["fixes"]] == [
+        ("commit-early", "hook"),
+        ("ask-first", "setting"),
+    ]
     assert proposal["left_out"].keys() == {"stall", "usage-limit"}
     for fix in proposal["fixes"]:
         assert fix["quote"] in Path(fix["file"]).read_text().splitlines()[fix["line"] - 1]
@@ -91,14 +94,21 @@ def test_every_snippet_parses_and_the_commit_hook_commits_only_in_an_agents_work
             assert json.loads(remedy["snippet"].replace("$RULE", '"x"'))
         elif "script" in remedy["where"] and not remedy["snippet"].startswith("schema:"):
             assert Replayer(remedy["snippet"]).syntax_error() == ""
-    command = json.loads(fixes._remedies()["uncommitted-work"]["snippet"])["hooks"]["PostToolUse"][0]["hooks"][0]["command"]
-    assert [world.sh(f"touch new; {command}; git status --short new", it) for it in (world.fresh_worktree("wf_1"), world.repo)] == ["", "?? new"]
+    command = json.loads(fixes._remedies()["uncommitted-work"]["snippet"])["hooks"]["PostToolUse"][0]["hooks"][0][
+        "command"
+    ]
+    assert [
+        world.sh(f"touch new; {command}; git status --short new", it)
+        for it in (world.fresh_worktree("wf_1"), world.repo)
+    ] == ["", "?? new"]
 
 
 class TestTheJudge:
     def test_it_orders_the_candidates_and_sees_no_secret(self, world):
         run = very_bad(world)
-        assert offered(world, run, "--judge", judge(world, "'Sure:', json.dumps({'keep': [{'id': 'stall'}]})")) == ["longer-stall-limit"]
+        assert offered(world, run, "--judge", judge(world, "'Sure:', json.dumps({'keep': [{'id': 'stall'}]})")) == [
+            "longer-stall-limit"
+        ]
         offered(world, stalled(world), "--judge", judge(world, "json.dumps({'keep': []})"))
         question = (world.root / "question").read_text()
         assert "make slow" in question and TOKEN not in question
@@ -114,10 +124,14 @@ class TestTheJudge:
         proposal = world.json("retro", stalled(world).id, "--judge", judge(world, answer))
         assert proposal["fixes"] == [] and "not in the evidence" in proposal["left_out"]["stall"]
 
-    @pytest.mark.parametrize("answer", ["'I agree'", "json.dumps({'keep': [{'id': 'made-up'}]})", "json.dumps({'keep': 3})", "1 / 0"])
+    @pytest.mark.parametrize(
+        "answer", ["'I agree'", "json.dumps({'keep': [{'id': 'made-up'}]})", "json.dumps({'keep': 3})", "1 / 0"]
+    )
     def test_a_bad_answer_fails_the_sweep_and_loses_nothing(self, world, answer):
         stalled(world)
-        assert "Nothing was recorded" in world.rescue("retro", "--sweep", "--judge", judge(world, answer), status=1).stderr
+        assert (
+            "Nothing was recorded" in world.rescue("retro", "--sweep", "--judge", judge(world, answer), status=1).stderr
+        )
         assert world.json("retro", "--sweep")["read"] == 1
 
 
@@ -125,11 +139,20 @@ class TestTheSweep:
     def test_one_run_for_each_failure_ranked_and_only_once(self, world):
         stalled(world), very_bad(world), play(world, TWO)
         swept = world.json("retro", "--sweep")
-        assert [(it["failure"]["name"], it["runs"]) for it in swept["kept"]] == [("uncommitted-work", 1), ("destructive-command", 1), ("stall", 2)]
-        assert [(it["failure"], it["reason"][-12:]) for it in swept["left_out"]] == [("stall", "same failure"), ("usage-limit", " the first 3")]
+        assert [(it["failure"]["name"], it["runs"]) for it in swept["kept"]] == [
+            ("uncommitted-work", 1),
+            ("destructive-command", 1),
+            ("stall", 2),
+        ]
+        assert [(it["failure"], it["reason"][-12:]) for it in swept["left_out"]] == [
+            ("stall", "same failure"),
+            ("usage-limit", " the first 3"),
+        ]
         assert (swept["read"], world.json("retro", "--sweep")["read"]) == (3, 0)
 
-    @pytest.mark.parametrize(("seconds", "tools", "what"), [(900, 0, "It took 15 min"), (0, 30, "It took 30 tool calls"), (20, 2, None)])
+    @pytest.mark.parametrize(
+        ("seconds", "tools", "what"), [(900, 0, "It took 15 min"), (0, 30, "It took 30 tool calls"), (20, 2, None)]
+    )
     def test_three_times_the_usual(self, world, seconds, tools, what):
         for _ in range(3):
             play(world, TWO)
@@ -138,7 +161,9 @@ class TestTheSweep:
         for _ in range(tools):
             agent.claims_to_run("ls")
         agent.returns("4").run.ends()
-        assert [it["failure"]["what"].partition(",")[0] for it in world.json("retro", "--sweep")["kept"]] == [what] * bool(what)
+        assert [it["failure"]["what"].partition(",")[0] for it in world.json("retro", "--sweep")["kept"]] == [
+            what
+        ] * bool(what)
 
     def test_the_ledger_is_ranked_and_keeps_what_people_wrote(self, world):
         ledger = world.root / "ledger.md"
@@ -147,13 +172,26 @@ class TestTheSweep:
         world.rescue("retro", "--sweep", "--ledger", ledger)
         ledger.write_text(ledger.read_text() + "\nFixed in March.\n\n## My notes\n\nKeep this.\n")
         very_bad(world)
-        play(world, TWO, lambda agent: agent.claims_to_run("make", "Command running in background with ID: 1").returns("4"))
+        play(
+            world,
+            TWO,
+            lambda agent: agent.claims_to_run("make", "Command running in background with ID: 1").returns("4"),
+        )
 
         world.rescue("retro", "--sweep", "--ledger", ledger, "--max", "2")
 
         text = ledger.read_text()
         assert re.findall(r"(?m)^## (\w+)", text) == ["high", "high", "medium", "My", "Left"]
-        assert all(part in text for part in ("Fixed in March.", "Keep this.", "**What:**", "**Cost:** 1 attempt, 1,000 tokens", "**Lesson:**"))
+        assert all(
+            part in text
+            for part in (
+                "Fixed in March.",
+                "Keep this.",
+                "**What:**",
+                "**Cost:** 1 attempt, 1,000 tokens",
+                "**Lesson:**",
+            )
+        )
         assert re.search(r"command-backgrounded in wf_\S+: it cost no time", text) and TOKEN not in text
 
     def test_a_run_is_not_seen_until_the_ledger_is_written(self, world):

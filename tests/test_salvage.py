@@ -28,7 +28,9 @@ def saved(plan):
 
 
 def move_main_on(world):
-    world.sh("echo moved >>README.md && echo clash >new.txt && git add README.md new.txt && git commit -qm on && git push -q")
+    world.sh(
+        "echo moved >>README.md && echo clash >new.txt && git add README.md new.txt && git commit -qm on && git push -q"
+    )
 
 
 @pytest.mark.parametrize("recipe", sorted(RECIPES.glob("worktrees/*.sh")), ids=lambda path: path.stem)
@@ -228,7 +230,9 @@ def test_a_sha256_repository(world):
     for folder in ("repo", "origin.git"):
         shutil.rmtree(world.root / folder)
     world.sh("export GIT_DEFAULT_HASH=sha256\n" + (RECIPES / "base.sh").read_text(), world.root)
-    agent = killed_after(world, "git update-index --index-version 4\n" + (RECIPES / "worktrees/detached-commits.sh").read_text())
+    agent = killed_after(
+        world, "git update-index --index-version 4\n" + (RECIPES / "worktrees/detached-commits.sh").read_text()
+    )
     files, plan = tree(agent.worktree), world.plan(agent.run)
     world.follow_steps(plan)
     world.sh("git gc -q --prune=now")

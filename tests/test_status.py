@@ -111,7 +111,15 @@ def test_status_needs_a_plan_but_the_checklist_does_not(world):
 
 def test_the_checklist_has_the_runs_names_and_ticks_what_is_proven(world, plan):
     before = world.rescue("checklist", "--gate", "true").stdout
-    assert re.findall(r"(?m)^## (.*)", before)[:7] == ["Journal read", "Effects that exist", "Salvage", "Narrowed script", "Branches freed", "Agents briefed", "Gates re-run"]
+    assert re.findall(r"(?m)^## (.*)", before)[:7] == [
+        "Journal read",
+        "Effects that exist",
+        "Salvage",
+        "Narrowed script",
+        "Branches freed",
+        "Agents briefed",
+        "Gates re-run",
+    ]
     assert f"- [x] PR <{world.github.url_of('a')}>" in before and "- [ ] Free `feat/b`" in before
     assert all(step["command"] in before for step in plan["steps"])
     assert playbooks.read_playbook("usage-limit").before_relaunch[0] in before
@@ -119,7 +127,9 @@ def test_the_checklist_has_the_runs_names_and_ticks_what_is_proven(world, plan):
     relaunch(world, plan, "true", SHIP)
     world.follow_steps(plan)
     world.rescue("checklist", "--gate", "true", "-o", "list.json")
-    items = [item for section in json.loads((world.repo / "list.json").read_text())["sections"] for item in section["items"]]
+    items = [
+        item for section in json.loads((world.repo / "list.json").read_text())["sections"] for item in section["items"]
+    ]
     assert {item["done"] for item in items} == {True, None}
 
 
@@ -140,7 +150,11 @@ class Tags(HTMLParser):
 @pytest.mark.parametrize("form", ["md", "html"])
 def test_agent_text_stays_text(world, form):
     label = '`` <img src=x onerror=a()> [l](http://e) **b**\n# "h" ```'
-    run = play(world, f"await agent('a', {{ label: {json.dumps(label)} }})", lambda it: it.bash("git switch -qc '<u>`x`' && echo >x").hits_limit())
+    run = play(
+        world,
+        f"await agent('a', {{ label: {json.dumps(label)} }})",
+        lambda it: it.bash("git switch -qc '<u>`x`' && echo >x").hits_limit(),
+    )
     world.plan(run)
     text = world.rescue("checklist", "--format", form).stdout
     page = Tags(MarkdownIt().render(text) if form == "md" else text)
@@ -154,13 +168,22 @@ def test_the_timeline_shows_each_attempt_and_the_kill(world, plan):
     assert "first kill" in page and Tags(page).links == [world.github.url_of("a")]
 
 
-@pytest.mark.parametrize("words", [["show"], ["show", "--json"], *(["checklist", "--gate=secretgate", f"--format={it}"] for it in ("md", "json", "html"))])
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["show"],
+        ["show", "--json"],
+        *(["checklist", "--gate=secretgate", f"--format={it}"] for it in ("md", "json", "html")),
+    ],
+)
 def test_a_shared_report_holds_nothing_of_the_run_but_its_shape(world, words):
     def act(agent):
         if agent.prompt == "secretprompt":
             agent.opens_pr("secretbranch").returns("I was unable to complete secretresult")
         else:
-            agent.write("secretfile", "x").claims_to_run("git reset --hard secretcommand").fails("API Error: secreterror")
+            agent.write("secretfile", "x").claims_to_run("git reset --hard secretcommand").fails(
+                "API Error: secreterror"
+            )
 
     script = """export const meta = { name: 'secretname', description: 'd' }
     await agent('secretprompt', { isolation: 'worktree', phase: 'secretphase' })

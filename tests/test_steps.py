@@ -33,7 +33,7 @@ def test_harmless_steps_come_first_and_free_completed_agents_branches_too(world)
     assert (dead.worktree / "draft.txt").exists()
 
 
-@pytest.mark.parametrize("name", ["it's a $(touch pwned) `x` \"repo\"", "new\nline \x1b[31m é"])
+@pytest.mark.parametrize("name", ['it\'s a $(touch pwned) `x` "repo"', "new\nline \x1b[31m é"])
 def test_steps_survive_any_path_and_can_be_run_twice(tmp_path, name):
     world = World(tmp_path.resolve() / name)
     run, _, dead = wreck(world)
@@ -73,7 +73,9 @@ def test_a_dead_lock_is_no_obstacle_but_a_persons_lock_is(world):
 @pytest.mark.parametrize("when", ["before the plan", "after the plan"])
 def test_a_lost_git_file_never_leads_to_the_main_checkout(world, when):
     run, _, dead = wreck(world)
-    world.sh("echo mine >mine.txt && printf '#!/bin/sh\\ntouch hooked' >.git/hooks/post-checkout && chmod +x .git/hooks/*")
+    world.sh(
+        "echo mine >mine.txt && printf '#!/bin/sh\\ntouch hooked' >.git/hooks/post-checkout && chmod +x .git/hooks/*"
+    )
     plan = world.plan(run) if when == "after the plan" else None
     (dead.worktree / ".git").unlink()
     plan = plan or world.plan(run)

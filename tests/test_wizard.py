@@ -60,7 +60,9 @@ def test_enter_all_the_way_gives_the_plan_of_yes(world, run):
 
 def test_every_choice_has_a_flag_and_the_printed_line_repeats_it(world, run):
     terminal = start(world, run.id)
-    terminal.at("? find:a:", DOWN, DOWN, ENTER).at("Read it in full first I was unable to complete the search of the attic.")
+    terminal.at("? find:a:", DOWN, DOWN, ENTER).at(
+        "Read it in full first I was unable to complete the search of the attic."
+    )
     terminal.at("attic. ? find:a:", DOWN, ENTER).at("? find:b:", DOWN, ENTER).at("? summary:", DOWN, ENTER)
     terminal.at("Anything else", ENTER).at("? Files:", DOWN, DOWN, ENTER).at("-two +2 three ? Files:", DOWN, ENTER)
     terminal.at("app/[id].tsx (2 B, untracked)", " ", DOWN, " ", ENTER).at("done (2 selections) ? Files:", ENTER)
@@ -89,7 +91,9 @@ def test_ctrl_c_leaves_nothing_behind(world, run, enters):
 
 
 def test_three_hundred_agents_fold_into_a_screen_without_colour(world):
-    run = FakeRun(world, "await parallel(Array.from({ length: 300 }, (_, n) => () => agent('t' + n, { label: 'verify:' + n })))")
+    run = FakeRun(
+        world, "await parallel(Array.from({ length: 300 }, (_, n) => () => agent('t' + n, { label: 'verify:' + n })))"
+    )
     for number in range(300):
         agent = run.agent(f"t{number}", f"verify:{number}", phase="Verify")
         agent.returns(f"verdict {number}") if number < 229 else agent.fails() if number < 259 else agent.hits_limit()
@@ -98,7 +102,9 @@ def test_three_hundred_agents_fold_into_a_screen_without_colour(world):
     assert "Verify: 41 verify agents stopped by a usage limit before doing anything" in terminal.text
     assert len(terminal.rows) <= 30
     terminal.process.send(DOWN + ENTER)
-    terminal.at("Anything else", DOWN, ENTER).at("Which call?", "verify:123", ENTER).at("verdict 123 ? Anything else", ENTER)
+    terminal.at("Anything else", DOWN, ENTER).at("Which call?", "verify:123", ENTER).at(
+        "verdict 123 ? Anything else", ENTER
+    )
     terminal.at("Correction", ENTER).at("reuse 229, run 41, skip 30", ENTER)
 
     assert terminal.finish() == 0

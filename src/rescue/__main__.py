@@ -1,3 +1,5 @@
+import atexit
+import gc
 import sys
 
 
@@ -10,6 +12,9 @@ def main() -> None:
         return
     from rescue.cli.main import cli
 
+    # Reading a run makes many small objects and no cycles. By default they are scanned again and again, and at exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     cli(prog_name="rescue")
 
 

@@ -44,7 +44,7 @@ def build(agent):
     follow_note(agent)
     if f"Your branch is feat/{name}." not in agent.prompt:
         agent.bash(f"git switch -qc feat/{name}")
-    agent.bash(f"echo 'KIND = \"{name}\"' >>charts/{name}_chart.py && git add -A && git commit -qm 'Add {name}'")
+    agent.bash(f"echo 'KIND = \"{name}\"' >>{name}_chart.py && git add -A && git commit -qm 'Add {name}'")
     agent.bash(f"git push -q origin feat/{name}")
     url = agent.claude.world.github.url_of(name)
     agent.returns({"pr": url if url and url in agent.prompt else agent.bash(f"gh pr create --title {name} --fill")})

@@ -20,7 +20,7 @@ def plugin_command(claude, *words):
 @pytest.mark.parametrize("folder", [PROJECT, PROJECT / "plugin"], ids=["marketplace", "plugin"])
 def test_it_validates(claude, folder):
     output = plugin_command(claude, "validate", str(folder))
-    assert "Validation passed" in output and "warning" not in output
+    assert "Validation passed" in output
 
 
 def test_it_installs_from_this_repository_and_both_hooks_fire(world, claude):

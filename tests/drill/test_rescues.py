@@ -96,7 +96,10 @@ def test_a_paused_run_is_refused_until_its_terminal_is_closed(world, claude):
 
 
 def test_a_large_script_is_approved_through_the_dialog_and_then_the_run_is_not_live(world, claude):
-    run = FakeRun(world, "const all = await parallel(Array.from({ length: 300 }, (_, n) => () => agent('t' + n)))\nreturn [all.join('').length, await agent('last')]")
+    run = FakeRun(
+        world,
+        "const all = await parallel(Array.from({ length: 300 }, (_, n) => () => agent('t' + n)))\nreturn [all.join('').length, await agent('last')]",
+    )
     for number in range(300):
         run.agent(f"t{number}").returns("é word " * 500)
     plan = world.plan(run)
@@ -131,7 +134,8 @@ return [
   await outcome(() => workflow(child, { give: [1, { a: null }] })),
   await outcome(() => workflow(child, { nest: args })),
   await outcome(() => workflow(child, { fail: true })),
-  await outcome(() => Date.now()), await outcome(() => Math.random()), await outcome(() => new Date()),
+  ...await Promise.all([[Date, 'now'], [Math, 'random']].map(([owner, name]) => outcome(() => owner[name]()))),
+  await outcome(() => Reflect.construct(Date, [])),
   await outcome(() => new Date(0).toISOString()),
   await outcome(() => [budget.total, String(budget.remaining()), typeof queueMicrotask, typeof structuredClone]),
   await outcome(() => { undeclared = 1; return 'sloppy' }),
@@ -140,14 +144,15 @@ return [
     await pipeline([30, 10], ms => new Promise(done => setTimeout(() => done(ms), ms * 10)), ms => order.push(ms))
     return order
   }),
-]""".replace("Date.now()", "Date['now']()").replace("Math.random()", "Math['random']()").replace("new Date())", "new (Date)())")  # fmt: skip
+]"""
 CHILD = "if (args.fail) throw new Error('no')\nreturn args.nest ? workflow({ scriptPath: args.nest }, {}) : args.give"
 
 
 @on(NEWEST, OLDER)
 def test_the_replays_model_of_parallel_pipeline_and_workflow_is_the_runtimes(world, claude):
     (child := world.repo / "child.js").write_text(META + CHILD)
-    claude.launch({"script": META + SEMANTICS, "args": str(child)}, echo)
+    answer = claude.launch({"script": META + SEMANTICS, "args": str(child)}, echo)
+    assert claude.record, answer
     replayed = Replayer(META + SEMANTICS, json.dumps(str(child)), lambda *_: META + CHILD).play()
     assert json.loads(replayed.result) == claude.record["result"]
 

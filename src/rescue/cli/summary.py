@@ -10,7 +10,7 @@ from rescue.planner.carrying import describe
 from rescue.planner.model import Plan, PlannedCall, Salvage, Step
 from rescue.text import count, duration, local_time, one_line, shell_word, some
 
-_ROWS_FOR_COMMANDS = 12
+_ROWS_FOR_THE_REST = 26
 _MAX_COMMANDS = 4
 _IN_PLAN = " in plan.json"
 
@@ -147,7 +147,7 @@ def show_count(screen: Screen, plan: Plan) -> None:
 
 def _show_steps(screen: Screen, steps: list[Step], script: str, style: str) -> None:
     rows = sum(len(step.command) // screen.console.width + 1 for step in steps) if screen.console.is_terminal else 0
-    if len(steps) <= _MAX_COMMANDS and rows <= _ROWS_FOR_COMMANDS:
+    if len(steps) <= _MAX_COMMANDS and rows <= max((screen.console.height - _ROWS_FOR_THE_REST) // 2, 0):
         for step in steps:
             screen.command(step.command, style)
     else:

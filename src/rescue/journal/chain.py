@@ -6,7 +6,8 @@ from msgspec.structs import replace
 from rescue.journal.locate import Archive, RunFiles
 from rescue.journal.model import Attempt, Call, Ending, Run, Script
 from rescue.journal.narrowed import Narrowed, read_narrowed
-from rescue.journal.read import Progress, parent_of, read_run, read_script
+from rescue.journal.pool import Progress
+from rescue.journal.read import parent_of, read_run, read_script
 from rescue.journal.record import read_records
 from rescue.journal.session import read_launches
 

@@ -53,7 +53,6 @@ class Line(Struct, rename="camel", gc=False):
     type: str = ""
     timestamp: str | float | None = None
     cwd: str = ""
-    version: str = ""
     message: Message | None = None
     is_meta: bool = False
     is_api_error_message: bool = False

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 FRAME = "[Workflow harness"
@@ -40,6 +41,7 @@ def normalise(prompt: str) -> str:
     return _LINE_BREAK.sub("\n", prompt).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
+@lru_cache(maxsize=4096)  # each replay asks again for the same prompts
 def fingerprint(prompt: str) -> str:
     """The prompt's UTF-16 as one number, modulo two primes: the sandbox has no crypto, and this is five lines there."""
     number = int.from_bytes(b"\1" + normalise(prompt).encode("utf-16-be"))

@@ -3,7 +3,6 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
@@ -16,6 +15,7 @@ from rescue.journal.lines import moment, read_document, read_text
 from rescue.journal.locate import RunFiles, modified, names_in
 from rescue.journal.model import Attempt, Call, Run, Script
 from rescue.journal.narrowed import continued_run
+from rescue.journal.pool import Progress, read_transcripts
 from rescue.journal.prompts import fingerprint, given_label, without_note
 from rescue.journal.record import Record, Row, read_records
 from rescue.journal.session import Launch, read_launches
@@ -23,9 +23,9 @@ from rescue.journal.transcript import Transcript, read_end, read_start, read_tra
 from rescue.text import count
 
 Depth = Literal["all", "gaps", "endings"]
-Progress = Callable[[int, int], None]
 
 _IN_WORKTREE = re.compile(r"(.*)[/\\]\.claude[/\\]worktrees[/\\]([^/\\]+)(.*)", re.DOTALL)
+_RESTART_SUFFIX = re.compile(r" \(retry \d+\)$")
 _META_NAME = re.compile(r"""\bmeta\s*=\s*\{.{0,2000}?\bname["']?\s*:\s*["'`]([^"'`\n]+)""", re.DOTALL)
 
 
@@ -68,7 +68,7 @@ def parent_of(files: RunFiles, script: Script | None, launches: list[Launch]) ->
 
 class _RunReader:
     def __init__(self, files: RunFiles, depth: Depth, progress: Progress | None) -> None:
-        self.files, self.depth, self.progress = files, depth, progress
+        self.files, self.depth = files, depth
         self.skim = skim = depth != "all"
         self.journal: Journal = read_journal(sorted(files.journals, key=modified))
         self.damage = self.journal.damage
@@ -79,6 +79,7 @@ class _RunReader:
             for name in names_in(folder):
                 if name.startswith("agent-") and name.endswith(".jsonl"):
                     self.paths.setdefault(name[6:-6], []).append(f"{folder}/{name}")
+        self.transcripts = {} if skim else read_transcripts(self.paths, progress)
         self.record = self._current_record()
         self.launches = [] if files.plain or (skim and self.record) else read_launches(files.sessions, files.id)
         if self.record and self.launches and (self.launches[-1].at or 0) > (self.record.ended or float("inf")) + 1:
@@ -166,11 +167,7 @@ class _RunReader:
             traceless = not (entry.arrival or entry.agent_id in self.paths or entry.agent_id in self.rows)
             if not (traceless and queued):  # a stop journals the calls that were still queued as started
                 groups.setdefault(entry.key or entry.agent_id, []).append(entry)
-        calls = []
-        for done, group in enumerate(groups.values()):
-            if self.progress:
-                self.progress(done, len(groups))
-            calls.append(self._call(group))
+        calls = [self._call(group) for group in groups.values()]
         calls += [
             Call(
                 f"{self.files.id}#{row.index}",
@@ -197,10 +194,11 @@ class _RunReader:
         last = attempts[-1]
         preview = without_note(row.prompt_preview)
         in_name = int(last.worktree.rpartition("-")[2]) if last.worktree and not self.files.plain else 0
+        label = entries[0].label or row.label or meta.description
         return Call(
             id=attempts[0].id,
             number=row.index or in_name,
-            label=given_label(entries[-1].label or row.label or meta.description, prompt or preview),
+            label=given_label(_RESTART_SUFFIX.sub("", label) if entries[1:] else label, prompt or preview),
             phase=entries[-1].phase or row.phase_title or meta.workflow_phase,
             prompt=prompt,
             preview=preview,
@@ -218,7 +216,8 @@ class _RunReader:
         if entry.agent_id not in self.paths or (self.skim and entry.returned):
             return Transcript()
         paths = list(map(Path, self.paths[entry.agent_id]))
-        transcript = read_end(paths) if self.depth == "endings" else read_transcript(paths)
+        reader = read_end if self.depth == "endings" else read_transcript
+        transcript = self.transcripts.pop(entry.agent_id, None) or reader(paths)
         if transcript.unread:
             self.damage.append(f"Could not read {count(transcript.unread, 'line')} of {paths[0]}.")
         elif not self.skim and transcript.prompt is None and transcript.last == "nothing":

@@ -21,6 +21,9 @@ Last = Literal["nothing", "waiting", "tool", "text", "output", "limit", "error",
 READING_TOOLS = frozenset({"Read", "Grep", "Glob", "LS", "NotebookRead", "TodoWrite", "ToolSearch"})
 WRITING_TOOLS = frozenset({"Write", "Edit", "MultiEdit", "NotebookEdit"})
 _QUIET_TOOLS = READING_TOOLS | WRITING_TOOLS
+_BOOKKEEPING = b'{"type":"api-request'  # a third of the lines that newer runtimes write
+_LONG_LINE = 3000
+_ANSWERS = re.compile(rb'"tool_use_id": ?"([\w-]+)"')
 _KEPT_OUTPUT = 300  # at each end
 _KEPT_TARGET = 20_000
 _TAIL_BYTES = 2**15
@@ -53,7 +56,6 @@ class Transcript:
     paths: list[str] = field(default_factory=list)
     prompt: str | None = None
     cwd: str = ""
-    version: str = ""
     started: float | None = None
     ended: float | None = None
     tools: list[ToolCall] = field(default_factory=list)
@@ -84,6 +86,8 @@ class _Reader:
         self.seen.paths.append(self.file)
         try:
             for number, raw in enumerate(lines, 1):
+                if raw.startswith(_BOOKKEEPING) or (len(raw) > _LONG_LINE and self.passes_over(raw, number)):
+                    continue
                 line = messages.decode(raw)
                 if line is None:
                     self.seen.unread += raw.endswith(b"\n") and not raw.isspace()
@@ -92,6 +96,17 @@ class _Reader:
                     (self.user if line.type == "user" else self.assistant)(line, line.message)
         except OSError:
             self.seen.unread += 1
+
+    def passes_over(self, raw: bytes, number: int) -> bool:
+        """Most of the bytes in a transcript are files that were read. Their start says all that we need of them."""
+        found = _ANSWERS.search(raw, 0, 600)
+        use_id = found[1].decode() if found else ""
+        if use_id not in self.open_calls or len(self.open_calls) > 1 or not raw.endswith(b"}\n"):
+            return False
+        if reads := self.seen.tools[self.open_calls[use_id]].name in READING_TOOLS:
+            self.number = number
+            self.tool_result(Block(tool_use_id=use_id))
+        return reads
 
     def finish(self) -> Transcript:
         seen = self.seen
@@ -102,7 +117,7 @@ class _Reader:
     def user(self, line: Line, message: Message) -> None:
         seen = self.seen
         if seen.started is None:
-            seen.started, seen.cwd, seen.version = moment(line.timestamp), line.cwd, line.version
+            seen.started, seen.cwd = moment(line.timestamp), line.cwd
         answered = False
         for block in message.blocks:
             if block.type == "tool_result":
@@ -131,12 +146,14 @@ class _Reader:
                 seen.last, seen.error = "limit" if line.error == "rate_limit" else "error", message.text
                 seen.resets_at = moment(line.quota_limits.resets_at) if line.quota_limits else None
             return
-        using = False
+        using, text = False, message.content if isinstance(message.content, str) else ""
         for block in message.blocks:
             if block.type == "tool_use":
                 self.tool_use(block)
                 using = True
-        if not (using and len(message.blocks) == 1) and (text := message.text):
+            elif block.type == "text":
+                text = f"{text}\n{block.text}" if text else block.text
+        if text:
             seen.last_words = text
             if not using and seen.last != "output":
                 seen.last = "waiting" if message.stop_reason in ("tool_use", "max_tokens") else "text"
@@ -156,18 +173,13 @@ class _Reader:
         if (index := self.open_calls.pop(block.tool_use_id, None)) is None:
             return
         call = seen.tools[index]
-        text = "" if call.name in _QUIET_TOOLS and not block.is_error else messages.text_of(block.content)
         outcome: Literal["ok", "error"] = "error" if block.is_error else "ok"
-        seen.tools[index] = ToolCall(
-            call.name,
-            call.target,
-            call.file,
-            call.line,
-            outcome,
-            _excerpt(call, text),
-            self.number,
-            _fate(call, text, outcome),
-        )
+        output: str = ""
+        fate: Fate = ""
+        if block.is_error or call.name not in _QUIET_TOOLS:
+            text = messages.text_of(block.content)
+            output, fate = _excerpt(call, text), _fate(call, text, outcome)
+        seen.tools[index] = ToolCall(call.name, call.target, call.file, call.line, outcome, output, self.number, fate)
         if call.name == "StructuredOutput":
             offered = self.offered.pop(block.tool_use_id, None)
             if block.is_error:
@@ -213,7 +225,7 @@ def _excerpt(call: ToolCall, text: str) -> str:
     # Cutting at white space keeps half a URL from passing for a whole one.
     head, tail = text[:_KEPT_OUTPUT], text[-_KEPT_OUTPUT:]
     head = head[: max(head.rfind(" "), head.rfind("\n"), 0)]
-    return "\n".join([head, "…", *middle, "…" + tail])
+    return "\n".join([head, "...", *middle, "..." + tail])
 
 
 def read_transcript(paths: list[Path]) -> Transcript:

@@ -1,7 +1,7 @@
 """Decide, for each call, whether it is reused, run or left as it failed."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -191,10 +191,17 @@ class _Draft:
             trace = history.replayer.play(table, fill_gaps=True)
             if len(answered.keys() & trace.reached.keys()) > len(answered.keys() & self.filled.reached.keys()):
                 self.in_place, self.table, self.filled = True, table, trace
-        anything_live = any(ask.call not in answered for ask in self.filled.asks) or self.filled.missing_children
-        self.pending = history.replayer.play(self.table) if anything_live else self.filled
+        self.pending = self._with_gaps_pending(answered)
         reached = self.filled.reached
         self.becomes = counterparts([it for it in self.calls if it.id not in reached], self.known.were, self.filled)
+
+    def _with_gaps_pending(self, answered: Container[str]) -> Trace:
+        """Live results are released last. So unless timers come between, this is how the filled replay began."""
+        filled = self.filled
+        if filled.uses_timers or filled.missing_children:
+            return self.known.history.replayer.play(self.table)
+        first_live = min((it.settled for it in filled.asks if it.call not in answered and it.settled), default=None)
+        return filled if first_live is None else Trace([ask for ask in filled.asks if ask.turn < first_live])
 
     def revise(self) -> bool:
         """Whether the rehearsal showed that the table must change."""

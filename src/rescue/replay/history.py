@@ -33,7 +33,9 @@ class History:
         for ask in self.trace.asks:
             turns[ask.fingerprint, ask.label].append(ask.call)
         table = _table(self.calls, self.arrived, outcomes)
-        return self.replayer.play(table, fill_gaps=True, identify=lambda ask: (turns[ask.fingerprint, ask.label] or [""]).pop(0))
+        return self.replayer.play(
+            table, fill_gaps=True, identify=lambda ask: (turns[ask.fingerprint, ask.label] or [""]).pop(0)
+        )
 
 
 class _Binder:

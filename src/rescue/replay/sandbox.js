@@ -13,9 +13,9 @@ let clock = 0
 let timerCount = 0
 let ending = null
 let readsBudget = false
+let usesTimers = false
 let currentPhase = ''
 let narrowed, fillGaps, current
-const logs = []
 const never = () => new Promise(() => {})
 const messageOf = error => String(error?.message ?? error)
 
@@ -57,10 +57,10 @@ for (const name of ['queueMicrotask', 'performance', 'atob', 'btoa']) delete glo
 
 Object.assign(globalThis, {
   Date: new Proxy(RealDate, { construct: (_, parts) => (parts.length ? new RealDate(...parts) : refuse('new Date()')) }),
-  setTimeout: (callback, delay) => addTimer(callback, delay, false),
+  setTimeout: (callback, delay) => ((usesTimers = true), addTimer(callback, delay, false)),
   clearTimeout: id => void (timers = timers.filter(it => it.id !== id)),
   console: Object.fromEntries(['log', 'info', 'warn', 'error', 'debug'].map(name => [name, () => {}])),
-  log: line => void (logs.length < 1000 && logs.push(String(line))),
+  log() {},
   phase: title => void (currentPhase = String(title)),
   budget: new Proxy(
     { total: null, spent: () => 0, remaining: () => Infinity },
@@ -133,12 +133,10 @@ const commands = {
     clock = timer.at
     try {
       timer.callback()
-    } catch (error) {
-      logs.push(messageOf(error))
-    }
+    } catch {} // an error in a timer reaches no part of the script
     return timer.ours ? 'release' : 'script'
   },
-  finish: () => ({ how: 'waiting', ...ending, readsBudget, logs }),
+  finish: () => ({ how: 'waiting', ...ending, readsBudget, usesTimers }),
 }
 
 return (command, payload, script) => stringify(commands[command](parse(payload), script) ?? null)

@@ -56,7 +56,7 @@ class Trace:
     how: Literal["returned", "threw", "waiting", "runaway", "limit", "syntax"] = "waiting"
     error: str = ""
     result: str | None = None  # as JSON
-    logs: list[str] = field(default_factory=list)
+    uses_timers: bool = False
     reads_budget: bool = False
     missing_children: set[str] = field(default_factory=set)
 
@@ -106,7 +106,7 @@ class _Pass:
             end = self.send("finish")
             trace.how = "runaway" if len(trace.asks) > MAX_CALLS else end["how"]
             trace.error, trace.result = end.get("error", ""), end.get("result")
-            trace.logs, trace.reads_budget = end["logs"], end["readsBudget"]
+            trace.uses_timers, trace.reads_budget = end["usesTimers"], end["readsBudget"]
             if trace.error in ("out of memory", "Maximum call stack size exceeded", "stack overflow", "null"):
                 trace.how = "limit"
         except _OverLimit as error:

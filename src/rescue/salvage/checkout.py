@@ -4,6 +4,7 @@ import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from rescue.effects.conduct import Conduct
@@ -46,7 +47,7 @@ def in_checkout(
         elif name in saved and (copy := read_snapshot(saved[name])):
             shared.leftovers.append(Leftover(copy, attempt.id, saved=saved[name]))
     theirs = {change.path for it in shared.leftovers for change in it.snapshot.files}
-    shared.others = sorted(checkout.dirty.keys() - theirs - checkout.named_by_any()) if shared.leftovers else []
+    shared.others = sorted(checkout.dirty.keys() - theirs - checkout.named_by_any) if shared.leftovers else []
     return shared
 
 
@@ -60,7 +61,10 @@ class _Checkout:
         self.dirty: dict[str, Status] = {
             path: it for path, it in status.items() if not (path.endswith("/") or _belongs_to_a_tool(path))
         }
-        self._named_by_any: set[str] | None = None
+
+    @cached_property
+    def tracked(self) -> set[str]:
+        return set(self.repository.git.fields("ls-files", "-z")) if self.repository else set()
 
     def named_by(self, attempt: Attempt) -> list[str]:
         cwd = slashed(attempt.cwd) or self.recorded_root
@@ -69,20 +73,18 @@ class _Checkout:
         found = (inside(path, self.recorded_root) for path in elsewhere)
         return [path for path in dict.fromkeys(found) if path and not _belongs_to_a_tool(path)]
 
+    @cached_property
     def named_by_any(self) -> set[str]:
-        if self._named_by_any is None:
-            attempts = self.run.attempts if self.dirty else []
-            self._named_by_any = {path for it in attempts if not it.worktree for path in self.named_by(it)}
-        return self._named_by_any
+        attempts = self.run.attempts if self.dirty else []
+        return {path for it in attempts if not it.worktree for path in self.named_by(it)}
 
     def snapshot(self, name: str, attempt: Attempt) -> Snapshot:
         named = self.named_by(attempt)
-        tracked = set(self.repository.git.fields("ls-files", "-z")) if self.repository and named else set()
         # What is tracked and clean has been committed or put back since.
-        paths = [path for path in named if path in self.dirty or path not in tracked]
+        paths = [path for path in named if path in self.dirty or path not in self.tracked]
         commands = [] if attempt.worktree else self.conduct.written(attempt).commands
         unnamed = [
-            it for it in self.dirty if commands and it not in self.named_by_any() and self._changed_during(it, attempt)
+            it for it in self.dirty if commands and it not in self.named_by_any and self._changed_during(it, attempt)
         ]
         files: list[Change] = []
         for path in paths + unnamed:
@@ -96,7 +98,7 @@ class _Checkout:
             remarks.append(f"Changed again after the agent ended, perhaps by you: {some(later, 10, 200)}.")
         if unnamed:
             remarks.append(f"Changed while its shell commands ran, so perhaps its own: {some(unnamed, 10, 200)}.")
-        if commands and (files or self.conduct.written(attempt).certain):
+        if commands and (files or self.dirty or not self.repository):
             last = one_line(mask(commands[-1].target), 80)
             remarks.append(f"{count(len(commands), 'shell command')} may have written more; the last was `{last}`.")
         kept, unsaved = within_limit(tuple(files))

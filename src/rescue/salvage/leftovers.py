@@ -121,6 +121,10 @@ def _converted(repository: Repository, leftover: Leftover) -> bool:
     if any(change.path.endswith(".gitattributes") for change in files):
         return True
     paths = b"".join(os.fsencode(change.path) + b"\0" for change in files)
-    git = repository.git if leftover.contents else Git(Path(leftover.snapshot.source), Path(leftover.git_dir or repository.common))
+    git = (
+        repository.git
+        if leftover.contents
+        else Git(Path(leftover.snapshot.source), Path(leftover.git_dir or repository.common))
+    )
     values = git.run("check-attr", "-z", "--stdin", *_CONVERTING_ATTRIBUTES, stdin=paths).split(b"\0")[2::3]
     return set(values) != {b"unspecified"} or repository.git.maybe("config", "core.autocrlf") not in ("", "false")

@@ -1,0 +1,144 @@
+"""Whole processes, each beside its baseline in the same run: `make bench`, or `python -m bench NAME…`."""
+
+import json
+import os
+import platform
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from bench.generate import Generator
+from rescue import demo
+from tests.drill.runtime import Claude
+from tests.support.runs import FakeRun
+from tests.support.world import RESCUE, World
+
+ROUNDS = 5
+GB = 10**9
+PLAIN_PASS = """
+import json, pathlib, sys
+for path in pathlib.Path(sys.argv[1]).rglob('*.jsonl'):
+    for line in path.open('rb'):
+        json.loads(line)
+"""
+IMPORTS = [sys.executable, "-c", "import git, github, rich.table, questionary"]
+# A child's peak memory counts its parent's, so a small process stands between.
+MEASURE = """
+import os, sys, time
+began = time.perf_counter()
+pid = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=[(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)])
+_, status, usage = os.wait4(pid, 0)
+print(time.perf_counter() - began, usage.ru_maxrss * (1 if sys.platform == 'darwin' else 1024) / 1e6)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+missed = []
+
+
+def measure(world, *commands, stdin=""):
+    """The median seconds and the peak megabytes of each command. They take turns, after a round that warms the cache."""
+
+    def once(command):
+        line = [sys.executable, "-S", "-c", MEASURE, *map(str, command)]
+        return list(
+            map(float, subprocess.check_output(line, cwd=world.repo, env=world.env, input=stdin, text=True).split())
+        )
+
+    rounds = [[once(command) for command in commands] for _ in range(ROUNDS + 1)][1:]
+    return [(statistics.median(it[0] for it in runs), max(it[1] for it in runs)) for runs in zip(*rounds, strict=True)]
+
+
+def report(work, measured, met, target):
+    print(f"| {work} | {measured} | {target} | {'met' if met else 'MISSED'} |", flush=True)
+    missed.extend([work] * (not met))
+
+
+def compare(work, ours, baseline, most):
+    report(
+        work,
+        f"{ours:.2f} s against {baseline:.2f} s: {ours / baseline:.2f}",
+        ours <= most * baseline,
+        f"at most {most}",
+    )
+
+
+def plan(root):
+    seconds = {}
+    for agents in (1000, 100):
+        world = World(root / str(agents))
+        run_id = Generator(world.config, world.repo).run(agents, agents * GB // 1000)
+        (seconds[agents], memory), (plain, _) = measure(
+            world, [RESCUE, "plan", run_id, "--offline", "--dry-run"], [sys.executable, "-c", PLAIN_PASS, world.config]
+        )
+        if agents == 1000:
+            compare("`plan`, 1,000 agents, 1 GB, against the plain pass", seconds[agents], plain, 0.5)
+            report("its peak memory", f"{memory:.0f} MB", memory < 200, "under 200 MB")
+    compare("the same, against a tenth of the size", seconds[1000], seconds[100], 10)
+
+
+def listing(root):
+    world = World(root)
+    generator = Generator(world.config, world.repo)
+    for number in range(1000):
+        generator.run(10, 2 * GB // 1000, dies=number % 5 == 0)
+    (ours, _), (plain, _) = measure(world, [RESCUE, "list"], [sys.executable, "-c", PLAIN_PASS, world.config])
+    compare("`list`, 1,000 runs, 2 GB, against the plain pass", ours, plain, 0.1)
+    given = json.dumps({"cwd": str(world.repo), "tool_name": "Workflow", "tool_input": {"script": "return 1"}})
+    for _ in range(250):  # until each interrupted run has been announced
+        world.rescue("hook", "SessionStart", stdin=given)
+    for event in ("SessionStart", "PreToolUse"):
+        ((ours, _),) = measure(world, [RESCUE, "hook", event], stdin=given)
+        report(
+            f"`hook {event}` with nothing to say, among those runs",
+            f"{ours * 1000:.0f} ms",
+            ours < 0.15,
+            "under 150 ms",
+        )
+
+
+def startup(root):
+    world = World(root, None, "widgets")
+    run_id = demo.stage(demo.THIRTEEN, root)
+    for name in ("bar", "line"):
+        world.github.open(name, f"feat/{name}", at=time.time() - 3 * 3600)
+    (planning, _), (helping, _), (imports, _) = measure(
+        world, [RESCUE, "plan", run_id, "--yes"], [RESCUE, "--help"], IMPORTS
+    )
+    assert world.github.requests
+    compare("`plan`, 13 agents, GitHub on loopback, against the imports", planning, imports, 2.5)
+    compare("`--help`, against the imports", helping, imports, 0.3)
+
+
+def relaunch(root):
+    world, waits = World(root), []
+    run = FakeRun(
+        world,
+        "await parallel(Array.from({ length: 1000 }, (_, n) => () => agent(n + args)))\nawait agent('last')",
+        "word " * 300,
+    )
+    for number in range(1000):
+        run.agent(f"{number}{run.args}").returns("word " * 200)
+    launch, claude = world.plan(run, "--offline")["launch"], Claude(world)
+
+    def lead(main):
+        waits.append(-time.monotonic())
+        main.tool("Workflow", **launch)
+
+    for _ in range(ROUNDS):
+        claude.converse(lead, lambda agent: agent.returns("ok"))
+        (only,) = claude.started
+        waits[-1] += only.began
+    wait = statistics.median(waits)
+    report("first live agent after 1,000 reused results, on the real runtime", f"{wait:.2f} s", wait <= 3, "within 3 s")
+
+
+if __name__ == "__main__":
+    print(f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+    print("| Work | Measured | Target | |\n| --- | --- | --- | --- |")
+    for benchmark in (plan, listing, startup, relaunch):
+        if benchmark.__name__ in (sys.argv[1:] or [benchmark.__name__]):
+            with tempfile.TemporaryDirectory() as folder:
+                benchmark(Path(folder).resolve())
+    sys.exit(bool(missed))
