@@ -45,7 +45,7 @@ def written(world):
 def test_enter_all_the_way_gives_the_plan_of_yes(world, run):
     play(world, "await agent('newer, but clean')")
     terminal = start(world).at("Which run?")
-    assert re.search(rf"» ship, \d+ s ago, 3/5 done, failed on an API error \({run.id}\)", terminal.text)
+    assert re.search(rf"» ship, \d+ s ago, 3/5 done, failed on an API error \({run.id[:11]}\)", terminal.text)
     terminal.process.send(ENTER)
     for question in ("? find:a:", "? find:b:", "? summary:", "Anything else", "? Files:", "Correction", "? The plan:"):
         terminal.at(question, ENTER)
@@ -114,9 +114,9 @@ def test_three_hundred_agents_fold_into_a_screen_without_colour(world):
 
 def test_the_thirteen_agent_summary_fits_one_screen(tmp_path):
     world = World(tmp_path.resolve(), None, "widgets")
-    terminal = start(world, demo.stage(demo.THIRTEEN, world.root), "--yes", "--offline", columns=100)
+    terminal = start(world, demo.stage(demo.THIRTEEN, world.root), "--yes", "--offline", rows=30)
     assert terminal.finish() == 0
-    assert len(terminal.rows) <= 36 and Path(world.repo, ".claude/rescue").is_dir()
+    assert len(terminal.rows) <= 30 and Path(world.repo, ".claude/rescue").is_dir()
 
 
 def test_a_piped_newline_answers_nothing(world, run):

@@ -123,7 +123,7 @@ def _salvage(plan: Plan, status: "Status | None", written: bool) -> Iterator[Ite
         if item.lost:
             yield _item(None, "Lost with the worktree: ", _code(some(item.lost, 12, 100)))
     for arrival in status.salvage if status else ():
-        yield _item(arrival.arrived, "The work of ", _code(arrival.label), f" arrived ({arrival.state}).")
+        yield _item(arrival.arrived, "The work of ", _code(arrival.label), f" has arrived. So far: {arrival.state}.")
     yield from (_item(None, "Kept: ", _code(kept.path), ", since ", _code(kept.reason)) for kept in plan.kept)
     yield from (_item(None, "Stash ", _code(f"{it.commit[:12]} {it.message}")) for it in plan.stashes)
 

@@ -1,6 +1,7 @@
 """The checklist as one self-contained HTML page, with a timeline of the attempts."""
 
 import html
+from datetime import timedelta
 from importlib.resources import files
 
 from rescue.checklist.document import Checklist, Item, Span
@@ -58,7 +59,7 @@ def _timeline(calls: tuple[PlannedCall, ...]) -> str:
         for call in calls
     )
     times = (length * tick / _TICKS for tick in range(_TICKS + 1))
-    axis = "".join(f"<span>{f'{it:.1f} s' if length < 10 else duration(it)}</span>" for it in times)
+    axis = "".join(f"<span>{f'{it:.1f} s' if length < 60 else timedelta(seconds=round(it))}</span>" for it in times)
     keys = "".join(f'<span><i class="{kind}"></i> {kind}</span>' for kind in ("completed", "killed", "failed"))
     return (
         f'<h2>Timeline of {count(len(attempts), "attempt")}</h2>\n<p class="legend">{keys}{legend}</p>\n'

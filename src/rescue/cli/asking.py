@@ -27,8 +27,12 @@ def choose(question: str, choices: Sequence[tuple[str, T]]) -> T:
         instruction="(type to filter)" if long else " ",
         use_search_filter=long,
         use_jk_keys=not long,
+        erase_when_done=True,
     )
-    return choices[int(prompt.unsafe_ask())][1]
+    title, value = choices[int(prompt.unsafe_ask())]
+    # The consequence has been read by now, and would wrap the line.
+    click.echo(_fitted(f"? {question} {title.partition(': ')[0]}"))
+    return value
 
 
 def tick(question: str, choices: Sequence[tuple[str, bool]]) -> set[int]:

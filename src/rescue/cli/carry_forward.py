@@ -11,7 +11,7 @@ from rescue.inventory.git import GitFailed
 from rescue.planner.carrying import describe
 from rescue.planner.model import Plan, Salvage, SavedFile
 from rescue.planner.plan import Case
-from rescue.text import count, one_line, size
+from rescue.text import count, one_line, size, some
 
 _PREVIEW_BYTES = 200_000
 
@@ -27,7 +27,9 @@ def choose_files(screen: Screen, case: Case, plan: Plan) -> tuple[list[str], lis
     if not items:
         screen.line("There are no files to choose from.")
         return [], []
-    screen.line("A file that you leave out is still saved.", "dim")
+    if secret := [file.path for item in items for file in item.files if file.secret and not file.carried]:
+        screen.line(f"Left out unless you choose them, since they may be secret: {some(dict.fromkeys(secret))}")
+    screen.line("A file that is left out is still saved.", "dim")
     screen.gap()
     carried = {item.name: {file.path for file in item.files if file.carried} for item in items}
     while True:

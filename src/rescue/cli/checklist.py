@@ -25,6 +25,8 @@ def command(
     out: Path | None,
 ) -> None:
     """Export the plan as a task list, with what `rescue status` can prove already ticked."""
+    from msgspec.structs import replace
+
     from rescue.checklist.document import checklist_for
     from rescue.checklist.markdown import to_markdown
     from rescue.checklist.page import to_html
@@ -38,6 +40,9 @@ def command(
     stored = stored_plan(case)
     plan = stored or default_plan(case)
     status = status_of(case, plan, gates_for(case, gates))
+    if len(case.inventory.not_checked) <= len(plan.not_checked):  # what exists now, unless less could be checked
+        effects = case.inventory.effects
+        plan = replace(plan, effects=tuple(effects.made), unexplained=tuple(effects.unexplained), not_checked=status.not_checked)
     if share:
         plan, status = shared_plan(plan), shared_status(status, plan)
     checklist = checklist_for(plan, status, written=stored is not None)

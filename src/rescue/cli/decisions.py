@@ -3,7 +3,6 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from rescue.checklist.playbooks import playbooks_for
 from rescue.cli.asking import choose, read_through
 from rescue.cli.screen import Screen
 from rescue.generator.handoff import handoff, result_text
@@ -55,7 +54,7 @@ def questions_for(plan: Plan, decided: set[str]) -> list[Question]:
         elif call.state == "completed" and call.action == "run":
             groups[f"Completed, but {call.reason}."].append(call)
         elif call.action == "run" and _will_recur(call):
-            groups[f"Will probably fail again: {CAUSE_WORDS[call.cause]} ({one_line(call.detail, 100)})."].append(call)
+            groups[f"This will probably happen again: {one_line(call.detail, 120) or CAUSE_WORDS[call.cause]}"].append(call)
     return [Question(why, calls) for why, calls in groups.items()]
 
 
@@ -71,13 +70,9 @@ class Decisions:
 
     def ask(self, decided: set[str]) -> dict[int, Override]:
         questions = questions_for(self.plan, decided)
-        for playbook in playbooks_for(self.plan)[:2]:
-            self.screen.line(f"{playbook.title}:", "bold")
-            for advice in playbook.before_relaunch:
-                self.screen.line(advice, mark="- ")
-        self.screen.gap()
         for question in questions:
             self._ask(question)
+        self.screen.gap(always=True)
         free = [call for call in self.plan.calls if call.id not in decided]
         first = "Go on" if questions else "Go on: no call needs a decision"
         menu = [
@@ -93,6 +88,7 @@ class Decisions:
     def _ask(self, question: Question) -> None:
         calls, several = question.calls, bool(question.calls[1:])
         other = other_choice(calls[0])
+        self.screen.gap(always=True)
         self.screen.line(question.why, "yellow", indent=0)
         for finding in [it for it in self.plan.findings if it.number == calls[0].number][:1]:
             self.screen.line(one_line(finding.quote, 200), "dim", mark="> ")

@@ -24,8 +24,9 @@ class Screen:
         self.console.print(text, soft_wrap=True)
         self._blank = not text.plain
 
-    def gap(self) -> None:
-        if not self._blank:
+    def gap(self, always: bool = False) -> None:
+        """A blank line, unless the last was one. A question writes past this class, so after one say `always`."""
+        if always or not self._blank:
             self._print(Text())
 
     def heading(self, text: str, style: str = "bold") -> None:

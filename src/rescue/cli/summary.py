@@ -11,6 +11,7 @@ from rescue.planner.model import Plan, PlannedCall, Salvage, Step
 from rescue.text import count, duration, local_time, one_line, shell_word, some
 
 _ROWS_FOR_THE_REST = 26
+_MAX_ROWS = 8  # more is a wall of wrapped paths, and the script that holds them reads better
 _MAX_COMMANDS = 4
 _IN_PLAN = " in plan.json"
 
@@ -56,7 +57,7 @@ def show_deaths(screen: Screen, plan: Plan) -> None:
         if call.state != "completed":
             by_cause[call.cause].append(call)
     for calls in sorted(by_cause.values(), key=len, reverse=True):
-        screen.line(f"{len(calls)} {why(calls)}: {some((call.label for call in calls), 7, 24)}")
+        screen.line(f"{len(calls)} {why(calls)}: {some((call.label for call in calls), 4, 24)}")
     if plan.error:
         screen.line(f"The script threw: {one_line(plan.error, 160)}")
 
@@ -147,7 +148,7 @@ def show_count(screen: Screen, plan: Plan) -> None:
 
 def _show_steps(screen: Screen, steps: list[Step], script: str, style: str) -> None:
     rows = sum(len(step.command) // screen.console.width + 1 for step in steps) if screen.console.is_terminal else 0
-    if len(steps) <= _MAX_COMMANDS and rows <= max((screen.console.height - _ROWS_FOR_THE_REST) // 2, 0):
+    if len(steps) <= _MAX_COMMANDS and rows <= min(max(screen.console.height - _ROWS_FOR_THE_REST, 0) // 2, _MAX_ROWS):
         for step in steps:
             screen.command(step.command, style)
     else:
@@ -166,7 +167,7 @@ def show_ending(screen: Screen, plan: Plan, written: bool) -> None:
     if removals := [step for step in plan.steps if step.destructive]:
         when = "After the relaunch" if plan.outcome != "nothing" else "If you like"
         screen.heading(
-            f"{when}, remove {count(len(removals), 'worktree')} (optional, DESTRUCTIVE, each verified first):"
+            f"{when}, remove {count(len(removals), 'worktree')} (optional, DESTRUCTIVE, guarded):"
         )
         _show_steps(screen, removals, f"{plan.out_dir}/clean-up.sh", "red")
     if plan.resume:

@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from rescue import recover
+from rescue.checklist.playbooks import playbooks_for
 from rescue.cli import summary
 from rescue.cli.asking import choose, type_in
 from rescue.cli.carry_forward import choose_files
@@ -44,6 +45,7 @@ class Wizard:
         prepared = self._revised(case, prepared, self._decide_calls(case, prepared.plan))
         prepared = self._revised(case, prepared, self._choose_files(case, prepared.plan))
         prepared = self._revised(case, prepared, self._add_correction(prepared.plan))
+        self._advise(prepared.plan)
         summary.show_salvage(self.screen, prepared.plan, written=False)
         summary.show_count(self.screen, prepared.plan)
         self.screen.gap()
@@ -51,6 +53,7 @@ class Wizard:
         agreed = self.dry_run or choose("The plan:", menu)
         if agreed:
             self._write(case, prepared)
+        self.screen.gap(always=True)
         self.screen.heading("To make this plan again without questions:", "")
         self.screen.command(self._command_line(reference), "dim")
         if agreed:
@@ -80,6 +83,7 @@ class Wizard:
         return choose("Which run?", choices or [(name, name) for name in archive.runs])
 
     def _show_what_happened(self, plan: Plan) -> None:
+        self.screen.gap(always=True)
         self.screen.heading(summary.title_of(plan))
         phases: dict[str, list[PlannedCall]] = defaultdict(list)
         for call in plan.calls:
@@ -91,8 +95,13 @@ class Wizard:
         if plan.error:
             self.screen.line(f"The script threw: {one_line(plan.error, 160)}")
 
+    def _advise(self, plan: Plan) -> None:
+        for playbook in playbooks_for(plan)[:2]:
+            self.screen.heading(f"{playbook.title}: before you relaunch")
+            for advice in playbook.before_relaunch:
+                self.screen.line(advice, mark="- ")
+
     def _decide_calls(self, case: Case, plan: Plan) -> Choices:
-        self.screen.heading("Before you relaunch")
         made = Decisions(self.screen, case, plan).ask(set(overrides_for(self.choices, case.calls)))
         known = {call.number: call for call in case.calls}
         names = [call.name for call in case.calls]
@@ -106,6 +115,7 @@ class Wizard:
     def _choose_files(self, case: Case, plan: Plan) -> Choices:
         if not any(item.has_work for item in plan.salvage):
             return self.choices
+        self.screen.gap(always=True)
         self.screen.heading("What the agents left")
         leave, carry = choose_files(self.screen, case, plan)
         return replace(self.choices, leave=(*self.choices.leave, *leave), carry=(*self.choices.carry, *carry))
@@ -113,6 +123,7 @@ class Wizard:
     def _add_correction(self, plan: Plan) -> Choices:
         if not plan.having("run"):
             return self.choices
+        self.screen.gap(always=True)
         self.screen.heading("Did you learn anything after the agents died? Every remaining one will be told.", "")
         note = type_in("Correction (Enter for none):", self.choices.note)
         return self.choices if note == self.choices.note.strip() else replace(self.choices, note=note)
@@ -129,7 +140,7 @@ def _run_title(run: Summary, here: bool) -> str:
     where = "" if here else f" in {one_line(Path(run.folder).name, 16)}"
     how = CAUSE_WORDS[run.cause] if run.needs_attention and run.cause else run.status
     age = duration(time.time() - run.ended)
-    return f"{one_line(run.name, 20)}{where}, {age} ago, {run.completed}/{run.calls} done, {how} ({run.run_id})"
+    return f"{one_line(run.name, 20)}{where}, {age} ago, {run.completed}/{run.calls} done, {how} ({run.run_id[:11]})"
 
 
 def _folded(calls: list[PlannedCall]) -> Iterator[str]:

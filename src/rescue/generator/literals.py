@@ -6,12 +6,18 @@ from typing import Any
 
 WIDTH = 1000
 # Early runtimes refuse a script that so much as mentions these, and a viewer could take the last for markup.
-_REFUSED = re.compile(r"(?<=Date)\.|(?<=Math)\.|(?<=new) (?= *Date)|(?<=import)\(|\x7f|<(?=/script|!--)")
+_REFUSED = re.compile(r"Date\.|Math\.|new +Date\.?|import\(|\x7f|</script|<!--")
 _PIECE = re.compile(r"(?:\\u[0-9a-f]{4}|\\.|[^\\]){1,20}", re.DOTALL)  # never splits an escape
 
 
 def json_text(value: Any, indent: int | None = None) -> str:
-    return _REFUSED.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(value, indent=indent))
+    return _REFUSED.sub(_escaped, json.dumps(value, indent=indent))
+
+
+def _escaped(found: re.Match[str]) -> str:
+    """All but the first letter, which may be the end of an escape, as the n in a newline is."""
+    kept = found[0][:1] if found[0][1:] else ""
+    return kept + "".join(f"\\u{ord(character):04x}" for character in found[0][len(kept) :])
 
 
 def literal(value: Any, indent: int | None = None) -> str:

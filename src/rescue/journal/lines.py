@@ -19,6 +19,7 @@ T = TypeVar("T")
 MAX_LINE_BYTES = 64 * 2**20
 MAX_DOCUMENT_BYTES = 256 * 2**20
 MAX_NESTING = 200
+_AT_ONCE_BYTES = 4 * 2**20
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _TOO_LONG = b"(a line over the size limit)"
 
@@ -49,6 +50,9 @@ def read_lines(path: Path, last_bytes: int | None = None) -> Iterator[bytes]:
             remaining = last_bytes - len(file.readline(last_bytes))
         else:
             remaining -= file.seek(3 if start.startswith(codecs.BOM_UTF8) else 0)
+        if not last_bytes and 0 < remaining <= min(_AT_ONCE_BYTES, MAX_LINE_BYTES):
+            yield from file.readlines(remaining)
+            return
         while remaining > 0 and (line := file.readline(MAX_LINE_BYTES)):
             remaining -= len(line)
             while len(line) == MAX_LINE_BYTES and not line.endswith(b"\n"):

@@ -44,7 +44,7 @@ class Spot(Struct, frozen=True, gc=False):
     line: int = 0
 
 
-class ToolCall(Struct, frozen=True, gc=False):
+class ToolCall(Struct, frozen=True, gc=False, array_like=True):
     name: str
     target: str  # the command, path or URL; for other tools, their input as JSON
     file: str

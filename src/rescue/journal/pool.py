@@ -4,8 +4,9 @@ The workers are plain subprocesses. multiprocessing would either fork a process 
 caller's main module again.
 """
 
+import gc
+import json
 import os
-import pickle
 import subprocess
 import sys
 import tempfile
@@ -13,6 +14,8 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO
+
+import msgspec
 
 from rescue.journal.transcript import Transcript, read_transcript
 
@@ -37,9 +40,9 @@ def read_transcripts(paths: Mapping[str, list[str]], progress: Progress | None) 
         for worker, answers in filter(None, workers):
             worker.wait()
             answers.seek(0)
-            with suppress(EOFError, pickle.UnpicklingError):
-                while True:
-                    agent_id, read[agent_id] = pickle.load(answers)
+            for line in answers:
+                with suppress(msgspec.DecodeError):
+                    agent_id, read[agent_id] = msgspec.json.decode(line, type=tuple[str, Transcript])
     return {agent_id: read.get(agent_id) or _read(group) for agent_id, group in paths.items()}
 
 
@@ -50,7 +53,7 @@ def _read(paths: list[str]) -> Transcript:
 def _start(share: dict[str, list[str]], stack: ExitStack) -> "tuple[subprocess.Popen[bytes], IO[bytes]] | None":
     """Through nameless files, so that neither side waits for the other to empty a pipe."""
     with suppress(OSError), tempfile.TemporaryFile() as question:
-        pickle.dump(share, question)
+        question.write(json.dumps(share).encode())
         question.seek(0)
         answers = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         command = [sys.executable, "-P", "-m", __name__]
@@ -63,5 +66,7 @@ def _start(share: dict[str, list[str]], stack: ExitStack) -> "tuple[subprocess.P
 
 
 if __name__ == "__main__":
-    for agent_id, group in pickle.load(sys.stdin.buffer).items():
-        pickle.dump((agent_id, _read(group)), sys.stdout.buffer)
+    gc.disable()
+    for agent_id, group in json.load(sys.stdin).items():
+        with suppress(UnicodeEncodeError):  # a lone surrogate
+            sys.stdout.buffer.write(msgspec.json.encode((agent_id, _read(group))) + b"\n")

@@ -24,7 +24,7 @@ _QUIET_TOOLS = READING_TOOLS | WRITING_TOOLS
 _BOOKKEEPING = b'{"type":"api-request'  # a third of the lines that newer runtimes write
 _LONG_LINE = 3000
 _ANSWERS = re.compile(rb'"tool_use_id": ?"([\w-]+)"')
-_KEPT_OUTPUT = 300  # at each end
+_KEPT_OUTPUT = 200  # at each end
 _KEPT_TARGET = 20_000
 _TAIL_BYTES = 2**15
 # What the middle of a long output is searched for, since an effect or a warning can be anywhere in it.

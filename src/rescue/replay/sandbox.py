@@ -5,7 +5,7 @@ import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from importlib.resources import files
 from typing import Any, Literal
 
@@ -60,7 +60,7 @@ class Trace:
     reads_budget: bool = False
     missing_children: set[str] = field(default_factory=set)
 
-    @property
+    @cached_property
     def reached(self) -> dict[str, Ask]:
         return {ask.call: ask for ask in self.asks if ask.call}
 
