@@ -52,6 +52,7 @@ def agent(world):
             f"{SITE}/issues/3#issuecomment-9",
             [("comment", f"{SITE}/issues/3#issuecomment-9")],
         ),
+        ("gh -R acme/widgets issue create -t x", f"{SITE}/issues/8", [("issue", f"{SITE}/issues/8")]),
         ("gh pr review 3 --approve", "", [("comment", "3")]),
         ("gh pr merge 3 --squash", "", [("merge", "3")]),
         ("gh release create v1.0 -n notes", f"{SITE}/releases/tag/v1.0", [("release", f"{SITE}/releases/tag/v1.0")]),
@@ -175,6 +176,20 @@ def test_a_pr_made_by_the_projects_own_script_is_found_through_the_result(world,
     url = world.github.open("Mine", "somewhere")
     agent.claims_to_run("./ship.sh", "done").returns({"pr": url})
     assert effects(world.plan(agent.run)) == [("pr", url, "confirmed")]
+
+
+@pytest.mark.parametrize("minutes_old", [0, 600])
+def test_a_link_that_a_killed_agents_script_printed_counts_if_it_was_made_then(world, agent, minutes_old):
+    url = world.github.open("Bug", at=time.time() - 60 * minutes_old)
+    plan = world.plan(agent.claims_to_run("./file-bug", f"Created {url}").run)
+    assert effects(plan) == [("issue", url, "confirmed")] * (minutes_old == 0)
+
+
+def test_what_an_unanswered_loop_may_have_made_is_told_to_its_successor(world, agent):
+    assert world.github.items == []
+    agent.dies_running('for t in one two; do gh issue create --title "$t"; done')
+    note = play(world, world.plan(agent.run)).prompt_of("a")
+    assert f"{SITE}/issues/1" in note and f"{SITE}/issues/2" in note
 
 
 def test_a_pr_from_before_the_run_is_told_but_is_no_effect(world, agent):

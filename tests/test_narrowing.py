@@ -112,6 +112,29 @@ class TestAfterAGap:
         script = script if edits else script.replace("; await agent('changelog')", "")
         assert rescue(world, play(world, script, failing("fix b", otherwise=act))).tasks == expected
 
+    def test_a_call_that_published_through_a_script_is_no_review(self, world):
+        def act(agent):
+            if agent.prompt == "edit":
+                agent.write("a.py", "x").fails()
+            else:
+                echo(agent.claims_to_run("./file-bug", "https://github.com/acme/widgets/issues/1"))
+
+        assert rescue(world, play(world, "await agent('edit'); await agent('report')", act)).tasks == ["edit"]
+
+    @pytest.mark.parametrize(
+        "wanted", ["Boolean", "it => it?.startsWith('<find')"], ids=["seen", "hidden by the stand-in"]
+    )
+    def test_a_label_that_counts_places_leads_neither_a_note_nor_a_kept_result_astray(self, world, wanted):
+        script = f"""const found = await parallel(['a', 'b', 'c'].map(x => () => agent('find ' + x)))
+        return parallel(found.filter({wanted}).map((it, n) => () => agent('fix ' + it, {{ label: 'fix-' + n }})))"""
+
+        def act(agent):
+            agent.bash("true").hits_limit() if agent.prompt in ("find a", "fix <find c>") else echo(agent)
+
+        second = rescue(world, play(world, script, act), "--keep", "fix-0")
+        assert second.result == ["<fix <find a>>", "<fix <find b>>", "<fix <find c>>"]
+        assert "handoff/" in second.prompt_of("fix <find c>") and second.prompt_of("fix <find a>") == "fix <find a>"
+
 
 class TestRetries:
     @pytest.mark.parametrize(
@@ -416,6 +439,19 @@ def test_transcripts_outrank_a_replay_that_differs_from_the_runtime(world, promp
     plan = world.plan(run.ends())
     assert actions(plan) == {"count": "reuse", "last": "run"} and call_named(plan, "count")["unproven"]
     assert fingerprint("n 1,234.5") in Path(plan["launch"]["scriptPath"]).read_text()
+
+
+def test_a_finished_rescue_needs_nothing_even_if_its_script_cannot_be_replayed(world):
+    run = FakeRun(world, "new Intl.NumberFormat(); await agent('a')")
+    run.agent("a").claims_to_run("git push origin x").hits_limit()
+    second = FakeRun(world, script_path=world.plan(run.ends())["launch"]["scriptPath"])
+    second.agent("a").returns("done").run.ends()
+    assert world.plan(run)["outcome"] == "nothing"
+
+
+def test_a_blank_result_is_logged_as_missing(world):
+    second = rescue(world, play(world, "await agent('a')", failing("a")), act=lambda agent: agent.returns(" "))
+    assert second.logs[0] == "rescue: 1 still missing: a"
 
 
 def test_a_script_that_reads_its_budget_gets_a_warning(world):

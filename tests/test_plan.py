@@ -14,7 +14,7 @@ import pytest
 
 from rescue import recover
 from rescue.journal.endings import reset_time
-from tests.support.runs import LIMIT, FakeRun
+from tests.support.runs import LIMIT, FakeRun, append
 from tests.support.simulator import echo, failing, play
 from tests.support.world import RESCUE, actions, call_named, tree
 
@@ -120,6 +120,12 @@ def test_how_a_call_ended(world, ending, state, cause):
     ending(run.agent("a"))
     call = call_named(world.plan(run), "a")
     assert (call["state"], call["cause"]) == (state, cause)
+
+
+def test_text_from_the_middle_of_a_turn_is_no_result(world):
+    agent = FakeRun(world, THREE).agent("a")
+    append(agent.transcript, {"type": "assistant", "message": {"content": "The tests pass.", "stop_reason": None}})
+    assert call_named(world.plan(agent.run), "a")["cause"] == "process_killed"
 
 
 def test_last_words_are_no_result_for_a_call_with_a_schema(world):

@@ -1,11 +1,13 @@
 """Every command, on files that the real runtime wrote."""
 
 import re
+import time
 from pathlib import Path
 
 import pytest
 
 from rescue import demo
+from tests.support.runs import append, iso
 from tests.support.simulator import play
 from tests.support.world import PROJECT, World, tree
 
@@ -68,6 +70,23 @@ def test_plain_subagents_get_a_brief(tmp_path, version):
     assert plan["salvage"][0]["restore"] in to_start and "widgets/pull/1" in to_start
     world.follow_steps(plan)
     assert (world.restore(plan["salvage"][0]) / "pie.txt").read_text() == "draft\n"
+
+
+@pytest.mark.parametrize("same_session", [True, False])
+def test_subagents_that_were_started_from_the_brief_are_not_started_again(tmp_path, same_session):
+    world, session = staged(tmp_path, PROJECT / "fixtures/runs/subagents-2.1.358")
+    prompt = Path(world.plan(session)["out_dir"], "BRIEF.md").read_text().split("```")[1].removeprefix("text\n")
+    (project,) = world.config.glob("projects/*")
+    transcript = project / (session if same_session else "another") / "subagents/agent-a1.jsonl"
+    for role, text in (("user", prompt), ("assistant", "The pie is built.")):
+        append(
+            transcript,
+            {"type": role, "message": {"content": text}, "timestamp": iso(time.time()), "cwd": str(world.repo)},
+        )
+    transcript.with_suffix(".meta.json").write_text('{"description": "build pie"}')
+
+    assert world.plan(session)["outcome"] == "nothing" and world.json("list")["runs"] == []
+    assert world.json("status", session)["relaunches"][0]["state"] == "finished"
 
 
 def test_recordings_hold_no_path_of_a_machine_and_none_of_the_runtimes_prose():

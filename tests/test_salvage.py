@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import shutil
 from pathlib import Path
 
@@ -115,6 +116,83 @@ def test_a_half_done_rebase_frees_its_branch_and_names_what_is_left(world):
     world.sh("git switch feat/work", world.fresh_worktree())
     assert f"cherry-pick {world.sh('git rev-parse feat/work')}" in saved(plan)["remarks"][-1]
     assert Path(saved(plan)["folder"], "state/rebase-merge/git-rebase-todo").is_file()
+
+
+CLASH = "git switch -qc upstream && echo theirs >README.md && git commit -qam theirs && echo 1 >p && git add p && git commit -qm p"
+OURS = "main && echo ours >README.md && git commit -qam ours"
+
+
+@pytest.mark.parametrize(
+    ("script", "advice"),
+    [
+        (
+            f"git switch -qc feat/x {OURS} && echo precious >old.txt && git rebase --autostash upstream",
+            "git stash apply",
+        ),
+        (
+            f"git switch -qc feat/x {OURS} && echo precious >old.txt && git merge --autostash upstream",
+            "git stash apply",
+        ),
+        (f"git switch -qd {OURS} && echo precious >old.txt && git commit -qam x && git rebase upstream", "cherry-pick"),
+        ("git switch -qd && echo precious >old.txt && git commit -qam x && git switch -qd main", "made commit"),
+    ],
+    ids=["rebase-autostash", "merge-autostash", "detached-rebase", "left-behind"],
+)
+def test_a_commit_that_only_the_worktree_leads_to_is_saved_and_named(world, script, advice):
+    agent = killed_after(world, f"{CLASH}\n{script} || true")
+    plan = world.plan(agent.run)
+    world.follow_steps(plan)
+    world.sh("git reflog expire --expire=now --all && git gc -q --prune=now")
+
+    restored = world.restore(saved(plan))
+
+    commit = re.search(rf"{advice} ([0-9a-f]{{7,}})", " ".join(saved(plan)["remarks"]))[1]
+    assert world.sh(f"git show {commit}:old.txt", restored) == "precious"
+
+
+@pytest.mark.parametrize(
+    ("command", "advice"),
+    [
+        ("git format-patch -2 --stdout upstream | git am -3", "apply any patches that came after it"),
+        ("git cherry-pick main..upstream", "then cherry-pick {}"),
+    ],
+)
+def test_a_half_done_series_frees_its_branch_and_names_the_rest(world, command, advice):
+    plan = world.plan(killed_after(world, f"{CLASH}\ngit switch -qc feat/x {OURS}\n{command} || true").run)
+    world.follow_steps(plan, destructive=False)
+    assert world.sh("git branch --show-current", world.restore(saved(plan))) == "feat/x"
+    assert advice.format(world.sh("git rev-parse --short upstream")) in saved(plan)["remarks"][-1]
+
+
+@pytest.mark.parametrize("isolation", [{}, {"isolation": "worktree"}], ids=["shared", "isolated"])
+@pytest.mark.parametrize(
+    ("command", "told"),
+    [
+        ("git stash -q", "git stash apply"),
+        ("git switch -qc feat/x && git commit -qam x && git switch -qd main", "It made the branch feat/x"),
+    ],
+)
+def test_work_that_was_set_aside_reaches_the_successor(world, isolation, command, told):
+    agent = FakeRun(world, BUILD).agent("build", "build", **isolation).edit("src/app.py", "two", "2").bash(command)
+    assert told in play(world, world.plan(agent.run)).prompts[0]
+
+
+def test_the_next_rescue_carries_the_rest_of_a_half_done_restore_but_not_what_was_left_out(world):
+    agent = killed_after(world, "echo 1 >good && echo 2 >bad.log && echo 3 >hours.log")
+    plan = world.plan(agent.run, "--leave", "bad.log")
+    world.follow_steps(plan)
+    play(world, plan, lambda it: it.bash(" && ".join(saved(plan)["restore"].split("\n")[:-1])).hits_limit())
+
+    again = world.plan(agent.run)
+    world.follow_steps(again)
+
+    restored = world.restore({"restore": "\n".join(item["restore"] for item in again["salvage"])})
+    assert world.sh("git status --short --ignored", restored).split()[1::2] == ["good", "hours.log"]
+
+
+def test_source_that_only_resembles_a_token_is_carried(world):
+    agent = killed_after(world).write("spinner.css", ".sk-folding-cube-container-large {}")
+    assert saved(world.plan(agent.run))["files"][0]["carried"]
 
 
 def test_caches_copies_and_the_runtimes_own_file_are_not_work(world):
@@ -287,8 +365,28 @@ class TestAWorktreeThatIsGone:
         assert [file["path"] for file in saved(world.plan(agent.run))["files"]] == ["fine.txt"]
         assert not list(world.root.rglob("escape"))
 
+    def test_a_write_behind_a_link_is_not_repeated(self, world):
+        (outside := world.root / "outside").mkdir()
+        agent = killed_after(world).bash(f"ln -s {outside} shared && git add shared").write("shared/conf", "agent")
+        (outside / "conf").write_text("the user's later edit")
+        shutil.rmtree(agent.worktree)
+        assert "shared/conf" in saved(world.plan(agent.run))["lost"]
+        assert (outside / "conf").read_text() == "the user's later edit"
+
+    def test_a_whole_file_is_rebuilt_on_the_commit_that_the_agent_started_from(self, world):
+        agent = FakeRun(world, BUILD, ago=60).isolated("build", "build").write("README.md", "rewritten\n")
+        start = world.sh("git rev-parse HEAD")
+        world.sh(f"git worktree remove --force {agent.worktree} && git branch -D worktree-{agent.worktree.name}")
+        move_main_on(world)
+        assert world.sh("git rev-parse HEAD", world.restore(saved(world.plan(agent.run)))) == start
+
 
 class TestTheSharedCheckout:
+    def test_what_git_removed_or_moved_for_it_is_the_agents(self, world):
+        agent = FakeRun(world, "return agent('edit')").agent("edit").bash("git rm -rq src && git mv old.txt new.txt")
+        plan = world.plan(agent.run)
+        assert plan["other_changes"] == [] and len(saved(plan)["files"]) == 4
+
     def test_the_agents_files_are_copied_and_the_users_are_kept_apart(self, world):
         world.sh("echo mine >>README.md && touch -t 202001010000 README.md")
         run = FakeRun(world, "await agent('first'); return agent('edit')")

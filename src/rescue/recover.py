@@ -179,7 +179,8 @@ def prepare(case: Case, choices: Choices) -> Prepared:
     replayer = case.narrower.history.replayer
     children = replayer.children.found if isinstance(replayer.children, source.Children) else {}
     meta = {} if narrowing.trace.broken else replayer.meta()
-    generated = generate(plan, narrowing, notes, Original(replayer.script, replayer.args, meta, children))
+    earlier = case.chain.earlier.header if case.chain.earlier else None
+    generated = generate(plan, narrowing, notes, Original(replayer.script, replayer.args, meta, children, earlier))
     warnings = [dry_run(generated, narrowing)]
     if not generated.approvable:
         warnings.append(

@@ -42,7 +42,9 @@ def command(
     status = status_of(case, plan, gates_for(case, gates))
     if len(case.inventory.not_checked) <= len(plan.not_checked):  # what exists now, unless less could be checked
         effects = case.inventory.effects
-        plan = replace(plan, effects=tuple(effects.made), unexplained=tuple(effects.unexplained), not_checked=status.not_checked)
+        plan = replace(
+            plan, effects=tuple(effects.made), unexplained=tuple(effects.unexplained), not_checked=status.not_checked
+        )
     if share:
         plan, status = shared_plan(plan), shared_status(status, plan)
     checklist = checklist_for(plan, status, written=stored is not None)

@@ -54,7 +54,9 @@ def questions_for(plan: Plan, decided: set[str]) -> list[Question]:
         elif call.state == "completed" and call.action == "run":
             groups[f"Completed, but {call.reason}."].append(call)
         elif call.action == "run" and _will_recur(call):
-            groups[f"This will probably happen again: {one_line(call.detail, 120) or CAUSE_WORDS[call.cause]}"].append(call)
+            groups[f"This will probably happen again: {one_line(call.detail, 120) or CAUSE_WORDS[call.cause]}"].append(
+                call
+            )
     return [Question(why, calls) for why, calls in groups.items()]
 
 

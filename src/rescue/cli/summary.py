@@ -166,9 +166,7 @@ def show_ending(screen: Screen, plan: Plan, written: bool) -> None:
         _show_steps(screen, frees, f"{plan.out_dir}/free-branches.sh", "cyan")
     if removals := [step for step in plan.steps if step.destructive]:
         when = "After the relaunch" if plan.outcome != "nothing" else "If you like"
-        screen.heading(
-            f"{when}, remove {count(len(removals), 'worktree')} (optional, DESTRUCTIVE, guarded):"
-        )
+        screen.heading(f"{when}, remove {count(len(removals), 'worktree')} (optional, DESTRUCTIVE, guarded):")
         _show_steps(screen, removals, f"{plan.out_dir}/clean-up.sh", "red")
     if plan.resume:
         screen.heading(

@@ -19,4 +19,5 @@ class Conduct:
         return not attempt.worktree and self.written(attempt).certain
 
     def changed_anything(self, attempt: Attempt) -> bool:
-        return bool(self.published[attempt.id].effects) or self.written(attempt).certain
+        published = self.published[attempt.id]
+        return bool(published.effects or published.links) or self.written(attempt).certain

@@ -7,12 +7,11 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from rescue.effects.model import Effect
-from rescue.effects.published import ITEM_URL, Published
+from rescue.effects.model import Certainty, Effect
+from rescue.effects.published import ITEM_URL, Published, only_reads
 from rescue.inventory.hub import Hub, Item, Question
 from rescue.inventory.repository import Remotes
 from rescue.journal.model import Attempt, Call, Run
-from rescue.journal.transcript import READING_TOOLS
 
 SLACK_SECONDS = 120  # between this machine's clock and GitHub's, and for a request that outlived the kill
 
@@ -66,12 +65,12 @@ class Joiner:
         )
 
     def _claimed(self, attempt: Attempt, call: Call) -> list[str]:
-        """Links in its result that it was not given and did not look up."""
-        urls = urls_in_result(attempt)
+        """Links in its result or from its scripts that it was not given and did not look up."""
+        urls = list(dict.fromkeys(urls_in_result(attempt) + self.published[attempt.id].links))
         if not urls:
             return []
         seen = [call.prompt or "", *(tool.target for tool in attempt.tools)]
-        seen += [tool.output for tool in attempt.tools if _only_reads(tool.name, tool.target)]
+        seen += [tool.output for tool in attempt.tools if only_reads(tool.name, tool.target)]
         read = set(ITEM_URL.findall("\n".join(seen)))
         return [url for url in urls if url not in read]
 
@@ -141,7 +140,7 @@ class Joiner:
             for url in self._claimed(attempt, call):
                 item = hub.item_at(url)
                 blind = not attempt.transcripts
-                able = blind or any(url in it.output and not _only_reads(it.name, it.target) for it in attempt.tools)
+                able = blind or any(url in it.output and not only_reads(it.name, it.target) for it in attempt.tools)
                 if url in taken or (item and item.url in taken) or hub.number_in(url) in hub.absent:
                     continue
                 if item and (able or _ran_commands(attempt)) and _during(item, attempt, self.run):
@@ -149,7 +148,8 @@ class Joiner:
                     yield _from_item(item, attempt.id)
                 elif able and not item:
                     taken.add(url)
-                    yield Effect("pr" if "/pull/" in url else "issue", url=url, attempt=attempt.id)
+                    certainty: Certainty = "reported" if url in urls_in_result(attempt) else "unknown"
+                    yield Effect("pr" if "/pull/" in url else "issue", certainty, url, attempt=attempt.id)
 
     def _unseen_pushes(self, made: list[Effect], commit_times: Mapping[str, float]) -> Iterator[Effect]:
         pushed = {effect.ref for effect in made if effect.kind == "push"}
@@ -158,21 +158,12 @@ class Joiner:
             if commit and branch not in pushed:
                 created = [it for it in owners if branch in self.published[it.id].created or it.worktree in branch]
                 if commit_times.get(commit, 0) >= span_of(self.run)[0] or (created and commit not in commit_times):
-                    certainty = "reported" if self.remotes.not_checked else "confirmed"
-                    yield Effect("push", certainty, ref=branch, attempt=owners[-1].id)  # type: ignore[arg-type]
-
-
-def _only_reads(tool: str, target: str) -> bool:
-    if tool != "Bash":
-        return tool in READING_TOOLS or tool.startswith(("Web", "mcp__"))
-    return (
-        target.lstrip().startswith(("gh ", "git ", "cat ", "grep ", "rg ", "head ", "tail ", "curl -s"))
-        or " gh " in target
-    )
+                    certainty: Certainty = "reported" if self.remotes.not_checked else "confirmed"
+                    yield Effect("push", certainty, ref=branch, attempt=owners[-1].id)
 
 
 def _ran_commands(attempt: Attempt) -> bool:
-    return any(tool.name == "Bash" and not _only_reads(tool.name, tool.target) for tool in attempt.tools)
+    return any(tool.name == "Bash" and not only_reads(tool.name, tool.target) for tool in attempt.tools)
 
 
 def _during(item: Item, attempt: Attempt, run: Run) -> bool:

@@ -11,17 +11,19 @@ from msgspec.structs import replace
 from rescue.effects.model import Effect, Kind
 from rescue.effects.shell import Command, has_flag, operands, split
 from rescue.journal.model import Attempt, ToolCall
+from rescue.journal.transcript import READING_TOOLS
 from rescue.secrets import mask
 
 _SITE = r"https?://[\w.:-]+/[\w.-]+/[\w.-]+"
 ITEM_URL = re.compile(rf"{_SITE}/(?:pull|issues)/\d{{1,9}}\b(?![#\d])", re.ASCII)
+_ITEM_ENDING_A_LINE = re.compile(rf"(?m)^[\w :]{{0,40}}?({ITEM_URL.pattern})\s*$", re.ASCII)
 _URLS: dict[Kind, re.Pattern[str]] = {
     "pr": re.compile(rf"{_SITE}/pull/\d{{1,9}}\b(?!#)", re.ASCII),
     "issue": re.compile(rf"{_SITE}/issues/\d{{1,9}}\b(?!#)", re.ASCII),
     "comment": re.compile(rf"{_SITE}/(?:pull|issues|commit)/\w+#[\w-]+", re.ASCII),
     "release": re.compile(rf"{_SITE}/releases/tag/[\w.%+/-]+", re.ASCII),
 }
-_WORTH_SPLITTING = re.compile(r"\b(?:gh (?:pr|issue|release|api)|push|checkout|switch|branch -[mM]|publish)\b")
+_WORTH_SPLITTING = re.compile(r"\b(?:gh|push|checkout|switch|branch -[mM]|publish)\b")
 _PUSH_FAILED = re.compile(r"failed to push|\[(?:remote )?rejected]|^fatal: ", re.MULTILINE)
 _PUSHED_REF = re.compile(r"(?m)^ ?[*+ ] (?:\[new (branch|tag)]|[0-9a-f]+\.\.\.?[0-9a-f]+) +\S+ -> (\S+)")
 _COMMIT = re.compile(r"(?m)^\[\S.{0,200}? ([0-9a-f]{7,64})] ")
@@ -66,6 +68,8 @@ class Published:
     created: list[str] = field(default_factory=list)  # branches
     visited: list[str] = field(default_factory=list)  # branches that it took, but did not make
     commits: list[str] = field(default_factory=list)  # as git printed them
+    committed: bool = False  # perhaps quietly
+    links: list[str] = field(default_factory=list)  # that some other program printed, as if it had made them
     branch: str = ""  # the last that it was on
 
 
@@ -75,12 +79,29 @@ def published_by(attempt: Attempt) -> Published:
         if tool.name == "Bash":
             if "commit" in tool.target:
                 found.commits += _COMMIT.findall(tool.output)
+                found.committed = found.committed or commits(tool)
+            if "://" in tool.output and not only_reads(tool.name, tool.target):
+                found.links += _ITEM_ENDING_A_LINE.findall(tool.output)
             if _WORTH_SPLITTING.search(tool.target) and tool.fate != "denied":
                 found.effects += _from_shell(tool, found)
         elif tool.name.startswith("mcp__"):
             found.effects += _from_mcp(tool)
     found.effects = list(dict.fromkeys(replace(effect, attempt=attempt.id) for effect in found.effects))
     return found
+
+
+def commits(tool: ToolCall) -> bool:
+    ran = tool.name == "Bash" and tool.outcome == "ok" and "commit" in tool.target
+    return ran and any(command.git[:1] == ["commit"] for command in split(tool.target))
+
+
+def only_reads(tool: str, target: str) -> bool:
+    if tool != "Bash":
+        return tool in READING_TOOLS or tool.startswith(("Web", "mcp__"))
+    return (
+        target.lstrip().startswith(("gh ", "git ", "cat ", "grep ", "rg ", "head ", "tail ", "curl -s"))
+        or " gh " in target
+    )
 
 
 def _from_shell(tool: ToolCall, found: Published) -> Iterator[Effect]:
@@ -94,7 +115,8 @@ def _from_shell(tool: ToolCall, found: Published) -> Iterator[Effect]:
     wanted: list[Effect] = []
     for command in commands:
         if words := command.git:
-            _follow_branch(words, found)
+            if not re.search(r"Updated \d+ paths? from", tool.output):  # then it checked out files
+                _follow_branch(words, found)
             if words[0] == "push" and not has_flag(words, "n", "--dry-run"):
                 yield from _pushes(words[1:], tool, found.branch, is_last=command is commands[-1])
         elif effect := _intended(command, found.branch):

@@ -73,6 +73,8 @@ def _is_work(path: str, attempt: Attempt) -> bool:
 
 def _targets(command: Command) -> list[str]:
     names = operands(command.words[1:])
+    if command.git[:1] in (["rm"], ["mv"]):
+        return command.writes + operands(command.git[1:])
     if command.program in _TOUCHING:
         return command.writes + names
     if command.program in ("sed", "perl") and any(re.match(r"-\w*i|--in-place", word) for word in command.words):

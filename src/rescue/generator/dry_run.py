@@ -11,7 +11,6 @@ from rescue.planner.narrowing import Narrowing
 from rescue.replay.sandbox import Replayer, Trace
 from rescue.text import one_line, some
 
-
 _CHARACTERS_TO_FINGERPRINT = 200_000
 _FINGERPRINT = "function fingerprint(text) {\n"
 

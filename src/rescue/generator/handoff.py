@@ -7,6 +7,8 @@ from rescue.checklist.markdown import code, fenced
 from rescue.effects.conduct import Conduct
 from rescue.generator.notes import Notes
 from rescue.journal.model import CAUSE_WORDS, Attempt, Call, ToolCall
+from rescue.journal.prompts import NOTE_HEADING
+from rescue.journal.subagents import CONTINUES
 from rescue.planner.model import Plan
 from rescue.secrets import mask, names_secret_file
 from rescue.text import count, one_line
@@ -73,6 +75,7 @@ def brief(plan: Plan, calls: list[Call], notes: Notes) -> str:
     for planned in plan.having("run"):
         call = by_id[planned.id]
         isolation = ' Use `isolation: "worktree"`.' * any(attempt.worktree for attempt in call.attempts)
-        prompt = (call.prompt or "(its prompt was not recorded)") + notes.for_call(call.id)
+        note = f"{notes.for_call(call.id) or NOTE_HEADING}\n{CONTINUES}{plan.run_id}."
+        prompt = (call.prompt or "(its prompt was not recorded)") + note
         lines += ["", f"### {code(call.name)}", "", f"Give it this prompt, whole.{isolation}", "", fenced(prompt)]
     return "\n".join(lines) + "\n"

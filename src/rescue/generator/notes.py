@@ -75,8 +75,15 @@ def _own(plan: Plan, call: PlannedCall, effects: list[Effect], salvage: list[Sal
         yield "\n".join(
             ["An earlier attempt at this task already published this. Continue it; do not create another.", *lines]
         )
+    unknown = {effect.kind for effect in effects if effect.certainty == "unknown"}
+    if strays := [f"- {it.describe()}: {one_line(it.title, 80)}" for it in plan.unexplained if it.kind in unknown]:
+        yield "\n".join(
+            ["These appeared during the run, and may be what that command made:", *strays[:_MAX_SHARED_LINES]]
+        )
     for item in salvage:
         yield from _salvage(item, is_first=item is salvage[0])
+    if call.set_aside:
+        yield "\n".join(["More about the earlier attempt:", *(f"- {line}" for line in call.set_aside)])
     if call.handoff:
         yield f"What the earlier attempt read, ran, wrote and last said: {plan.out_dir}/{call.handoff}"
 

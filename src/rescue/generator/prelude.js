@@ -31,6 +31,7 @@ function matcher(entries) {
     (!entry.options || entry.options === fingerprint(optionsText(call.options)))
   return {
     unused,
+    fallbacks: toLetPass.size,
     exact: call => take(byPrompt.get(call.fingerprint)?.find(entry => fits(entry, call))),
     // Filling a gap can change a prompt. Such a call is known by its label, its opening and its place among its like.
     loose(call) {
@@ -98,7 +99,7 @@ function narrow(plan, runtime) {
       reject(error)
     }
     // Old runtimes return the limit message as if it were the answer.
-    const lost = result === null || (typeof result === 'string' && /^You.ve hit your [\w -]*limit/.test(result))
+    const lost = result === null || (typeof result === 'string' && /^\s*$|^You.ve hit your [\w -]*limit/.test(result))
     if (lost) failed.push(call.name)
     failuresInARow = lost ? failuresInARow + 1 : 0
     if (!stopped && plan.stopAfter && failuresInARow >= plan.stopAfter) {
@@ -126,9 +127,12 @@ function narrow(plan, runtime) {
     const call = { original, prompt, options, label, name, fingerprint: (runtime.identify ?? fingerprint)(prompt) }
     let entry = completed.exact(call)
     let note = !entry || entry.live ? notes.exact(call) : undefined
-    if (!entry && !note) entry = completed.loose(call)
-    if (!entry && !note) note = notes.loose(call)
-    runtime.matched?.(entry)
+    if (!entry && !note && completed.fallbacks + notes.fallbacks) {
+      await inOrder(-Infinity) // a call made in the same turn may have the exact prompt, and the better claim
+      entry = completed.loose(call)
+      note = entry ? undefined : notes.loose(call)
+    }
+    if (entry) runtime.matched?.(options, entry)
     if (entry && !entry.live) {
       await inOrder(entry.arrived)
       if ('throws' in entry) throw new Error(entry.throws)

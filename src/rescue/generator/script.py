@@ -55,6 +55,7 @@ class Original:
     args: str | None
     meta: dict[str, Any]
     children: Mapping[str, str]
+    earlier: Header | None = None  # of the narrowed script that it was read back from
 
 
 @dataclass
@@ -115,6 +116,27 @@ def _parts(plan: Plan, spilled: dict[str, list[Any]]) -> dict[str, str]:
     return {f"{plan.out_dir}/data/{number}.js": _PART.format(json.dumps(it)) for number, it in enumerate(pieces, 1)}
 
 
+def _header(plan: Plan, narrowing: Narrowing, original: Original, parts: list[str]) -> Header:
+    def for_this_salvage(patterns: tuple[str, ...]) -> tuple[str, ...]:
+        """So that a choice does not reach a file of the same name that a successor writes."""
+        names = [item.name for item in plan.salvage if item.restore]
+        relative = [pattern.removeprefix("./") for pattern in patterns]
+        return tuple(it if it.startswith(f"{name}/") else f"{name}/{it}" for name in names for it in relative)
+
+    earlier = original.earlier
+    return Header(
+        format=FORMAT,
+        continues=plan.run_id,
+        folder=plan.out_dir,
+        parts=parts,
+        children=sorted(original.children),
+        distrusted=narrowing.distrusted,
+        note=plan.choices.note,
+        leave=(*(earlier.leave if earlier else ()), *for_this_salvage(plan.choices.leave)),
+        carry=(*(earlier.carry if earlier else ()), *for_this_salvage(plan.choices.carry)),
+    )
+
+
 def _head(plan: Plan, narrowing: Narrowing, original: Original, parts: list[str]) -> str:
     reused, to_run = plan.having("reuse"), plan.having("run")
     meta = {
@@ -123,9 +145,7 @@ def _head(plan: Plan, narrowing: Narrowing, original: Original, parts: list[str]
     }
     if isinstance(phases := original.meta.get("phases"), list) and is_plain_data(json.dumps(phases)):
         meta["phases"] = phases  # type: ignore[assignment]
-    header = Header(
-        FORMAT, plan.run_id, plan.out_dir, parts, sorted(original.children), narrowing.distrusted, plan.choices.note
-    )
+    header = _header(plan, narrowing, original, parts)
     summary = [
         f"Written by rescue to finish {plan.run_id}. Launch it once: a second launch would repeat the work.",
         f"Reused: {some((call.label for call in reused), 8) or 'nothing'}",

@@ -22,6 +22,7 @@ class Stash(Struct, frozen=True):
     commit: str
     branch: str
     message: str
+    made: float
 
 
 @dataclass
@@ -97,7 +98,7 @@ def _stashes(repository: Repository, start: float, end: float) -> list[Stash]:
     listing = repository.git.maybe("log", "-g", "--no-show-signature", "--format=%H %ct %gs", "refs/stash", "--")
     rows = (line.split(" ", 2) for line in listing.split("\n") if line.count(" ") >= 2)
     return [
-        Stash(commit, message.partition(":")[0].split(" ")[-1], message)
+        Stash(commit, message.partition(":")[0].replace("(no branch)", "HEAD").split(" ")[-1], message, float(made))
         for commit, made, message in rows
         if start <= float(made) <= end
     ]

@@ -13,6 +13,18 @@ from rescue.inventory.repository import Remotes, Repository
 from rescue.text import some
 
 FREED = "rescue: freed "  # the reflog message of the step that frees a branch
+AUTOSTASH = "autostash"
+LEFT_BEHIND = "left behind"
+# Files in a worktree's git folder that may be all that leads to a commit.
+_NEEDED_COMMITS = {
+    "MERGE_HEAD": "MERGE_HEAD",
+    "CHERRY_PICK_HEAD": "CHERRY_PICK_HEAD",
+    "rebase-merge/orig-head": "before the rebase",
+    "rebase-apply/orig-head": "before the rebase",
+    "MERGE_AUTOSTASH": AUTOSTASH,
+    "rebase-merge/autostash": AUTOSTASH,
+    "rebase-apply/autostash": AUTOSTASH,
+}
 OPERATIONS = {
     "rebase-merge": "rebase",
     "rebase-apply": "rebase",
@@ -103,11 +115,15 @@ def _with_commits(repository: Repository, remotes: Remotes, worktree: Worktree) 
     git, git_dir = worktree.git, Path(worktree.git_dir)
     head = git.text("rev-parse", "--verify", "HEAD")
     operation = next((word for marker, word in OPERATIONS.items() if (git_dir / marker).exists()), "")
+    operation = "git am" if (git_dir / "rebase-apply/applying").exists() else operation
     rebased = _read(git_dir / "rebase-merge/head-name") or _read(git_dir / "rebase-apply/head-name") or ""
     held = git.maybe("symbolic-ref", "-q", "HEAD") or (rebased if rebased.startswith("refs/heads/") else "")
     branch = held.removeprefix("refs/heads/") or _freed_branch(repository, worktree, head)
-    wanted = [it for it in ("MERGE_HEAD", "CHERRY_PICK_HEAD") if (git_dir / it).exists()]
-    others = git.existing_commits(wanted + ([held] if rebased and held else []))
+    named = {name: _read(git_dir / file) for file, name in _NEEDED_COMMITS.items() if (git_dir / file).exists()}
+    named |= {f"{LEFT_BEHIND} {number}": it for number, it in enumerate(_left_behind(worktree), 1)}
+    wanted = {name: found[0] for name, text in named.items() if (found := re.match(r"[0-9a-f]{40,64}", text or ""))}
+    existing = git.existing_commits(list(wanted.values()))
+    others = {name: commit for name, commit in wanted.items() if commit in existing}
     base = git.existing_commits([it for it in [_read(git_dir / "CLAUDE_BASE") or ""] if it.isalnum()])
     # Without a recorded base, what the user's own checkout has is not the agent's work.
     excluded = sorted({*remotes.tips, *(base.values() or filter(None, [repository.head]))})
@@ -125,6 +141,16 @@ def _with_commits(repository: Repository, remotes: Remotes, worktree: Worktree) 
         excluded=tuple(excluded),
         obstacles=worktree.obstacles + obstacles,
     )
+
+
+def _left_behind(worktree: Worktree) -> list[str]:
+    """Where a detached HEAD was when it moved away, if no ref leads there. Only this worktree's reflog still does."""
+    log = _read(Path(worktree.git_dir, "logs/HEAD")) or ""
+    tips = list(worktree.git.existing_commits(re.findall(r"\tcheckout: moving from ([0-9a-f]{40,64}) to ", log)))
+    unreachable = (
+        worktree.git.text("rev-list", *tips, "--not", "--branches", "--remotes", "--tags", "HEAD") if tips else ""
+    )
+    return [tip for tip in tips if tip in unreachable]
 
 
 def _freed_branch(repository: Repository, worktree: Worktree, head: str) -> str:

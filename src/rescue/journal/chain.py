@@ -7,9 +7,10 @@ from rescue.journal.locate import Archive, RunFiles
 from rescue.journal.model import Attempt, Call, Ending, Run, Script
 from rescue.journal.narrowed import Narrowed, read_narrowed
 from rescue.journal.pool import Progress
-from rescue.journal.read import parent_of, read_run, read_script
+from rescue.journal.read import numbered, parent_of, read_run, read_script
 from rescue.journal.record import read_records
 from rescue.journal.session import read_launches
+from rescue.journal.subagents import with_relaunches_joined
 
 _CLOCK_SLACK = 86_400  # copies and restores shuffle modification times
 
@@ -26,19 +27,20 @@ class Chain(Struct, frozen=True):
 
 def _parent(files: RunFiles) -> str:
     records = read_records(files.records, [])
-    launches = [] if records and records[-1].script else read_launches(files.sessions, files.id)
+    launches = [] if files.plain or (records and records[-1].script) else read_launches(files.sessions, files.id)
     return parent_of(files, read_script(files, records, launches), launches)
 
 
 def lineage(archive: Archive, files: RunFiles) -> list[RunFiles]:
     """The original run first, then every run that descends from it."""
     family = [files]
-    while not files.plain and (parent := _parent(family[0])) and all(parent != member.id for member in family):
+    while (parent := _parent(family[0])) and all(parent != member.id for member in family):
         # Even when its files have expired, a parent ties together two launches of one narrowed script.
         family.insert(0, archive.runs.get(parent) or RunFiles(parent))
     since = min(member.touched for member in family if member.touched or member is files) - _CLOCK_SLACK
-    others = [it for it in archive.runs.values() if not it.plain and it not in family and it.touched >= since]
-    parents = {} if files.plain else {other.id: _parent(other) for other in others}
+    like = (it for it in archive.runs.values() if it.plain == files.plain)
+    others = [it for it in like if it not in family and it.touched >= since]
+    parents = {other.id: _parent(other) for other in others}
     for member in family:
         family += [other for other in others if parents.get(other.id) == member.id and other not in family]
     return [member for member in family if member.id in archive.runs]
@@ -56,7 +58,9 @@ def read_chain(archive: Archive, files: RunFiles, progress: Progress | None = No
     damage = [line for run in runs for line in run.damage if run is original or not line.startswith("The script ")]
     if earlier:
         calls = _only_in_script(earlier, calls) + calls
-    if not original and not (earlier and earlier.whole):
+    if files.plain:
+        calls = numbered(with_relaunches_joined(calls))
+    elif not original and not (earlier and earlier.whole):
         damage.append(f"{runs[0].continues} is gone, and so are some of its results: those calls will run again.")
     merged = replace(
         newest,

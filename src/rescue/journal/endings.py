@@ -65,6 +65,10 @@ def judge(evidence: Evidence) -> tuple[Ending, Any]:
         return _judge_value(entry.result, entry.spot, evidence), entry.result
     if transcript.last == "output":
         return Ending(spot=transcript.last_spot), transcript.output
+    if transcript.last == "text" and transcript.mid_turn and not entry.failed and not (row and row.state == "done"):
+        # Some runtimes leave even a last message open. But a journal that saw it start would have its result.
+        announces = transcript.last_words.rstrip().endswith(":")
+        transcript.last = "waiting" if entry.key or announces else "text"
     refused = entry.failed or bool(row and row.state in ("error", "done") and row.result_preview is None)
     if transcript.last == "text" and not (transcript.nudged or transcript.drafts or refused or evidence.restarted):
         return _judge_value(transcript.last_words, transcript.last_spot, evidence), transcript.last_words

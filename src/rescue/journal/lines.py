@@ -35,9 +35,12 @@ def read_text(path: Path) -> str:
     return data.decode(_encoding(data[:4]), "replace").replace("\r\n", "\n")
 
 
-def read_lines(path: Path, last_bytes: int | None = None) -> Iterator[bytes]:
-    """Yield UTF-8 lines, up to the size the file had when it was opened. `last_bytes` skips to its end."""
-    with open(path, "rb", buffering=2**13 if last_bytes else 2**18) as file:
+def read_lines(path: Path, last_bytes: int | None = None, only_some: bool = False) -> Iterator[bytes]:
+    """Yield UTF-8 lines, up to the size the file had when it was opened.
+
+    `last_bytes` skips to its end. `only_some` says that the caller will stop early, so that little is read ahead.
+    """
+    with open(path, "rb", buffering=2**13 if last_bytes or only_some else 2**18) as file:
         remaining = os.fstat(file.fileno()).st_size
         start = file.read(4)
         if not (encoding := _encoding(start)).startswith("utf-8"):
@@ -50,7 +53,7 @@ def read_lines(path: Path, last_bytes: int | None = None) -> Iterator[bytes]:
             remaining = last_bytes - len(file.readline(last_bytes))
         else:
             remaining -= file.seek(3 if start.startswith(codecs.BOM_UTF8) else 0)
-        if not last_bytes and 0 < remaining <= min(_AT_ONCE_BYTES, MAX_LINE_BYTES):
+        if not only_some and 0 < remaining <= min(_AT_ONCE_BYTES, MAX_LINE_BYTES):
             yield from file.readlines(remaining)
             return
         while remaining > 0 and (line := file.readline(MAX_LINE_BYTES)):

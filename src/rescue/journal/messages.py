@@ -32,7 +32,7 @@ class Message(Struct, gc=False):
     id: str = ""
     content: str | list[Block] = ""
     usage: Usage | None = None
-    stop_reason: str | None = None
+    stop_reason: str | None = ""  # None while the rest of the message is still to come
 
     @property
     def text(self) -> str:

@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 State = Literal["completed", "killed", "failed", "not_started"]
 Cause = Literal[
@@ -128,6 +129,15 @@ class Call(Struct, frozen=True):
     @property
     def result(self) -> Any:
         return self.standing.result if self.standing else None
+
+
+def joined(call: Call, earlier: Call) -> Call:
+    """One task that was recorded as two calls."""
+    attempts = tuple(sorted(earlier.attempts + call.attempts, key=lambda attempt: attempt.started or 0))
+    number = min(filter(None, (call.number, earlier.number)), default=0)
+    failures = [attempt for attempt in attempts if not attempt.completed]
+    standing = call.standing if call.completed or not failures else failures[-1]
+    return replace(call, attempts=attempts, number=number, standing=standing)
 
 
 class Script(Struct, frozen=True):

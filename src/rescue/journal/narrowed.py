@@ -26,6 +26,8 @@ class Header(Struct, frozen=True):
     children: list[str] = []  # the embedded child workflows, as the script names them
     distrusted: list[str] = []  # attempts whose results were set aside
     note: str = ""
+    leave: tuple[str, ...] = ()  # patterns, each below the name of a saved worktree
+    carry: tuple[str, ...] = ()
 
 
 class Narrowed(Struct, frozen=True):

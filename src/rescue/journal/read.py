@@ -19,6 +19,7 @@ from rescue.journal.pool import Progress, read_transcripts
 from rescue.journal.prompts import fingerprint, given_label, without_note
 from rescue.journal.record import Record, Row, read_records
 from rescue.journal.session import Launch, read_launches
+from rescue.journal.subagents import continued_session, with_relaunches_joined
 from rescue.journal.transcript import Transcript, read_end, read_start, read_transcript
 from rescue.text import count
 
@@ -60,6 +61,8 @@ def read_script(files: RunFiles, records: list[Record], launches: list[Launch]) 
 
 def parent_of(files: RunFiles, script: Script | None, launches: list[Launch]) -> str:
     """The run that this one continues. The plan folder's name still tells when the script itself is gone."""
+    if files.plain:
+        return continued_session(files)
     if script:
         return continued_run(script.text)
     found = re.search(r"[/\\]rescue[/\\]([\w-]+)[/\\]narrowed\.js$", launches[-1].script_path if launches else "")
@@ -179,8 +182,8 @@ class _RunReader:
             for row in queued
         ]
         if not self.journal.entries:
-            calls.sort(key=lambda call: (call.attempts[0].started or 0) if call.attempts else 0)
-        return numbered(calls)
+            calls.sort(key=lambda call: (call.standing.started or call.standing.ended or 0) if call.standing else 0)
+        return numbered(with_relaunches_joined(calls) if self.files.plain else calls)
 
     def _call(self, entries: list[Entry]) -> Call:
         attempts, prompt, meta, row = [], None, _Meta(), Row()

@@ -66,6 +66,7 @@ class Transcript:
     resets_at: float | None = None
     output: Any = None
     drafts: list[Any] = field(default_factory=list)
+    mid_turn: bool = False  # its last text may have been leading up to a tool call
     nudged: bool = False  # the runtime asked it for structured output
     tokens: int = 0
     unread: int = 0
@@ -157,6 +158,7 @@ class _Reader:
             seen.last_words = text
             if not using and seen.last != "output":
                 seen.last = "waiting" if message.stop_reason in ("tool_use", "max_tokens") else "text"
+                seen.mid_turn = message.stop_reason is None
 
     def tool_use(self, block: Block) -> None:
         self.open_calls[block.id] = len(self.seen.tools)
@@ -239,7 +241,7 @@ def read_transcript(paths: list[Path]) -> Transcript:
 def read_start(path: Path) -> Transcript:
     """Only the prompt, the folder and the time at which it started."""
     reader = _Reader()
-    reader.read(path, islice(read_lines(path, last_bytes=2**62), 2))
+    reader.read(path, islice(read_lines(path, only_some=True), 2))
     return reader.finish()
 
 

@@ -1,12 +1,14 @@
 """Which saved work each successor takes over, and the commands with which it does."""
 
 from collections import defaultdict
+from collections.abc import Container, Iterator
 from pathlib import Path
 
 from rescue.effects.conduct import Conduct
 from rescue.effects.written import slashed
 from rescue.errors import BadUsage
 from rescue.inventory.survey import Inventory
+from rescue.inventory.worktrees import AUTOSTASH, LEFT_BEHIND
 from rescue.journal.model import Attempt, Call
 from rescue.planner.choices import Choices, names_path
 from rescue.planner.model import Salvage, SavedFile
@@ -18,7 +20,11 @@ from rescue.text import count, one_line, shell_word, some
 
 
 class Carrier:
-    def __init__(self, inventory: Inventory, conduct: Conduct, choices: Choices, out_dir: Path) -> None:
+    def __init__(
+        self, inventory: Inventory, conduct: Conduct, choices: Choices, earlier: Choices, out_dir: Path
+    ) -> None:
+        """`earlier` holds what was left out or let through for a rescue that then died."""
+        self.earlier = earlier
         self.inventory, self.conduct, self.choices, self.out_dir = inventory, conduct, choices, out_dir
         self.pushed = {effect.ref for effect in inventory.effects.made if effect.kind in ("push", "pr")}
 
@@ -59,21 +65,34 @@ class Carrier:
 
     def _for_call(self, call: Call, own: list[tuple[Attempt, Snapshot]], runs: bool) -> list[Salvage]:
         isolated = [(attempt, it) for attempt, it in own if it.kind != "checkout" and it.head]
-        unused = [(attempt, it) for attempt, it in isolated if runs and not _taken_over(it, isolated)]
+        taken = {it.name: _taken_over(it, isolated) for _, it in isolated}
         # The newest with work of its own sets the branch. Any other can only be laid on top.
-        unused.sort(key=lambda pair: (pair[1].has_work, pair[0].started or 0), reverse=True)
-        entries = [self._entry(call, it, attempt, first=it is unused[0][1]) for attempt, it in unused]
-        rest = [self._entry(call, it) for attempt, it in own if (attempt, it) not in unused]
+        isolated.sort(key=lambda it: (not taken[it[1].name], it[1].has_work, it[0].started or 0), reverse=True)
+        carried = isolated if runs else []
+        entries = [self._entry(call, it, attempt, it is carried[0][1], taken[it.name]) for attempt, it in carried]
+        rest = [self._entry(call, it) for attempt, it in own if (attempt, it) not in carried]
         return [it for it in entries + rest if it.restore or it.has_work or it.lost or it.remarks]
 
-    def _entry(self, call: Call, snapshot: Snapshot, heir_of: Attempt | None = None, first: bool = False) -> Salvage:
-        """With `heir_of`, the call's next attempt takes it over."""
+    def _entry(
+        self,
+        call: Call,
+        snapshot: Snapshot,
+        heir_of: Attempt | None = None,
+        first: bool = False,
+        taken: Container[str] = (),
+    ) -> Salvage:
+        """With `heir_of`, the call's next attempt takes it over, but for the patches already `taken`."""
         folder = self.out_dir / "salvage" / snapshot.name
         secret = {it.path for it in snapshot.files if it.secret} | set(filter(looks_secret, snapshot.staged_paths))
 
         def carried(path: str) -> bool:
-            wanted = path not in secret or names_path(self.choices.carry, path, snapshot.name)
-            return bool(heir_of) and wanted and not names_path(self.choices.leave, path, snapshot.name)
+            def named(patterns: tuple[str, ...]) -> bool:
+                return names_path(patterns, path, snapshot.name)
+
+            if not heir_of or named(self.choices.leave):
+                return False
+            by_default = not named(self.earlier.leave) and (path not in secret or named(self.earlier.carry))
+            return by_default or named(self.choices.carry)
 
         files = [it for it in snapshot.files if carried(it.path)]
         groups = {
@@ -81,7 +100,7 @@ class Carrier:
             "ignored": [it.path for it in files if it.status == "ignored"],
             "staged": list(filter(carried, snapshot.staged_paths)) if first else [],
         }
-        patches = {name: paths for name, paths in groups.items() if paths}
+        patches = {name: paths for name, paths in groups.items() if paths and name not in taken}
         remarks = [*snapshot.remarks, *self._remarks(snapshot, first)]
         lines = self._take_position(snapshot, folder, remarks) if first else []
         lines += _apply(snapshot, folder, patches, heir_of) if heir_of else []
@@ -108,14 +127,7 @@ class Carrier:
             remarks.append(f"Too large to copy, and still in {snapshot.source}: {some(snapshot.unsaved, 10, 200)}.")
         if conflicted := [change.path for change in snapshot.files if change.status == "conflicted"]:
             remarks.append(f"Conflicts were not resolved yet in: {some(conflicted, 20, 200)}.")
-        if carried and snapshot.operation == "rebase":
-            picks = f"cherry-pick {' '.join(snapshot.left_to_pick)}, " if snapshot.left_to_pick else ""
-            target = f"git switch -C {shell_word(snapshot.branch)}" if snapshot.branch else "name a branch"
-            remarks.append(f"A rebase was half done. To finish it: commit the restored work, {picks}then {target}.")
-        elif carried and snapshot.operation:
-            remarks.append(f"A {snapshot.operation} was half done. Committing the restored work finishes it.")
-        stashes = [it for it in self.inventory.stashes if it.branch in (snapshot.branch, f"worktree-{snapshot.name}")]
-        return remarks + [f"It stashed work, which `git stash apply {it.commit}` brings back." for it in stashes]
+        return remarks + list(_how_to_go_on(snapshot) if carried else ())
 
     def _take_position(self, snapshot: Snapshot, folder: Path, remarks: list[str]) -> list[str]:
         inventory, branch = self.inventory, snapshot.branch
@@ -143,17 +155,31 @@ def _paths(snapshot: Snapshot) -> list[str]:
     return [change.path for change in snapshot.files] + snapshot.staged_paths
 
 
-def _taken_over(snapshot: Snapshot, isolated: list[tuple[Attempt, Snapshot]]) -> bool:
-    """A later attempt restored this, and what it left in turn holds the result."""
-    patch = f"/{snapshot.name}/restore/"
+def _how_to_go_on(snapshot: Snapshot) -> Iterator[str]:
+    if snapshot.operation:
+        rest = [f"cherry-pick {' '.join(snapshot.left_to_pick)}"] * bool(snapshot.left_to_pick)
+        if snapshot.operation == "rebase" and snapshot.branch:
+            rest.append(f"run `git switch -C {shell_word(snapshot.branch)}`")
+        if snapshot.operation == "git am":
+            rest.append("apply any patches that came after it")
+        yield f"A {snapshot.operation} was half done. To finish it: {', then '.join(['commit this work', *rest])}."
+    for name, commit in snapshot.other_heads.items():
+        if name == AUTOSTASH:
+            yield f"It had stashed its uncommitted work for that. Afterwards, run `git stash apply {commit}`."
+        elif name.startswith(LEFT_BEHIND):
+            yield f"It also made commit {commit} on no branch, and then left it. Take what you need from it."
+
+
+def _taken_over(snapshot: Snapshot, isolated: list[tuple[Attempt, Snapshot]]) -> set[str]:
+    """The patches that a later attempt applied, and that what it left in turn now holds."""
+    applied = set()
     for attempt, later in isolated:
-        restored = any(
-            tool.outcome == "ok" and " apply " in tool.target and patch in tool.target for tool in attempt.tools
-        )
-        went_on = later.head != snapshot.head or (later.kind == "worktree" and later.files)
-        if later is not snapshot and restored and went_on:
-            return True
-    return False
+        if later is not snapshot and (later.head != snapshot.head or (later.kind == "worktree" and later.files)):
+            commands = "\n".join(it.target for it in attempt.tools if it.outcome != "error" and " apply " in it.target)
+            applied |= {
+                it for it in ("work", "ignored", "staged") if f"/{snapshot.name}/restore/{it}.patch" in commands
+            }
+    return applied
 
 
 def _apply(snapshot: Snapshot, folder: Path, patches: dict[str, list[str]], attempt: Attempt) -> list[str]:
@@ -170,9 +196,8 @@ def _apply(snapshot: Snapshot, folder: Path, patches: dict[str, list[str]], atte
 
 
 def describe(salvage: Salvage) -> str:
-    parts = [count(len(salvage.files), "rebuilt file" if salvage.kind == "reconstructed" else "file")] * bool(
-        salvage.files
-    )
+    noun = "rebuilt file" if salvage.kind == "reconstructed" else "file"
+    parts = [count(len(salvage.files), noun)] * bool(salvage.files)
     parts += [count(salvage.commits, "unpushed commit")] * bool(salvage.commits)
     parts += [f"a half-done {salvage.operation}"] * bool(salvage.operation)
     place = " in the shared checkout" if salvage.kind == "checkout" else f" on {salvage.branch}" * bool(salvage.branch)

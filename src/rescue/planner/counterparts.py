@@ -61,12 +61,15 @@ class Fallbacks:
     """How the prelude knows a call whose prompt is no longer the recorded one: see `loose` in prelude.js."""
 
     def __init__(self, calls: list[Call], trace: Trace) -> None:
+        self.reached = trace.reached
         self.new = [ask for ask in trace.asks if not ask.call]
         self.labels = Counter(ask.label for ask in trace.asks) | Counter(call.label for call in calls)
 
     def of(self, call: Call, becomes: Ask | None) -> dict[str, Any] | None:
         label = becomes.label if becomes else call.label
-        if label and self.labels[label] == 1:
+        # A label that moves when a gap is filled counts places, and would lead to another call.
+        moved = call.id in self.reached and self.reached[call.id].label != call.label
+        if label and self.labels[label] == 1 and not moved:
             return {"label": label, "opens": "", "place": 0}
         if not becomes or call.prompt is None:
             return None

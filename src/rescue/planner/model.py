@@ -40,6 +40,7 @@ class PlannedCall(Struct, frozen=True):
     unproven: bool = False
     foreseen: bool = False
     attempts: tuple[PlannedAttempt, ...] = ()
+    set_aside: tuple[str, ...] = ()  # stashes, branches and commits that its successor would not see
     fact: str = ""  # its result in full, relative to out_dir
     handoff: str = ""
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from rescue.effects.conduct import Conduct
 from rescue.journal.chain import Chain
-from rescue.journal.model import CAUSE_WORDS, Call
+from rescue.journal.model import CAUSE_WORDS, Call, joined
 from rescue.planner.choices import Override
 from rescue.planner.counterparts import Fallbacks, counterparts
 from rescue.planner.model import Action
@@ -55,15 +55,6 @@ def without_replay(calls: list[Call], overrides: Mapping[str, Override]) -> Narr
         return Verdict(call, "reuse", "completed")
 
     return Narrowing([verdict(call) for call in calls])
-
-
-def joined(call: Call, earlier: Call) -> Call:
-    """One task that was recorded as two calls."""
-    attempts = tuple(sorted(earlier.attempts + call.attempts, key=lambda attempt: attempt.started or 0))
-    number = min(filter(None, (call.number, earlier.number)), default=0)
-    failures = [attempt for attempt in attempts if not attempt.completed]
-    standing = call.standing if call.completed or not failures else failures[-1]
-    return replace(call, attempts=attempts, number=number, standing=standing)
 
 
 class Narrower:

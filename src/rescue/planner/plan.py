@@ -12,6 +12,7 @@ from rescue.findings.model import Finding
 from rescue.inventory.survey import Inventory
 from rescue.journal.chain import Chain
 from rescue.journal.model import Call, Run
+from rescue.planner.aside import set_aside
 from rescue.planner.carrying import Carrier
 from rescue.planner.cautions import cautions
 from rescue.planner.choices import DEFAULT_MAX_PARALLEL, DEFAULT_STOP_AFTER, Choices, overrides_for
@@ -66,7 +67,9 @@ def make_plan(case: Case, choices: Choices, narrowing: Narrowing) -> Plan:
     run, inventory, earlier = case.chain.merged, case.inventory, case.chain.earlier
     outcome = _outcome(case, choices, narrowing)
     verdicts = narrowing.verdicts if outcome != "nothing" else _with_nothing_to_run(narrowing.verdicts)
-    salvage = Carrier(inventory, case.conduct, choices, case.out_dir).plan(case.leftovers, verdicts)
+    inherited = Choices(leave=earlier.header.leave, carry=earlier.header.carry) if earlier else Choices()
+    salvage = Carrier(inventory, case.conduct, choices, inherited, case.out_dir).plan(case.leftovers, verdicts)
+    restored = {item.branch for item in salvage if item.restore}
     steps, kept = plan_steps(inventory, verdicts, case.leftovers, salvage, case.verify_command)
     reused = [verdict.call for verdict in verdicts if verdict.action == "reuse"]
     reused_attempts = {call.standing.id for call in reused if call.standing}
@@ -84,7 +87,7 @@ def make_plan(case: Case, choices: Choices, narrowing: Narrowing) -> Plan:
         ended=run.ended,
         resets_at=case.chain.newest.resets_at,
         error=mask(run.error),
-        calls=tuple(map(_planned, verdicts)),
+        calls=tuple(_planned(verdict, case, restored) for verdict in verdicts),
         effects=tuple(inventory.effects.made),
         unexplained=tuple(inventory.effects.unexplained),
         duplicates=tuple(map(tuple, duplicates([it.call for it in verdicts], inventory.effects))),
@@ -127,15 +130,17 @@ def _outcome(case: Case, choices: Choices, narrowing: Narrowing) -> Outcome:
 
 
 def _with_nothing_to_run(verdicts: list[Verdict]) -> list[Verdict]:
-    return [
-        replace(it, action="reuse", reason="completed") if it.action == "run" and it.call.completed else it
-        for it in verdicts
-        if it.call.standing and (it.action != "run" or it.call.completed)
-    ]
+    def settled(verdict: Verdict) -> Verdict:
+        if verdict.call.completed:
+            return replace(verdict, action="reuse", reason="completed")
+        return replace(verdict, action="skip", reason="a later run finished without it")
+
+    return [settled(it) if it.action == "run" else it for it in verdicts if it.call.standing]
 
 
-def _planned(verdict: Verdict) -> PlannedCall:
+def _planned(verdict: Verdict, case: Case, restored_branches: set[str]) -> PlannedCall:
     call = verdict.call
+    aside = set_aside(call, case.conduct, case.inventory, restored_branches) if verdict.action == "run" else ()
     ending = call.standing.ending if call.standing else None
     stem = f"{call.number:03d}-{file_name(call.name)}"
     worked = any(attempt.tools or attempt.last_words for attempt in call.attempts)
@@ -158,6 +163,7 @@ def _planned(verdict: Verdict) -> PlannedCall:
             PlannedAttempt(it.id, it.run_id, it.started, it.ended, it.ending.cause, len(it.tools))
             for it in call.attempts
         ),
+        set_aside=tuple(dict.fromkeys(aside)),
         fact=f"facts/{stem}.{'md' if isinstance(call.result, str) else 'json'}" if call.completed else "",
         handoff=f"handoff/{stem}.md" if worked and verdict.action == "run" else "",
     )
@@ -168,7 +174,8 @@ def _safe_resume(case: Case, choices: Choices, verdicts: list[Verdict]) -> dict[
     run = case.chain.merged
     if choices != Choices() or run.continues or not (case.script_unchanged and run.script and run.sessions):
         return None
-    if case.inventory.effects.made or any(leftover.snapshot.has_work for leftover in case.leftovers):
+    effects = case.inventory.effects
+    if effects.made or effects.unexplained or any(leftover.snapshot.has_work for leftover in case.leftovers):
         return None
     attempts = [attempt for verdict in verdicts for attempt in verdict.call.attempts]
     if not all(attempt.transcripts for attempt in attempts) or any(map(case.conduct.changed_anything, attempts)):

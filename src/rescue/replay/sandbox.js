@@ -7,7 +7,9 @@ const { parse, stringify } = JSON
 const MAX_ITEMS = 4096
 const asks = []
 const childAsks = []
-let outbox = { asks: [], children: [], settled: [] }
+const indexOf = new Map() // an ask's place, by its own copy of its options
+const emptyOutbox = () => ({ asks: [], children: [], matched: [], settled: [] })
+let outbox = emptyOutbox()
 let timers = []
 let clock = 0
 let timerCount = 0
@@ -15,7 +17,7 @@ let ending = null
 let readsBudget = false
 let usesTimers = false
 let currentPhase = ''
-let narrowed, fillGaps, current
+let narrowed, fillGaps, identity
 const never = () => new Promise(() => {})
 const messageOf = error => String(error?.message ?? error)
 
@@ -67,7 +69,7 @@ Object.assign(globalThis, {
     { get: (target, name) => ((readsBudget = true), target[name]) },
   ),
   agent(prompt, options) {
-    const given = copyOf(options) ?? {}
+    const given = { ...copyOf(options) }
     const text = typeof prompt === 'string' ? prompt : '[object]'
     const [label, phase] = [String(given.label ?? ''), String(given.phase ?? currentPhase)]
     outbox.asks.push([text, label, phase, optionsText(given), new Error().stack])
@@ -99,23 +101,25 @@ const commands = {
     narrowed = narrow(plan, {
       agent: async (_, options) => (fillGaps ? standIn(options.schema) : never()),
       setTimeout: callback => addTimer(callback, 0, true),
-      identify: () => current.identity,
-      matched: entry => (current.entry = entry?.call ?? ''),
+      identify: () => identity,
+      matched: (options, entry) => outbox.matched.push([indexOf.get(options), entry.call]),
     })
     if (setup.args !== null) globalThis.args = parse(setup.args)
     script(agent, workflow, globalThis.args)()
       .then(value => (ending = { how: 'returned', result: stringify(value) ?? null }))
       .catch(error => (ending = { how: 'threw', error: messageOf(error) }))
   },
-  answer: ({ first, identities }) =>
-    identities.map((identity, offset) => {
-      const ask = (current = Object.assign(asks[first + offset], { identity }))
+  answer({ first, identities }) {
+    for (const [offset, known] of identities.entries()) {
+      const { text, given, resolve } = asks[first + offset]
       const settled = () => outbox.settled.push(first + offset)
-      const answer = narrowed.agent(ask.text, ask.given)
+      identity = known
+      indexOf.set(given, first + offset)
+      const answer = narrowed.agent(text, given)
       answer.then(settled, settled)
-      ask.resolve(answer)
-      return ask.entry
-    }),
+      resolve(answer)
+    }
+  },
   child(_, script) {
     const { args, resolve } = childAsks.shift()
     const tooDeep = () => Promise.reject(new Error('workflow() nests one level only'))
@@ -123,7 +127,7 @@ const commands = {
   },
   collect() {
     const collected = outbox
-    outbox = { asks: [], children: [], settled: [] }
+    outbox = emptyOutbox()
     return collected
   },
   // Fire one timer. Says whose it was, so that a script which only polls can be left waiting.

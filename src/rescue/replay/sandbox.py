@@ -135,6 +135,8 @@ class _Pass:
 
     def serve(self, outbox: dict[str, list[Any]], turn: int) -> bool:
         asks, first = self.trace.asks, len(self.trace.asks)
+        for index, call in outbox["matched"]:
+            asks[index].call = call
         for index in outbox["settled"]:
             asks[index].settled = turn
         for prompt, label, phase, options, stack in outbox["asks"][: MAX_CALLS + 1]:
@@ -144,9 +146,7 @@ class _Pass:
         if self.characters > MAX_PROMPT_CHARACTERS:
             raise _OverLimit("its prompts are too large")
         if new := asks[first:]:
-            answers = self.send("answer", {"first": first, "identities": [self.identify(ask) for ask in new]})
-            for ask, call in zip(new, answers, strict=True):
-                ask.call = call
+            self.send("answer", {"first": first, "identities": [self.identify(ask) for ask in new]})
         for reference, by_name in outbox["children"]:
             script = self.children(reference, by_name)
             if script is None:

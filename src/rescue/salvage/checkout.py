@@ -71,7 +71,9 @@ class _Checkout:
         paths = (it if re.match(r"/|[A-Za-z]:", it) else f"{cwd}/{it}" for it in self.conduct.written(attempt).paths)
         elsewhere = [it for it in paths if not (attempt.worktree and inside(it, recorded_root(attempt)))]
         found = (inside(path, self.recorded_root) for path in elsewhere)
-        return [path for path in dict.fromkeys(found) if path and not _belongs_to_a_tool(path)]
+        named = [path for path in dict.fromkeys(found) if path and not _belongs_to_a_tool(path)]
+        folders = tuple(f"{path}/" for path in named)
+        return list(dict.fromkeys(named + [path for path in self.dirty if path.startswith(folders)]))
 
     @cached_property
     def named_by_any(self) -> set[str]:

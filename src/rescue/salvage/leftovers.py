@@ -90,24 +90,16 @@ def _from_worktree(worktree: Worktree, copy: Snapshot | None) -> Leftover:
         unsaved=unsaved,
     )
     if copy and copy.head == worktree.head and not worktree.holds_branch:
-        # Freeing the branch made the worktree forget it, and any rebase of it.
-        snapshot = replace(snapshot, branch=worktree.branch or copy.branch)
-        if copy.operation == "rebase":
-            unpushed = tuple(dict.fromkeys(snapshot.unpushed + copy.unpushed))
-            snapshot = replace(
-                snapshot,
-                operation="rebase",
-                other_heads=copy.other_heads,
-                left_to_pick=copy.left_to_pick,
-                unpushed=unpushed,
-            )
+        snapshot = replace(snapshot, branch=worktree.branch or copy.branch)  # freeing it made the worktree forget
     return Leftover(snapshot, git_dir=worktree.git_dir, excluded=worktree.excluded)
 
 
 def _left_to_pick(worktree: Worktree) -> tuple[str, ...]:
+    # A cherry-pick keeps the commit that it stopped at on its list, and a rebase does not.
+    name, first = ("sequencer/todo", 1) if worktree.operation == "cherry-pick" else ("rebase-merge/git-rebase-todo", 0)
     with suppress(OSError):
-        todo = Path(worktree.git_dir, "rebase-merge/git-rebase-todo").read_text(errors="replace")
-        return tuple(re.findall(r"(?m)^[a-z]+ ([0-9a-f]{7,64})\b", todo))
+        todo = Path(worktree.git_dir, name).read_text(errors="replace")
+        return tuple(re.findall(r"(?m)^[a-z]+ ([0-9a-f]{7,64})\b", todo)[first:])
     return ()
 
 

@@ -3,18 +3,19 @@
 import re
 import stat
 from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
 from rescue.effects.conduct import Conduct
-from rescue.effects.shell import split
+from rescue.effects.published import commits
 from rescue.effects.written import inside, slashed
 from rescue.inventory.changes import RUNTIME_FILES, Change, describe
 from rescue.inventory.git import Git, GitFailed
 from rescue.inventory.survey import Inventory
-from rescue.journal.model import Attempt, ToolCall
+from rescue.journal.model import Attempt
 from rescue.journal.transcript import WRITING_TOOLS, full_inputs
 from rescue.salvage.snapshot import Leftover, Snapshot
 from rescue.secrets import SNIFFED_BYTES, looks_secret, mask
@@ -46,7 +47,7 @@ def rebuild(
     files = {change.path: change for change in _staged_files(git, leftover)}
     lost: list[str] = []
     if attempts and not attempts[-1].completed:
-        base = snapshot.head or default_base(inventory)
+        base = snapshot.head or _base_of(attempts[0], inventory)
         rebuilt, lost = _replay_edits(git, base, attempts, conduct, leftover.contents)
         on_disk = [
             describe(Path(snapshot.source), it, "reconstructed")
@@ -70,11 +71,17 @@ def rebuild(
     return leftover
 
 
-def default_base(inventory: Inventory) -> str:
-    """Where the runtime starts an isolated agent."""
+def _base_of(attempt: Attempt, inventory: Inventory) -> str:
+    """Origin's default branch as it was when the runtime started the agent from it.
+
+    On today's, a whole file from a Write would undo what others have changed since.
+    """
     assert inventory.repository
-    names = [f"refs/remotes/origin/{inventory.remotes.default_branch or 'HEAD'}", "HEAD"]
-    return next(iter(inventory.repository.git.existing_commits(names).values()), "")
+    git, ref = inventory.repository.git, f"refs/remotes/origin/{inventory.remotes.default_branch or 'HEAD'}"
+    then = (
+        f"{ref}@{{{datetime.fromtimestamp(attempt.started, UTC):%Y-%m-%d %H:%M:%S} +0000}}" if attempt.started else ref
+    )
+    return next(filter(None, (git.maybe("rev-parse", "-q", "--verify", it) for it in (then, ref, "HEAD"))), "")
 
 
 def _last_position(snapshot: Snapshot, attempts: list[Attempt], conduct: Conduct, inventory: Inventory) -> Snapshot:
@@ -84,8 +91,8 @@ def _last_position(snapshot: Snapshot, attempts: list[Attempt], conduct: Conduct
         tip = inventory.repository.branches.get(branch) or inventory.remotes.branches.get(branch)
         if tip and branch != inventory.remotes.default_branch and inventory.repository.git.existing_commits([tip]):
             return replace(snapshot, head=tip, branch=branch)
-    commits = [inventory.commits[it] for found in published for it in found.commits if it in inventory.commits]
-    return replace(snapshot, head=commits[-1] if commits else "")
+    named = [inventory.commits[it] for found in published for it in found.commits if it in inventory.commits]
+    return replace(snapshot, head=named[-1] if named else "")
 
 
 def _staged_files(git: Git, leftover: Leftover) -> list[Change]:
@@ -101,18 +108,13 @@ def _staged_files(git: Git, leftover: Leftover) -> list[Change]:
     return files
 
 
-def _commits(tool: ToolCall) -> bool:
-    ran = tool.name == "Bash" and tool.outcome == "ok" and "commit" in tool.target
-    return ran and any(command.git[:1] == ["commit"] for command in split(tool.target))
-
-
 def _replay_edits(
     git: Git, base: str, attempts: list[Attempt], conduct: Conduct, staged: dict[str, bytes]
 ) -> tuple[dict[str, bytes], list[str]]:
     """The files that differ from `base` after the edits, and what cannot be rebuilt."""
     tools = [tool for attempt in attempts for tool in attempt.tools]
     order = {id(tool): place for place, tool in enumerate(tools)}
-    last_commit = max((place for place, tool in enumerate(tools) if _commits(tool)), default=-1)
+    last_commit = max((place for place, tool in enumerate(tools) if commits(tool)), default=-1)
     root, cwd = recorded_root(attempts[-1]), slashed(attempts[-1].cwd)
     fork = git.maybe("merge-base", base, "HEAD") if last_commit >= 0 else ""
     committed = set(git.fields("diff-tree", "-r", "-z", "--name-only", fork, base)) if fork else set()
@@ -149,9 +151,9 @@ def _replay_edits(
             f"whatever `{one_line(mask(it.target), 80)}` wrote" for it in vague if "git " not in it.target
         )
     rebuilt = {path: text for path, text in texts.items() if text is not None and text != in_base(path)}
-    return {path: text for path, text in rebuilt.items() if not any(it.startswith(f"{path}/") for it in rebuilt)}, list(
-        lost
-    )
+    # Nothing can be saved below a file, and below a link it would land wherever that leads.
+    below = [path for path in rebuilt if any(str(it) in rebuilt or str(it) in staged for it in Path(path).parents)]
+    return {path: text for path, text in rebuilt.items() if path not in below}, [*lost, *below]
 
 
 def _edited(before: bytes | None, tool: str, given: dict[str, Any]) -> bytes | None:

@@ -74,6 +74,8 @@ def _copy(leftover: Leftover, change: Change, files: Path) -> Change:
     if change.status == "deleted":
         return change
     target = files / change.path
+    if not target.parent.resolve().is_relative_to(files.resolve()) or target.is_symlink():
+        raise OSError(f"{change.path} lies behind a link")
     target.parent.mkdir(parents=True, exist_ok=True)
     if stat.S_ISLNK(change.mode):
         target.symlink_to(os.fsdecode(leftover.content(change.path)))

@@ -60,14 +60,18 @@ def require_plan(case: Case) -> Plan:
 
 
 def status_of(case: Case, plan: Plan, gates: Sequence[str]) -> Status:
-    later = [run for run in case.chain.runs if run.id not in plan.chain]
-    successors = [it for call in case.calls for it in call.attempts if it.run_id not in plan.chain]
+    planned = {attempt.id for call in plan.calls for attempt in call.attempts}
+    successors = [it for call in case.calls for it in call.attempts if it.id not in planned]
+    # A built-in resume goes on in the same run, and so may the relaunch of plain subagents.
+    later = [
+        run for run in case.chain.runs if run.id not in plan.chain or any(it.run_id == run.id for it in successors)
+    ]
     carried = [item for item in plan.salvage if item.has_work and _is_carried(item, plan)]
     heirs = {item.name: _heirs(case, plan, item, successors) for item in carried}
     arrivals = [arrival_of(item, heirs[item.name], case) for item in carried]
     seen = [gate_seen(gate, it.label, heirs[it.name], partial(restored_at, it)) for gate in gates for it in carried]
     seen = seen or [gate_seen(gate, "", successors, lambda _: -1) for gate in gates]
-    finished = bool(later) and case.chain.newest.finished
+    finished = bool(later) and plan.kind == "workflow" and case.chain.newest.finished
     to_run = [it.call.name for it in case.by_default.verdicts if it.action == "run"]
     missing = () if finished else tuple(to_run if later else (call.label for call in plan.having("run")))
     started = {it.id for call in case.calls if any(a in successors for a in call.attempts) for it in call.attempts}
