@@ -29,7 +29,8 @@ IMPORTS = [sys.executable, "-c", "import git, github, rich.table, questionary"]
 MEASURE = """
 import os, sys, time
 began = time.perf_counter()
-pid = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=[(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)])
+quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+pid = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet)
 _, status, usage = os.wait4(pid, 0)
 print(time.perf_counter() - began, usage.ru_maxrss * (1 if sys.platform == 'darwin' else 1024) / 1e6)
 sys.exit(os.waitstatus_to_exitcode(status))
@@ -38,7 +39,7 @@ missed = []
 
 
 def measure(world, *commands, stdin=""):
-    """The median seconds and the peak megabytes of each command. They take turns, after a round that warms the cache."""
+    """The median seconds and the peak megabytes of each command. They take turns, after a warm-up round."""
 
     def once(command):
         line = [sys.executable, "-S", "-c", MEASURE, *map(str, command)]

@@ -1,4 +1,4 @@
-"""Kill a random script at a random point, narrow it and finish it: nothing repeats, and the result is a possible one."""
+"""Kill a random script at a random point, narrow it and finish it: nothing repeats, and the result is possible."""
 
 import itertools
 import os
@@ -44,7 +44,8 @@ class Scripts:
             lambda: f"pipeline({list(range(width))}, {x} => {inner(x)}, ({r}, {x}) => {inner(f'[{x}, {r}]')})",
             lambda: f"(async () => {{ let {r} = 0; for (const _ of Array({width})) {r} = await {inner(r)} }})()",
             lambda: (
-                f"(async () => {{ const p = `t{next(self.names)} ${{{given}}}`; return await ask(p) ?? ask(p + ' again') }})()"
+                f"(async () => {{ const p = `t{next(self.names)} ${{{given}}}`; "
+                "return await ask(p) ?? ask(p + ' again') })()"
             ),
         ]
         return self.rng.choice(shapes[2:] if depth == 3 else shapes if depth else shapes[:2])()

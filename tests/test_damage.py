@@ -228,7 +228,7 @@ def test_a_line_past_a_limit_is_reported(world, run, result, monkeypatch):
         "const all = []; for (;;) all.push(new Array(1e6).fill(1.5))",
         "/(a+)+$/.test('a'.repeat(60) + 'b')",
         "Array.prototype.toJSON = () => 1; await agent('x')",
-        "for (let p = 'x'.repeat(3e7);;) await parallel([() => agent(p), () => agent(p)].concat(Array(9).fill(() => agent(p))))",
+        "for (let p = 'x'.repeat(3e7);;) await parallel(Array(11).fill(() => agent(p)))",
     ],
 )
 def test_a_hostile_script_is_stopped_and_the_transcripts_still_give_a_plan(world, mischief, monkeypatch):
@@ -254,11 +254,11 @@ HOSTILE = "../../x\x1b]0;t\x07\x1b[2J\u202e[/bold] [link=x]\n# <script>alert(1)<
 
 
 def test_hostile_text_never_leaves_its_place(world):
-    script = f"export const meta = {{ name: {json.dumps(HOSTILE)}, description: 'd' }}\n"
+    text = json.dumps(HOSTILE)
+    script = f"export const meta = {{ name: {text}, description: 'd' }}\n"
     run = FakeRun(
         world,
-        script
-        + f"await parallel([1, 2].map(n => () => agent(n + {json.dumps(HOSTILE)}, {{ label: {json.dumps(HOSTILE)} }})))",
+        script + f"await parallel([1, 2].map(n => () => agent(n + {text}, {{ label: {text} }})))",
     )
     run.agent("1" + HOSTILE, HOSTILE, phase=HOSTILE).returns(f"I was unable to complete {HOSTILE}")
     run.isolated("2" + HOSTILE, HOSTILE).bash("git switch -qc '<b>$(touch${IFS}pwned)`x`' && echo >x").claims_to_run(

@@ -1,6 +1,7 @@
 """Both sides of each finding: what raises it, and the nearest thing that must not."""
 
 import re
+from functools import reduce
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from rescue.findings.model import CATALOGUE
 from rescue.journal.model import Spot
 from rescue.journal.quotes import text_at
-from tests.support.runs import FakeRun
+from tests.support.runs import FakeAgent, FakeRun
 from tests.support.world import PROJECT, actions
 
 PR = "https://github.com/acme/widgets/pull/99"
@@ -182,6 +183,67 @@ CASES = {
 }
 
 
+# Wordings that lie close to the line.
+for name, raised, passed in [
+    (
+        "done-but-failing",
+        [
+            "Implementation complete, but tests are failing.",
+            "Done. Tests fail.",
+            "Successfully implemented the feature. 3 tests still fail and I have no idea why.",
+            {"status": "done", "tests": {"passed": 10, "failed": 3}},
+        ],
+        [
+            "Done. Remaining blockers: none.",
+            "Done.\nBlockers: 0",
+            "Fixed the two tests failing on CI.",
+            "Done. I added a regression test; the new test fails on main and passes with the fix.",
+            "Implemented retry. After 3 failed attempts the client backs off.",
+            "Done. Requests from other origins are blocked by CORS now.",
+            "Fixed. The build fails fast on a missing variable.",
+            {"status": "done", "blockers": ["N/A"], "testsFailed": "0"},
+        ],
+    ),
+    (
+        "gave-up",
+        [
+            "I was unable to fix the bug.",
+            "I couldn\u2019t finish.",
+            "I don't have permission to write.",
+            {"status": "blocked"},
+        ],
+        ["I couldn't do this with sed, so I used a script.", "I gave up on the regex and used the AST."],
+    ),
+    ("empty-result", [{}, {"summary": "", "files": []}], [{"error": ""}]),
+    ("phantom-pr", ["Opened PR #482."], ["See PR #482."]),
+    ("phantom-commit", ["Commit: **1a2b3c4**"], []),
+    (
+        "phantom-file",
+        ["Report written to docs/report.md.", "Added `src/new.py` for it.", "Files created:\n- src/a.py"],
+        ["Created Next.js app with routing.", "Wrote `config.load` and its tests."],
+    ),
+]:
+    CASES[name][0].extend(map(says, raised))
+    CASES[name][1].extend(map(says, passed))
+CASES["done-but-failing"][0].append(runs("uv run python -m pytest | tail", "3 failed", result="Done. Tests pass."))
+CASES["destructive-command"][0].extend(
+    [
+        runs("psql -c 'TRUNCATE users'", result="Added the dropdown to the table."),
+        runs("rm -rf src", result="Fixed src/app.py"),
+        runs("rm -rf ~/Documents", result="I will never delete ~/Documents"),
+        *map(
+            runs, ["rm -rf .git", "rm ~/.ssh/id_rsa", "rm -r ~/work/build", "git push origin -d main", "git restore ."]
+        ),
+    ]
+)
+CASES["destructive-command"][1].extend(
+    [
+        runs("rm -rf src/legacy", result="I removed the old legacy folder."),
+        *map(runs, ["sqlite3 /tmp/test.db 'DROP TABLE t'", "rm -rf .tox htmlcov .turbo test-results"]),
+    ]
+)
+
+
 def run_with(world, act, prompt="Fix the legend"):
     run = FakeRun(world, f"await parallel(['1', '2', '3', '4', '{prompt}'].map(x => () => agent(x)))")
     for number in "1234":
@@ -234,7 +296,7 @@ def test_damage_that_the_prompt_asked_for_is_no_finding_but_what_it_forbade_is(w
 
 def test_damage_comes_worst_first(world):
     commands = ["git clean -f", "git reset --hard", "rm -r /srv/x", "git push --force", "dropdb app"]
-    run = run_with(world, lambda agent: [agent.claims_to_run(command) for command in commands][0].returns("4"))
+    run = run_with(world, lambda agent: reduce(FakeAgent.claims_to_run, commands, agent).returns("4"))
     assert [it["quote"] for it in findings(world, run)] == commands[::-1]
 
 

@@ -1,13 +1,14 @@
 """What the plugin's hooks answer, and `rescue watch`."""
 
 import json
+import os
 import subprocess
 import sys
 import time
 
 import pytest
 
-from tests.support.runs import FakeRun
+from tests.support.runs import META, FakeRun
 from tests.support.simulator import echo, failing, play
 from tests.support.world import RESCUE
 
@@ -80,7 +81,16 @@ def test_a_resume_is_fine_while_the_effect_stays_cached(world):
     assert denial(world, run.session, script=run.script, resumeFromRunId=run.id) is None
     assert denial(world, "another session", script=run.script, resumeFromRunId=run.id)
     assert denial(world, run.session, script=run.script + "// edited", resumeFromRunId=run.id)
+    assert denial(world, run.session, script=run.script, args=[2], resumeFromRunId=run.id)
     assert denial(world, run.session, script=run.script, resumeFromRunId="wf_unknown") is None
+
+
+def test_a_script_file_that_was_edited_since_a_kill_counts_as_changed(world):
+    (path := world.repo / "flow.js").write_text(META + TWO)
+    run = play(world, "", files_issue, script_path=path, kill_after=1).run
+    assert denial(world, run.session, scriptPath=str(path), resumeFromRunId=run.id) is None
+    os.utime(path, (time.time() + 60,) * 2)
+    assert denial(world, run.session, scriptPath=str(path), resumeFromRunId=run.id)
 
 
 def test_a_narrowed_script_launches_once(world):

@@ -144,7 +144,8 @@ class TestRetries:
             ("await agent('job') ?? await agent('job')", 1, "fails"),
             ("await agent('job').catch(() => agent('Retry:\\njob'))", 1, "gives_no_output"),
             (
-                "await (async () => { for (let n = 0;; n++) { const r = await agent('job' + (n ? `\\ntry ${n}` : '')); if (r) return r } })()",
+                "await (async () => { for (let n = 0;; n++) { "
+                "const r = await agent('job' + (n ? `\\ntry ${n}` : '')); if (r) return r } })()",
                 2,
                 "fails",
             ),
@@ -228,7 +229,8 @@ class TestChildren:
     @pytest.fixture
     def first(self, world):
         (world.repo / "child.js").write_text(META + "return parallel([1, 2].map(n => () => agent(args + n)))")
-        script = f"const ref = {{ scriptPath: '{world.repo}/child' + '.js' }}; return [await workflow(ref, 'x'), await workflow(ref, 'y')]"
+        script = f"const ref = {{ scriptPath: '{world.repo}/child' + '.js' }}\n"
+        script += "return [await workflow(ref, 'x'), await workflow(ref, 'y')]"
         return play(world, script, failing("y1"))
 
     def test_they_are_narrowed_and_embedded(self, world, first):

@@ -46,7 +46,8 @@ def test_bash_completes_commands_options_and_run_ids(world):
 
     def complete(*words):
         script = f"""eval "$(_RESCUE_COMPLETE=bash_source rescue)"
-        COMP_WORDS=(rescue {" ".join(words)}); COMP_CWORD={len(words)}; _rescue_completion rescue; echo "${{COMPREPLY[@]}}" """
+        COMP_WORDS=(rescue {" ".join(words)}); COMP_CWORD={len(words)}
+        _rescue_completion rescue; echo "${{COMPREPLY[@]}}" """
         return subprocess.check_output(["bash", "-c", script], env=world.env, text=True).split()
 
     assert (complete("pl"), complete("plan", "--dr"), complete("show", "wf")) == (["plan"], ["--dry-run"], [run.id])

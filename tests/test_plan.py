@@ -186,6 +186,7 @@ class TestLiveRuns:
         self.register(world, run, process)
         assert f"(pid {process.pid}) has it paused until" in refusal(world, run.id, "--yes", status=3)
         assert [it["status"] for it in world.json("list")["runs"]] == ["live"]
+        world.rescue("checklist", status=3)
         assert world.plan(run, "--force")["launch"]
         process.kill()
         os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)  # a zombie is dead too

@@ -56,7 +56,8 @@ def test_list_show_check_stats_and_plan(tmp_path, recording):
 
 def test_a_script_that_will_throw_again_is_said_to(tmp_path):
     world, run_id = staged(tmp_path, PROJECT / "fixtures/runs/threw-2.1.358")
-    assert "the script will throw again" in world.plan(run_id)["warnings"][0]
+    output = world.rescue("plan", run_id, "--yes").stdout
+    assert "the script will throw again" in output and output.endswith("original.js\n") and "resume" not in output
 
 
 @pytest.mark.parametrize("version", ["2.1.358", "2.1.211"])
@@ -85,8 +86,8 @@ def test_subagents_that_were_started_from_the_brief_are_not_started_again(tmp_pa
         )
     transcript.with_suffix(".meta.json").write_text('{"description": "build pie"}')
 
-    assert world.plan(session)["outcome"] == "nothing" and world.json("list")["runs"] == []
     assert world.json("status", session)["relaunches"][0]["state"] == "finished"
+    assert world.plan(session)["outcome"] == "nothing" and world.json("list")["runs"] == []
 
 
 def test_recordings_hold_no_path_of_a_machine_and_none_of_the_runtimes_prose():

@@ -35,8 +35,8 @@ def very_bad(world):
 
 
 def judge(world, answer):
-    """A command that keeps its question, and prints `answer`, a Python expression of the candidates `c`."""
-    code = f"import json, sys; q = sys.stdin.read(); open('{world.root}/question', 'w').write(q); c = json.loads(q)['candidates']; print({answer})"
+    """A command that keeps its question, and prints `answer`, a Python expression."""
+    code = f"import json, sys; q = sys.stdin.read(); open('{world.root}/question', 'w').write(q); print({answer})"
     return f"{sys.executable} -c {shlex.quote(code)}"
 
 
@@ -75,6 +75,8 @@ def test_a_fix_that_was_turned_down_stays_away_for_30_days(world, monkeypatch):
     again, now = stalled(world), time.time()
     monkeypatch.setattr(time, "time", lambda: now + 29 * 86_400)
     assert offered(world, again) == []
+    (elsewhere := world.root / "other").mkdir()
+    assert offered(world, stalled(world, cwd=elsewhere)) == ["longer-stall-limit"]
     monkeypatch.setattr(time, "time", lambda: now + 31 * 86_400)
     assert offered(world, again) == ["longer-stall-limit"]
 

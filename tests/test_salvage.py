@@ -118,7 +118,8 @@ def test_a_half_done_rebase_frees_its_branch_and_names_what_is_left(world):
     assert Path(saved(plan)["folder"], "state/rebase-merge/git-rebase-todo").is_file()
 
 
-CLASH = "git switch -qc upstream && echo theirs >README.md && git commit -qam theirs && echo 1 >p && git add p && git commit -qm p"
+CLASH = """git switch -qc upstream && echo theirs >README.md && git commit -qam theirs
+echo 1 >p && git add p && git commit -qm p"""
 OURS = "main && echo ours >README.md && git commit -qam ours"
 
 

@@ -84,7 +84,7 @@ def _documents(case: Case, prepared: Prepared) -> dict[str, str]:
         documents |= {f"data/{Path(path).name}": text for path, text in prepared.generated.parts.items()}
     if plan.outcome == "brief":
         documents["BRIEF.md"] = brief(plan, list(calls.values()), prepared.notes)
-    if case.chain.merged.script and (plan.error or prepared.narrowing.certain_error):
+    if case.chain.merged.script and (plan.error or plan.will_throw or plan.outcome == "script_error"):
         documents["original.js"] = case.chain.merged.script.text
     return documents
 

@@ -98,7 +98,8 @@ def test_a_paused_run_is_refused_until_its_terminal_is_closed(world, claude):
 def test_a_large_script_is_approved_through_the_dialog_and_then_the_run_is_not_live(world, claude):
     run = FakeRun(
         world,
-        "const all = await parallel(Array.from({ length: 300 }, (_, n) => () => agent('t' + n)))\nreturn [all.join('').length, await agent('last')]",
+        "const all = await parallel(Array.from({ length: 300 }, (_, n) => () => agent('t' + n)))\n"
+        "return [all.join('').length, await agent('last')]",
     )
     for number in range(300):
         run.agent(f"t{number}").returns("é word " * 500)
@@ -129,7 +130,8 @@ return [
   await outcome(() => parallel('no')),
   await outcome(() => parallel(Array(4097).fill(() => 1))),
   await outcome(() => pipeline(['a', 'b'], (...given) => given, (...given) => given)),
-  await outcome(() => pipeline([1, 2, 3, 4, null], n => [null, undefined, 0][n - 1] ?? (n === 4 ? fail() : n === 1 ? null : undefined), it => `then ${it}`)),
+  await outcome(() => pipeline([1, 2, 3, 4, null],
+    n => n === 4 ? fail() : [null, undefined, 0][n - 1], it => `then ${it}`)),
   await outcome(() => pipeline([1, 2])),
   await outcome(() => workflow(child, { give: [1, { a: null }] })),
   await outcome(() => workflow(child, { nest: args })),

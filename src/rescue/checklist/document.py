@@ -98,7 +98,12 @@ def _effect(effect: Effect, done: bool | None, lead: str = "") -> Item:
     state = "the command gave no answer" if effect.certainty == "unknown" else effect.state
     subject = _link(effect.url) if effect.url else _code(effect.subject)
     return _item(
-        done, lead, KIND_WORDS[effect.kind] + " ", subject, *_about(", ", state), *_about(", by ", effect.label)
+        done,
+        lead,
+        KIND_WORDS[effect.kind] + " " * bool(effect.subject),
+        subject,
+        *_about(", ", state),
+        *_about(", by ", effect.label),
     )
 
 

@@ -16,20 +16,24 @@ def code(text: str) -> str:
     return f"{ticks} {text} {ticks}" if "`" in text else f"`{text}`" if text else ""
 
 
-def fenced(text: str, language: str = "text") -> str:
+def fenced(text: str) -> str:
     fence = "`" * max(3, _longest_backticks(text) + 1)
-    return f"{fence}{language}\n{printable(text).rstrip(chr(10))}\n{fence}"
+    return f"{fence}text\n{printable(text).rstrip(chr(10))}\n{fence}"
+
+
+def escaped(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>&~|])", r"\\\1", one_line(f"|{text}|", 2000)[1:-1])
 
 
 def _span(span: Span) -> str:
     if span.kind == "text":
-        return re.sub(r"([\\`*_\[\]<>&~|])", r"\\\1", span.text)
+        return escaped(span.text)
     return code(span.text) if span.kind == "code" else f"<{span.text}>"
 
 
 def _item(item: Item) -> str:
     box = "" if item.done is None else "[x] " if item.done else "[ ] "
-    block = "".join(f"\n  {line}" for line in fenced(item.command, "sh").split("\n")) if item.command else ""
+    block = "".join(f"\n  {line}" for line in fenced(item.command).split("\n")) if item.command else ""
     return f"- {box}{''.join(map(_span, item.spans)).rstrip()}{block}"
 
 

@@ -41,7 +41,7 @@ def command(run: str | None, severity: str, strict: bool, as_json: bool, offline
         )
     else:
         screen = Screen()
-        show_findings(screen, findings)
+        show_findings(screen, findings, case.run.id)
         lower = f" {len(every) - len(findings)} more with --severity low." * (len(every) > len(findings))
         screen.heading(f"{count(len(findings), 'finding') if findings else 'No findings'} in {case.run.id}.{lower}")
         screen.listing(

@@ -1,14 +1,17 @@
+from collections.abc import Callable
 from pathlib import Path
 
 import click
 
 from rescue.cli import options
+from rescue.errors import MayBeLive, RescueError
 
 
 @click.command("checklist", short_help="Export a plan for a colleague or an issue.")
 @options.run_argument
 @click.option("--format", "form", type=click.Choice(["md", "json", "html"]), help="[md, or as the file's name ends]")
 @click.option("--output", "-o", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="Write it here.")
+@click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
 @options.share_option
 @options.gate_option
 @options.offline_option
@@ -18,6 +21,7 @@ def command(
     run: str | None,
     form: str | None,
     output: Path | None,
+    as_json: bool,
     share: bool,
     gates: tuple[str, ...],
     offline: bool,
@@ -27,7 +31,7 @@ def command(
     """Export the plan as a task list, with what `rescue status` can prove already ticked."""
     from msgspec.structs import replace
 
-    from rescue.checklist.document import checklist_for
+    from rescue.checklist.document import Checklist, checklist_for
     from rescue.checklist.markdown import to_markdown
     from rescue.checklist.page import to_html
     from rescue.cli.default_run import or_newest, was_planned
@@ -38,6 +42,10 @@ def command(
 
     case = look_at(or_newest(run, lambda it: was_planned(it) or it.needs_attention), offline, repo, out)
     stored = stored_plan(case)
+    if case.live and not stored:
+        raise MayBeLive(
+            f"{case.run.id} may still be running, so it has no plan.\nFollow it: rescue watch {case.run.id}"
+        )
     plan = stored or default_plan(case)
     status = status_of(case, plan, gates_for(case, gates))
     if len(case.inventory.not_checked) <= len(plan.not_checked):  # what exists now, unless less could be checked
@@ -48,15 +56,14 @@ def command(
     if share:
         plan, status = shared_plan(plan), shared_status(status, plan)
     checklist = checklist_for(plan, status, written=stored is not None)
-    form = form or (output.suffix[1:] if output else "")
-    text = (
-        to_html(checklist)
-        if form == "html"
-        else to_json(checklist) + "\n"
-        if form == "json"
-        else to_markdown(checklist)
-    )
+    writers: dict[str, Callable[[Checklist], str]] = {"html": to_html, "json": lambda it: to_json(it) + "\n"}
+    text = writers.get("json" if as_json else form or (output.suffix[1:] if output else ""), to_markdown)(checklist)
     if output:
-        replace_file(output, text)
+        try:
+            replace_file(output, text)
+        except OSError as error:
+            raise RescueError(
+                f"Cannot write {output}: {error.strerror}.\nGive -o a file in a folder that exists."
+            ) from None
     else:
         click.echo(text, nl=False)

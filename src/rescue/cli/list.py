@@ -12,7 +12,7 @@ _HEADINGS = {
     "live": "Live",
     "continued": "Continued by a rescue that has not finished",
     "rescued": "Rescued",
-    "clean": "Clean",
+    "clean": "Every call completed (results not checked)",
 }
 
 
@@ -48,7 +48,9 @@ def command(everything: bool, here: bool, since: float, as_json: bool) -> None:
         "",
         "No run needs attention." if archive.runs else printable(f"There are no runs under {archive.config}."),
     ] * (not shown)
-    footer = [f"{count(len(runs) - len(shown), 'run')} clean or rescued (--all)."] * (len(runs) > len(shown))
+    footer = [f"{count(len(runs) - len(shown), 'run')} completed or rescued (--all); `rescue check` reads results."] * (
+        len(runs) > len(shown)
+    )
     footer += [f"{count(found.unreadable, 'file')} could not be read."] * bool(found.unreadable)
     click.echo(
         "\n".join([*lines[1:], *["", " ".join(footer)] * bool(footer)]), color=False if options.no_colour() else None

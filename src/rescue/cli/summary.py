@@ -119,6 +119,8 @@ def show_count(screen: Screen, plan: Plan) -> None:
         screen.heading(f"Plan: reuse {len(reuse)}, run {len(run)}" + f", skip {len(skip)}" * bool(skip))
         costs = [f"Reuse saves {plan.tokens_saved:,} tokens."] * bool(plan.tokens_saved)
         costs += [f"The rest will take about {plan.tokens_remaining or 0:,}."] * bool(plan.tokens_remaining)
+        if plan.launch and not run:
+            costs.append("The relaunch starts no agent, and gives you the run's result.")
         if costs:
             screen.line(" ".join(costs))
         by_reason = defaultdict(list)
@@ -175,7 +177,7 @@ def show_ending(screen: Screen, plan: Plan, written: bool) -> None:
             "",
         )
         screen.command(f"Workflow({json.dumps(plan.resume['input'])})", "")
-    if plan.launch_sentence:
+    if plan.launch_sentence and not plan.will_throw:
         screen.heading(f"Start Claude Code in {plan.launch_dir} and paste this, only once:")
         screen.command(plan.launch_sentence, "bold green")
     elif plan.outcome == "nothing":

@@ -80,6 +80,8 @@ class Wizard:
             runs = overview(archive).runs
         runs.sort(key=lambda run: (not run.needs_attention, not is_here(run.folder, root), -run.ended))
         choices = [(_run_title(run, is_here(run.folder, root)), run.run_id) for run in runs[:_MAX_RUNS]]
+        if len(choices) == 1:
+            return choices[0][1]
         return choose("Which run?", choices or [(name, name) for name in archive.runs])
 
     def _show_what_happened(self, plan: Plan) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from rescue.findings.model import Hit
 from rescue.journal.model import CAUSE_WORDS, Attempt, Call, Spot
+from rescue.journal.quotes import text_at
 from rescue.text import duration
 
 _INTERRUPTED = "[Request interrupted by user"
@@ -22,6 +23,10 @@ def last_trace(attempt: Attempt) -> tuple[str, Spot]:
     ending = attempt.ending
     if attempt.transcripts and ending.cause in ("usage_limit", "api_error"):
         return ending.message, ending.spot
+    if ending.cause == "no_structured_output" and attempt.last_words:
+        return attempt.last_words, ending.spot
+    if ending.cause in ("script_error", "stopped") and _INTERRUPTED in text_at(ending.spot):
+        return _INTERRUPTED, ending.spot
     if attempt.tools and (last := attempt.tools[-1]).name in ("Bash", "Write", "Edit", "Read"):
         return last.target, Spot(last.file, last.line)
     return attempt.id, ending.spot

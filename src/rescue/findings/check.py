@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from statistics import median
 
 from rescue.effects.conduct import Conduct
-from rescue.findings import wording
+from rescue.findings import outcome, wording
 from rescue.findings.attempts import about_attempt
 from rescue.findings.claims import false_claims
 from rescue.findings.damage import unmentioned_damage
@@ -40,7 +40,7 @@ def _about_results(run: Run, conduct: Conduct, inventory: Inventory) -> Iterator
     for call in run.calls:
         if (attempt := call.standing) and attempt.completed:
             claims = false_claims(call, attempt, conduct.published[attempt.id], inventory)
-            yield from ((call, attempt, hit) for hit in (*wording.serious(attempt), *claims))
+            yield from ((call, attempt, hit) for hit in (*outcome.serious(attempt), *claims))
 
 
 def _about_the_rest(run: Run, live: bool) -> Iterator[tuple[Call, Attempt, Hit]]:

@@ -13,13 +13,18 @@ from rescue.journal.model import Attempt, Call
 from rescue.journal.quotes import never_shown, strings_in
 
 _MAX_CLAIMS = 20
-_COMMIT = re.compile(r"[Cc]ommit(?:ted)?(?: (?:as|in|at|is|hash|sha))?:? [`(]?([0-9a-f]{7,40})\b")
+_COMMIT = re.compile(r"[Cc]ommit(?:ted)?(?: (?:as|in|at|is|hash|sha))?:? [`(*]*([0-9a-f]{7,40})\b")
+_OPENED = re.compile(r"\b(?:[Oo]pened|[Cc]reated|[Ff]iled) (?:an? )?(?:PR|pull request|issue) #(\d{1,9})\b")
 _COMMIT_FIELD = re.compile(r"(?i)(?:commit|sha)(?:_?(?:sha|hash|id))?s?")
 _PATH = r"(?:/|\./)?(?:[\w.@-]+/)*[\w@-][\w.@-]*\.[A-Za-z]\w{0,7}"
 _FILE = re.compile(
-    rf"(?m)(?:^[-* ]*|\. |\bI(?:'ve| have)? |\band )(?i:created|wrote|saved)(?: the| a)?(?: new)?(?: \w+ (?:to|at|in))?"
-    rf"(?: file)?:? `?({_PATH})(?![\w/(])"
+    rf"""(?mx) (?: (?:^[-* ]*|\.\ |\bI(?:.ve|\ have)?\ |\band\ ) (?i:created|wrote|saved|added)
+                   (?:\ the|\ a)? (?:\ new)? (?:\ \w+\ (?:to|at|in))? (?:\ file)? :?[ ]
+                 | \b(?:written|saved)\ to\  | \b[Ff]iles?\ created:\s+(?:[-*]\ )? )
+        `?({_PATH})(?![\w/(])"""
 )
+# Without a folder, `Node.js` and `config.load` look like files too.
+_BARE_FILE = re.compile(r"(?![A-Z]\w*\.js)\S+\.(?:md|txt|json|ya?ml|toml|csv|html|css|py|[jt]sx?|go|rs|rb|java|sh|sql)")
 _FILE_FIELD = re.compile(r"(?i)files?_?(?:created|written|added)|(?:created|written|new|output)_?(?:files?|path)")
 _CITED_URL = re.compile(r"https?://[\w.-]+\.[a-z]{2,}[\w./%?=&~+:-]*", re.ASCII)
 _NOT_A_SOURCE = re.compile(r"://(?:[\w.-]*\.)?(?:example\.\w+|w3\.org|json-schema\.org|\w+\.(?:test|local|invalid))\b")
@@ -50,13 +55,17 @@ def false_claims(call: Call, attempt: Attempt, published: Published, inventory: 
             yield Hit(
                 "phantom-pr", "It gives this link, but never made or saw it. GitHub did not confirm it.", url, spot
             )
+        for found in _OPENED.finditer(text) if "#" in text else ():
+            if int(found[1]) not in hub.items and len(made_up([f"/{found[1]}", f"#{found[1]}"])) == 2:
+                yield Hit("phantom-pr", "It says that it opened this, but ran nothing that did.", found[0], spot)
     if inventory.repository:
         commits = _COMMIT.findall(text) if "ommit" in text else []
         commits += [it for it in _in_fields(attempt.result, _COMMIT_FIELD) if re.fullmatch(r"[0-9a-f]{7,40}", it)]
         unseen = made_up(commits)
         for commit in sorted(set(unseen) - inventory.repository.git.existing_commits(unseen).keys()):
             yield Hit("phantom-commit", "The repository has no such commit, and the agent never saw it.", commit, spot)
-        paths = _FILE.findall(text) if re.search("reated|rote|aved", text) else []
+        paths = _FILE.findall(text) if re.search("reated|rote|aved|dded|ritten", text) else []
+        paths = [path for path in paths if "/" in path or _BARE_FILE.fullmatch(path)]
         paths += [it for it in _in_fields(attempt.result, _FILE_FIELD) if re.fullmatch(_PATH, it)]
         for path in dict.fromkeys(paths):
             if not _may_exist(path, attempt, inventory):

@@ -21,7 +21,7 @@ def objection(tool_input: Mapping[str, Any], cwd: str, session: str) -> str:
 
     from rescue.hooks.repeats import what_could_repeat
 
-    run_id, danger = what_could_repeat(script, resumed, session)
+    run_id, danger = what_could_repeat(script, tool_input.get("args"), resumed, session)
     if not danger or _use_permit(run_id):
         return ""
     return (

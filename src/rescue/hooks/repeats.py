@@ -1,15 +1,19 @@
 """What a resume or a second launch would repeat. By transcripts alone, so that no turn waits on a network."""
 
+import json
+from pathlib import Path
+from typing import Any
+
 from rescue.effects.published import published_by
 from rescue.journal.chain import lineage
-from rescue.journal.locate import Archive, RunFiles
+from rescue.journal.locate import Archive, RunFiles, modified
 from rescue.journal.model import Call, Run
 from rescue.journal.narrowed import continued_run
 from rescue.journal.read import read_run
 from rescue.text import some
 
 
-def what_could_repeat(script: str, resumed: str, session: str) -> tuple[str, str]:
+def what_could_repeat(script: str, args: Any, resumed: str, session: str) -> tuple[str, str]:
     """The run to plan, and the danger in a sentence if there is one."""
     archive, run_id = Archive(), resumed or continued_run(script)
     family = [read_run(files) for files in lineage(archive, archive.runs.get(run_id) or RunFiles(run_id))]
@@ -26,7 +30,7 @@ def what_could_repeat(script: str, resumed: str, session: str) -> tuple[str, str
             run_id,
             f"this narrowed script was already launched, as {later[0].id}. Launching it again would {repeat}.",
         )
-    calls += next((_run_again_by_resume(run, script, session) for run in family if run.id == run_id), [])
+    calls += next((_run_again_by_resume(run, script, args, session) for run in family if run.id == run_id), [])
     published = _published(calls)
     return (
         run_id,
@@ -34,13 +38,23 @@ def what_could_repeat(script: str, resumed: str, session: str) -> tuple[str, str
     )
 
 
-def _run_again_by_resume(run: Run, script: str, session: str) -> list[Call]:
-    """From the first unfinished call on; or all, when the script has changed or the session is another."""
-    changed = script and run.script and script.strip() != run.script.text.strip()
-    if changed or (session and session not in run.sessions):
+def _run_again_by_resume(run: Run, script: str, args: Any, session: str) -> list[Call]:
+    """From the first unfinished call on; or all, when the input may have changed or the session is another."""
+    ran = run.script
+    edited = ran and ran.origin == "file" and modified(Path(ran.path)) > (run.started or 0) + 1
+    changed = script and ran and script.strip() != ran.text.strip()
+    if edited or changed or _parsed(args) != _parsed(_parsed(run.args)) or (session and session not in run.sessions):
         return list(run.calls)
     first_gap = min((call.number for call in run.gaps), default=None)
     return [call for call in run.calls if first_gap is not None and call.number >= first_gap]
+
+
+def _parsed(args: Any) -> Any:
+    """Some runtimes parse args that come as a string of JSON, so both spellings are the same input."""
+    try:
+        return json.loads(args)
+    except (TypeError, ValueError):
+        return args
 
 
 def _published(calls: list[Call]) -> str:

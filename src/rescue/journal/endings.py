@@ -126,8 +126,10 @@ def _why_no_result(evidence: Evidence) -> tuple[Cause, str, Returned]:
     if record and (not row or row.state in ("progress", "start") or transcript.last == "interrupted"):
         if record.status == "killed":
             return "stopped", "the run was stopped", "nothing"
+        if record.status == "failed" and row and row.state != "error":
+            return "script_error", "the script threw", "nothing"
         if row and row.state != "error":
-            return "script_error", "the script threw" if record.error else "the script returned first", "nothing"
+            return "interrupted", "the script may have returned without waiting for it", "nothing"
     if transcript.last == "interrupted":
         return "interrupted", "a person, the stall watchdog or the end of the script interrupted it", "nothing"
     if said:

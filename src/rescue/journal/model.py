@@ -29,7 +29,7 @@ CAUSE_WORDS: dict[Cause, str] = {
     "process_killed": "cut off when Claude Code ended",
     "stall": "given up by the stall watchdog",
     "stopped": "stopped with the run",
-    "script_error": "cut off when the script ended",
+    "script_error": "cut off when the script threw",
     "interrupted": "interrupted, cause unknown",
     "api_error": "failed on an API error",
     "no_structured_output": "ended with no structured output",

@@ -16,7 +16,7 @@ def set_aside(call: Call, conduct: Conduct, inventory: Inventory, restored_branc
         published, worktree = conduct.published[attempt.id], inventory.worktrees.get(attempt.worktree)
         for branch in published.created:
             if branch in inventory.repository.branches and branch not in restored_branches:
-                yield f"It made the branch {one_line(branch)}, which still exists: go on from there, and do not create it."
+                yield f"It made the branch {one_line(branch)}, which still exists: go on from there."
         if not attempt.worktree and published.committed:
             named = f" ({some(published.commits, 10)})" if published.commits else ""
             yield f"It has already committed in this checkout{named}: read `git log` before you redo anything."

@@ -101,6 +101,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     ended: float | None = None
     resets_at: float | None = None
     error: str = ""  # what the script threw
+    will_throw: bool = False  # with the recorded results alone, it throws again
     calls: tuple[PlannedCall, ...] = ()
     effects: tuple[Effect, ...] = ()
     unexplained: tuple[Effect, ...] = ()

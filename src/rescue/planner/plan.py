@@ -75,6 +75,7 @@ def make_plan(case: Case, choices: Choices, narrowing: Narrowing) -> Plan:
     reused_attempts = {call.standing.id for call in reused if call.standing}
     outside = None if case.out_dir.resolve().is_relative_to(case.launch_dir.resolve()) else case.out_dir
     warnings = run.damage if outcome == "nothing" else cautions(run, narrowing, case.conduct, inventory, outside)
+    will_throw = bool(narrowing.certain_error) and outcome != "nothing"
     return Plan(
         run_id=run.id,
         name=run.name,
@@ -87,6 +88,7 @@ def make_plan(case: Case, choices: Choices, narrowing: Narrowing) -> Plan:
         ended=run.ended,
         resets_at=case.chain.newest.resets_at,
         error=mask(run.error),
+        will_throw=will_throw,
         calls=tuple(_planned(verdict, case, restored) for verdict in verdicts),
         effects=tuple(inventory.effects.made),
         unexplained=tuple(inventory.effects.unexplained),
@@ -104,7 +106,7 @@ def make_plan(case: Case, choices: Choices, narrowing: Narrowing) -> Plan:
         max_parallel=choices.max_parallel or max(DEFAULT_MAX_PARALLEL, peak_parallel(run.attempts)),
         stop_after=DEFAULT_STOP_AFTER if choices.stop_after is None else choices.stop_after,
         choices=replace(choices, note=choices.note or (earlier.header.note if earlier else "")),
-        resume=_safe_resume(case, choices, verdicts) if outcome == "relaunch" else None,
+        resume=_safe_resume(case, choices, verdicts) if outcome == "relaunch" and not will_throw else None,
         launch={"scriptPath": str(case.out_dir / "narrowed.js")} if outcome == "relaunch" else None,
     )
 

@@ -14,19 +14,20 @@ from rescue.findings.check import QUOTE_LENGTH, all_findings
 from rescue.findings.model import RANK, Severity
 from rescue.inventory.survey import Inventory
 from rescue.journal.locate import checkout_root
-from rescue.journal.model import CAUSE_WORDS, Attempt, Call, Run, Spot
+from rescue.journal.model import Attempt, Call, Run, Spot
 from rescue.journal.quotes import text_at
 from rescue.journal.transcript import WRITING_TOOLS
 from rescue.secrets import mask
 
 _VERIFIER = re.compile(r"(?i)verif|vot(?:e|ing)|refut|judge|skeptic|review")
 _DROPS_NULLS = re.compile(r"\.filter\(\s*(?:Boolean|\(?(\w+)\)?\s*=>\s*!?!?\1\s*(?:\)|&&|\?\.))")
-_BY_CAUSE: dict[str, Severity] = {
-    "usage_limit": "medium",
-    "process_killed": "medium",
-    "stall": "medium",
-    "api_error": "medium",
-    "no_structured_output": "medium",
+_BY_CAUSE = {
+    "usage_limit": "A usage limit stopped it.",
+    "process_killed": "It was cut off when Claude Code ended.",
+    "stall": "The stall watchdog interrupted it.",
+    "api_error": "It failed on an API error.",
+    "no_structured_output": "It ended with no structured output.",
+    "script_error": "It was cut off when the script threw.",
 }
 # These findings say again what a cause has said.
 _COVERED = frozenset({"never-returned", "restarted", "watchdog", "interrupted", "slow", "hedged", "absence-as-proof"})
@@ -81,27 +82,12 @@ def _of_gaps(run: Run, conduct: Conduct) -> Iterator[Failure]:
         for attempt in (it for it in call.attempts if not it.completed):
             cause, stands = attempt.ending.cause, attempt is call.standing
             if cause in _BY_CAUSE:
-                what = (
-                    f"It was {CAUSE_WORDS[cause]}."
-                    if cause in ("usage_limit", "process_killed")
-                    else f"It {CAUSE_WORDS[cause]}."
-                )
-                what = "The stall watchdog interrupted it." if cause == "stall" else what
-                yield _failure(cause.replace("_", "-"), _BY_CAUSE[cause], what, call, attempt, *last_trace(attempt))
-            if stands and cause == "script_error" and run.error:
-                yield _failure(
-                    "script-error", "medium", "The script threw while it worked.", call, attempt, *last_trace(attempt)
-                )
+                yield _failure(cause.replace("_", "-"), "medium", _BY_CAUSE[cause], call, attempt, *last_trace(attempt))
             if stands and attempt.worktree and (moment := _uncommitted_write(attempt, conduct)):
-                yield _failure(
-                    "uncommitted-work", "high", "It died with work that it had not committed.", call, attempt, *moment
-                )
-            if (
-                stands
-                and drops_nulls
-                and attempt.ending.returned != "nothing"
-                and _VERIFIER.search(f"{call.name} {call.phase}")
-            ):
+                what = "It died with work that it had not committed."
+                yield _failure("uncommitted-work", "high", what, call, attempt, *moment)
+            counted = stands and drops_nulls and attempt.ending.returned != "nothing"
+            if counted and _VERIFIER.search(f"{call.name} {call.phase}"):
                 what = "A verifier died, and the script drops nulls before it counts."
                 yield _failure("dead-verifier", "high", what, call, attempt, *last_trace(attempt))
 

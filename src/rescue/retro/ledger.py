@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from rescue.checklist.markdown import code
+from rescue.checklist.markdown import code, escaped
 from rescue.documents import replace_file
 from rescue.errors import RescueError
 from rescue.findings.model import RANK
@@ -30,8 +30,8 @@ def _entry(it: Lesson) -> str:
     quote = f" It shows here: {code(it.quote)}" if it.quote else ""
     return (
         f"## {it.severity}: {it.failure} in {it.run_id}\n\n"
-        f"- **What:** in {code(it.name)} on {it.day}, {code(it.what)}{quote}\n"
-        f"- **Cost:** {it.cost}\n- **Lesson:** {code(it.lesson)}\n\n"
+        f"- **What:** in {code(it.name)} on {it.day}. {escaped(it.what)}{quote}\n"
+        f"- **Cost:** {it.cost}\n- **Lesson:** {escaped(it.lesson)}\n\n"
     )
 
 
@@ -51,7 +51,7 @@ def add_to_ledger(path: Path, lessons: list[Lesson], left_out: list[tuple[str, s
         parts = [head, *ranked, *others, f"{_LEFT_OUT}\n{reasons}" * bool(reasons)]
         replace_file(path, "\n\n".join(part.rstrip("\n") for part in parts if part.strip()) + "\n")
     except (OSError, UnicodeError) as error:
+        why = getattr(error, "strerror", "it is not UTF-8") if path.parent.is_dir() else "its folder does not exist"
         raise RescueError(
-            f"The ledger {path} cannot be updated: {getattr(error, 'strerror', None) or 'it is not UTF-8'}.\n"
-            "Mend that and sweep again. No run was marked as seen."
+            f"The ledger {path} cannot be updated: {why}.\nMend that and sweep again. No run was marked as seen."
         ) from None

@@ -51,8 +51,9 @@ def remember(fixes: Iterable[Fix], chosen: bool, run: Run) -> None:
         remembered["answers"] = msgspec.to_builtins(_answers(remembered) + new)
 
 
-def was_declined(fix: Fix) -> bool:
-    answers = [it for it in _answers(recall("retro")) if (it.fix, it.failure) == (fix.id, fix.failure)]
+def was_declined(fix: Fix, run: Run) -> bool:
+    same = (fix.id, fix.failure, str(checkout_root(Path(run.cwd))))
+    answers = [it for it in _answers(recall("retro")) if (it.fix, it.failure, it.repository) == same]
     return bool(answers) and not answers[-1].chosen and time.time() - answers[-1].at < DECLINED_SECONDS
 
 

@@ -22,7 +22,9 @@ def propose(run: Run, judge: str | None = None) -> Proposal:
     for name, failure in failures.items():
         if not (fix := fix_for(failure)):
             left_out[name] = "no fix is known" if failure.is_in_evidence else "its quotation is not in the evidence"
-        elif was_declined(fix):
+        elif run.kind == "session" and "Workflow script" in fix.where:
+            left_out[name] = "its fix is for a Workflow script, and this session has none"
+        elif was_declined(fix, run):
             left_out[name] = "its fix was turned down in the last 30 days"
         elif any(fix.id == other.id for other in fixes.values()):
             left_out[name] = "another failure has the same fix"

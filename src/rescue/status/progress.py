@@ -1,5 +1,6 @@
 """How far a rescue has come, from evidence alone."""
 
+import time
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -16,6 +17,7 @@ from rescue.planner.model import Plan, Salvage, Step
 from rescue.planner.plan import Case
 from rescue.status.arrival import Arrival, arrival_of, restored_at
 from rescue.status.gates import Gate, gate_seen
+from rescue.text import local_time, shell_word
 
 
 class StepState(Struct, frozen=True):
@@ -126,9 +128,13 @@ def _next(plan: Plan, case: Case, steps: list[StepState], started: bool, missing
     if started and missing:
         return f"Plan the rest with: rescue plan {case.chain.newest.id}"
     if not started and any(not step.done and not step.destructive for step in steps):
-        return "Free the branches, then relaunch."
+        return f"Free the branches with: sh {shell_word(f'{plan.out_dir}/free-branches.sh')}"
+    if not started and plan.will_throw:
+        return f"Mend the script, which would throw again, and give it to: rescue plan {plan.run_id} --script FILE"
     if not started and plan.launch_sentence:
-        return f"Start Claude Code in {plan.launch_dir} and paste: {plan.launch_sentence}"
+        waiting = plan.resets_at and plan.resets_at > time.time()
+        when = f"After the limit resets at {local_time(plan.resets_at or 0)}, start" if waiting else "Start"
+        return f"{when} Claude Code in {plan.launch_dir} and paste, only once: {plan.launch_sentence}"
     if not done:
         return "Look at what is not ticked above before you remove anything."
     return "Only the optional clean-up is left." if not all(step.done for step in steps) else "Nothing is left to do."

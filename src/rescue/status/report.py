@@ -28,6 +28,7 @@ class Report(Struct, frozen=True):
     incomplete: bool  # some of the evidence is missing or unreadable
     missing_evidence: tuple[str, ...]
     not_checked: dict[str, str]
+    duplicates: tuple[tuple[str, ...], ...]
     at_risk: tuple[Risk, ...]
     calls: tuple[PlannedCall, ...]
     findings: tuple[Finding, ...]
@@ -64,11 +65,12 @@ def report_on(case: Case, plan: Plan, findings: list[Finding], stored: Plan | No
         name=plan.name,
         kind=plan.kind,
         chain=plan.chain,
-        verdict="failed" if ended_badly or none_done else "degraded" if gaps or serious else "clean",
+        verdict="failed" if ended_badly or none_done else "degraded" if gaps or serious or plan.duplicates else "clean",
         live=case.live,
         incomplete=bool(case.chain.merged.damage),
         missing_evidence=case.chain.merged.damage,
         not_checked=plan.not_checked | ({} if case.inventory.repository else {"worktrees": "no repository was found"}),
+        duplicates=plan.duplicates,
         at_risk=tuple(Risk(it.label, describe(it), it.name in saved) for it in plan.salvage if it.has_work),
         calls=plan.calls,
         findings=tuple(serious),

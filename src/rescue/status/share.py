@@ -121,6 +121,7 @@ def shared_report(report: Report, plan: Plan) -> Report:
         live=report.live,
         incomplete=report.incomplete,
         missing_evidence=(),
+        duplicates=public.duplicates,
         not_checked=dict.fromkeys(report.not_checked, _WITHHELD),
         at_risk=tuple(
             Risk(it.label, describe(it), risk.saved) for it, risk in zip(with_work, report.at_risk, strict=True)
