@@ -68,7 +68,6 @@ class Published:
     created: list[str] = field(default_factory=list)  # branches
     visited: list[str] = field(default_factory=list)  # branches that it took, but did not make
     commits: list[str] = field(default_factory=list)  # as git printed them
-    committed: bool = False  # perhaps quietly
     links: list[str] = field(default_factory=list)  # that some other program printed, as if it had made them
     branch: str = ""  # the last that it was on
 
@@ -79,7 +78,6 @@ def published_by(attempt: Attempt) -> Published:
         if tool.name == "Bash":
             if "commit" in tool.target:
                 found.commits += _COMMIT.findall(tool.output)
-                found.committed = found.committed or commits(tool)
             if "://" in tool.output and not only_reads(tool.name, tool.target):
                 found.links += _ITEM_ENDING_A_LINE.findall(tool.output)
             if _WORTH_SPLITTING.search(tool.target) and tool.fate != "denied":

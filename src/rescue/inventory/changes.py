@@ -1,5 +1,6 @@
 """The files of a checkout that differ from its last commit, ignored ones included."""
 
+import errno
 import filecmp
 import os
 import re
@@ -50,11 +51,13 @@ def describe(root: Path, path: str, status: Status) -> Change:
     """Never follows a link, whether the file is one or lies behind one."""
     full = root / path
     try:
-        behind_link = any((root / parent).is_symlink() for parent in Path(path).parents[:-1])
-        found = None if behind_link else full.lstat()
-    except (FileNotFoundError, NotADirectoryError):
-        found = None
-    if not found or not (stat.S_ISREG(found.st_mode) or stat.S_ISLNK(found.st_mode)):
+        found = full.lstat()
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+            raise
+        return Change(path, "deleted")
+    behind_link = any((root / parent).is_symlink() for parent in Path(path).parents[:-1])
+    if behind_link or not (stat.S_ISREG(found.st_mode) or stat.S_ISLNK(found.st_mode)):
         return Change(path, "deleted")
     start = b""
     if stat.S_ISREG(found.st_mode):

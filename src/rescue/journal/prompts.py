@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
@@ -12,8 +11,6 @@ _TASK_FRAME = "[Workflow harness — computed task]"
 _WORKTREE_NOTE = "\n\n---\nYou are running in an isolated git worktree at "
 NOTE_HEADING = "\n\n[rescue: this task continues a run that was interrupted]\n"
 
-_LINE_BREAK = re.compile("\r\n|[\r\v\f\x1c-\x1e\x85\u2028\u2029]")
-_RARE_ASCII_BREAKS = "\r\v\f\x1c\x1d\x1e"
 # Below 2**37, so that one step of the same sum in prelude.js stays exact in a double.
 _PRIMES = (137_438_953_447, 137_438_953_441)
 _KEYED_OPTIONS = ("agentType", "effort", "isolation", "model", "schema")
@@ -36,9 +33,8 @@ def without_note(prompt: str) -> str:
 
 def normalise(prompt: str) -> str:
     """Undo what differs between a prompt and its framed copy: line breaks and lone surrogates."""
-    if prompt.isascii() and not any(character in prompt for character in _RARE_ASCII_BREAKS):
-        return prompt
-    return _LINE_BREAK.sub("\n", prompt).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    plain = "\n".join(f"{prompt}.".splitlines())[:-1]  # splitlines knows the same breaks as the runtime
+    return plain if plain.isascii() else plain.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 @lru_cache(maxsize=4096)  # each replay asks again for the same prompts

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rescue.journal import messages
 from rescue.journal.lines import moment, read_lines
@@ -22,8 +23,8 @@ READING_TOOLS = frozenset({"Read", "Grep", "Glob", "LS", "NotebookRead", "TodoWr
 WRITING_TOOLS = frozenset({"Write", "Edit", "MultiEdit", "NotebookEdit"})
 _QUIET_TOOLS = READING_TOOLS | WRITING_TOOLS
 _BOOKKEEPING = b'{"type":"api-request'  # a third of the lines that newer runtimes write
-_LONG_LINE = 3000
-_ANSWERS = re.compile(rb'"tool_use_id": ?"([\w-]+)"')
+_START_OF_LINE = 400
+_LONGER_THAN_AN_ERROR = 1500
 _KEPT_OUTPUT = 200  # at each end
 _KEPT_TARGET = 20_000
 _TAIL_BYTES = 2**15
@@ -76,6 +77,7 @@ class _Reader:
     def __init__(self) -> None:
         self.seen = Transcript()
         self.open_calls: dict[str, int] = {}
+        self.awaited_read = b""  # how the answer to the last call starts, if that call only reads
         self.offered: dict[str, Any] = {}
         self.usage: dict[str, int] = {}
         self.stamp: str | float | None = None
@@ -87,27 +89,32 @@ class _Reader:
         self.seen.paths.append(self.file)
         try:
             for number, raw in enumerate(lines, 1):
-                if raw.startswith(_BOOKKEEPING) or (len(raw) > _LONG_LINE and self.passes_over(raw, number)):
+                if raw.startswith(_BOOKKEEPING):
+                    continue
+                if self.awaited_read and self.awaited_read in raw[:_START_OF_LINE] and self.passes_over(raw, number):
                     continue
                 line = messages.decode(raw)
                 if line is None:
                     self.seen.unread += raw.endswith(b"\n") and not raw.isspace()
-                elif line.message and line.type in ("user", "assistant"):
+                elif line.message and line.type == "assistant":
                     self.number, self.stamp = number, line.timestamp or self.stamp
-                    (self.user if line.type == "user" else self.assistant)(line, line.message)
+                    self.assistant(line, line.message)
+                elif line.message and line.type == "user":
+                    self.number, self.stamp = number, line.timestamp or self.stamp
+                    self.user(line, line.message)
         except OSError:
             self.seen.unread += 1
 
     def passes_over(self, raw: bytes, number: int) -> bool:
         """Most of the bytes in a transcript are files that were read. Their start says all that we need of them."""
-        found = _ANSWERS.search(raw, 0, 600)
-        use_id = found[1].decode() if found else ""
-        if use_id not in self.open_calls or len(self.open_calls) > 1 or not raw.endswith(b"}\n"):
+        if len(raw) < _LONGER_THAN_AN_ERROR or len(self.open_calls) != 1 or not raw.endswith(b"}\n"):
             return False
-        if reads := self.seen.tools[self.open_calls[use_id]].name in READING_TOOLS:
-            self.number = number
-            self.tool_result(Block(tool_use_id=use_id))
-        return reads
+        tools, index = self.seen.tools, self.open_calls.popitem()[1]
+        tools[index] = replace(tools[index], outcome="ok", output_line=number)
+        self.number, self.awaited_read = number, b""
+        if self.seen.last != "output":
+            self.seen.last = "waiting"
+        return True
 
     def finish(self) -> Transcript:
         seen = self.seen
@@ -141,14 +148,16 @@ class _Reader:
         seen = self.seen
         if usage := message.usage:
             spent = (usage.input_tokens or 0) + (usage.cache_creation_input_tokens or 0) + (usage.output_tokens or 0)
-            self.usage[message.id] = max(spent, self.usage.get(message.id, 0))
+            if spent > self.usage.get(message.id, 0):  # each line of one message has the running count
+                self.usage[message.id] = spent
         if line.is_api_error_message:
             if seen.last != "output":
                 seen.last, seen.error = "limit" if line.error == "rate_limit" else "error", message.text
                 seen.resets_at = moment(line.quota_limits.resets_at) if line.quota_limits else None
             return
-        using, text = False, message.content if isinstance(message.content, str) else ""
-        for block in message.blocks:
+        content, using = message.content, False
+        text, blocks = (content, []) if isinstance(content, str) else ("", content)
+        for block in blocks:
             if block.type == "tool_use":
                 self.tool_use(block)
                 using = True
@@ -161,12 +170,14 @@ class _Reader:
                 seen.mid_turn = message.stop_reason is None
 
     def tool_use(self, block: Block) -> None:
-        self.open_calls[block.id] = len(self.seen.tools)
-        if block.name == "StructuredOutput":
+        seen, name = self.seen, block.name
+        self.open_calls[block.id] = len(seen.tools)
+        self.awaited_read = b'"tool_use_id":"%b"' % block.id.encode() if name in READING_TOOLS else b""
+        if name == "StructuredOutput":
             self.offered[block.id] = messages.value_of(block.input)
-        self.seen.tools.append(ToolCall(block.name, _target(block), self.file, self.number))
-        if self.seen.last != "output":
-            self.seen.last = "tool"
+        seen.tools.append(ToolCall(name, _target(block), self.file, self.number))
+        if seen.last != "output":
+            seen.last = "tool"
 
     def tool_result(self, block: Block) -> None:
         seen = self.seen
@@ -214,7 +225,7 @@ def _fate(call: ToolCall, text: str, outcome: str) -> Fate:
         return "timed_out"
     if outcome == "error" and _INTERRUPTED.search(text, 0, 200):
         return "interrupted"
-    return "backgrounded" if call.name == "Bash" and "background" in text[-1500:] and _BACKGROUNDED.search(text) else ""
+    return "backgrounded" if call.name == "Bash" and "background" in text and _BACKGROUNDED.search(text) else ""
 
 
 def _excerpt(call: ToolCall, text: str) -> str:
@@ -223,7 +234,8 @@ def _excerpt(call: ToolCall, text: str) -> str:
     if call.name.startswith(("mcp__", "Web")):
         middle = list(dict.fromkeys(_URL.findall(text)))[:100]
     else:
-        middle = _TELLING_LINE.findall(text)[:40] if _TELLING_COMMAND.search(call.target) else []
+        may_tell = "://" in text or " -> " in text or "warning: " in text or "] " in text
+        middle = _TELLING_LINE.findall(text)[:40] if may_tell and _TELLING_COMMAND.search(call.target) else []
     # Cutting at white space keeps half a URL from passing for a whole one.
     head, tail = text[:_KEPT_OUTPUT], text[-_KEPT_OUTPUT:]
     head = head[: max(head.rfind(" "), head.rfind("\n"), 0)]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from rescue.effects.conduct import Conduct
+from rescue.effects.published import commits
 from rescue.inventory.survey import Inventory
 from rescue.journal.model import Call
 from rescue.text import one_line, some
@@ -17,7 +18,7 @@ def set_aside(call: Call, conduct: Conduct, inventory: Inventory, restored_branc
         for branch in published.created:
             if branch in inventory.repository.branches and branch not in restored_branches:
                 yield f"It made the branch {one_line(branch)}, which still exists: go on from there."
-        if not attempt.worktree and published.committed:
+        if not attempt.worktree and any(map(commits, attempt.tools)):
             named = f" ({some(published.commits, 10)})" if published.commits else ""
             yield f"It has already committed in this checkout{named}: read `git log` before you redo anything."
         its_branches = {worktree.branch, f"worktree-{attempt.worktree}"} if worktree else set()
