@@ -23,7 +23,7 @@ _URLS: dict[Kind, re.Pattern[str]] = {
     "comment": re.compile(rf"{_SITE}/(?:pull|issues|commit)/\w+#[\w-]+", re.ASCII),
     "release": re.compile(rf"{_SITE}/releases/tag/[\w.%+/-]+", re.ASCII),
 }
-_WORTH_SPLITTING = re.compile(r"\b(?:gh|push|checkout|switch|branch -[mM]|publish)\b")
+_WORTH_SPLITTING = re.compile(r"gh |push|checkout|switch|branch -[mM]|publish")
 _PUSH_FAILED = re.compile(r"failed to push|\[(?:remote )?rejected]|^fatal: ", re.MULTILINE)
 _PUSHED_REF = re.compile(r"(?m)^ ?[*+ ] (?:\[new (branch|tag)]|[0-9a-f]+\.\.\.?[0-9a-f]+) +\S+ -> (\S+)")
 _COMMIT = re.compile(r"(?m)^\[\S.{0,200}? ([0-9a-f]{7,64})] ")

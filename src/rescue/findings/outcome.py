@@ -139,9 +139,8 @@ def _false_pass(attempt: Attempt, words: str, fields: Fields) -> str:
 def _gave_up(words: str, fields: Fields) -> str:
     if _status(fields).lower() in _GAVE_UP_VALUES:
         return _status(fields)
-    for found in (
-        _GAVE_UP.finditer(words) if any(it in words for it in ("able to", "'t", "\u2019t", "not ", " up")) else ()
-    ):
+    denies = any(it in words for it in ("able to", "'t", "\u2019t", "not ", " up"))
+    for found in _GAVE_UP.finditer(words) if denies else ():
         sentence = sentence_around(words, found)
         if not _FOUND_ANOTHER_WAY.match(sentence.partition(found[0].strip())[2]):
             return sentence

@@ -40,7 +40,7 @@ def read_lines(path: Path, last_bytes: int | None = None, only_some: bool = Fals
 
     `last_bytes` skips to its end. `only_some` says that the caller will stop early, so that little is read ahead.
     """
-    with open(path, "rb", buffering=2**13 if last_bytes or only_some else 2**18) as file:
+    with open(path, "rb", buffering=2**13 if last_bytes or only_some else 2**16) as file:
         remaining = os.fstat(file.fileno()).st_size
         start = file.read(4)
         if not (encoding := _encoding(start)).startswith("utf-8"):

@@ -14,25 +14,29 @@ _SCRIPT_COPY = re.compile(r".*-(wf_[\w-]+)\.js", re.ASCII)
 
 @dataclass
 class RunFiles:
+    """Paths are strings here, since making a Path of each would double the time to index a thousand runs."""
+
     id: str
-    folders: list[Path] = field(default_factory=list)  # each holds transcripts, and perhaps a journal
-    records: list[Path] = field(default_factory=list)
-    scripts: list[Path] = field(default_factory=list)
-    sessions: list[Path] = field(default_factory=list)  # main transcripts, which may be gone
+    folders: list[str] = field(default_factory=list)  # each holds transcripts, and perhaps a journal
+    records: list[str] = field(default_factory=list)
+    scripts: list[str] = field(default_factory=list)
+    sessions: list[str] = field(default_factory=list)  # main transcripts, which may be gone
     plain: bool = False  # a session's plain subagents, not a Workflow
 
     @property
     def journals(self) -> list[Path]:
-        return [path for folder in self.folders if (path := folder / "journal.jsonl").exists()]
+        return [Path(path) for folder in self.folders if os.path.exists(path := f"{folder}/journal.jsonl")]
 
     @property
     def touched(self) -> float:
-        return max(map(modified, self.journals + self.records or self.folders + self.scripts), default=0.0)
+        journals = (f"{folder}/journal.jsonl" for folder in self.folders)
+        newest = max(map(modified, (*journals, *self.records)), default=0.0)
+        return newest or max(map(modified, self.folders + self.scripts), default=0.0)
 
 
-def modified(path: Path) -> float:
+def modified(path: str | Path) -> float:
     try:
-        return path.stat().st_mtime
+        return os.stat(path).st_mtime
     except OSError:
         return 0.0
 
@@ -73,22 +77,22 @@ class Archive:
     def _add_session(self, session: str) -> None:
         def files_of(run_id: str) -> RunFiles:
             files = self.runs.setdefault(run_id, RunFiles(run_id))
-            if (main := Path(f"{session}.jsonl")) not in files.sessions:
+            if (main := f"{session}.jsonl") not in files.sessions:
                 files.sessions.append(main)
             return files
 
         for name in self._list(f"{session}/subagents/workflows"):
             if _RUN_ID.fullmatch(name):
-                files_of(name).folders.append(Path(f"{session}/subagents/workflows/{name}"))
+                files_of(name).folders.append(f"{session}/subagents/workflows/{name}")
         for name in self._list(f"{session}/workflows"):
             if name.endswith(".json") and _RUN_ID.fullmatch(name[:-5]):
-                files_of(name[:-5]).records.append(Path(f"{session}/workflows/{name}"))
+                files_of(name[:-5]).records.append(f"{session}/workflows/{name}")
         for name in self._list(f"{session}/workflows/scripts"):
             if found := _SCRIPT_COPY.fullmatch(name):
-                files_of(found[1]).scripts.append(Path(f"{session}/workflows/scripts/{name}"))
+                files_of(found[1]).scripts.append(f"{session}/workflows/scripts/{name}")
         if any(name.startswith("agent-") for name in self._list(f"{session}/subagents")):
             files = files_of(os.path.basename(session))
-            files.folders.append(Path(session, "subagents"))
+            files.folders.append(f"{session}/subagents")
             files.plain = True
 
     def newest_first(self) -> list[RunFiles]:
@@ -146,10 +150,10 @@ def _loose_run(folder: Path) -> RunFiles:
             f"{folder} holds no journal.jsonl and no agent transcript.\n"
             "A run's folder is <session>/subagents/workflows/wf_…; `rescue list --all` shows the ids."
         )
-    files = RunFiles(re.sub(r"[^\w-]", "_", folder.name, flags=re.ASCII), [folder])
+    files = RunFiles(re.sub(r"[^\w-]", "_", folder.name, flags=re.ASCII), [str(folder)])
     for place in (folder, folder.parent, folder.parent.parent.parent / "workflows"):
-        files.records += place.glob(f"{files.id}.json")
-        files.scripts += [*place.glob(f"*{files.id}.js"), *place.glob(f"scripts/*{files.id}.js")]
+        files.records += map(str, place.glob(f"{files.id}.json"))
+        files.scripts += map(str, (*place.glob(f"*{files.id}.js"), *place.glob(f"scripts/*{files.id}.js")))
     return files
 
 

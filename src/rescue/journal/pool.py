@@ -29,13 +29,16 @@ def read_transcripts(paths: Mapping[str, list[str]], progress: Progress | None) 
     """By agent id. Whatever a worker fails to deliver is read here."""
     total = sum(os.path.getsize(path) for group in paths.values() for path in group if os.path.isfile(path))
     processes = max(min(os.cpu_count() or 1, _MAX_PROCESSES, total // BYTES_FOR_A_WORKER), 1)
-    ours, *shares = (list(paths)[start::processes] for start in range(processes))
+    # This process reads on while the others start and hand back, so it takes that much more.
+    ids, head_start = list(paths), len(paths) * BYTES_FOR_A_WORKER * 2 // max(total, 1)
+    ours, *shares = (ids[head_start + start :: processes] for start in range(processes))
+    ours += ids[:head_start]
     read: dict[str, Transcript] = {}
     with ExitStack() as stack:
-        workers = [_start({it: paths[it] for it in share}, stack) for share in shares]
+        workers = [_start({it: paths[it] for it in share}, stack) for share in shares if share]
         for done, agent_id in enumerate(ours):
             if progress:
-                progress(done * processes, len(paths))
+                progress(done * len(paths) // len(ours), len(paths))
             read[agent_id] = _read(paths[agent_id])
         for worker, answers in filter(None, workers):
             worker.wait()

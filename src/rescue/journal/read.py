@@ -1,6 +1,7 @@
 """Join the journal, the record and the transcripts of one run."""
 
 import json
+import os
 import re
 from collections import Counter
 from pathlib import Path
@@ -50,10 +51,10 @@ def read_script(files: RunFiles, records: list[Record], launches: list[Launch]) 
         return Script(record.script, "record", record.script_path)
     if launch and launch.script:
         return Script(launch.script, "launch", launch.script_path)
-    for path in (*(Path(it.script_path) for it in (launch, record) if it and it.script_path), *files.scripts):
+    for path in (*(it.script_path for it in (launch, record) if it and it.script_path), *files.scripts):
         try:
-            if (text := read_text(path)).strip():
-                return Script(text, "file", str(path))
+            if (text := read_text(Path(path))).strip():
+                return Script(text, "file", path)
         except (OSError, ValueError):
             continue
     return None
@@ -121,7 +122,7 @@ class _RunReader:
             or ("subagents" if files.plain else "workflow"),
             calls=tuple(calls),
             cwd=(launch and launch.cwd) or self._launch_folder(attempts),
-            sessions=tuple(session.stem for session in files.sessions),
+            sessions=tuple(os.path.basename(session).removesuffix(".jsonl") for session in files.sessions),
             script=script,
             args=None if args is UNSET else json.dumps(args),
             over=not in_flight if files.plain else bool(record or (launch and launch.status)),

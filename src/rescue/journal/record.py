@@ -46,11 +46,11 @@ class Record(Struct, rename="camel"):
         return moment(self.timestamp)
 
 
-def read_records(paths: list[Path], damage: list[str]) -> list[Record]:
+def read_records(paths: list[str], damage: list[str]) -> list[Record]:
     """Oldest first. A run that went on in another session can have two that disagree."""
     records = []
     for path in paths:
-        record = read_document(path, Record)
+        record = read_document(Path(path), Record)
         if record and (record.status or record.script or record.workflow_progress):
             records.append(record)
         else:

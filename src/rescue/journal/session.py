@@ -54,12 +54,12 @@ class Launch:
     status: str = ""  # from the notification of its end
 
 
-def read_launches(sessions: list[Path], run_id: str) -> list[Launch]:
+def read_launches(sessions: list[str], run_id: str) -> list[Launch]:
     """Oldest first. A resume is one more launch of the same run."""
     launches: list[Launch] = []
     for session in sessions:
         with suppress(OSError):
-            launches += _launches_in(session, run_id)
+            launches += _launches_in(Path(session), run_id)
     return sorted(launches, key=lambda launch: launch.at or 0)
 
 

@@ -2,6 +2,7 @@
 
 import re
 from itertools import islice
+from pathlib import Path
 
 from rescue.journal.lines import read_lines
 from rescue.journal.locate import RunFiles
@@ -13,7 +14,7 @@ _CONTINUES = re.compile(re.escape(CONTINUES).encode() + rb"([\w-]+)")
 
 
 def continued_session(files: RunFiles) -> str:
-    for path in (path for folder in files.folders for path in folder.glob("agent-*.jsonl")):
+    for path in (path for folder in files.folders for path in Path(folder).glob("agent-*.jsonl")):
         try:
             found = _CONTINUES.search(b"".join(islice(read_lines(path, only_some=True), 1)))
         except OSError:

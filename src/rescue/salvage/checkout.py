@@ -123,4 +123,7 @@ class _Checkout:
 
 
 def _belongs_to_a_tool(path: str) -> bool:
-    return re.search(r"(?:^|/)\.claude/(?:worktrees/|rescue/|settings\.local\.json$)", path) is not None
+    return (
+        ".claude/" in path
+        and re.search(r"(?:^|/)\.claude/(?:worktrees/|rescue/|settings\.local\.json$)", path) is not None
+    )

@@ -84,7 +84,7 @@ def _events(run: Run, call: Call, live: bool) -> Iterator[tuple[tuple[str, str],
 
 def _named(event: Event, attempt_id: str, files: RunFiles) -> Event:
     """Older runtimes journal no label, and their record comes only at the end."""
-    paths = (path for folder in files.folders if (path := folder / f"agent-{attempt_id}.jsonl").exists())
+    paths = (path for folder in files.folders if (path := Path(folder, f"agent-{attempt_id}.jsonl")).exists())
     prompt = next((read_start(path).prompt for path in paths), None) if event.label.startswith("call ") else None
     return replace(event, label=one_line(prompt, 60)) if prompt else event
 
