@@ -1,4 +1,5 @@
 import os
+import tempfile
 import time
 
 import pytest
@@ -14,6 +15,7 @@ def sealed(tmp_path, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path / "no-home"))
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(tmp_path / "no-claude"))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     monkeypatch.setenv("TZ", "UTC")
     time.tzset()
 

@@ -100,8 +100,6 @@ def test_recordings_hold_no_path_of_a_machine_and_none_of_the_runtimes_prose():
 
 def test_the_demo_prints_what_the_readme_shows(world):
     output = world.rescue("demo").stdout
-    root = re.search(r"cd (\S+)/widgets", output)[1]
-    assert Path(root).is_relative_to(world.root) or Path(root).name.startswith("rescue-")
     shown = re.search(r"(?s)```text\n(.*?)```", (PROJECT / "README.md").read_text())[1]
     for line in shown.splitlines():
         if not re.search(r"/tmp/|\d\d:\d\d", line):

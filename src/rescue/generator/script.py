@@ -139,12 +139,12 @@ def _header(plan: Plan, narrowing: Narrowing, original: Original, parts: list[st
 
 def _head(plan: Plan, narrowing: Narrowing, original: Original, parts: list[str]) -> str:
     reused, to_run = plan.having("reuse"), plan.having("run")
-    meta = {
+    meta: dict[str, Any] = {
         "name": f"{plan.name[:200]}-rescue",
         "description": f"{count(len(reused), 'call')} reused, {len(to_run)} to run",
     }
     if isinstance(phases := original.meta.get("phases"), list) and is_plain_data(json.dumps(phases)):
-        meta["phases"] = phases  # type: ignore[assignment]
+        meta["phases"] = phases
     header = _header(plan, narrowing, original, parts)
     summary = [
         f"Written by rescue to finish {plan.run_id}. Launch it once: a second launch would repeat the work.",

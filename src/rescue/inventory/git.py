@@ -2,15 +2,14 @@
 
 import os
 import shutil
-import signal
 import subprocess
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import cast
 
 from rescue.errors import RescueError
+from rescue.subprocesses import output_within
 
 _SETTINGS = (
     "core.fsmonitor=false",
@@ -61,7 +60,7 @@ class Git:
         command = [*(["env", *unset] if unset else []), "git", "--no-optional-locks", "-C", str(self.folder)]
         command += [word for setting in _SETTINGS for word in ("-c", setting)]
         command += [f"--git-dir={self.git_dir}", "--work-tree=."] if self.git_dir else []
-        # In a session of its own, ssh has no terminal to ask on, and a time limit can end all that git started.
+        # In a session of its own, ssh has no terminal to ask on.
         running = Command("/").execute(
             [*command, *map(str, args)],
             istream=subprocess.PIPE,
@@ -71,13 +70,9 @@ class Git:
         )
         process = cast("subprocess.Popen[bytes]", running.proc)
         try:
-            output, errors = process.communicate(stdin, seconds)
+            output, errors = output_within(seconds, process, stdin)
         except subprocess.TimeoutExpired:
             raise GitFailed(f"git {args[0]} gave no answer in {seconds:.0f} s") from None
-        finally:
-            if process.returncode is None:
-                with suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
         if process.returncode:
             said = errors.decode("utf-8", "replace").strip().splitlines()
             raise GitFailed(

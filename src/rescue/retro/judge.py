@@ -1,9 +1,7 @@
 """Let a model weigh the candidates. Its answer is input like any other: it can order, drop and word, but not add."""
 
 import json
-import os
 import re
-import signal
 import subprocess
 from collections.abc import Mapping
 from contextlib import suppress
@@ -16,6 +14,7 @@ from rescue.errors import RescueError
 from rescue.journal.model import Spot
 from rescue.retro.failures import Failure, quoted_at
 from rescue.secrets import mask
+from rescue.subprocesses import output_within
 from rescue.text import one_line
 
 SECONDS = 600
@@ -61,13 +60,9 @@ def _ask(command: str, question: str) -> str:
     pipe = subprocess.PIPE
     with subprocess.Popen(command, shell=True, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True) as process:
         try:
-            output, errors = process.communicate(question.encode(), SECONDS)
+            output, errors = output_within(SECONDS, process, question.encode())
         except subprocess.TimeoutExpired:
             raise RescueError(f"The judge gave no answer in {SECONDS} s.\nNothing was recorded.") from None
-        finally:
-            if process.returncode is None:
-                with suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
     if process.returncode:
         said = one_line(mask(errors.decode("utf-8", "replace")))
         raise RescueError(f"The judge exited with {process.returncode}: {said}\nNothing was recorded. Check --judge.")

@@ -48,12 +48,12 @@ def arrival_of(item: Salvage, heirs: list[Attempt], case: Case) -> Arrival:
     ids = {attempt.id for attempt in heirs}
     branches = [item.branch, *(it.ref for it in inventory.effects.made if it.attempt in ids and it.kind == "push")]
     branches += [*(case.conduct.published[it].branch for it in ids), inventory.remotes.default_branch]
-    for state, tips in (("pushed", inventory.remotes.branches), ("committed", inventory.repository.branches)):
+    for pushed, tips in ((True, inventory.remotes.branches), (False, inventory.repository.branches)):
         for branch in (it for it in dict.fromkeys(branches) if it in tips):
             absent = _absent(inventory.repository.git, snapshot, item, tips[branch], exact=not restored)
             # Commits that were saved are on their branch from the start, so that alone shows nothing.
-            if absent == [] and (state == "pushed" or item.patches):
-                return Arrival(item.label, state, True, branch)  # type: ignore[arg-type]
+            if absent == [] and (pushed or item.patches):
+                return Arrival(item.label, "pushed" if pushed else "committed", True, branch)
             if absent and restored and branch == item.branch and not best.absent:
                 best = Arrival(item.label, "restored", False, branch, tuple(absent))
     return best

@@ -111,23 +111,20 @@ def _summary(run: Run, heir: Run | None, live: bool) -> Summary:
         planned = os.path.exists(f"{run.cwd}/.claude/rescue/{run.id}/plan.json")
         status, command = ("planned", "status") if planned else ("interrupted", "plan")
         reason = _what_went_wrong(run, cause, len(gaps), calls) + f"; {count(at_risk, 'worktree')} left" * bool(at_risk)
-    ended = run.ended or run.touched
-    at_risk *= status in ("interrupted", "planned")
-    next_command = f"rescue {command} {run.id}"
     return Summary(
-        run.id,
-        run.kind,
-        run.name,
-        run.cwd,
-        status,
-        reason,
-        next_command,
-        ended,
-        calls,
-        completed,
-        cause,
-        at_risk,
-        run.resets_at,
+        run_id=run.id,
+        kind=run.kind,
+        name=run.name,
+        folder=run.cwd,
+        status=status,
+        reason=reason,
+        next=f"rescue {command} {run.id}",
+        ended=run.ended or run.touched,
+        calls=calls,
+        completed=completed,
+        cause=cause,
+        worktrees_at_risk=at_risk if status in ("interrupted", "planned") else 0,
+        resets_at=run.resets_at,
     )
 
 
