@@ -10,7 +10,7 @@ from pathlib import Path
 
 from rescue.errors import RescueError
 from rescue.inventory.git import require_git
-from rescue.journal.locate import Archive
+from rescue.journal.locate import Archive, project_name
 from rescue.journal.model import Attempt
 from rescue.journal.read import read_run
 from rescue.journal.transcript import full_inputs
@@ -26,7 +26,7 @@ def stage(recording: Path, root: Path, age_seconds: float = 3 * 3600) -> str:
     require_git()
     facts = json.loads((recording / "recording.json").read_text())
     shift = round(time.time() - age_seconds - facts["ended"])
-    session = root / "claude/projects" / re.sub(r"[^A-Za-z0-9]", "-", str(root / "widgets"))
+    session = root / "claude/projects" / project_name(root / "widgets")
     for source in (path for path in (recording / "project").rglob("*") if path.is_file()):
         target = session / source.relative_to(recording / "project")
         target.parent.mkdir(parents=True, exist_ok=True)

@@ -39,6 +39,10 @@ def slashed(path: str) -> str:
     return path.replace("\\", "/") if re.match(r"[A-Za-z]:\\|\\\\", path) else path
 
 
+def absolute(path: str, cwd: str) -> str:
+    return path if re.match(r"/|[A-Za-z]:", path) else f"{cwd}/{path}"
+
+
 def inside(path: str, folder: str) -> str | None:
     """`path` relative to `folder`, or None if it leads anywhere else or into .git."""
     folder = slashed(folder).rstrip("/")

@@ -1,10 +1,9 @@
 """One line about an interrupted run of this repository, once for each run."""
 
-import re
 import time
 from pathlib import Path
 
-from rescue.journal.locate import Archive, RunFiles, checkout_root
+from rescue.journal.locate import Archive, RunFiles, checkout_root, project_name
 from rescue.state import recall, remembering
 
 _TOLD = "told"
@@ -14,7 +13,7 @@ _READ_AT_ONCE = 40  # newest first; the rest wait for the next session
 
 def news(cwd: str) -> str:
     root = checkout_root(Path(cwd))
-    archive = Archive(project_prefix=re.sub(r"[^A-Za-z0-9]", "-", str(root))[:150])
+    archive = Archive(project_prefix=project_name(root)[:150])
     # For each run: that the user was told, or the time of its files when there was nothing to tell.
     seen = recall("announced")
     since = time.time() - _LOOK_BACK_SECONDS

@@ -3,7 +3,7 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import cast
@@ -44,6 +44,11 @@ def require_git() -> None:
         raise RescueError(
             "git is not on PATH, and rescue needs it to see what the run left.\nInstall git and try again."
         )
+
+
+def revisions(tips: Iterable[str], excluded: Iterable[str]) -> bytes:
+    """For --stdin: what `tips` lead to and `excluded` do not."""
+    return "".join([*(f"{it}\n" for it in tips), *(f"^{it}\n" for it in excluded)]).encode()
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rescue.inventory.changes import Change, read_changes
-from rescue.inventory.git import Git, GitFailed
+from rescue.inventory.git import Git, GitFailed, revisions
 from rescue.inventory.repository import Remotes, Repository
 from rescue.text import some
 
@@ -127,8 +127,7 @@ def _with_commits(repository: Repository, remotes: Remotes, worktree: Worktree) 
     base = git.existing_commits([it for it in [_read(git_dir / "CLAUDE_BASE") or ""] if it.isalnum()])
     # Without a recorded base, what the user's own checkout has is not the agent's work.
     excluded = sorted({*remotes.tips, *(base.values() or filter(None, [repository.head]))})
-    asked = "".join([*(f"{it}\n" for it in (head, *others.values())), *(f"^{it}\n" for it in excluded)])
-    unpushed = git.text("rev-list", "--stdin", stdin=asked.encode()).split()
+    unpushed = git.text("rev-list", "--stdin", stdin=revisions([head, *others.values()], excluded)).split()
     obstacles = ("a bisect is under way",) if operation == "bisect" else ()
     return replace(
         worktree,

@@ -66,6 +66,10 @@ def read_lines(path: Path, last_bytes: int | None = None, only_some: bool = Fals
             yield line
 
 
+def without_lone_surrogates(text: str) -> str:
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
 def _finite(literal: str) -> float:
     if not math.isfinite(number := float(literal)):
         raise ValueError(literal)

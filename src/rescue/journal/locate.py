@@ -45,6 +45,11 @@ def config_folder() -> Path:
     return Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser().absolute()
 
 
+def project_name(folder: Path) -> str:
+    """What Claude Code calls the project folder of sessions that start in `folder`."""
+    return re.sub(r"[^A-Za-z0-9]", "-", str(folder))
+
+
 def names_in(folder: str | Path) -> list[str]:
     try:
         return sorted(os.listdir(folder))

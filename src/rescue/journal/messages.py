@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from rescue.journal.lines import drop_field, parse
+from rescue.journal.lines import drop_field, parse, without_lone_surrogates
 
 _NOTHING = Raw(b"null")
 
@@ -74,8 +74,7 @@ def decode(raw: bytes) -> Line | None:
     except ValueError:
         return None
     for _ in range(100):
-        # The round trip through UTF-16 replaces lone surrogates, which msgspec refuses.
-        text = json.dumps(value, ensure_ascii=False).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        text = without_lone_surrogates(json.dumps(value, ensure_ascii=False))  # msgspec refuses them
         try:
             return _decode_line(text)
         except msgspec.ValidationError as error:

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
+from rescue.journal.lines import without_lone_surrogates
+
 FRAME = "[Workflow harness"
 _TASK_FRAME = "[Workflow harness — computed task]"
 _WORKTREE_NOTE = "\n\n---\nYou are running in an isolated git worktree at "
@@ -13,7 +15,7 @@ NOTE_HEADING = "\n\n[rescue: this task continues a run that was interrupted]\n"
 
 # Below 2**37, so that one step of the same sum in prelude.js stays exact in a double.
 _PRIMES = (137_438_953_447, 137_438_953_441)
-_KEYED_OPTIONS = ("agentType", "effort", "isolation", "model", "schema")
+KEYED_OPTIONS = ("agentType", "effort", "isolation", "model", "schema")
 
 
 def unframe(message: str) -> str | None:
@@ -34,7 +36,7 @@ def without_note(prompt: str) -> str:
 def normalise(prompt: str) -> str:
     """Undo what differs between a prompt and its framed copy: line breaks and lone surrogates."""
     plain = "\n".join(f"{prompt}.".splitlines())[:-1]  # splitlines knows the same breaks as the runtime
-    return plain if plain.isascii() else plain.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return without_lone_surrogates(plain)
 
 
 @lru_cache(maxsize=4096)  # each replay asks again for the same prompts
@@ -52,7 +54,7 @@ def given_label(label: str, prompt: str) -> str:
 
 def keyed_options(options: Mapping[str, Any]) -> str:
     """The options that make two calls with one prompt different calls."""
-    keyed = {name: options[name] for name in _KEYED_OPTIONS if name in options}
+    keyed = {name: options[name] for name in KEYED_OPTIONS if name in options}
     return json.dumps(keyed, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
 
 

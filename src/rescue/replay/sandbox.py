@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import quickjs
 
-from rescue.journal.prompts import fingerprint
+from rescue.journal.prompts import KEYED_OPTIONS, fingerprint
 from rescue.replay import source
 
 SECONDS = 10.0
@@ -23,7 +23,6 @@ _MAX_IDLE_TURNS = 2000
 # Scripts are evaluated this far down, which tells their stack frames from the sandbox's.
 _FIRST_LINE = 1000
 _FRAME = re.compile(r":(\d{4,}:\d+)")
-_OPTION_NAMES = ("agentType", "effort", "isolation", "model", "schema")
 
 Entry = dict[str, Any]  # an item of COMPLETED, as prelude.js takes it
 ChildSource = Callable[[str, bool], str | None]
@@ -46,7 +45,7 @@ class Ask:
 
     @property
     def options(self) -> dict[str, Any]:
-        given = zip(_OPTION_NAMES, json.loads(self.options_text), strict=True)
+        given = zip(KEYED_OPTIONS, json.loads(self.options_text), strict=True)
         return {name: value for name, value in given if value is not None}
 
 

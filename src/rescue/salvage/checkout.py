@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from rescue.effects.conduct import Conduct
-from rescue.effects.written import inside, slashed
+from rescue.effects.written import absolute, inside, slashed
 from rescue.inventory.changes import Change, Changes, Status, describe, read_status
 from rescue.inventory.repository import Repository
 from rescue.journal.model import Attempt, Run
@@ -68,7 +68,7 @@ class _Checkout:
 
     def named_by(self, attempt: Attempt) -> list[str]:
         cwd = slashed(attempt.cwd) or self.recorded_root
-        paths = (it if re.match(r"/|[A-Za-z]:", it) else f"{cwd}/{it}" for it in self.conduct.written(attempt).paths)
+        paths = (absolute(it, cwd) for it in self.conduct.written(attempt).paths)
         elsewhere = [it for it in paths if not (attempt.worktree and inside(it, recorded_root(attempt)))]
         found = (inside(path, self.recorded_root) for path in elsewhere)
         named = [path for path in dict.fromkeys(found) if path and not _belongs_to_a_tool(path)]

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from rescue.effects.conduct import Conduct
 from rescue.effects.published import commits
-from rescue.effects.written import inside, slashed
+from rescue.effects.written import absolute, inside, slashed
 from rescue.inventory.changes import RUNTIME_FILES, Change, describe
-from rescue.inventory.git import Git, GitFailed
+from rescue.inventory.git import Git, GitFailed, revisions
 from rescue.inventory.survey import Inventory
 from rescue.journal.model import Attempt
 from rescue.journal.transcript import WRITING_TOOLS, full_inputs
@@ -42,8 +42,8 @@ def rebuild(
         snapshot = _last_position(snapshot, attempts, conduct, inventory)
         leftover.excluded = (*inventory.remotes.tips, *filter(None, [inventory.repository.head]))
         if snapshot.head:
-            asked = "".join([f"{snapshot.head}\n", *(f"^{it}\n" for it in leftover.excluded)])
-            snapshot = replace(snapshot, unpushed=tuple(git.text("rev-list", "--stdin", stdin=asked.encode()).split()))
+            unpushed = git.text("rev-list", "--stdin", stdin=revisions([snapshot.head], leftover.excluded)).split()
+            snapshot = replace(snapshot, unpushed=tuple(unpushed))
     files = {change.path: change for change in _staged_files(git, leftover)}
     lost: list[str] = []
     if attempts and not attempts[-1].completed:
@@ -120,7 +120,7 @@ def _replay_edits(
     committed = set(git.fields("diff-tree", "-r", "-z", "--name-only", fork, base)) if fork else set()
 
     def relative(path: str) -> str | None:
-        found = inside(path if re.match(r"/|[A-Za-z]:", path) else f"{cwd}/{path}", root)
+        found = inside(absolute(path, cwd), root)
         return None if found in RUNTIME_FILES else found
 
     def in_base(path: str) -> bytes | None:

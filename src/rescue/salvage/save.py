@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from rescue.documents import to_json
 from rescue.inventory.changes import Change, git_mode
-from rescue.inventory.git import Git
+from rescue.inventory.git import Git, revisions
 from rescue.inventory.repository import Repository
 from rescue.inventory.worktrees import OPERATIONS
 from rescue.salvage.snapshot import BUNDLE, MANIFEST, STAGED, Leftover, Snapshot, digest_of, read_snapshot
@@ -91,7 +91,7 @@ def _copy(leftover: Leftover, change: Change, files: Path) -> Change:
 def _write_bundle(git: Git, leftover: Leftover, path: Path) -> None:
     """`git bundle create` takes only refs, and a detached commit has none. So the header is written here."""
     refs = leftover.snapshot.bundled
-    asked = "".join([*(f"{it}\n" for it in refs.values()), *(f"^{it}\n" for it in leftover.excluded)]).encode()
+    asked = revisions(refs.values(), leftover.excluded)
     needed = [line for line in git.text("rev-list", "--boundary", "--stdin", stdin=asked).split() if line[0] == "-"]
     signature = "# v2 git bundle" if len(leftover.snapshot.head) == 40 else "# v3 git bundle\n@object-format=sha256"
     header = "\n".join([signature, *needed, *(f"{commit} {ref}" for ref, commit in refs.items())])

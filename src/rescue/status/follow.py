@@ -8,11 +8,11 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rescue.inventory.processes import live_process, open_sessions
-from rescue.journal.locate import RunFiles, checkout_root, find
+from rescue.journal.locate import RunFiles, find
 from rescue.journal.model import CAUSE_WORDS, OWN_FAULTS, Attempt, Call, Run
 from rescue.journal.read import read_run
 from rescue.journal.transcript import read_start
+from rescue.status.overview import live_among
 from rescue.text import count, local_time, one_line
 
 POLL_SECONDS = 0.5
@@ -38,8 +38,7 @@ def follow(reference: str) -> Iterator[Event]:
     while True:
         archive, files = find(reference)  # again each time: after /clear, the run goes on in another session
         run = read_run(files, "endings")
-        git_dir = checkout_root(Path(run.cwd)) / ".git"
-        live = live_process(run, open_sessions(archive.config), git_dir) is not None
+        live = bool(live_among([run], archive))
         if was_live and not live:
             was_live = False  # it may have written its last lines between the reading and the look at its process
             continue
