@@ -1,0 +1,74 @@
+"""Put what a release stored back into a scratch world, beside the worktree that it was made from."""
+
+import json
+import os
+import re
+import shutil
+
+from tests.support.world import PROJECT, RECIPES, RESCUE, World
+
+FIXTURES = PROJECT / "fixtures/released"
+PLACEHOLDER = "/wreck"
+# With fixed dates, the repository that is built again has the commits that the stored files name.
+SAME_COMMITS = {"GIT_AUTHOR_DATE": "2026-01-01T00:00:00Z", "GIT_COMMITTER_DATE": "2026-01-01T00:00:00Z"}
+WORK_OF_B = (
+    "git switch -qc feat/b && echo 1 >one.txt && git add . && git commit -qm one && echo staged >>README.md"
+    " && git add README.md && echo more >>README.md && echo new >new.txt && echo x >scratch.txt && echo K=1 >.env"
+)
+_KEYED_BY_DATA = ("not_checked", "patches", "failures", "left_out", "result")
+
+
+def stage(release, root):
+    """Returns the world and the id of its run."""
+    stored = FIXTURES / release
+    run_id = json.loads((stored / "interface.json").read_text())["run"]
+    world = World(root, None)
+    world.env |= SAME_COMMITS
+    world.sh((RECIPES / "base.sh").read_text(), root)
+    world.sh("git push -q origin main:survey && echo half >half.txt")
+    world.sh(WORK_OF_B, world.fresh_worktree(f"{run_id}-3"))
+    (root / "bin/rescue").symlink_to(RESCUE)
+    plan_folder = world.repo / ".claude/rescue" / run_id
+    project = world.config / "projects" / re.sub(r"[^A-Za-z0-9]", "-", str(world.repo))
+    for name, target in {"project": project, "plan": plan_folder, "state": root / "home/.local/state/rescue"}.items():
+        shutil.copytree(stored / name, target)
+        for path in target.rglob("*"):
+            if path.is_file():
+                path.write_bytes(path.read_bytes().replace(PLACEHOLDER.encode(), bytes(root)))
+    # The sweep knows a run by the time of its journal, which git does not keep.
+    (swept,) = json.loads((stored / "state/sweep.json").read_text()).values()
+    os.utime(next(project.rglob("journal.jsonl")), (swept[run_id]["touched"],) * 2)
+    shutil.copytree(stored / "ledgers", root / "ledgers")
+    (plan_folder / "gitignore").rename(plan_folder / ".gitignore")
+    return world, run_id
+
+
+def printed_documents(world, run_id):
+    commands = {
+        "plan": ["plan", run_id, "--dry-run"],
+        "status": ["status", run_id, "--gate", "make test"],
+        "checklist": ["checklist", run_id],
+        "list": ["list"],
+        "show": ["show", run_id],
+        "show CALL": ["show", run_id, "b"],
+        "check": ["check", run_id, "--severity", "low"],
+        "stats": ["stats"],
+        "retro": ["retro", run_id],
+    }
+    documents = {name: world.json(*words) for name, words in commands.items()}
+    documents["watch"] = [json.loads(line) for line in world.rescue("watch", run_id, "--json").stdout.splitlines()]
+    return documents
+
+
+def fields_of(value, path=""):
+    """Each field's path, such as `.calls[].label`."""
+    fields = set()
+    if isinstance(value, list):
+        for element in value:
+            fields |= fields_of(element, f"{path}[]")
+    elif isinstance(value, dict):
+        for name, element in value.items():
+            fields.add(f"{path}.{name}")
+            if name not in _KEYED_BY_DATA:
+                fields |= fields_of(element, f"{path}.{name}")
+    return fields
