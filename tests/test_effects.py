@@ -7,8 +7,9 @@ import time
 
 import pytest
 
-from rescue.inventory import hub, repository
-from rescue.inventory.github_target import NotChecked, find_target
+from rescue.forge import github as github_client
+from rescue.forge.github_target import NotChecked, find_target
+from rescue.inventory import repository
 from tests.support.github import TOKEN, error
 from tests.support.runs import FakeRun
 from tests.support.simulator import play
@@ -269,7 +270,7 @@ class TestAskingGitHub:
         assert effects(plan, "pr") == [("pr", agent.url, "confirmed")] and plan["not_checked"]
 
     def test_a_server_that_never_answers(self, world, agent, monkeypatch):
-        monkeypatch.setattr(hub, "TOTAL_SECONDS", 1)
+        monkeypatch.setattr(github_client, "TOTAL_SECONDS", 1)
         world.github.refusal = (never := threading.Event()).wait
         assert "took more than" in world.plan(agent.run)["not_checked"]["PRs and issues"]
         assert not never.is_set()

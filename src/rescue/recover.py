@@ -16,24 +16,25 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from rescue import folder
 from rescue.config import read_config
 from rescue.effects.conduct import Conduct
 from rescue.errors import RescueError
 from rescue.findings.check import doubts_about_results
+from rescue.folder import names
 from rescue.generator.dry_run import dry_run
 from rescue.generator.notes import write_notes
 from rescue.generator.script import MAX_CHARACTERS, MAX_LINE, Original, generate
 from rescue.inventory.git import GitFailed
+from rescue.inventory.place import Place, find_place, live_run, may_be_live
 from rescue.inventory.survey import take_inventory
 from rescue.journal.chain import Chain, read_chain
 from rescue.journal.lines import read_text
 from rescue.journal.locate import find
 from rescue.journal.model import Script
-from rescue.places import Place, find_place, live_run, may_be_live
+from rescue.journal.paths import plan_folder
+from rescue.narrowing.narrower import Narrower, without_replay
 from rescue.planner.choices import Choices
 from rescue.planner.model import Plan
-from rescue.planner.narrowing import Narrower, without_replay
 from rescue.planner.plan import Case, make_plan, narrow
 from rescue.replay import source
 from rescue.replay.history import replay_history
@@ -43,9 +44,9 @@ from rescue.salvage.leftovers import in_worktrees, saved_copies
 from rescue.text import one_line, shell_word
 from rescue.writing import Prepared, write
 
-__all__ = ["Options", "Prepared", "open_case", "prepare", "recover", "write"]
+__all__ = ["Case", "Choices", "Options", "Plan", "Prepared", "RescueError", "open_case", "prepare", "recover", "write"]
 
-Report = Callable[[str], None]
+Announce = Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ def recover(run: str, choices: Choices | None = None, options: Options | None = 
     return prepared.plan
 
 
-def open_case(reference: str, options: Options | None = None, report: Report = lambda _: None) -> Case:
+def open_case(reference: str, options: Options | None = None, report: Announce = lambda _: None) -> Case:
     options = options or Options()
     archive, files = find(reference, options.config)
     chain = read_chain(archive, files, lambda done, total: report(f"Reading transcripts ({done} of {total})"))
@@ -76,10 +77,10 @@ def open_case(reference: str, options: Options | None = None, report: Report = l
     if (
         not run.calls
         and not options.only_looking
-        and any(line.startswith(("Could not", "The journal")) for line in run.damage)
+        and any(line.kind in ("unreadable_lines", "no_journal") for line in run.damage)
     ):
         raise RescueError(
-            f"Nothing usable is left of {run.id}. {run.damage[0]}\n"
+            f"Nothing usable is left of {run.id}. {run.damage[0].message}\n"
             "Restore the run's folder from a backup. Without it, what the run did is unknown: look before you rerun."
         )
     place = find_place(run, options.repo, must_exist=not options.only_looking)
@@ -87,10 +88,10 @@ def open_case(reference: str, options: Options | None = None, report: Report = l
     if live and not (options.force or options.only_looking):
         raise may_be_live(*live)
     run_ids = [it.id for it in chain.runs]
-    out_dir = Path(os.path.realpath(options.out)) if options.out else folder.default_folder(place.folder, run.id)
-    earlier_folders = [folder.default_folder(place.folder, it) for it in run_ids]
+    out_dir = Path(os.path.realpath(options.out)) if options.out else plan_folder(place.folder, run.id)
+    earlier_folders = [plan_folder(place.folder, it) for it in run_ids]
     earlier_folders += [Path(chain.earlier.header.folder)] if chain.earlier else []
-    saved = saved_copies([folder.current(it) for it in (*earlier_folders, out_dir)])
+    saved = saved_copies([names.current(it) for it in (*earlier_folders, out_dir)])
 
     report("Replaying the script")
     conduct = Conduct(run)
@@ -119,6 +120,7 @@ def open_case(reference: str, options: Options | None = None, report: Report = l
         by_default=by_default,
         findings=doubts_about_results(run, conduct, inventory, read_config(place.folder).quiet),
         live=live is not None,
+        only_looking=options.only_looking,
         earlier_folders=earlier_folders,
         verify_command=_verify_command(place, out_dir),
         script_unchanged=_is_unchanged(run.script) and options.args is None,

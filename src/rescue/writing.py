@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from rescue import folder
 from rescue.checklist.document import checklist_for
 from rescue.checklist.markdown import to_markdown
 from rescue.documents import to_json
 from rescue.errors import RescueError
+from rescue.folder import names, swap
 from rescue.generator.handoff import brief, handoff, result_text
 from rescue.generator.notes import Notes
 from rescue.generator.script import Generated
 from rescue.inventory.git import GitFailed
+from rescue.narrowing.narrower import Narrowing
 from rescue.planner.model import Plan
-from rescue.planner.narrowing import Narrowing
 from rescue.planner.plan import Case
 from rescue.salvage.save import copy_saved, holds_all_of, save, write_patches
 from rescue.text import one_line
@@ -34,11 +34,16 @@ class Prepared:
 
 def write(case: Case, prepared: Prepared) -> None:
     """Write the plan's folder, unless there is nothing to put in it."""
+    if case.only_looking:
+        raise RescueError(
+            "This case was opened with only_looking, so its run may be live or its folder gone. Nothing was written.\n"
+            "Open it again without that option."
+        )
     plan = prepared.plan
     if plan.is_empty:
         return
-    folder.check_is_ours(case.out_dir, plan.chain)
-    with folder.replacing(case.out_dir) as draft:
+    swap.check_is_ours(case.out_dir, plan.chain)
+    with swap.replacing(case.out_dir) as draft:
         try:
             _save_all(case, plan, draft / "salvage")
         except GitFailed as error:
@@ -65,14 +70,14 @@ def _save_all(case: Case, plan: Plan, target: Path) -> None:
     # Whatever an earlier plan saved and this one did not, its source may be gone.
     for earlier in sorted(case.out_dir.glob("salvage/*")):
         if not holds_all_of(target / earlier.name, earlier):
-            names = (f"{earlier.name}~{number}" if number else earlier.name for number in count())
-            copy_saved(earlier, next(target / name for name in names if not (target / name).exists()))
+            free = (f"{earlier.name}~{number}" if number else earlier.name for number in count())
+            copy_saved(earlier, next(target / name for name in free if not (target / name).exists()))
 
 
 def _documents(case: Case, prepared: Prepared) -> dict[str, str]:
     plan = prepared.plan
     calls = {verdict.call.id: verdict.call for verdict in prepared.narrowing.verdicts}
-    documents = {folder.PLAN_FILE: to_json(plan) + "\n", "CHECKLIST.md": to_markdown(checklist_for(plan))}
+    documents = {names.PLAN: to_json(plan) + "\n", "CHECKLIST.md": to_markdown(checklist_for(plan))}
     documents |= {it.fact: result_text(calls[it.id].result) for it in plan.calls if it.fact}
     documents |= {it.handoff: handoff(calls[it.id], case.conduct) for it in plan.calls if it.handoff}
     for name, destructive in (("free-branches.sh", False), ("clean-up.sh", True)):

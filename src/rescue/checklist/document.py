@@ -11,12 +11,12 @@ from rescue.checklist.playbooks import playbooks_for
 from rescue.effects.model import KIND_WORDS, Effect
 from rescue.journal.model import CAUSE_WORDS
 from rescue.planner.carrying import describe
-from rescue.planner.model import Plan, PlannedCall
+from rescue.planner.model import STEP_VERBS, Plan, PlannedCall
 from rescue.secrets import mask
 from rescue.text import count, one_line, some
 
 if TYPE_CHECKING:
-    from rescue.status.progress import Status
+    from rescue.status.progress import RescueStatus
 
 _SAFE_LINK = re.compile(r"https?://[\w.:-]+/[\w./#%+-]*", re.ASCII)
 
@@ -26,7 +26,7 @@ class Span(Struct, frozen=True):
     text: str
 
 
-class Item(Struct, frozen=True):
+class Bullet(Struct, frozen=True):
     done: bool | None  # None for a plain remark
     text: str
     spans: tuple[Span, ...]
@@ -35,7 +35,7 @@ class Item(Struct, frozen=True):
 
 class Section(Struct, frozen=True):
     title: str
-    items: tuple[Item, ...]
+    items: tuple[Bullet, ...]
 
 
 class Checklist(Struct, frozen=True):
@@ -53,9 +53,9 @@ def _link(url: str) -> Span:
     return Span("link", url) if _SAFE_LINK.fullmatch(url) else _code(url)
 
 
-def _item(done: bool | None, *parts: str | Span, command: str = "") -> Item:
+def _item(done: bool | None, *parts: str | Span, command: str = "") -> Bullet:
     spans = tuple(it for it in (Span("text", it) if isinstance(it, str) else it for it in parts) if it.text)
-    return Item(done, "".join(span.text for span in spans), spans, command)
+    return Bullet(done, "".join(span.text for span in spans), spans, command)
 
 
 def _about(lead: str, text: str) -> tuple[str | Span, ...]:
@@ -63,13 +63,13 @@ def _about(lead: str, text: str) -> tuple[str | Span, ...]:
     return (lead, _code(text)) if text else ()
 
 
-def _advice(line: str) -> Item:
+def _advice(line: str) -> Bullet:
     return _item(None, *(Span("code" if place % 2 else "text", part) for place, part in enumerate(line.split("`"))))
 
 
-def checklist_for(plan: Plan, status: "Status | None" = None, written: bool = True) -> Checklist:
+def checklist_for(plan: Plan, status: "RescueStatus | None" = None, written: bool = True) -> Checklist:
     """A box is ticked only when `status`, or the plan's having been written, proves it."""
-    sections: list[tuple[str, Iterable[Item]]] = [
+    sections: list[tuple[str, Iterable[Bullet]]] = [
         ("Journal read", _journal(plan)),
         ("Effects that exist", _effects(plan, status)),
         ("Salvage", _salvage(plan, status, written)),
@@ -84,7 +84,7 @@ def checklist_for(plan: Plan, status: "Status | None" = None, written: bool = Tr
     return Checklist(plan.run_id, one_line(plan.name, 80), tuple(filled), plan.calls)
 
 
-def _journal(plan: Plan) -> Iterator[Item]:
+def _journal(plan: Plan) -> Iterator[Bullet]:
     completed = sum(call.state == "completed" for call in plan.calls)
     yield _item(True, f"{completed} of {count(len(plan.calls), 'call')} completed.")
     gaps = [call for call in plan.calls if call.state != "completed"]
@@ -94,7 +94,7 @@ def _journal(plan: Plan) -> Iterator[Item]:
     yield from (_item(None, "Warning: ", _code(warning)) for warning in plan.warnings)
 
 
-def _effect(effect: Effect, done: bool | None, lead: str = "") -> Item:
+def _effect(effect: Effect, done: bool | None, lead: str = "") -> Bullet:
     state = "the command gave no answer" if effect.certainty == "unknown" else effect.state
     subject = _link(effect.url) if effect.url else _code(effect.subject)
     return _item(
@@ -107,7 +107,7 @@ def _effect(effect: Effect, done: bool | None, lead: str = "") -> Item:
     )
 
 
-def _effects(plan: Plan, status: "Status | None") -> Iterator[Item]:
+def _effects(plan: Plan, status: "RescueStatus | None") -> Iterator[Bullet]:
     yield from (_effect(effect, effect.certainty == "confirmed") for effect in plan.effects)
     yield from (
         _effect(effect, None, "Made during the run, by no agent that we can see: ") for effect in plan.unexplained
@@ -119,7 +119,7 @@ def _effects(plan: Plan, status: "Status | None") -> Iterator[Item]:
     yield from (_item(False, f"Not checked: {what}: ", _code(why)) for what, why in plan.not_checked.items())
 
 
-def _salvage(plan: Plan, status: "Status | None", written: bool) -> Iterator[Item]:
+def _salvage(plan: Plan, status: "RescueStatus | None", written: bool) -> Iterator[Bullet]:
     for item in plan.salvage:
         where = _about(", saved in ", item.folder)
         yield _item(written, _code(item.label), ": ", _code(describe(item)), *where, command=item.restore)
@@ -133,7 +133,7 @@ def _salvage(plan: Plan, status: "Status | None", written: bool) -> Iterator[Ite
     yield from (_item(None, "Stash ", _code(f"{it.commit[:12]} {it.message}")) for it in plan.stashes)
 
 
-def _script(plan: Plan, written: bool) -> Iterator[Item]:
+def _script(plan: Plan, written: bool) -> Iterator[Bullet]:
     counts = f"reuse {len(plan.having('reuse'))}, run {len(plan.having('run'))}"
     if plan.outcome in ("relaunch", "brief"):
         path = plan.out_dir and f"{plan.out_dir}/{'BRIEF.md' if plan.outcome == 'brief' else 'narrowed.js'}"
@@ -144,15 +144,14 @@ def _script(plan: Plan, written: bool) -> Iterator[Item]:
         yield _item(False, "Look at the result of ", _code(finding.label), f" ({finding.name}). {finding.message}")
 
 
-def _steps(plan: Plan, status: "Status | None", destructive: bool) -> Iterator[Item]:
+def _steps(plan: Plan, status: "RescueStatus | None", destructive: bool) -> Iterator[Bullet]:
     done = [step.done for step in status.steps] if status else [False] * len(plan.steps)
     for step, is_done in zip(plan.steps, done, strict=True):
         if step.destructive == destructive:
-            verb, _, subject = step.title.partition(" ")
-            yield _item(is_done, f"{verb} ", _code(subject), command=step.command)
+            yield _item(is_done, f"{STEP_VERBS[step.kind]} ", _code(step.subject), command=step.command)
 
 
-def _relaunch(plan: Plan, status: "Status | None") -> Iterator[Item]:
+def _relaunch(plan: Plan, status: "RescueStatus | None") -> Iterator[Bullet]:
     if plan.outcome == "nothing":
         return
     relaunches = status.relaunches if status else ()
@@ -164,7 +163,7 @@ def _relaunch(plan: Plan, status: "Status | None") -> Iterator[Item]:
     yield _item(finished, "No call is missing.", *_about(" Still missing: ", missing))
 
 
-def _gates(status: "Status | None") -> Iterator[Item]:
+def _gates(status: "RescueStatus | None") -> Iterator[Bullet]:
     for gate in status.gates if status else ():
         yield _item(gate.passed, _code(gate.command), *_about(" for ", gate.label), f": {gate.detail}.")
     if not (status and status.gates):

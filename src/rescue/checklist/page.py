@@ -4,7 +4,7 @@ import html
 from datetime import timedelta
 from importlib.resources import files
 
-from rescue.checklist.document import Checklist, Item, Span
+from rescue.checklist.document import Bullet, Checklist, Span
 from rescue.journal.model import CAUSE_WORDS, OWN_FAULTS
 from rescue.planner.model import PlannedAttempt, PlannedCall
 from rescue.text import count, duration, one_line, printable
@@ -22,7 +22,7 @@ def _span(span: Span) -> str:
     return {"text": text, "code": f"<code>{text}</code>", "link": f'<a href="{text}">{text}</a>'}[span.kind]
 
 
-def _item(item: Item) -> str:
+def _item(item: Bullet) -> str:
     box = "" if item.done is None else f'<input type="checkbox" disabled{" checked" * item.done}>'
     command = f"<pre>{_text(item.command)}</pre>" if item.command else ""
     return f'<li class="{"task" if box else "remark"}">{box}<div>{"".join(map(_span, item.spans))}{command}</div></li>'

@@ -25,16 +25,21 @@ def command(run: str | None, severity: str, strict: bool, as_json: bool, offline
 
     Findings are hints. Each has a quotation, and the file and line that it comes from.
     """
-    from rescue.cli.default_run import or_newest
-    from rescue.cli.looking import findings_in, look_at
-    from rescue.cli.reports import show_findings
-    from rescue.cli.screen import Screen
+    from rescue.cli.looking import look_at
+    from rescue.cli.render.reports import show_findings
+    from rescue.cli.render.screen import Screen
     from rescue.findings.check import at_least
+    from rescue.looking import findings_in
+    from rescue.runs.default_run import or_newest
     from rescue.text import count, one_line
 
     case = look_at(or_newest(run), offline, repo)
     every = findings_in(case)
-    findings, not_checked, damage = at_least(every, severity), case.inventory.not_checked, case.chain.merged.damage
+    findings, not_checked, damage = (
+        at_least(every, severity),
+        case.inventory.not_checked,
+        case.chain.merged.damage_messages,
+    )
     if as_json:
         options.print_json(
             {"run_id": case.run.id, "findings": findings, "not_checked": not_checked, "missing_evidence": damage}

@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from rescue.cli import options
-from rescue.errors import MayBeLive, RescueError
+from rescue.errors import RescueError
 
 
 @click.command("checklist", short_help="Export a plan for a colleague or an issue.")
@@ -29,33 +29,21 @@ def command(
     out: Path | None,
 ) -> None:
     """Export the plan as a task list, with what `rescue status` can prove already ticked."""
-    from msgspec.structs import replace
 
     from rescue.checklist.document import Checklist, checklist_for
     from rescue.checklist.markdown import to_markdown
     from rescue.checklist.page import to_html
-    from rescue.cli.default_run import or_newest, was_planned
-    from rescue.cli.looking import default_plan, gates_for, look_at
+    from rescue.cli.looking import look_at
     from rescue.documents import replace_file, to_json
-    from rescue.status.progress import status_of, stored_plan
+    from rescue.looking import plan_as_it_stands
+    from rescue.runs.default_run import or_newest, was_planned
     from rescue.status.share import shared_plan, shared_status
 
     case = look_at(or_newest(run, lambda it: was_planned(it) or it.needs_attention), offline, repo, out)
-    stored = stored_plan(case)
-    if case.live and not stored:
-        raise MayBeLive(
-            f"{case.run.id} may still be running, so it has no plan.\nFollow it: rescue watch {case.run.id}"
-        )
-    plan = stored or default_plan(case)
-    status = status_of(case, plan, gates_for(case, gates))
-    if len(case.inventory.not_checked) <= len(plan.not_checked):  # what exists now, unless less could be checked
-        effects = case.inventory.effects
-        plan = replace(
-            plan, effects=tuple(effects.made), unexplained=tuple(effects.unexplained), not_checked=status.not_checked
-        )
+    plan, status, written = plan_as_it_stands(case, gates)
     if share:
         plan, status = shared_plan(plan), shared_status(status, plan)
-    checklist = checklist_for(plan, status, written=stored is not None)
+    checklist = checklist_for(plan, status, written)
     writers: dict[str, Callable[[Checklist], str]] = {"html": to_html, "json": lambda it: to_json(it) + "\n"}
     text = writers.get("json" if as_json else form or (output.suffix[1:] if output else ""), to_markdown)(checklist)
     if output:

@@ -18,8 +18,8 @@ def command(wizard: bool, as_json: bool) -> None:
     from pathlib import Path
 
     from rescue import demo, recover
-    from rescue.cli.screen import Screen
-    from rescue.cli.summary import show_plan
+    from rescue.cli.render.screen import Screen
+    from rescue.cli.render.summary import show_plan
     from rescue.planner.choices import Choices
 
     root = Path(tempfile.mkdtemp(prefix="rescue-")).resolve()
@@ -32,7 +32,7 @@ def command(wizard: bool, as_json: bool) -> None:
         screen.line("A recorded run, in a scratch repository. To try other commands on it:", "dim", indent=0)
         screen.command(f"cd {shell_word(root / 'widgets')} && CLAUDE_CONFIG_DIR=../claude rescue show", "dim")
         if wizard:
-            from rescue.cli.wizard import Wizard
+            from rescue.cli.wizard.flow import Wizard
 
             Wizard(settings, Choices(), dry_run=False).run(run_id)
         else:

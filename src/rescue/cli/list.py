@@ -23,8 +23,9 @@ _HEADINGS = {
 @options.json_option
 def command(everything: bool, here: bool, since: float, as_json: bool) -> None:
     """List the runs that need attention, worst first, each with its reason and the next command."""
-    from rescue.journal.locate import Archive, checkout_root
-    from rescue.status.overview import is_here, overview
+    from rescue.journal.locate import Archive
+    from rescue.journal.paths import checkout_root
+    from rescue.runs.overview import is_here, overview
 
     archive, root = Archive(), checkout_root(Path.cwd())
     found = overview(archive, since)

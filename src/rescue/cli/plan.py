@@ -50,15 +50,15 @@ def command(run: str | None, yes: bool, as_json: bool, dry_run: bool, **given: A
         raise BadUsage(f"{why}.\nPass --yes to take every default, or --dry-run to only look.")
 
     from rescue import recover
-    from rescue.cli.default_run import or_newest
-    from rescue.cli.screen import Screen, progress
-    from rescue.cli.summary import show_plan
+    from rescue.cli.render.screen import Screen, progress
+    from rescue.cli.render.summary import show_plan
     from rescue.planner.choices import Choices
+    from rescue.runs.default_run import or_newest
 
     choices = Choices(**{name: given.pop(name) for name in Choices.__struct_fields__})
     options = recover.Options(**given)
     if asking:
-        from rescue.cli.wizard import Wizard
+        from rescue.cli.wizard.flow import Wizard
 
         Wizard(options, choices, dry_run).run(run)
         return

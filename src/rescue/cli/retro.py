@@ -9,7 +9,7 @@ from rescue.errors import BadUsage, MayBeLive
 from rescue.text import count, one_line
 
 if TYPE_CHECKING:
-    from rescue.cli.screen import Screen
+    from rescue.cli.render.screen import Screen
     from rescue.retro.propose import Proposal
 
 _DAY = 86_400
@@ -49,13 +49,13 @@ def command(
 def _one_run(reference: str | None, answer: str | None, judge: str | None, as_json: bool) -> None:
     from msgspec.structs import asdict
 
-    from rescue.cli.default_run import or_newest
-    from rescue.cli.screen import Screen
+    from rescue.cli.render.screen import Screen
     from rescue.journal.locate import find
     from rescue.journal.read import read_run
     from rescue.retro.memory import remember
     from rescue.retro.propose import propose
-    from rescue.status.overview import live_among
+    from rescue.runs.default_run import or_newest
+    from rescue.runs.overview import live_among
 
     archive, files = find(or_newest(reference, lambda it: it.status not in ("clean", "live")))
     run = read_run(files)
@@ -66,7 +66,7 @@ def _one_run(reference: str | None, answer: str | None, judge: str | None, as_js
     if not as_json and answer is None:
         _show(screen, proposal)
         if fixes and options.in_a_terminal():
-            from rescue.cli.asking import choose
+            from rescue.cli.wizard.asking import choose
 
             none = ("None of these: they are not offered again for 30 days", "none")
             answer = choose("Which fix?", [*((fix.title, fix.id) for fix in fixes), none])
@@ -106,7 +106,7 @@ def _show(screen: "Screen", proposal: "Proposal") -> None:
 
 
 def _sweep(since: float, most: int, ledger: Path | None, judge: str | None, as_json: bool) -> None:
-    from rescue.cli.screen import Screen
+    from rescue.cli.render.screen import Screen
     from rescue.journal.locate import Archive
     from rescue.retro.sweep import cost_of, sweep
 

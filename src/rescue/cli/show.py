@@ -18,13 +18,14 @@ def command(run: str | None, call: str | None, as_json: bool, share: bool, offli
     if share and call is not None:
         raise BadUsage("A call in full is all transcript text, so it cannot be shared.\nLeave out CALL or --share.")
 
-    from rescue.cli.default_run import or_newest
-    from rescue.cli.looking import default_plan, findings_in, look_at
-    from rescue.cli.reports import show_call, show_report
-    from rescue.cli.screen import Screen
+    from rescue.cli.looking import look_at
+    from rescue.cli.render.reports import show_call, show_report
+    from rescue.cli.render.screen import Screen
+    from rescue.looking import default_plan, findings_in
     from rescue.planner.choices import select_calls
+    from rescue.runs.default_run import or_newest
+    from rescue.runs.report import report_on, report_on_call
     from rescue.status.progress import stored_plan
-    from rescue.status.report import report_on, report_on_call
     from rescue.status.share import shared_report
     from rescue.text import one_line, some
 

@@ -14,11 +14,12 @@ def command(here: bool, since: float, as_json: bool) -> None:
     """Count runs, agents and failures, the time and tokens lost to them, and the trend by week."""
     from msgspec.structs import asdict
 
-    from rescue.cli.screen import Screen, progress
-    from rescue.journal.locate import Archive, checkout_root
+    from rescue.cli.render.screen import Screen, progress
+    from rescue.journal.locate import Archive
+    from rescue.journal.paths import checkout_root
     from rescue.retro.memory import outcomes_of_fixes
-    from rescue.status.overview import is_here, live_among, read_all
-    from rescue.status.stats import tally
+    from rescue.runs.overview import is_here, live_among, read_all
+    from rescue.runs.stats import tally
 
     archive, root = Archive(), checkout_root(Path.cwd())
     with progress():

@@ -7,7 +7,7 @@ from rescue.cli import options
 from rescue.text import count, one_line, some
 
 if TYPE_CHECKING:
-    from rescue.status.progress import Status
+    from rescue.status.progress import RescueStatus
 
 
 @click.command("status", short_help="See how far a rescue has come.")
@@ -24,8 +24,9 @@ def command(
 
     It goes by evidence alone, and runs nothing.
     """
-    from rescue.cli.default_run import or_newest, was_planned
-    from rescue.cli.looking import gates_for, look_at
+    from rescue.cli.looking import look_at
+    from rescue.looking import gates_for
+    from rescue.runs.default_run import or_newest, was_planned
     from rescue.status.progress import require_plan, status_of
 
     case = look_at(or_newest(run, was_planned), offline, repo, out)
@@ -33,8 +34,8 @@ def command(
     options.print_json(status) if as_json else _show(status)
 
 
-def _show(status: "Status") -> None:
-    from rescue.cli.screen import Screen
+def _show(status: "RescueStatus") -> None:
+    from rescue.cli.render.screen import Screen
 
     screen = Screen()
 
@@ -49,6 +50,8 @@ def _show(status: "Status") -> None:
             tick(not waiting, f"{len(steps) - len(waiting)} of {len(steps)} {what}{left}")
     for relaunch in status.relaunches:
         tick(relaunch.state == "finished", f"Relaunch {relaunch.run_id}: {relaunch.state}")
+    if status.error:
+        tick(False, f"The script threw: {one_line(status.error, 300)}")
     if not status.relaunches and not status.done:
         tick(False, "No relaunch has been seen")
     tick(

@@ -11,9 +11,9 @@ from rescue.text import one_line
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 def command(run: str | None, as_json: bool) -> None:
     """Follow a live run: a line when an agent finishes, is killed or is restarted, and the next command at the end."""
-    from rescue.cli.default_run import or_newest
     from rescue.documents import to_json
-    from rescue.status.follow import follow
+    from rescue.runs.default_run import or_newest
+    from rescue.runs.follow import follow
 
     for event in follow(or_newest(run, lambda it: it.status == "live")):
         if as_json:

@@ -1,1 +1,1 @@
-"""What each attempt wrote and published, from its tool calls and the inventory."""
+"""What the transcripts say that each attempt wrote and published. It alone knows the shell's grammar."""

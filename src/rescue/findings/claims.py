@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from rescue.effects.join import urls_in_result
 from rescue.effects.published import ITEM_URL, Published
 from rescue.findings.model import Hit
+from rescue.inventory.reconcile import urls_in_result
 from rescue.inventory.survey import Inventory
 from rescue.journal.model import Attempt, Call
 from rescue.journal.quotes import never_shown, strings_in

@@ -7,7 +7,7 @@ from itertools import accumulate
 from rescue.errors import RescueError
 from rescue.generator.script import Generated
 from rescue.journal.prompts import fingerprint, normalise, without_note
-from rescue.planner.narrowing import Narrowing
+from rescue.narrowing.narrower import Narrowing
 from rescue.replay.sandbox import Replayer, Trace
 from rescue.text import one_line, some
 

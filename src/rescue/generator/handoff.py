@@ -3,12 +3,12 @@
 import json
 from collections.abc import Iterator
 
-from rescue.checklist.markdown import code, fenced
 from rescue.effects.conduct import Conduct
 from rescue.generator.notes import Notes
 from rescue.journal.model import CAUSE_WORDS, Attempt, Call, ToolCall
 from rescue.journal.prompts import NOTE_HEADING
 from rescue.journal.subagents import CONTINUES
+from rescue.markdown import code, fenced
 from rescue.planner.model import Plan
 from rescue.secrets import mask, names_secret_file
 from rescue.text import count, one_line

@@ -11,8 +11,8 @@ from rescue.generator.literals import comment, is_plain_data, json_text, literal
 from rescue.generator.notes import Notes
 from rescue.journal.narrowed import FORMAT, Header
 from rescue.journal.prompts import fingerprint
+from rescue.narrowing.narrower import Narrowing
 from rescue.planner.model import Plan
-from rescue.planner.narrowing import Narrowing
 from rescue.replay import source
 from rescue.text import count, some
 

@@ -3,7 +3,8 @@
 import time
 from pathlib import Path
 
-from rescue.journal.locate import Archive, RunFiles, checkout_root, project_name
+from rescue.journal.locate import Archive, RunFiles, project_name
+from rescue.journal.paths import checkout_root
 from rescue.state import recall, remembering
 
 _TOLD = "told"
@@ -24,7 +25,7 @@ def news(cwd: str) -> str:
 
 def _announce(archive: Archive, new: list[RunFiles], root: Path) -> str:
     from rescue.journal.chain import lineage
-    from rescue.status.overview import is_here, overview
+    from rescue.runs.overview import is_here, overview
     from rescue.text import duration, one_line
 
     runs = {run.run_id: run for run in overview(archive, chosen=new).runs}

@@ -16,7 +16,7 @@ from msgspec import Struct
 from rescue.inventory.git import Git, GitFailed
 from rescue.secrets import SNIFFED_BYTES, looks_secret
 
-Status = Literal["untracked", "modified", "deleted", "ignored", "conflicted", "reconstructed"]
+FileStatus = Literal["untracked", "modified", "deleted", "ignored", "conflicted", "reconstructed"]
 
 MAX_FILES = 100_000
 RUNTIME_FILES = frozenset({".claude/settings.local.json"})
@@ -30,7 +30,7 @@ _CACHE_MARKERS = ("CACHEDIR.TAG", "pyvenv.cfg")
 
 class Change(Struct, frozen=True):
     path: str
-    status: Status
+    status: FileStatus
     size: int = 0
     mode: int = 0  # as lstat gives it
     secret: bool = False
@@ -47,7 +47,7 @@ class Changes:
     in_head: dict[str, tuple[str, str]] = field(default_factory=dict)
 
 
-def describe(root: Path, path: str, status: Status) -> Change:
+def describe(root: Path, path: str, status: FileStatus) -> Change:
     """Never follows a link, whether the file is one or lies behind one."""
     full = root / path
     try:
@@ -66,10 +66,10 @@ def describe(root: Path, path: str, status: Status) -> Change:
     return Change(path, status, found.st_size, found.st_mode, looks_secret(path, start))
 
 
-def read_status(git: Git, changes: Changes, ignored: bool) -> dict[str, Status]:
+def read_status(git: Git, changes: Changes, ignored: bool) -> dict[str, FileStatus]:
     """The status of each path. What is staged, and any changed submodule, goes into `changes`."""
     options = ["--untracked-files=all", "--no-renames", "--ignore-submodules=none"]
-    paths: dict[str, Status] = {}
+    paths: dict[str, FileStatus] = {}
     for line in git.fields("status", "--porcelain=v2", "-z", *options, *(["--ignored=matching"] if ignored else [])):
         *facts, path = line.split(" ", {"1": 8, "u": 10}.get(line[0], 1))
         if line[0] == "#" or path in RUNTIME_FILES:
@@ -123,9 +123,9 @@ def read_changes(git: Git, main: Path) -> Changes:
     return changes
 
 
-def _hidden_from_status(git: Git, changes: Changes) -> dict[str, Status]:
+def _hidden_from_status(git: Git, changes: Changes) -> dict[str, FileStatus]:
     """Edits under assume-unchanged or skip-worktree, and submodules that are checked out."""
-    hidden: dict[str, Status] = {}
+    hidden: dict[str, FileStatus] = {}
     for line in git.fields("ls-files", "-z", "-v", "--stage"):
         if line[0] == "H" and not line.startswith("H 160000"):
             continue
@@ -138,7 +138,7 @@ def _hidden_from_status(git: Git, changes: Changes) -> dict[str, Status]:
     return hidden
 
 
-def _files(root: Path, paths: dict[str, Status], changes: Changes) -> Iterator[tuple[str, Status]]:
+def _files(root: Path, paths: dict[str, FileStatus], changes: Changes) -> Iterator[tuple[str, FileStatus]]:
     for path, status in paths.items():
         if status == "ignored":
             yield from (

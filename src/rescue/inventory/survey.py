@@ -8,9 +8,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rescue.effects.conduct import Conduct
-from rescue.effects.join import Effects, Joiner, span_of
-from rescue.inventory.github_target import NotChecked, find_target
-from rescue.inventory.hub import Hub, ask_github
+from rescue.forge.github import Hub, ask_github
+from rescue.forge.github_target import NotChecked, find_target
+from rescue.inventory.reconcile import Effects, Joiner, span_of
 from rescue.inventory.repository import Remotes, Repository, commit_times, files_changed, read_remotes
 from rescue.inventory.worktrees import Worktree, checked_out_branches, inspect, worktree_names
 from rescue.journal.model import Run

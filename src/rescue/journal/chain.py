@@ -4,7 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rescue.journal.locate import Archive, RunFiles
-from rescue.journal.model import Attempt, Call, Ending, Run, Script
+from rescue.journal.model import Attempt, Call, Damage, Ending, Run, Script
 from rescue.journal.narrowed import Narrowed, read_narrowed
 from rescue.journal.pool import Progress
 from rescue.journal.read import numbered, parent_of, read_run, read_script
@@ -55,13 +55,17 @@ def read_chain(archive: Archive, files: RunFiles, progress: Progress | None = No
     earlier = read_narrowed(newest.script.text) if newest.script else None
     original = runs[0] if not runs[0].continues else None
     calls = [replace(call, number=call.number if run is original else 0) for run in runs for call in run.calls]
-    damage = [line for run in runs for line in run.damage if run is original or not line.startswith("The script ")]
+    damage = [line for run in runs for line in run.damage if run is original or line.kind != "no_script"]
     if earlier:
         calls = _only_in_script(earlier, calls) + calls
     if files.plain:
         calls = numbered(with_relaunches_joined(calls))
     elif not original and not (earlier and earlier.whole):
-        damage.append(f"{runs[0].continues} is gone, and so are some of its results: those calls will run again.")
+        damage.append(
+            Damage(
+                "run_gone", f"{runs[0].continues} is gone, and so are some of its results: those calls will run again."
+            )
+        )
     merged = replace(
         newest,
         name=(original or newest).name.removesuffix("-rescue"),

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from rescue.journal.entries import Entry
+from rescue.journal.entries import JournalEntry
 from rescue.journal.lines import parse
 from rescue.journal.model import Cause, Ending, Returned, Spot
 from rescue.journal.record import Record, Row
@@ -31,7 +31,7 @@ _NO_OUTPUT = "agent({schema}): subagent completed without calling StructuredOutp
 
 @dataclass
 class Evidence:
-    entry: Entry
+    entry: JournalEntry
     transcript: Transcript
     row: Row | None
     record: Record | None  # only if it was written after this attempt began

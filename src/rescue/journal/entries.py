@@ -7,13 +7,13 @@ from typing import Any
 
 from rescue.errors import RescueError
 from rescue.journal.lines import parse, read_lines
-from rescue.journal.model import Spot
+from rescue.journal.model import Damage, Spot
 
 _ENTRY_START = re.compile(r'\{"type":"(?:launched|started|result|failed)"')
 
 
 @dataclass
-class Entry:
+class JournalEntry:
     """All that the journal says about one agent."""
 
     agent_id: str
@@ -30,10 +30,10 @@ class Entry:
 
 @dataclass
 class Journal:
-    entries: dict[str, Entry] = field(default_factory=dict)
+    entries: dict[str, JournalEntry] = field(default_factory=dict)
     launches: int = 0
     lines: int = 0
-    damage: list[str] = field(default_factory=list)
+    damage: list[Damage] = field(default_factory=list)
 
     def add(self, line: Any, spot: Spot) -> bool:
         """Take in one parsed line. False if it could be a result, but cannot be used."""
@@ -57,11 +57,11 @@ class Journal:
             entry.spot = spot
         return True
 
-    def _entry_for(self, agent_id: str, key: str, starting: bool) -> Entry | None:
+    def _entry_for(self, agent_id: str, key: str, starting: bool) -> JournalEntry | None:
         if not agent_id and key:
             same_key = [entry for entry in self.entries.values() if entry.key == key and not entry.returned]
             agent_id = same_key[-1].agent_id if same_key and not starting else f"line{self.lines}"
-        return self.entries.setdefault(agent_id, Entry(agent_id)) if agent_id else None
+        return self.entries.setdefault(agent_id, JournalEntry(agent_id)) if agent_id else None
 
 
 def _text(line: dict[str, Any], name: str) -> str:
@@ -84,7 +84,12 @@ def read_journal(paths: list[Path]) -> Journal:
         if unread:
             numbers = ", ".join(map(str, unread[:20])) + (f" and {len(unread) - 20} more" if unread[20:] else "")
             lines = "lines" if unread[1:] else "line"
-            journal.damage.append(f"Could not read {lines} {numbers} of {path}. A result may be among what was lost.")
+            journal.damage.append(
+                Damage(
+                    "unreadable_lines",
+                    f"Could not read {lines} {numbers} of {path}. A result may be among what was lost.",
+                )
+            )
     return journal
 
 

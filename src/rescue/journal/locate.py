@@ -160,9 +160,3 @@ def _loose_run(folder: Path) -> RunFiles:
         files.records += map(str, place.glob(f"{files.id}.json"))
         files.scripts += map(str, (*place.glob(f"*{files.id}.js"), *place.glob(f"scripts/*{files.id}.js")))
     return files
-
-
-def checkout_root(folder: Path) -> Path:
-    """The main checkout that holds `folder`, found without git. Outside a repository, the folder itself."""
-    outside = Path(str(folder).partition("/.claude/worktrees/")[0])
-    return next((it for it in (outside, *outside.parents) if os.path.exists(it / ".git")), folder)

@@ -21,6 +21,7 @@ Cause = Literal[
 ]
 Fate = Literal["", "denied", "timed_out", "backgrounded", "interrupted"]
 Returned = Literal["value", "null", "throw", "nothing"]
+DamageKind = Literal["unreadable_lines", "unreadable_record", "no_journal", "no_transcript", "no_script", "run_gone"]
 
 OWN_FAULTS: frozenset[Cause] = frozenset({"api_error", "no_structured_output", "empty_result"})
 CAUSE_WORDS: dict[Cause, str] = {
@@ -43,6 +44,17 @@ class Spot(Struct, frozen=True, gc=False):
 
     file: str = ""
     line: int = 0
+
+
+class Damage(Struct, frozen=True):
+    """Evidence that is missing or could not be read."""
+
+    kind: DamageKind
+    message: str
+
+    @property
+    def is_unreadable_file(self) -> bool:
+        return self.kind in ("unreadable_lines", "unreadable_record")
 
 
 class ToolCall(Struct, frozen=True, gc=False, array_like=True):
@@ -158,14 +170,14 @@ class Run(Struct, frozen=True):
     over: bool = False  # the runtime wrote down its end
     stopped: bool = False  # by a person, or by Claude
     error: str = ""  # what the script threw
-    logs: tuple[str, ...] = ()
+    held_back: bool = False  # its narrowed script logged that calls are still missing
     started: float | None = None
     ended: float | None = None
     touched: float = 0.0  # when its files last changed
     resumed: bool = False
     superseded: frozenset[str] = frozenset()  # calls of an earlier launch that the last one did not make
     continues: str = ""  # the run that a narrowed script was made for
-    damage: tuple[str, ...] = ()  # what is missing or could not be read
+    damage: tuple[Damage, ...] = ()
 
     @property
     def attempts(self) -> list[Attempt]:
@@ -176,10 +188,17 @@ class Run(Struct, frozen=True):
         return [call for call in self.calls if not call.completed and call.id not in self.superseded]
 
     @property
+    def came_to_its_end(self) -> bool:
+        """The script returned. Whether anything is left to do is for `runs.standing` to say."""
+        return self.over and not self.stopped and not self.error
+
+    @property
     def finished(self) -> bool:
-        """It came to its own end, with every call answered."""
-        held_back = any(line.startswith("rescue: run `rescue plan` again") for line in self.logs)
-        return self.over and not (self.stopped or self.error or self.gaps or held_back)
+        return self.came_to_its_end and not self.gaps and not self.held_back
+
+    @property
+    def damage_messages(self) -> tuple[str, ...]:
+        return tuple(damage.message for damage in self.damage)
 
     @property
     def resets_at(self) -> float | None:

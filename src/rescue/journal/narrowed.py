@@ -11,6 +11,8 @@ from msgspec import Struct
 from rescue.errors import RescueError
 
 FORMAT = 1
+# The last line that a narrowed script logs when it lost calls or held some back. It is part of the format.
+CALLS_ARE_MISSING = "rescue: run `rescue plan` again for the rest."
 _SOURCE = re.compile(r"\n// begin script (\w+)\n(.*?)\n// end script \1\n", re.DOTALL)
 UNEXPORTED = "/*export*/"
 _CONTINUES = re.compile(r'^const RESCUE = \{\n  "format": (\d+),\n  "continues": "([\w-]+)"', re.MULTILINE)

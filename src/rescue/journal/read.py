@@ -11,11 +11,11 @@ from msgspec import UNSET, Struct
 from msgspec.structs import replace
 
 from rescue.journal.endings import Evidence, judge
-from rescue.journal.entries import Entry, Journal, read_journal
+from rescue.journal.entries import Journal, JournalEntry, read_journal
 from rescue.journal.lines import moment, read_document, read_text
 from rescue.journal.locate import RunFiles, modified, names_in
-from rescue.journal.model import Attempt, Call, Run, Script
-from rescue.journal.narrowed import continued_run
+from rescue.journal.model import Attempt, Call, Damage, Run, Script
+from rescue.journal.narrowed import CALLS_ARE_MISSING, continued_run
 from rescue.journal.pool import Progress, read_transcripts
 from rescue.journal.prompts import fingerprint, given_label, without_note
 from rescue.journal.record import Record, Row, read_records
@@ -128,7 +128,7 @@ class _RunReader:
             over=not in_flight if files.plain else bool(record or (launch and launch.status)),
             stopped=status in ("killed", "stopped"),
             error=str((record and record.error) or "the script failed") if status == "failed" else "",
-            logs=tuple(record.logs) if record else (),
+            held_back=record is not None and CALLS_ARE_MISSING in record.logs,
             started=min(filter(None, [*starts, *(attempt.started for attempt in attempts)]), default=None),
             ended=max(filter(None, ends), default=None),
             touched=files.touched,
@@ -155,18 +155,24 @@ class _RunReader:
 
     def _note_what_is_missing(self, attempts: list[Attempt], script: Script | None) -> None:
         if not self.files.plain and not self.journal.entries and (self.paths or self.rows or not self.records):
-            self.damage.append("The journal is missing or empty, so results come from the transcripts.")
+            self.damage.append(
+                Damage("no_journal", "The journal is missing or empty, so results come from the transcripts.")
+            )
         if lost := sum(attempt.id not in self.paths for attempt in attempts):
-            self.damage.append(f"No transcript for {count(lost, 'attempt')}: what they did is unknown.")
+            self.damage.append(
+                Damage("no_transcript", f"No transcript for {count(lost, 'attempt')}: what they did is unknown.")
+            )
         if not self.files.plain and not script:
-            self.damage.append("The script is not in the record, in the main transcript or on disk.")
+            self.damage.append(
+                Damage("no_script", "The script is not in the record, in the main transcript or on disk.")
+            )
 
     def _calls(self) -> list[Call]:
         entries = dict(self.journal.entries)
         for agent_id in (*self.rows, *self.paths):
-            entries.setdefault(agent_id, Entry(agent_id))
+            entries.setdefault(agent_id, JournalEntry(agent_id))
         queued = [row for row in self.record.rows if not row.agent_id and not row.cached] if self.record else []
-        groups: dict[str, list[Entry]] = {}
+        groups: dict[str, list[JournalEntry]] = {}
         for entry in entries.values():
             traceless = not (entry.arrival or entry.agent_id in self.paths or entry.agent_id in self.rows)
             if not (traceless and queued):  # a stop journals the calls that were still queued as started
@@ -186,7 +192,7 @@ class _RunReader:
             calls.sort(key=lambda call: (call.standing.started or call.standing.ended or 0) if call.standing else 0)
         return numbered(with_relaunches_joined(calls) if self.files.plain else calls)
 
-    def _call(self, entries: list[Entry]) -> Call:
+    def _call(self, entries: list[JournalEntry]) -> Call:
         attempts, prompt, meta, row = [], None, _Meta(), Row()
         for entry in entries:
             transcript = self._transcript(entry)
@@ -216,19 +222,23 @@ class _RunReader:
         paths = self.paths.get(agent_id)
         return read_document(Path(paths[0].removesuffix(".jsonl") + ".meta.json"), _Meta) if paths else None
 
-    def _transcript(self, entry: Entry) -> Transcript:
+    def _transcript(self, entry: JournalEntry) -> Transcript:
         if entry.agent_id not in self.paths or (self.skim and entry.returned):
             return Transcript()
         paths = list(map(Path, self.paths[entry.agent_id]))
         reader = read_end if self.depth == "endings" else read_transcript
         transcript = self.transcripts.pop(entry.agent_id, None) or reader(paths)
         if transcript.unread:
-            self.damage.append(f"Could not read {count(transcript.unread, 'line')} of {paths[0]}.")
+            self.damage.append(
+                Damage("unreadable_lines", f"Could not read {count(transcript.unread, 'line')} of {paths[0]}.")
+            )
         elif not self.skim and transcript.prompt is None and transcript.last == "nothing":
-            self.damage.append(f"The transcript {paths[0]} is empty: what that attempt did is unknown.")
+            self.damage.append(
+                Damage("no_transcript", f"The transcript {paths[0]} is empty: what that attempt did is unknown.")
+            )
         return transcript
 
-    def _attempt(self, entry: Entry, transcript: Transcript, meta: _Meta, restarted: bool) -> Attempt:
+    def _attempt(self, entry: JournalEntry, transcript: Transcript, meta: _Meta, restarted: bool) -> Attempt:
         row = self.rows.get(entry.agent_id)
         ending, result = judge(Evidence(entry, transcript, row, self.record, restarted))
         folders = (_IN_WORKTREE.fullmatch(folder) for folder in (transcript.cwd, meta.worktree_path))

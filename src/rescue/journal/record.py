@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import UNSET, Struct
 
 from rescue.journal.lines import moment, read_document
+from rescue.journal.model import Damage
 
 
 class Row(Struct, rename="camel"):
@@ -46,7 +47,7 @@ class Record(Struct, rename="camel"):
         return moment(self.timestamp)
 
 
-def read_records(paths: list[str], damage: list[str]) -> list[Record]:
+def read_records(paths: list[str], damage: list[Damage]) -> list[Record]:
     """Oldest first. A run that went on in another session can have two that disagree."""
     records = []
     for path in paths:
@@ -54,5 +55,5 @@ def read_records(paths: list[str], damage: list[str]) -> list[Record]:
         if record and (record.status or record.script or record.workflow_progress):
             records.append(record)
         else:
-            damage.append(f"The run record {path} could not be read.")
+            damage.append(Damage("unreadable_record", f"The run record {path} could not be read."))
     return sorted(records, key=lambda record: record.ended or 0)

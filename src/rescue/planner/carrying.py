@@ -10,9 +10,9 @@ from rescue.errors import BadUsage
 from rescue.inventory.survey import Inventory
 from rescue.inventory.worktrees import AUTOSTASH, LEFT_BEHIND
 from rescue.journal.model import Attempt, Call
+from rescue.narrowing.narrower import Verdict
 from rescue.planner.choices import Choices, names_path
 from rescue.planner.model import Salvage, SavedFile
-from rescue.planner.narrowing import Verdict
 from rescue.salvage.rebuild import recorded_root
 from rescue.salvage.snapshot import BUNDLE, Leftover, Snapshot
 from rescue.secrets import looks_secret
@@ -119,6 +119,7 @@ class Carrier:
             lost=snapshot.lost,
             remarks=tuple(remarks),
             patches=patches,
+            may_be_more=snapshot.may_be_more,
         )
 
     def _remarks(self, snapshot: Snapshot, carried: bool) -> list[str]:

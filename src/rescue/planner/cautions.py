@@ -6,7 +6,7 @@ from pathlib import Path
 from rescue.effects.conduct import Conduct
 from rescue.inventory.survey import Inventory
 from rescue.journal.model import Run
-from rescue.planner.narrowing import Narrowing
+from rescue.narrowing.narrower import Narrowing
 from rescue.text import count, one_line, some
 
 
@@ -14,7 +14,7 @@ def cautions(
     run: Run, narrowing: Narrowing, conduct: Conduct, inventory: Inventory, outside: Path | None
 ) -> Iterator[str]:
     """`outside` is the plan's folder, when that is not below the launch folder."""
-    yield from run.damage
+    yield from run.damage_messages
     trace = narrowing.trace
     unproven = [it.call.name for it in narrowing.verdicts if it.unproven and it.action == "reuse"]
     if trace.broken:

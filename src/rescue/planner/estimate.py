@@ -5,7 +5,7 @@ from itertools import accumulate
 from statistics import median
 
 from rescue.journal.model import Attempt
-from rescue.planner.narrowing import Verdict
+from rescue.narrowing.narrower import Verdict
 
 
 def remaining_tokens(verdicts: list[Verdict]) -> int | None:

@@ -13,6 +13,9 @@ from rescue.planner.choices import Choices
 SCHEMA = 1
 Action = Literal["reuse", "run", "skip"]
 Outcome = Literal["relaunch", "brief", "needs_script", "script_error", "nothing"]
+Position = Literal["", "branch", "new_branch", "detached"]
+StepKind = Literal["free", "remove"]
+STEP_VERBS: dict[StepKind, str] = {"free": "Free", "remove": "Remove"}
 
 
 class PlannedAttempt(Struct, frozen=True):
@@ -68,6 +71,8 @@ class Salvage(Struct, frozen=True):
     lost: tuple[str, ...] = ()
     remarks: tuple[str, ...] = ()
     patches: dict[str, list[str]] = {}  # the paths in each of restore/*.patch
+    takes: Position = ""  # how the restore commands get to the saved commit
+    may_be_more: bool = False  # a shell command may have written files that are not listed
 
     @property
     def has_work(self) -> bool:
@@ -79,6 +84,8 @@ class Step(Struct, frozen=True):
     command: str
     destructive: bool
     worktree: str = ""
+    kind: StepKind = "free"
+    subject: str = ""  # what it acts on, in words that follow its verb
 
 
 class Kept(Struct, frozen=True):

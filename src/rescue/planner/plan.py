@@ -7,18 +7,18 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from rescue.effects.conduct import Conduct
-from rescue.effects.join import duplicates
 from rescue.findings.model import Finding
+from rescue.inventory.reconcile import duplicates
 from rescue.inventory.survey import Inventory
 from rescue.journal.chain import Chain
 from rescue.journal.model import Call, Run
+from rescue.narrowing.narrower import Narrower, Narrowing, Verdict, without_replay
 from rescue.planner.aside import set_aside
 from rescue.planner.carrying import Carrier
 from rescue.planner.cautions import cautions
 from rescue.planner.choices import DEFAULT_MAX_PARALLEL, DEFAULT_STOP_AFTER, Choices, overrides_for
 from rescue.planner.estimate import peak_parallel, remaining_tokens
 from rescue.planner.model import Outcome, Plan, PlannedAttempt, PlannedCall
-from rescue.planner.narrowing import Narrower, Narrowing, Verdict, without_replay
 from rescue.planner.steps import plan_steps
 from rescue.salvage.snapshot import Leftover
 from rescue.secrets import mask
@@ -40,6 +40,7 @@ class Case:
     by_default: Narrowing
     findings: list[Finding]
     live: bool
+    only_looking: bool
     earlier_folders: list[Path]  # where plans for this run may be, oldest first
     verify_command: str
     script_unchanged: bool  # the file that a built-in resume would read is the script that ran
@@ -74,7 +75,9 @@ def make_plan(case: Case, choices: Choices, narrowing: Narrowing) -> Plan:
     reused = [verdict.call for verdict in verdicts if verdict.action == "reuse"]
     reused_attempts = {call.standing.id for call in reused if call.standing}
     outside = None if case.out_dir.resolve().is_relative_to(case.launch_dir.resolve()) else case.out_dir
-    warnings = run.damage if outcome == "nothing" else cautions(run, narrowing, case.conduct, inventory, outside)
+    warnings = (
+        run.damage_messages if outcome == "nothing" else cautions(run, narrowing, case.conduct, inventory, outside)
+    )
     will_throw = bool(narrowing.certain_error) and outcome != "nothing"
     return Plan(
         run_id=run.id,

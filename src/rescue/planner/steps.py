@@ -9,8 +9,8 @@ from pathlib import Path
 
 from rescue.inventory.survey import Inventory
 from rescue.inventory.worktrees import FREED, Worktree
+from rescue.narrowing.narrower import Verdict
 from rescue.planner.model import Kept, Salvage, Step
-from rescue.planner.narrowing import Verdict
 from rescue.salvage.snapshot import Leftover
 from rescue.text import one_line, shell_word
 
@@ -52,11 +52,16 @@ def _free(worktree: Worktree) -> Step:
         kind = "rebase-merge" if Path(worktree.git_dir, "rebase-merge").is_dir() else "rebase-apply"
         head_name = shell_word(f"{worktree.git_dir}/{kind}/head-name")
         return Step(
-            f"Free {branch}", f"test ! -f {head_name} || echo 'detached HEAD' > {head_name}", False, worktree.path
+            f"Free {branch}",
+            f"test ! -f {head_name} || echo 'detached HEAD' > {head_name}",
+            False,
+            worktree.path,
+            "free",
+            branch,
         )
     # Unlike `switch --detach`, this works during a merge and without the folder, and touches no file.
     detach = f"update-ref -m {shell_word(FREED + worktree.branch)} --no-deref HEAD HEAD"
-    return Step(f"Free {branch}", f"test ! -d {git_dir} || {git} {detach}", False, worktree.path)
+    return Step(f"Free {branch}", f"test ! -d {git_dir} || {git} {detach}", False, worktree.path, "free", branch)
 
 
 def _remove(worktree: Worktree, common: Path, verify: str) -> Step:
@@ -67,4 +72,4 @@ def _remove(worktree: Worktree, common: Path, verify: str) -> Step:
         remove = f"{{ printf 'gitdir: %s\\n' {git_dir} > {path}/.git && {remove}; }}"
     before, _, after = verify.partition(" {}")
     command = f"{before} {path}{after} && {{ test ! -d {git_dir} || {remove}; }}"
-    return Step(f"Remove worktree {worktree.name}", command, True, worktree.path)
+    return Step(f"Remove worktree {worktree.name}", command, True, worktree.path, "remove", f"worktree {worktree.name}")

@@ -15,7 +15,7 @@ _NAMED_CHILD = re.compile(r"""\bworkflow\(\s*(\{\s*["']?scriptPath["']?\s*:\s*)?
 
 
 def prelude() -> str:
-    return files("rescue.generator").joinpath("prelude.js").read_text(encoding="utf-8")
+    return files(__package__).joinpath("prelude.js").read_text(encoding="utf-8")
 
 
 def has_meta(script: str) -> bool:

@@ -13,8 +13,8 @@ from rescue.findings.attempts import last_trace
 from rescue.findings.check import QUOTE_LENGTH, all_findings
 from rescue.findings.model import RANK, Severity
 from rescue.inventory.survey import Inventory
-from rescue.journal.locate import checkout_root
 from rescue.journal.model import Attempt, Call, Run, Spot
+from rescue.journal.paths import checkout_root
 from rescue.journal.quotes import text_at
 from rescue.journal.transcript import WRITING_TOOLS
 from rescue.secrets import mask

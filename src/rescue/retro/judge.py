@@ -25,14 +25,14 @@ _TASK = (
 )
 
 
-class Kept(Struct, frozen=True):
+class Upheld(Struct, frozen=True):
     id: str
     quote: str = ""
     lesson: str = ""
 
 
 class _Answer(Struct, frozen=True):
-    keep: list[Kept]
+    keep: list[Upheld]
 
 
 def weigh(command: str, candidates: Mapping[str, Failure]) -> tuple[dict[str, str], dict[str, str]]:

@@ -4,10 +4,10 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from rescue.checklist.markdown import code, escaped
 from rescue.documents import replace_file
 from rescue.errors import RescueError
 from rescue.findings.model import RANK
+from rescue.markdown import code, escaped
 
 _TITLE = "# What went wrong in our runs\n\n"
 _ENTRY = re.compile(r"## (high|medium|low): (\S+ in \S+)")

@@ -8,12 +8,13 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from rescue.journal.locate import Archive, checkout_root
+from rescue.journal.locate import Archive
 from rescue.journal.model import Run
+from rescue.journal.paths import checkout_root
 from rescue.retro.failures import failures_in
 from rescue.retro.fixes import Fix
+from rescue.runs.overview import is_here, read_all
 from rescue.state import recall, remembering
-from rescue.status.overview import is_here, read_all
 
 DECLINED_SECONDS = 30 * 86_400
 
@@ -26,7 +27,7 @@ class Answer(Struct, frozen=True):
     repository: str
 
 
-class Outcome(Struct, frozen=True):
+class FixRecord(Struct, frozen=True):
     fix: str
     failure: str
     chosen_at: float
@@ -57,7 +58,7 @@ def was_declined(fix: Fix, run: Run) -> bool:
     return bool(answers) and not answers[-1].chosen and time.time() - answers[-1].at < DECLINED_SECONDS
 
 
-def outcomes_of_fixes(archive: Archive, runs: list[Run]) -> list[Outcome]:
+def outcomes_of_fixes(archive: Archive, runs: list[Run]) -> list[FixRecord]:
     """Among the runs of the repository where each was first chosen."""
     chosen = {(it.fix, it.failure, it.repository): it for it in reversed(_answers(recall("retro"))) if it.chosen}
     failures: dict[str, set[str]] = {}
@@ -74,6 +75,6 @@ def outcomes_of_fixes(archive: Archive, runs: list[Run]) -> list[Outcome]:
             "rarer" if rarer else "not rarer" if after else "no runs yet"
         )
         outcomes.append(
-            Outcome(answer.fix, answer.failure, answer.at, len(before), sum(before), len(after), sum(after), trend)
+            FixRecord(answer.fix, answer.failure, answer.at, len(before), sum(before), len(after), sum(after), trend)
         )
     return outcomes

@@ -19,9 +19,9 @@ from rescue.retro.failures import Failure, failures_in
 from rescue.retro.fixes import lesson_for
 from rescue.retro.judge import weigh
 from rescue.retro.ledger import Lesson, add_to_ledger
+from rescue.runs.overview import live_among, read_all
 from rescue.secrets import mask
 from rescue.state import remembering
-from rescue.status.overview import live_among, read_all
 from rescue.text import count, duration
 
 _FACTOR = 3

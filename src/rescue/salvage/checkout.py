@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rescue.effects.conduct import Conduct
 from rescue.effects.written import absolute, inside, slashed
-from rescue.inventory.changes import Change, Changes, Status, describe, read_status
+from rescue.inventory.changes import Change, Changes, FileStatus, describe, read_status
 from rescue.inventory.repository import Repository
 from rescue.journal.model import Attempt, Run
 from rescue.salvage.leftovers import within_limit
@@ -58,7 +58,7 @@ class _Checkout:
         below = os.path.relpath(folder.resolve(), self.root.resolve())
         self.recorded_root = slashed(run.cwd or str(folder)).removesuffix(f"/{below}")
         status = read_status(repository.git, Changes(), ignored=False) if repository else {}
-        self.dirty: dict[str, Status] = {
+        self.dirty: dict[str, FileStatus] = {
             path: it for path, it in status.items() if not (path.endswith("/") or _belongs_to_a_tool(path))
         }
 
@@ -100,12 +100,22 @@ class _Checkout:
             remarks.append(f"Changed again after the agent ended, perhaps by you: {some(later, 10, 200)}.")
         if unnamed:
             remarks.append(f"Changed while its shell commands ran, so perhaps its own: {some(unnamed, 10, 200)}.")
-        if commands and (files or self.dirty or not self.repository):
+        may_be_more = bool(commands and (files or self.dirty or not self.repository))
+        if may_be_more:
             last = one_line(mask(commands[-1].target), 80)
             remarks.append(f"{count(len(commands), 'shell command')} may have written more; the last was `{last}`.")
         kept, unsaved = within_limit(tuple(files))
         head = self.repository.head if self.repository else ""
-        return Snapshot(name, "checkout", str(self.root), head, files=kept, unsaved=unsaved, remarks=tuple(remarks))
+        return Snapshot(
+            name,
+            "checkout",
+            str(self.root),
+            head,
+            files=kept,
+            unsaved=unsaved,
+            remarks=tuple(remarks),
+            may_be_more=may_be_more,
+        )
 
     def _window(self, attempt: Attempt) -> tuple[float, float]:
         overrun = _KILLED_COMMAND_SECONDS if attempt.tools[-1].outcome == "unknown" else _SLACK_SECONDS

@@ -35,6 +35,7 @@ class Snapshot(Struct, frozen=True):
     lost: tuple[str, ...] = ()  # what only a shell command wrote, in a worktree that is gone
     remarks: tuple[str, ...] = ()
     format: int = FORMAT
+    may_be_more: bool = False  # a shell command may have written files that are not listed
 
     @property
     def has_work(self) -> bool:

@@ -1,1 +1,1 @@
-"""Where runs stand: which need rescue, how one went, and how far its rescue has come."""
+"""How far a rescue has come since its plan was written."""

@@ -8,9 +8,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from rescue.effects.join import duplicates
 from rescue.errors import RescueError
-from rescue.folder import read_plan
+from rescue.folder.reading import read_plan
+from rescue.inventory.reconcile import duplicates
 from rescue.inventory.survey import Inventory
 from rescue.journal.model import Attempt, Run
 from rescue.planner.model import Plan, Salvage, Step
@@ -32,7 +32,7 @@ class Relaunch(Struct, frozen=True):
     state: Literal["running", "finished", "interrupted"]
 
 
-class Status(Struct, frozen=True):
+class RescueStatus(Struct, frozen=True):
     run_id: str
     out_dir: str
     steps: tuple[StepState, ...]
@@ -45,6 +45,7 @@ class Status(Struct, frozen=True):
     not_checked: dict[str, str]
     done: bool
     next: str
+    error: str = ""  # what the relaunch threw
 
 
 def stored_plan(case: Case) -> Plan | None:
@@ -61,7 +62,7 @@ def require_plan(case: Case) -> Plan:
     raise RescueError(f"{run_id} has no plan in {case.out_dir.parent}.\nMake one with: rescue plan {run_id}")
 
 
-def status_of(case: Case, plan: Plan, gates: Sequence[str]) -> Status:
+def status_of(case: Case, plan: Plan, gates: Sequence[str]) -> RescueStatus:
     planned = {attempt.id for call in plan.calls for attempt in call.attempts}
     successors = [it for call in case.calls for it in call.attempts if it.id not in planned]
     # A built-in resume goes on in the same run, and so may the relaunch of plain subagents.
@@ -84,7 +85,7 @@ def status_of(case: Case, plan: Plan, gates: Sequence[str]) -> Status:
     doubled = duplicates(case.calls, case.inventory.effects)
     relaunched = (bool(later) and not case.live and not missing) or plan.outcome == "nothing"
     done = relaunched and not doubled and all(it.arrived for it in arrivals) and all(it.passed for it in seen)
-    return Status(
+    return RescueStatus(
         run_id=plan.run_id,
         out_dir=plan.out_dir,
         steps=tuple(steps),

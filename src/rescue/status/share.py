@@ -8,10 +8,10 @@ from rescue.effects.model import Effect
 from rescue.findings.model import Finding
 from rescue.planner.carrying import describe
 from rescue.planner.model import Plan, PlannedAttempt, PlannedCall, Salvage, SavedFile, Step
+from rescue.runs.report import Risk, RunReport
 from rescue.status.arrival import Arrival
 from rescue.status.gates import Gate
-from rescue.status.progress import Relaunch, Status, StepState
-from rescue.status.report import Report, Risk
+from rescue.status.progress import Relaunch, RescueStatus, StepState
 
 _WITHHELD = "the reason is withheld"
 _STATES = ("open", "draft", "merged", "closed", "gone")
@@ -84,16 +84,26 @@ def shared_plan(plan: Plan) -> Plan:
         duplicates=tuple(("",) * len(group) for group in plan.duplicates),
         not_checked=dict.fromkeys(plan.not_checked, _WITHHELD),
         salvage=tuple(map(salvage, plan.salvage)),
-        steps=tuple(Step(_step_title(it.destructive), "", it.destructive) for it in plan.steps),
+        steps=tuple(
+            Step(
+                _step_title(it.destructive),
+                "",
+                it.destructive,
+                "",
+                it.kind,
+                _step_title(it.destructive).partition(" ")[2],
+            )
+            for it in plan.steps
+        ),
         findings=tuple(map(_finding, plan.findings)),
         tokens_saved=plan.tokens_saved,
         tokens_remaining=plan.tokens_remaining,
     )
 
 
-def shared_status(status: Status, plan: Plan) -> Status:
+def shared_status(status: RescueStatus, plan: Plan) -> RescueStatus:
     names = _names(plan)
-    return Status(
+    return RescueStatus(
         run_id="the run",
         out_dir="",
         steps=tuple(StepState(_step_title(it.destructive), "", it.destructive, it.done) for it in status.steps),
@@ -109,10 +119,10 @@ def shared_status(status: Status, plan: Plan) -> Status:
     )
 
 
-def shared_report(report: Report, plan: Plan) -> Report:
+def shared_report(report: RunReport, plan: Plan) -> RunReport:
     public = shared_plan(plan)
     with_work = [ours for ours, theirs in zip(public.salvage, plan.salvage, strict=True) if theirs.has_work]
-    return Report(
+    return RunReport(
         run_id=public.run_id,
         name="",
         kind=report.kind,

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from rescue.effects.conduct import Conduct
 from rescue.journal.chain import Chain
 from rescue.journal.model import CAUSE_WORDS, Call, joined
+from rescue.narrowing.counterparts import Fallbacks, counterparts
 from rescue.planner.choices import Override
-from rescue.planner.counterparts import Fallbacks, counterparts
 from rescue.planner.model import Action
 from rescue.replay.history import History
 from rescue.replay.retries import holds_prompt, proven_retries

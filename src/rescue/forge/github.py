@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from msgspec import Struct
 
-from rescue.inventory.github_target import NotChecked, Target
+from rescue.forge.github_target import NotChecked, Target
 from rescue.journal.lines import moment
 from rescue.text import local_time, one_line
 
@@ -20,7 +20,7 @@ _MAX_PAGES = 10
 _MAX_LOOKUPS = 100
 
 
-class Item(Struct, frozen=True):
+class Ticket(Struct, frozen=True):
     kind: Literal["pr", "issue"]
     number: int
     url: str
@@ -31,7 +31,7 @@ class Item(Struct, frozen=True):
 
 
 @dataclass
-class Question:
+class Lookup:
     start: float
     end: float
     branches: list[str] = field(default_factory=list)
@@ -42,7 +42,7 @@ class Question:
 @dataclass
 class Hub:
     repository: str = ""
-    items: dict[int, Item] = field(default_factory=dict)
+    items: dict[int, Ticket] = field(default_factory=dict)
     absent: set[int] = field(default_factory=set)  # numbers that GitHub says it does not have
     releases: dict[str, str] = field(default_factory=dict)  # tag -> URL
     not_checked: str = ""
@@ -55,7 +55,7 @@ class Hub:
             int(parts[6]) if ours and parts[5:6] in (["pull"], ["issues"]) and "".join(parts[6:7]).isdecimal() else None
         )
 
-    def item_at(self, url: str) -> Item | None:
+    def item_at(self, url: str) -> Ticket | None:
         return self.items.get(self.number_in(url) or 0)
 
 
@@ -63,7 +63,7 @@ class _NotFound(NotChecked):
     pass
 
 
-def ask_github(target: Target, question: Question) -> Hub:
+def ask_github(target: Target, question: Lookup) -> Hub:
     """What could be learned before any failure is kept, and the failure is named."""
     hub = Hub(target.repository)
 
@@ -119,7 +119,7 @@ class _Client:
             return NotChecked("GitHub refused the token; run `gh auth login` or set GH_TOKEN")
         return NotChecked(f"GitHub answered {status}: {one_line(body, 80)}")
 
-    def answer(self, question: Question) -> None:
+    def answer(self, question: Lookup) -> None:
         listed = self._list("pulls", question)
         if not (self._list("issues", question) and listed):
             self._search(question)
@@ -145,7 +145,7 @@ class _Client:
             self.hub.not_checked = f"only {_MAX_LOOKUPS} of {len(every)} {what} were looked up"
         return every[:_MAX_LOOKUPS]
 
-    def _list(self, what: str, question: Question) -> bool:
+    def _list(self, what: str, question: Lookup) -> bool:
         """Newest first, back to the run's start. False if too much has been opened since the run."""
         for page in range(1, _MAX_PAGES + 1):
             rows = self.get(what, state="all", sort="created", direction="desc", per_page=_PAGE, page=page)
@@ -156,7 +156,7 @@ class _Client:
                 break
         return False
 
-    def _search(self, question: Question) -> None:
+    def _search(self, question: Lookup) -> None:
         span = "..".join(
             f"{datetime.fromtimestamp(it, UTC):%Y-%m-%dT%H:%M:%SZ}" for it in (question.start, question.end)
         )
@@ -172,7 +172,7 @@ class _Client:
         except NotChecked:
             self.hub.not_checked = "GitHub could not list all that was opened during the run"
 
-    def _take(self, rows: list[dict[str, Any]]) -> list[Item]:
+    def _take(self, rows: list[dict[str, Any]]) -> list[Ticket]:
         items = [_item(row) for row in rows]
         for item in items:
             if item.branch or item.number not in self.hub.items:  # the issue list repeats pull requests, with less
@@ -180,10 +180,10 @@ class _Client:
         return items
 
 
-def _item(row: dict[str, Any]) -> Item:
+def _item(row: dict[str, Any]) -> Ticket:
     pull = row if "head" in row else row.get("pull_request")
     state = "draft" if row.get("draft") and row["state"] == "open" else str(row["state"])
-    return Item(
+    return Ticket(
         kind="issue" if pull is None else "pr",
         number=int(row["number"]),
         url=str(row["html_url"]),

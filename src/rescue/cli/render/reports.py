@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from rescue.cli.screen import Screen
+from rescue.cli.render.screen import Screen
 from rescue.findings.model import Finding
 from rescue.generator.handoff import result_text
 from rescue.journal.model import CAUSE_WORDS
 from rescue.planner.model import PlannedCall
-from rescue.status.report import CallReport, Report
+from rescue.runs.report import CallReport, RunReport
 from rescue.text import count, duration, one_line, some
 
 _COLOURS = {"high": "red", "medium": "yellow", "low": "dim", "clean": "green", "degraded": "yellow", "failed": "red"}
@@ -32,11 +32,11 @@ def show_findings(screen: Screen, findings: Sequence[Finding], run_id: str) -> N
             screen.line(f"See {count(len(finding.drafts), 'rejected draft')}: rescue show {run_id} {finding.number}")
 
 
-def _state(call: PlannedCall, report: Report) -> str:
+def _state(call: PlannedCall, report: RunReport) -> str:
     return "running" if report.live and call.cause == "process_killed" else call.state.replace("_", " ")
 
 
-def _row(call: PlannedCall, report: Report, flags: Sequence[str]) -> tuple[list[str], str]:
+def _row(call: PlannedCall, report: RunReport, flags: Sequence[str]) -> tuple[list[str], str]:
     running = (state := _state(call, report)) == "running"
     seconds = sum((it.ended or 0) - (it.started or 0) for it in call.attempts if it.started and it.ended)
     remarks = [CAUSE_WORDS[call.cause]] * bool(call.cause and not running) + list(flags)
@@ -45,12 +45,14 @@ def _row(call: PlannedCall, report: Report, flags: Sequence[str]) -> tuple[list[
     return cells, "" if call.state == "completed" or running else "yellow"
 
 
-def show_report(screen: Screen, report: Report) -> None:
+def show_report(screen: Screen, report: RunReport) -> None:
     name = f"{one_line(report.name, 40)} ({report.run_id})" if report.name else "This run"
     remarks = " so far; it is live" * report.live + "; the evidence is incomplete" * report.incomplete
     screen.heading(f"{name}: {report.verdict}{remarks}", f"bold {_COLOURS[report.verdict]}")
     states = Counter(_state(call, report) for call in report.calls)
     screen.line(", ".join(f"{number} {state}" for state, number in states.items()) or "It made no calls.")
+    if report.error:
+        screen.line(f"The script threw: {one_line(report.error, 300)}", "red")
     if report.chain[1:]:
         screen.line(
             f"This covers the original run {report.chain[0]} and {count(len(report.chain) - 1, 'rescue')} of it."

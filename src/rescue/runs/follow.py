@@ -12,17 +12,17 @@ from rescue.journal.locate import RunFiles, find
 from rescue.journal.model import CAUSE_WORDS, OWN_FAULTS, Attempt, Call, Run
 from rescue.journal.read import read_run
 from rescue.journal.transcript import read_start
-from rescue.status.overview import live_among
+from rescue.runs.overview import live_among
 from rescue.text import count, local_time, one_line
 
 POLL_SECONDS = 0.5
 _QUIET_POLLS = 6  # a headless run that meets a limit has gone on or ended by then
 
-Kind = Literal["watching", "finished", "killed", "failed", "restarted", "paused", "ended"]
+EventKind = Literal["watching", "finished", "killed", "failed", "restarted", "paused", "ended"]
 
 
 class Event(Struct, frozen=True):
-    event: Kind
+    event: EventKind
     run_id: str
     at: float
     message: str
@@ -63,7 +63,7 @@ def follow(reference: str) -> Iterator[Event]:
 
 
 def _events(run: Run, call: Call, live: bool) -> Iterator[tuple[tuple[str, str], Event]]:
-    def event(attempt: Attempt, kind: Kind, message: str) -> tuple[tuple[str, str], Event]:
+    def event(attempt: Attempt, kind: EventKind, message: str) -> tuple[tuple[str, str], Event]:
         return (attempt.id, kind), Event(kind, run.id, time.time(), message, call.name, attempt.ending.cause)
 
     for place, attempt in enumerate(call.attempts):

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from rescue.effects.model import Certainty, Effect
 from rescue.effects.published import ITEM_URL, Published, only_reads
-from rescue.inventory.hub import Hub, Item, Question
+from rescue.forge.github import Hub, Lookup, Ticket
 from rescue.inventory.repository import Remotes
 from rescue.journal.model import Attempt, Call, Run
 
@@ -53,11 +53,11 @@ class Joiner:
                 if branch != remotes.default_branch:
                     self.owners[branch].append(attempt)
 
-    def question(self) -> Question:
+    def question(self) -> Lookup:
         effects = [effect for found in self.published.values() for effect in found.effects]
         pushed = {effect.ref for effect in effects if effect.kind in ("push", "pr")}
         urls = [effect.url for effect in effects if effect.kind in ("pr", "issue") and effect.url]
-        return Question(
+        return Lookup(
             *span_of(self.run),
             branches=[branch for branch in self.owners if branch in pushed or branch in self.remotes.branches],
             urls=urls + [url for attempt, call in self.attempts for url in self._claimed(attempt, call)],
@@ -124,7 +124,7 @@ class Joiner:
         elif effect.certainty != "unknown":
             yield replace(effect, state="gone")
 
-    def _find(self, effect: Effect, hub: Hub, taken: set[str]) -> Item | None:
+    def _find(self, effect: Effect, hub: Hub, taken: set[str]) -> Ticket | None:
         """What a command made although its URL never reached the transcript."""
         start = span_of(self.run)[0]
         items = [
@@ -166,14 +166,14 @@ def _ran_commands(attempt: Attempt) -> bool:
     return any(tool.name == "Bash" and not only_reads(tool.name, tool.target) for tool in attempt.tools)
 
 
-def _during(item: Item, attempt: Attempt, run: Run) -> bool:
+def _during(item: Ticket, attempt: Attempt, run: Run) -> bool:
     start, end = span_of(run)
     if attempt.started and attempt.ended:
         start, end = attempt.started - SLACK_SECONDS, attempt.ended + SLACK_SECONDS
     return start <= item.created <= end
 
 
-def _from_item(item: Item, attempt_id: str) -> Effect:
+def _from_item(item: Ticket, attempt_id: str) -> Effect:
     return Effect(item.kind, "confirmed", item.url, item.branch, item.title, item.state, attempt_id)
 
 

@@ -5,8 +5,8 @@ import glob
 from collections.abc import Iterator
 from contextlib import suppress
 
-from rescue.cli.asking import choose, read_through, tick
-from rescue.cli.screen import Screen
+from rescue.cli.render.screen import Screen
+from rescue.cli.wizard.asking import choose, read_through, tick
 from rescue.inventory.git import GitFailed
 from rescue.planner.carrying import describe
 from rescue.planner.model import Plan, Salvage, SavedFile

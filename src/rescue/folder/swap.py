@@ -7,28 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from rescue.documents import load
 from rescue.errors import RescueError
-from rescue.planner.model import Plan
-
-PLAN_FILE = "plan.json"
-
-
-def default_folder(launch_dir: Path, run_id: str) -> Path:
-    return launch_dir / ".claude" / "rescue" / run_id
-
-
-def _set_aside(folder: Path) -> Path:
-    return folder.with_name(f".{folder.name}.previous")
-
-
-def current(folder: Path) -> Path:
-    """Where the last whole plan is. A kill between two renames leaves it set aside, until the next plan."""
-    return _set_aside(folder) if not folder.exists() and _set_aside(folder).exists() else folder
-
-
-def read_plan(folder: Path) -> Plan | None:
-    return load(current(folder) / PLAN_FILE, Plan)
+from rescue.folder.names import IGNORE_FILE, current, set_aside
+from rescue.folder.reading import read_plan
 
 
 def check_is_ours(folder: Path, run_ids: tuple[str, ...]) -> None:
@@ -51,11 +32,11 @@ def replacing(folder: Path) -> Iterator[Path]:
         with _locked(folder.parent):
             if current(folder) != folder:
                 current(folder).rename(folder)
-            for stale in (draft, _set_aside(folder)):
+            for stale in (draft, set_aside(folder)):
                 shutil.rmtree(stale, ignore_errors=True)
             try:
                 draft.mkdir(mode=0o700)
-                (draft / ".gitignore").write_text("*\n")
+                (draft / IGNORE_FILE).write_text("*\n")
                 yield draft
                 _swap(draft, folder)
             finally:
@@ -83,7 +64,7 @@ def _locked(parent: Path) -> Iterator[None]:
 
 
 def _swap(draft: Path, folder: Path) -> None:
-    previous = _set_aside(folder)
+    previous = set_aside(folder)
     try:
         if folder.exists():
             folder.rename(previous)

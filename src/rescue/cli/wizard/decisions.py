@@ -3,8 +3,8 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from rescue.cli.asking import choose, read_through
-from rescue.cli.screen import Screen
+from rescue.cli.render.screen import Screen
+from rescue.cli.wizard.asking import choose, read_through
 from rescue.generator.handoff import handoff, result_text
 from rescue.journal.model import CAUSE_WORDS
 from rescue.planner.choices import Override

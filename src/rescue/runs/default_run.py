@@ -4,8 +4,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from rescue.errors import RescueError
-from rescue.journal.locate import Archive, checkout_root
-from rescue.status.overview import Summary, is_here, overview
+from rescue.journal.locate import Archive
+from rescue.journal.paths import checkout_root
+from rescue.runs.overview import Summary, is_here, overview
 
 
 def or_newest(run: str | None, preferred: Callable[[Summary], bool] = lambda _: True) -> str:

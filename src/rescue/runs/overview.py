@@ -11,8 +11,9 @@ from msgspec import Struct
 
 from rescue.errors import RescueError
 from rescue.inventory.processes import live_process, open_sessions
-from rescue.journal.locate import Archive, RunFiles, checkout_root
+from rescue.journal.locate import Archive, RunFiles
 from rescue.journal.model import CAUSE_WORDS, Cause, Run
+from rescue.journal.paths import checkout_root
 from rescue.journal.read import Depth, read_run
 from rescue.text import count, one_line
 
@@ -52,7 +53,7 @@ def read_all(archive: Archive, chosen: Iterable[RunFiles], depth: Depth) -> tupl
     for files in chosen:
         try:
             runs.append(run := read_run(files, depth))
-            unreadable += sum("ould not" in line for line in run.damage)
+            unreadable += sum(damage.is_unreadable_file for damage in run.damage)
         except RescueError:
             unreadable += 1
     return runs, unreadable

@@ -18,7 +18,7 @@ class Risk(Struct, frozen=True):
     saved: bool
 
 
-class Report(Struct, frozen=True):
+class RunReport(Struct, frozen=True):
     run_id: str
     name: str
     kind: str
@@ -33,6 +33,7 @@ class Report(Struct, frozen=True):
     calls: tuple[PlannedCall, ...]
     findings: tuple[Finding, ...]
     next_steps: tuple[str, ...]
+    error: str = ""  # what the script threw
 
 
 class CallReport(Struct, frozen=True):
@@ -48,7 +49,7 @@ class CallReport(Struct, frozen=True):
     findings: tuple[Finding, ...]
 
 
-def report_on(case: Case, plan: Plan, findings: list[Finding], stored: Plan | None) -> Report:
+def report_on(case: Case, plan: Plan, findings: list[Finding], stored: Plan | None) -> RunReport:
     newest, run_id = case.chain.newest, plan.run_id
     serious = at_least(findings, "medium")
     ended_badly = not case.live and (not newest.over or newest.error or newest.stopped)
@@ -60,7 +61,7 @@ def report_on(case: Case, plan: Plan, findings: list[Finding], stored: Plan | No
         steps.append(f"rescue {'status' if stored and stored.run_id == run_id else 'plan'} {run_id}")
     steps += [f"rescue check {run_id}"] * any(it.name != "never-returned" for it in serious)
     steps += [f"rescue retro {run_id}"] * bool((gaps or serious) and not case.live)
-    return Report(
+    return RunReport(
         run_id=run_id,
         name=plan.name,
         kind=plan.kind,
@@ -68,7 +69,7 @@ def report_on(case: Case, plan: Plan, findings: list[Finding], stored: Plan | No
         verdict="failed" if ended_badly or none_done else "degraded" if gaps or serious or plan.duplicates else "clean",
         live=case.live,
         incomplete=bool(case.chain.merged.damage),
-        missing_evidence=case.chain.merged.damage,
+        missing_evidence=case.chain.merged.damage_messages,
         not_checked=plan.not_checked | ({} if case.inventory.repository else {"worktrees": "no repository was found"}),
         duplicates=plan.duplicates,
         at_risk=tuple(Risk(it.label, describe(it), it.name in saved) for it in plan.salvage if it.has_work),

@@ -4,7 +4,7 @@ import json
 import time
 from collections import defaultdict
 
-from rescue.cli.screen import Screen
+from rescue.cli.render.screen import Screen
 from rescue.journal.model import CAUSE_WORDS
 from rescue.planner.carrying import describe
 from rescue.planner.model import Plan, PlannedCall, Salvage, Step
@@ -94,7 +94,7 @@ def _salvage_line(item: Salvage) -> str:
         remarks.append(f"{len(left) - len(secret)} left out")
     if item.lost:
         remarks.append(f"lost: {some(item.lost, 3, 100)}")
-    if item.kind == "checkout" and any("shell command" in remark for remark in item.remarks):
+    if item.may_be_more:
         remarks.append("a shell command may have written more")
     return f"{one_line(item.label, 30)}: {describe(item)}, {'; '.join(remarks)}"
 
@@ -164,7 +164,7 @@ def show_ending(screen: Screen, plan: Plan, written: bool) -> None:
         screen.heading(f"A dry run: nothing was written. Without --dry-run, the plan goes to {plan.out_dir}", "")
         return
     if frees := [step for step in plan.steps if not step.destructive]:
-        screen.heading(f"First free {some(step.title.removeprefix('Free ') for step in frees)} (no file changes):")
+        screen.heading(f"First free {some(step.subject for step in frees)} (no file changes):")
         _show_steps(screen, frees, f"{plan.out_dir}/free-branches.sh", "cyan")
     if removals := [step for step in plan.steps if step.destructive]:
         when = "After the relaunch" if plan.outcome != "nothing" else "If you like"

@@ -9,17 +9,18 @@ from msgspec.structs import replace
 
 from rescue import recover
 from rescue.checklist.playbooks import playbooks_for
-from rescue.cli import summary
-from rescue.cli.asking import choose, type_in
-from rescue.cli.carry_forward import choose_files
-from rescue.cli.decisions import Decisions
-from rescue.cli.screen import Screen, progress
-from rescue.journal.locate import Archive, checkout_root
+from rescue.cli.render import summary
+from rescue.cli.render.screen import Screen, progress
+from rescue.cli.wizard.asking import choose, type_in
+from rescue.cli.wizard.carry_forward import choose_files
+from rescue.cli.wizard.decisions import Decisions
+from rescue.journal.locate import Archive
 from rescue.journal.model import CAUSE_WORDS
+from rescue.journal.paths import checkout_root
 from rescue.planner.choices import Choices, overrides_for
 from rescue.planner.model import Plan, PlannedCall
 from rescue.planner.plan import Case
-from rescue.status.overview import Summary, is_here, overview
+from rescue.runs.overview import Summary, is_here, overview
 from rescue.text import count, duration, one_line, shell_word, some
 
 _MAX_RUNS = 200

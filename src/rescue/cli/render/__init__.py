@@ -1,0 +1,1 @@
+"""Plans, reports and findings on a terminal."""

@@ -1,0 +1,1 @@
+"""The questions that `rescue plan` asks in a terminal."""

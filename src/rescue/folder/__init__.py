@@ -1,0 +1,1 @@
+"""A plan's folder: the names in it, reading it, and swapping it in whole."""

@@ -1,0 +1,43 @@
+"""What is called what in a plan's folder. Released plans use these names, so none may change."""
+
+from pathlib import Path
+
+PLAN = "plan.json"
+CHECKLIST = "CHECKLIST.md"
+BRIEF = "BRIEF.md"
+SCRIPT = "narrowed.js"
+ORIGINAL = "original.js"
+HARMLESS_STEPS = "free-branches.sh"
+DESTRUCTIVE_STEPS = "clean-up.sh"
+IGNORE_FILE = ".gitignore"
+DATA = "data"
+FACTS = "facts"
+HANDOFF = "handoff"
+SALVAGE = "salvage"
+
+# Each plan writes these anew. Whatever else is in the folder is kept.
+WRITTEN_ANEW = (
+    PLAN,
+    CHECKLIST,
+    BRIEF,
+    SCRIPT,
+    HARMLESS_STEPS,
+    DESTRUCTIVE_STEPS,
+    IGNORE_FILE,
+    DATA,
+    FACTS,
+    HANDOFF,
+    SALVAGE,
+)
+
+
+def set_aside(folder: Path) -> Path:
+    """Where a plan waits while the next one takes its place."""
+    return folder.with_name(f".{folder.name}.previous")
+
+
+def current(folder: Path) -> Path:
+    """Where the last whole plan is. A kill between two renames leaves it set aside, until the next plan."""
+    if not folder.exists() and set_aside(folder).exists():
+        return set_aside(folder)
+    return folder

@@ -1,0 +1,24 @@
+"""Read a stored plan, whichever release wrote it."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from rescue.documents import load
+from rescue.folder import names
+from rescue.planner.model import Plan, Step, StepKind
+
+
+def read_plan(folder: Path) -> Plan | None:
+    plan = load(names.current(folder) / names.PLAN, Plan)
+    if not plan:
+        return None
+    return replace(plan, steps=tuple(map(_with_kind, plan.steps)))
+
+
+def _with_kind(step: Step) -> Step:
+    """Release 0.1.0 stored only a title, "Free BRANCH" or "Remove worktree NAME"."""
+    if step.subject:
+        return step
+    kind: StepKind = "remove" if step.destructive else "free"
+    return replace(step, kind=kind, subject=step.title.partition(" ")[2])

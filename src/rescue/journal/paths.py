@@ -1,0 +1,71 @@
+"""The names that Claude Code gives to things inside a project, and where `rescue` must put its own."""
+
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+CLAUDE_FOLDER = ".claude"
+WORKTREES = ".claude/worktrees"
+WORKFLOWS = ".claude/workflows"
+# The runtime copies this into each worktree, so there it is nobody's work.
+LOCAL_SETTINGS = ".claude/settings.local.json"
+# The runtime refuses a script from outside the folder that it was started in, so plans go there too.
+PLANS = ".claude/rescue"
+REPOSITORY_CONFIG = ".claude/rescue.toml"
+# In a worktree's git folder, newer runtimes name the commit that it started from.
+BASE_COMMIT_FILE = "CLAUDE_BASE"
+FIRST_BRANCH_PREFIX = "worktree-"
+
+# /repo/.claude/worktrees/wf_1c9e-3/src, with either kind of slash
+_IN_WORKTREE = re.compile(r"(.*)[/\\]\.claude[/\\]worktrees[/\\]([^/\\]+)(.*)", re.DOTALL)
+_MADE_BY_A_TOOL = re.compile(r"(?:^|/)\.claude/(?:worktrees/|rescue/|settings\.local\.json$)")
+
+
+class WorktreePath(NamedTuple):
+    checkout: str  # /repo
+    name: str  # wf_1c9e-3
+    below: str  # /src
+
+
+def split_worktree_path(path: str) -> WorktreePath | None:
+    found = _IN_WORKTREE.fullmatch(path)
+    return WorktreePath(*found.groups()) if found else None
+
+
+def first_branch(worktree_name: str) -> str:
+    """The branch that the runtime makes a worktree on."""
+    return FIRST_BRANCH_PREFIX + worktree_name
+
+
+def worktree_of_call(run_id: str, call_number: int) -> str:
+    return f"{run_id}-{call_number}"
+
+
+def call_of_worktree(worktree_name: str) -> tuple[str, int] | None:
+    """The run and the number of the call that a Workflow's worktree is named after."""
+    found = re.fullmatch(r"(.+)-(\d{1,9})", worktree_name)
+    return (found[1], int(found[2])) if found else None
+
+
+def is_runtime_lock(reason: str) -> bool:
+    """Whether the runtime, and no person, locked a worktree: `claude agent NAME (pid N start T)`."""
+    return reason.startswith("claude ")
+
+
+def is_made_by_a_tool(path: str) -> bool:
+    """Whether this path in a checkout is the runtime's or ours, and so nobody's work."""
+    return CLAUDE_FOLDER in path and _MADE_BY_A_TOOL.search(path) is not None
+
+
+def plan_folder(launch_dir: str | Path, run_id: str) -> Path:
+    return Path(launch_dir, PLANS, run_id)
+
+
+def checkout_root(folder: Path) -> Path:
+    """The main checkout that holds `folder`, found without git. Outside a repository, the folder itself."""
+    outside_worktrees = Path(str(folder).partition(f"/{WORKTREES}/")[0])
+    for candidate in (outside_worktrees, *outside_worktrees.parents):
+        if os.path.exists(candidate / ".git"):
+            return candidate
+    return folder

@@ -1,0 +1,1 @@
+"""Where a run stands, decided once for every command, and the views of one run or of many."""
