@@ -21,7 +21,7 @@ def look_at(run: str, offline: bool, repo: Path | None, out: Path | None, announ
 
 
 def default_plan(case: Case) -> Plan:
-    return make_plan(case, Choices(), case.by_default)
+    return make_plan(case, Choices(), case.by_default, case.left)
 
 
 def findings_in(case: Case) -> list[Finding]:

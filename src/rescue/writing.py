@@ -2,7 +2,6 @@
 
 import shutil
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 
 from rescue.checklist.document import checklist_for
@@ -14,18 +13,17 @@ from rescue.generator.handoff import brief, handoff, result_text
 from rescue.generator.notes import Notes
 from rescue.generator.script import Generated
 from rescue.inventory.git import GitFailed
-from rescue.narrowing.narrower import Narrowing
-from rescue.planner.model import Plan
+from rescue.narrowing.model import Narrowing
+from rescue.planner.model import Plan, Step
 from rescue.planner.plan import Case
 from rescue.salvage.save import copy_saved, holds_all_of, save, write_patches
 from rescue.text import one_line
 
-_OUR_FILES = ("plan.json", "CHECKLIST.md", "BRIEF.md", "narrowed.js", "free-branches.sh", "clean-up.sh", ".gitignore")
-_OUR_FOLDERS = ("data", "facts", "handoff", "salvage")
-
 
 @dataclass
 class Prepared:
+    """A plan that is ready to be written. Only `plan` is public."""
+
     plan: Plan
     narrowing: Narrowing
     notes: Notes
@@ -45,7 +43,7 @@ def write(case: Case, prepared: Prepared) -> None:
     swap.check_is_ours(case.out_dir, plan.chain)
     with swap.replacing(case.out_dir) as draft:
         try:
-            _save_all(case, plan, draft / "salvage")
+            _save_all(case, plan, draft / names.SALVAGE)
         except GitFailed as error:
             raise RescueError(
                 f"git failed while saving: {one_line(str(error), 300)}. Nothing was written or changed.\n"
@@ -63,42 +61,64 @@ def _save_all(case: Case, plan: Plan, target: Path) -> None:
     for item in plan.salvage:
         leftover = leftovers[item.name]
         if leftover.saved and not leftover.saved.exists():  # it was set aside by a plan that was killed
-            leftover.saved = case.out_dir / "salvage" / item.name
+            leftover.saved = case.out_dir / names.SALVAGE / item.name
         snapshot = save(leftover, target / item.name, repository)
         if repository:
             write_patches(repository, target / item.name, snapshot, item.patches)
     # Whatever an earlier plan saved and this one did not, its source may be gone.
-    for earlier in sorted(case.out_dir.glob("salvage/*")):
+    for earlier in sorted((case.out_dir / names.SALVAGE).glob("*")):
         if not holds_all_of(target / earlier.name, earlier):
-            free = (f"{earlier.name}~{number}" if number else earlier.name for number in count())
-            copy_saved(earlier, next(target / name for name in free if not (target / name).exists()))
+            copy_saved(earlier, _unused_name(target / earlier.name))
+
+
+def _unused_name(wanted: Path) -> Path:
+    path = wanted
+    number = 0
+    while path.exists():
+        number += 1
+        path = wanted.with_name(f"{wanted.name}~{number}")
+    return path
 
 
 def _documents(case: Case, prepared: Prepared) -> dict[str, str]:
+    """The text of each file, by its path in the folder."""
     plan = prepared.plan
-    calls = {verdict.call.id: verdict.call for verdict in prepared.narrowing.verdicts}
-    documents = {names.PLAN: to_json(plan) + "\n", "CHECKLIST.md": to_markdown(checklist_for(plan))}
-    documents |= {it.fact: result_text(calls[it.id].result) for it in plan.calls if it.fact}
-    documents |= {it.handoff: handoff(calls[it.id], case.conduct) for it in plan.calls if it.handoff}
-    for name, destructive in (("free-branches.sh", False), ("clean-up.sh", True)):
+    calls = {call.id: call for call in prepared.narrowing.calls}
+    documents = {names.PLAN: to_json(plan) + "\n", names.CHECKLIST: to_markdown(checklist_for(plan))}
+    for planned in plan.calls:
+        if planned.fact:
+            documents[planned.fact] = result_text(calls[planned.id].result)
+        if planned.handoff:
+            documents[planned.handoff] = handoff(calls[planned.id], case.conduct)
+    for name, destructive in ((names.HARMLESS_STEPS, False), (names.DESTRUCTIVE_STEPS, True)):
         if steps := [step for step in plan.steps if step.destructive == destructive]:
-            lines = "".join(f"\n# {step.title}\n{step.command} || status=1\n" for step in steps)
-            documents[name] = f'#!/bin/sh\nstatus=0\n{lines}\nexit "$status"\n'
+            documents[name] = _shell_script(steps)
     if prepared.generated:
-        documents["narrowed.js"] = prepared.generated.script
-        documents |= {f"data/{Path(path).name}": text for path, text in prepared.generated.parts.items()}
+        documents[names.SCRIPT] = prepared.generated.script
+        for path, text in prepared.generated.parts.items():
+            documents[f"{names.DATA}/{Path(path).name}"] = text
     if plan.outcome == "brief":
-        documents["BRIEF.md"] = brief(plan, list(calls.values()), prepared.notes)
-    if case.chain.merged.script and (plan.error or plan.will_throw or plan.outcome == "script_error"):
-        documents["original.js"] = case.chain.merged.script.text
+        documents[names.BRIEF] = brief(plan, list(calls.values()), prepared.notes)
+    needs_mending = plan.error or plan.will_throw or plan.outcome == "script_error"
+    if needs_mending and case.chain.merged.script:
+        documents[names.ORIGINAL] = case.chain.merged.script.text
     return documents
 
 
+def _shell_script(steps: list[Step]) -> str:
+    """A step that fails does not stop the others."""
+    lines = "".join(f"\n# {step.title}\n{step.command} || status=1\n" for step in steps)
+    return f'#!/bin/sh\nstatus=0\n{lines}\nexit "$status"\n'
+
+
 def _keep_the_users_files(old: Path, draft: Path) -> None:
-    """Such as a mended original.js, or an exported checklist."""
-    for path in old.iterdir() if old.is_dir() else ():
-        if path.name not in _OUR_FILES + _OUR_FOLDERS:
-            if path.is_dir() and not path.is_symlink():
-                shutil.copytree(path, draft / path.name, symlinks=True)
-            else:
-                shutil.copy2(path, draft / path.name, follow_symlinks=False)
+    """Keep what the person put there, such as a mended original.js or an exported checklist."""
+    if not old.is_dir():
+        return
+    for path in old.iterdir():
+        if path.name in names.WRITTEN_ANEW:
+            continue
+        if path.is_dir() and not path.is_symlink():
+            shutil.copytree(path, draft / path.name, symlinks=True)
+        else:
+            shutil.copy2(path, draft / path.name, follow_symlinks=False)

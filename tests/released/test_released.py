@@ -76,6 +76,7 @@ def test_its_narrowed_script_is_rescued_in_turn(release, first_run_expired):
 
 def test_its_state_folder_is_still_remembered(release, monkeypatch):
     world, state = release.world, release.world.root / "home/.local/state/rescue"
+    declined = json.loads((state / "retro.json").read_text())["answers"][0]["fix"]
     an_hour_later = release.plan["ended"] + 3600
     monkeypatch.setattr(time, "time", lambda: an_hour_later)
     resume = {"cwd": str(world.repo), "tool_name": "Workflow", "tool_input": {"resumeFromRunId": release.run_id}}
@@ -88,7 +89,7 @@ def test_its_state_folder_is_still_remembered(release, monkeypatch):
             "announced": not hook("SessionStart"),
             "allowed": not hook("PreToolUse"),
             "swept": world.json("retro", "--sweep", "--ledger", world.root / "ledgers/LEDGER.md")["read"] == 0,
-            "declined": "commit-early" not in [fix["id"] for fix in world.json("retro", release.run_id)["fixes"]],
+            "declined": declined not in [fix["id"] for fix in world.json("retro", release.run_id)["fixes"]],
         }
 
     assert all(remembered().values())

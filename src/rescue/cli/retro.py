@@ -55,7 +55,7 @@ def _one_run(reference: str | None, answer: str | None, judge: str | None, as_js
     from rescue.retro.memory import remember
     from rescue.retro.propose import propose
     from rescue.runs.default_run import or_newest
-    from rescue.runs.overview import live_among
+    from rescue.runs.liveness import live_among
 
     archive, files = find(or_newest(reference, lambda it: it.status not in ("clean", "live")))
     run = read_run(files)

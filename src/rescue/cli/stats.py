@@ -26,7 +26,7 @@ def command(here: bool, since: float, as_json: bool) -> None:
         runs, unreadable = read_all(archive, (it for it in archive.runs.values() if it.touched >= since), "gaps")
         live = live_among(runs, archive)
         runs = [run for run in runs if run.id not in live and (not here or is_here(run.cwd, root))]
-        stats, fixes = tally(runs), outcomes_of_fixes(archive, runs)
+        stats, fixes = tally(runs, archive), outcomes_of_fixes(archive, runs)
     if as_json:
         options.print_json(asdict(stats) | {"fixes": fixes, "live": len(live), "unreadable": unreadable})
         return

@@ -10,6 +10,7 @@ from pathlib import Path
 from rescue.errors import RescueError
 from rescue.folder.names import IGNORE_FILE, current, set_aside
 from rescue.folder.reading import read_plan
+from rescue.journal.paths import PLANS
 
 
 def check_is_ours(folder: Path, run_ids: tuple[str, ...]) -> None:
@@ -17,9 +18,11 @@ def check_is_ours(folder: Path, run_ids: tuple[str, ...]) -> None:
     if not os.path.lexists(folder) or (folder.is_dir() and not any(folder.iterdir())):
         return
     plan = read_plan(folder)
-    if not (plan.run_id in run_ids if plan else folder.name in run_ids and folder.parent.name == "rescue"):
-        held = f"the plan for {plan.run_id}" if plan else "something that is not a plan"
-        raise RescueError(f"{folder} already holds {held}.\nGive --out a new or empty folder.")
+    if plan and plan.run_id not in run_ids:
+        raise RescueError(f"{folder} already holds the plan for {plan.run_id}.\nGive --out a new or empty folder.")
+    is_the_usual_folder = folder.name in run_ids and folder.parent.name == Path(PLANS).name
+    if not plan and not is_the_usual_folder:
+        raise RescueError(f"{folder} already holds something that is not a plan.\nGive --out a new or empty folder.")
 
 
 @contextmanager

@@ -16,7 +16,7 @@ def json_text(value: Any, indent: int | None = None) -> str:
 
 def _escaped(found: re.Match[str]) -> str:
     """All but the first letter, which may be the end of an escape, as the n in a newline is."""
-    kept = found[0][:1] if found[0][1:] else ""
+    kept = found[0][0] if len(found[0]) > 1 else ""
     return kept + "".join(f"\\u{ord(character):04x}" for character in found[0][len(kept) :])
 
 
@@ -32,7 +32,8 @@ def _folded(line: str) -> str:
     def fold(string: re.Match[str]) -> str:
         lines = [""]
         for piece in _PIECE.findall(string[1]):
-            lines += [""] * (len(lines[-1]) + len(piece) > WIDTH // 2)
+            if len(lines[-1]) + len(piece) > WIDTH // 2:
+                lines.append("")
             lines[-1] += piece
         return '"' + "\\\n".join(lines) + '"'
 

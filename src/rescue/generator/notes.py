@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from rescue.effects.model import Effect
+from rescue.folder import names
 from rescue.journal.prompts import NOTE_HEADING
 from rescue.planner.carrying import describe
 from rescue.planner.model import Plan, PlannedCall, Salvage
 from rescue.text import one_line, some
 
 _MAX_SHARED_LINES = 60
+_MAX_LISTED_FILES = 100
 _UNVERIFIED = "This work is UNVERIFIED and may stop mid-edit. Review it critically, and run every test and gate again."
 _ORDERS = {
     "merged": "It is already merged: do not open it again, and report its address.",
@@ -27,97 +29,133 @@ class Notes:
 
     def for_call(self, call_id: str) -> str:
         """The whole note, as the prelude puts it together."""
-        others = [item["text"] for item in self.published if item["call"] != call_id]
-        shared = "\n".join([self.wording["published"], *others]) if others else ""
-        parts = [it for it in (self.own.get(call_id), shared, self.wording["correction"]) if it]
-        return self.wording["heading"] + "\n\n".join(filter(None, [*parts, self.wording["facts"]])) if parts else ""
+        parts = [self.own.get(call_id, ""), self.published_by_others(call_id), self.wording["correction"]]
+        if not any(parts):
+            return ""
+        return self.wording["heading"] + "\n\n".join(part for part in (*parts, self.wording["facts"]) if part)
+
+    def published_by_others(self, call_id: str) -> str:
+        lines = [line["text"] for line in self.published if line["call"] != call_id]
+        return "\n".join([self.wording["published"], *lines]) if lines else ""
 
 
 def write_notes(plan: Plan, older_prs: list[Effect]) -> Notes:
-    call_of = {attempt.id: call for call in plan.calls for attempt in call.attempts}
-    effects: dict[str, list[Effect]] = defaultdict(list)
-    for effect in (*plan.effects, *older_prs):
-        effects[call_of[effect.attempt].id].append(effect)
+    effects = effects_by_call(plan, older_prs)
     salvage: dict[str, list[Salvage]] = defaultdict(list)
     for item in plan.salvage:
         salvage[item.call].append(item)
-    own = {call.id: "\n\n".join(_own(plan, call, effects[call.id], salvage[call.id])) for call in plan.having("run")}
-    published = [
-        {"call": call.id, "text": line} for call in plan.calls if (line := _published_line(call, effects[call.id]))
-    ]
-    if len(published) > _MAX_SHARED_LINES:
-        rest = f"- and {len(published) - _MAX_SHARED_LINES} more, under `effects` in {plan.out_dir}/plan.json"
-        published[_MAX_SHARED_LINES:] = [{"call": "", "text": rest}]
-    has_facts = any(call.fact for call in plan.calls)
+    own = {}
+    for call in plan.having("run"):
+        if note := "\n\n".join(_paragraphs(plan, call, effects[call.id], salvage[call.id])):
+            own[call.id] = note
+    return Notes(own, _published_lines(plan, effects), _wording(plan))
+
+
+def effects_by_call(plan: Plan, older_prs: list[Effect]) -> dict[str, list[Effect]]:
+    call_of = {attempt.id: call for call in plan.calls for attempt in call.attempts}
+    effects = defaultdict(list)
+    for effect in (*plan.effects, *older_prs):
+        effects[call_of[effect.attempt].id].append(effect)
+    return effects
+
+
+def _wording(plan: Plan) -> dict[str, str]:
     wording = {
         "heading": NOTE_HEADING,
         "published": (
             "The rest of this run has already published the following. Do not produce any of it again, "
             "and leave the files that it changed alone unless your task is about them."
         ),
-        "correction": plan.choices.note
-        and f"A correction from the person who relaunched the run:\n{plan.choices.note}",
-        "facts": f"The results of the completed calls are in {plan.out_dir}/facts/" * has_facts,
+        "correction": "",
+        "facts": "",
     }
-    return Notes({call_id: text for call_id, text in own.items() if text}, published, wording)
+    if plan.choices.note:
+        wording["correction"] = f"A correction from the person who relaunched the run:\n{plan.choices.note}"
+    if any(call.fact for call in plan.calls):
+        wording["facts"] = f"The results of the completed calls are in {plan.out_dir}/{names.FACTS}/"
+    return wording
 
 
-def _published_line(call: PlannedCall, effects: list[Effect]) -> str:
-    things = list(dict.fromkeys(effect.describe() for effect in effects if effect.state != "gone"))
-    files = dict.fromkeys(path for effect in effects for path in effect.files)
-    changed = f"; changed {some(files, 12, 120)}" if files else ""
-    return f"- {one_line(call.label, 60)}: {some(things, 12, 400)}{changed}" if things else ""
+def _published_lines(plan: Plan, effects: dict[str, list[Effect]]) -> list[dict[str, str]]:
+    lines = []
+    for call in plan.calls:
+        things = dict.fromkeys(effect.describe() for effect in effects[call.id] if effect.state != "gone")
+        if not things:
+            continue
+        text = f"- {one_line(call.label, 60)}: {some(things, 12, 400)}"
+        if files := dict.fromkeys(path for effect in effects[call.id] for path in effect.files):
+            text += f"; changed {some(files, 12, 120)}"
+        lines.append({"call": call.id, "text": text})
+    if len(lines) > _MAX_SHARED_LINES:
+        rest = f"- and {len(lines) - _MAX_SHARED_LINES} more, under `effects` in {plan.out_dir}/{names.PLAN}"
+        lines[_MAX_SHARED_LINES:] = [{"call": "", "text": rest}]
+    return lines
 
 
-def _own(plan: Plan, call: PlannedCall, effects: list[Effect], salvage: list[Salvage]) -> Iterator[str]:
-    if effects:
-        lines = dict.fromkeys(f"- {it.describe()} {_order(it)}".rstrip() for it in effects)
-        yield "\n".join(
-            ["An earlier attempt at this task already published this. Continue it; do not create another.", *lines]
-        )
-    unknown = {effect.kind for effect in effects if effect.certainty == "unknown"}
-    if strays := [f"- {it.describe()}: {one_line(it.title, 80)}" for it in plan.unexplained if it.kind in unknown]:
-        yield "\n".join(
-            ["These appeared during the run, and may be what that command made:", *strays[:_MAX_SHARED_LINES]]
-        )
+def _paragraphs(plan: Plan, call: PlannedCall, effects: list[Effect], salvage: list[Salvage]) -> Iterator[str]:
+    yield from about_own_effects(plan, effects, "An earlier attempt at this task already published this.")
     for item in salvage:
-        yield from _salvage(item, is_first=item is salvage[0])
+        if lines := list(_about_salvage(item, is_first=item is salvage[0])):
+            yield "\n".join(lines)
     if call.set_aside:
         yield "\n".join(["More about the earlier attempt:", *(f"- {line}" for line in call.set_aside)])
     if call.handoff:
         yield f"What the earlier attempt read, ran, wrote and last said: {plan.out_dir}/{call.handoff}"
 
 
+def about_own_effects(plan: Plan, effects: list[Effect], lead: str) -> Iterator[str]:
+    if effects:
+        lines = dict.fromkeys(f"- {effect.describe()} {_order(effect)}".rstrip() for effect in effects)
+        yield "\n".join([f"{lead} Continue it; do not create another.", *lines])
+    kinds_in_doubt = {effect.kind for effect in effects if effect.certainty == "unknown"}
+    strays = [effect for effect in plan.unexplained if effect.kind in kinds_in_doubt][:_MAX_SHARED_LINES]
+    if strays:
+        lines = dict.fromkeys(f"- {stray.describe()}: {one_line(stray.title, 80)}" for stray in strays)
+        yield "\n".join(["These appeared during the run, and may be what that command made:", *lines])
+
+
 def _order(effect: Effect) -> str:
-    return "Check before you repeat it." if effect.certainty == "unknown" else _ORDERS.get(effect.state, "")
+    if effect.certainty == "unknown":
+        return "Check before you repeat it."
+    return _ORDERS.get(effect.state, "")
 
 
-def _salvage(item: Salvage, is_first: bool) -> Iterator[str]:
-    lines = []
-    if item.kind == "checkout" and item.files:
-        lines.append("An earlier attempt was editing this checkout. These files are half done, and still in place:")
-        lines += [f"- {one_line(it.path, 300)}" for it in item.files[:100]]
-        lines += [f"- and {len(item.files) - 100} more"] * (len(item.files) > 100)
-        lines.append(f"A copy is in {item.folder}/files/. Any other uncommitted change is not yours: leave it alone.")
-    elif item.restore:
-        if item.branch and is_first and "switch --detach" not in item.restore:
-            exists = "The commands below make it again" if "switch -c" in item.restore else "It already exists"
-            lines.append(f"Your branch is {one_line(item.branch)}. {exists}: do not create it, or any other.")
-        what = f"An earlier attempt left {describe(item)}." if item.has_work else ""
-        when = "Before anything else" if is_first else "Then"
-        lines += [f"{what} {when}, run these in your worktree, one at a time:".lstrip(), item.restore]
-        if item.patches:
-            lines.append(f"If one fails, do not skip it: merge by hand from the whole files in {item.folder}/files/")
+def _about_salvage(item: Salvage, is_first: bool) -> Iterator[str]:
+    if item.restore:
+        yield from _how_to_restore(item, is_first)
+    elif item.kind == "checkout" and item.files:
+        yield from _half_done_files(item)
     if item.kind == "reconstructed" and item.files:
-        lines.append(
-            "Its worktree is gone, so these files were reconstructed from its transcript and may be incomplete."
-        )
+        yield "Its worktree is gone, so these files were reconstructed from its transcript and may be incomplete."
     if item.lost:
-        lines.append(f"Lost with its worktree, and to be done again: {some(item.lost, 30, 200)}")
-    if item.restore and (left := sum(not it.carried for it in item.files)):
-        lines.append(f"{left} of its files were left out on purpose. Do not copy them in.")
-    lines += [one_line(remark, 3000) for remark in item.remarks]
+        yield f"Lost with its worktree, and to be done again: {some(item.lost, 30, 200)}"
+    left_out = sum(not file.carried for file in item.files)
+    if item.restore and left_out:
+        yield f"{left_out} of its files were left out on purpose. Do not copy them in."
+    for remark in item.remarks:
+        yield one_line(remark, 3000)
     if item.has_work and (item.restore or item.kind == "checkout"):
-        lines.append(_UNVERIFIED)
-    if lines:
-        yield "\n".join(lines)
+        yield _UNVERIFIED
+
+
+def _half_done_files(item: Salvage) -> Iterator[str]:
+    yield "An earlier attempt was editing this checkout. These files are half done, and still in place:"
+    for file in item.files[:_MAX_LISTED_FILES]:
+        yield f"- {one_line(file.path, 300)}"
+    if len(item.files) > _MAX_LISTED_FILES:
+        yield f"- and {len(item.files) - _MAX_LISTED_FILES} more"
+    yield f"A copy is in {item.folder}/files/. Any other uncommitted change is not yours: leave it alone."
+
+
+def _how_to_restore(item: Salvage, is_first: bool) -> Iterator[str]:
+    branch = one_line(item.branch)
+    if item.takes == "branch":
+        yield f"Your branch is {branch}. It already exists: do not create it, or any other."
+    elif item.takes == "new_branch":
+        yield f"Your branch is {branch}. The commands below make it again: do not create it, or any other."
+    when = "Before anything else" if is_first else "Then"
+    order = f"{when}, run these in your worktree, one at a time:"
+    yield f"An earlier attempt left {describe(item)}. {order}" if item.has_work else order
+    yield item.restore
+    if item.patches:
+        yield f"If one fails, do not skip it: merge by hand from the whole files in {item.folder}/files/"

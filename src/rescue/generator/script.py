@@ -1,17 +1,20 @@
 """The narrowed script: recorded results, the prelude, and the original unchanged."""
 
 import json
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 
+from rescue.folder import names
 from rescue.generator.literals import comment, is_plain_data, json_text, literal
 from rescue.generator.notes import Notes
-from rescue.journal.narrowed import FORMAT, Header
+from rescue.journal import non_answers
+from rescue.journal.narrowed import CALLS_ARE_MISSING, FORMAT, Header
 from rescue.journal.prompts import fingerprint
-from rescue.narrowing.narrower import Narrowing
+from rescue.narrowing.model import Narrowing
 from rescue.planner.model import Plan
 from rescue.replay import source
 from rescue.text import count, some
@@ -22,6 +25,7 @@ MAX_LINE = 2_000
 # A data script needs no approval but is refused above 512 KiB, and quoting can double its text.
 _PART_CHARACTERS = 240_000
 _PART = "export const meta = {{ name: 'rescue-data', description: 'Recorded results' }}\nreturn {}\n"
+_ROOM_FOR_COMMENTS = 4000
 _TABLES = {
     "completed": "Calls that are answered from here. `prompt` is a fingerprint, and `arrived` the order of release.",
     "remaining": "Calls that will start an agent. More may follow from their results.",
@@ -43,10 +47,19 @@ const plan = {
   children: new Map(RESCUE.children.map((name, index) => [name, SCRIPTS[index]])),
   maxParallel: MAX_PARALLEL,
   stopAfter: STOP_AFTER,
+  callsAreMissing: CALLS_ARE_MISSING,
 }
-const runtime = { agent, workflow, log, setTimeout: (callback, delay) => setTimeout(callback, delay) }
+const runtime = {
+  agent,
+  workflow,
+  log,
+  setTimeout: (callback, delay) => setTimeout(callback, delay),
+  isLost: result => isLost(result, NON_ANSWERS),
+}
 return await narrow(plan, runtime).run(SCRIPTS[SCRIPTS.length - 1], all(ARGS, 'args')[0])
 """
+
+Tables = dict[str, list[Any]]
 
 
 @dataclass
@@ -61,7 +74,7 @@ class Original:
 @dataclass
 class Generated:
     script: str
-    parts: dict[str, str] = field(default_factory=dict)  # by path
+    parts: dict[str, str] = field(default_factory=dict)  # the data scripts, by path
 
     @property
     def approvable(self) -> bool:
@@ -69,72 +82,71 @@ class Generated:
 
 
 def generate(plan: Plan, narrowing: Narrowing, notes: Notes, original: Original) -> Generated:
-    tables = _tables(plan, narrowing, notes, original)
     code = _code(original)
-    # Room for the header, which lists the data scripts and so cannot be written until they are.
-    room = MAX_CHARACTERS - len(code) - len(_head(plan, narrowing, original, [])) - 4000
-    sizes = {(name, place): len(json.dumps(item)) for name, items in tables.items() for place, item in enumerate(items)}
-    room -= (sum(sizes.values()) // _PART_CHARACTERS + 1) * (len(json_text(plan.out_dir)) + 40)
-    inline: dict[tuple[str, int], str] = {}
-    for (name, place), size in sorted(sizes.items(), key=lambda it: (it[0][0] in ("completed", "remaining"), it[1])):
-        text = literal(tables[name][place]) if size < room else None
-        if text and len(text) + 4 < room and is_plain_data(text):
-            inline[name, place] = text
-            room -= len(text) + 4
-    spilled = {
-        name: [it for place, it in enumerate(items) if (name, place) not in inline] for name, items in tables.items()
-    }
-    parts = _parts(plan, {name: items for name, items in spilled.items() if items})
-    sections = [_head(plan, narrowing, original, list(parts))]
-    for name, items in tables.items():
-        rows = ",\n".join(f"  {inline[name, place]}" for place in range(len(items)) if (name, place) in inline)
-        rest = f" {len(spilled[name])} more are in the data scripts." if spilled[name] else ""
-        sections.append(f"// {_TABLES[name]}{rest}\nconst {name.upper()} = [" + (f"\n{rows}\n]" if rows else "]"))
-    return Generated("\n\n".join([*sections, code]), parts)
+    # The head lists the data scripts, so it is measured without them and written after them.
+    room = MAX_CHARACTERS - len(code) - len(_head(plan, narrowing, original, [])) - _ROOM_FOR_COMMENTS
+    inline, spilled = _fit(_tables(plan, narrowing, notes, original), room, plan)
+    parts = _data_scripts(plan, spilled)
+    constants = [_constant(name, inline[name], len(spilled.get(name, ()))) for name in _TABLES]
+    return Generated("\n\n".join([_head(plan, narrowing, original, list(parts)), *constants, code]), parts)
 
 
-def _tables(plan: Plan, narrowing: Narrowing, notes: Notes, original: Original) -> dict[str, list[Any]]:
-    entries = [{name: value for name, value in entry.items() if name != "call"} for entry in narrowing.table]
-    own = [
-        narrowing.identities[call.id] | {"call": call.id, "name": call.label, "text": notes.own[call.id]}
-        for call in plan.calls
-        if call.id in notes.own
-    ]
-    return {
-        "completed": [entry for entry in entries if "live" not in entry],
-        "remaining": [entry for entry in entries if "live" in entry],
-        "notes": own,
-        "published": notes.published,
-        "args": [] if original.args is None else [json.loads(original.args)],
-        "wording": [notes.wording],
-    }
+def _tables(plan: Plan, narrowing: Narrowing, notes: Notes, original: Original) -> Tables:
+    tables: Tables = {name: [] for name in _TABLES}
+    for turn, entry in enumerate(narrowing.table):
+        tables["remaining" if entry.answer.live else "completed"].append(entry.as_row(turn))
+    for call in plan.calls:
+        if call.id in notes.own:
+            identity = msgspec.to_builtins(narrowing.identities[call.id])
+            tables["notes"].append(identity | {"call": call.id, "name": call.label, "text": notes.own[call.id]})
+    tables["published"] = notes.published
+    tables["wording"] = [notes.wording]
+    if original.args is not None:
+        tables["args"] = [json.loads(original.args)]
+    return tables
 
 
-def _parts(plan: Plan, spilled: dict[str, list[Any]]) -> dict[str, str]:
+def _fit(tables: Tables, room: int, plan: Plan) -> tuple[dict[str, list[str]], Tables]:
+    """The literals that go into the script, and the rows that are left for data scripts."""
+    sizes = {(name, place): len(json.dumps(row)) for name, rows in tables.items() for place, row in enumerate(rows)}
+    most_parts = sum(sizes.values()) // _PART_CHARACTERS + 1
+    room -= most_parts * (len(json_text(plan.out_dir)) + 40)
+
+    # What agents will be told matters most to whoever approves the script. After that, the smallest goes first.
+    literals = {}
+    for name, place in sorted(sizes, key=lambda key: (key[0] in ("completed", "remaining"), sizes[key])):
+        if sizes[name, place] >= room:
+            continue
+        line = f"  {literal(tables[name][place])}"
+        if len(line) + 2 < room and is_plain_data(line):
+            literals[name, place] = line
+            room -= len(line) + 2
+
+    inline: dict[str, list[str]] = {name: [] for name in tables}
+    spilled: Tables = {}
+    for name, place in sizes:
+        if (name, place) in literals:
+            inline[name].append(literals[name, place])
+        else:
+            spilled.setdefault(name, []).append(tables[name][place])
+    return inline, spilled
+
+
+def _constant(name: str, rows: list[str], spilled_rows: int) -> str:
+    explanation = _TABLES[name]
+    if spilled_rows:
+        explanation += f" {spilled_rows} more are in the data scripts."
+    array = "[\n" + ",\n".join(rows) + "\n]" if rows else "[]"
+    return f"// {explanation}\nconst {name.upper()} = {array}"
+
+
+def _data_scripts(plan: Plan, spilled: Tables) -> dict[str, str]:
     text = json_text(spilled) if spilled else ""
-    pieces = (text[start : start + _PART_CHARACTERS] for start in range(0, len(text), _PART_CHARACTERS))
-    return {f"{plan.out_dir}/data/{number}.js": _PART.format(json.dumps(it)) for number, it in enumerate(pieces, 1)}
-
-
-def _header(plan: Plan, narrowing: Narrowing, original: Original, parts: list[str]) -> Header:
-    def for_this_salvage(patterns: tuple[str, ...]) -> tuple[str, ...]:
-        """So that a choice does not reach a file of the same name that a successor writes."""
-        names = [item.name for item in plan.salvage if item.restore]
-        relative = [pattern.removeprefix("./") for pattern in patterns]
-        return tuple(it if it.startswith(f"{name}/") else f"{name}/{it}" for name in names for it in relative)
-
-    earlier = original.earlier
-    return Header(
-        format=FORMAT,
-        continues=plan.run_id,
-        folder=plan.out_dir,
-        parts=parts,
-        children=sorted(original.children),
-        distrusted=narrowing.distrusted,
-        note=plan.choices.note,
-        leave=(*(earlier.leave if earlier else ()), *for_this_salvage(plan.choices.leave)),
-        carry=(*(earlier.carry if earlier else ()), *for_this_salvage(plan.choices.carry)),
-    )
+    parts = {}
+    for number, start in enumerate(range(0, len(text), _PART_CHARACTERS), 1):
+        piece = text[start : start + _PART_CHARACTERS]
+        parts[f"{plan.out_dir}/{names.DATA}/{number}.js"] = _PART.format(json.dumps(piece))
+    return parts
 
 
 def _head(plan: Plan, narrowing: Narrowing, original: Original, parts: list[str]) -> str:
@@ -143,35 +155,74 @@ def _head(plan: Plan, narrowing: Narrowing, original: Original, parts: list[str]
         "name": f"{plan.name[:200]}-rescue",
         "description": f"{count(len(reused), 'call')} reused, {len(to_run)} to run",
     }
-    if isinstance(phases := original.meta.get("phases"), list) and is_plain_data(json.dumps(phases)):
+    phases = original.meta.get("phases")
+    if isinstance(phases, list) and is_plain_data(json.dumps(phases)):
         meta["phases"] = phases
-    header = _header(plan, narrowing, original, parts)
+    existing = [effect for effect in plan.effects if effect.kind != "push"]
     summary = [
         f"Written by rescue to finish {plan.run_id}. Launch it once: a second launch would repeat the work.",
         f"Reused: {some((call.label for call in reused), 8) or 'nothing'}",
         f"To run: {some((call.label for call in to_run), 8) or 'nothing'}",
-        *(f"Exists: {effect.describe()}" for effect in [it for it in plan.effects if it.kind != "push"][:10]),
+        *(f"Exists: {effect.describe()}" for effect in existing[:10]),
     ]
-    return "\n".join(
-        [
-            f"export const meta = {literal(meta, 2)}",
-            "",
-            *map(comment, summary),
-            f"const RESCUE = {literal(msgspec.to_builtins(header), 2)}",
-            f"const MAX_PARALLEL = {plan.max_parallel}",
-            f"const STOP_AFTER = {plan.stop_after}",
-        ]
+    lines = [
+        f"export const meta = {literal(meta, 2)}",
+        "",
+        *map(comment, summary),
+        f"const RESCUE = {literal(msgspec.to_builtins(_header(plan, narrowing, original, parts)), 2)}",
+        f"const MAX_PARALLEL = {plan.max_parallel}",
+        f"const STOP_AFTER = {plan.stop_after}",
+    ]
+    return "\n".join(lines)
+
+
+def _header(plan: Plan, narrowing: Narrowing, original: Original, parts: list[str]) -> Header:
+    leave = _for_this_salvage(plan.choices.leave, plan)
+    carry = _for_this_salvage(plan.choices.carry, plan)
+    if original.earlier:
+        leave = original.earlier.leave + leave
+        carry = original.earlier.carry + carry
+    return Header(
+        format=FORMAT,
+        continues=plan.run_id,
+        folder=plan.out_dir,
+        parts=parts,
+        children=sorted(original.children),
+        distrusted=narrowing.distrusted,
+        note=plan.choices.note,
+        leave=leave,
+        carry=carry,
     )
 
 
+def _for_this_salvage(patterns: tuple[str, ...], plan: Plan) -> tuple[str, ...]:
+    """Tie each pattern to today's copies, so that it does not reach a file of that name that a successor writes."""
+    tied = []
+    for name in (item.name for item in plan.salvage if item.restore):
+        for pattern in patterns:
+            tied.append(f"{name}/" + pattern.removeprefix("./").removeprefix(f"{name}/"))
+    return tuple(tied)
+
+
 def _code(original: Original) -> str:
+    patterns = {
+        "limit": _as_javascript(non_answers.LIMIT_MESSAGE),
+        "apiError": _as_javascript(non_answers.API_ERROR_MESSAGE),
+        "prose": _as_javascript(non_answers.PROSE),
+    }
+    shared_with_python = (
+        f"const NON_ANSWERS = {literal(patterns)}\nconst CALLS_ARE_MISSING = {literal(CALLS_ARE_MISSING)}\n"
+    )
     scripts = [*(original.children[name] for name in sorted(original.children)), original.script]
-    embedded = ",\n".join(_embedded(scripts))
+    embedded = ",\n".join(map(_embedded, scripts))
     listed = f"// The child workflows, then the original script.\nconst SCRIPTS = [\n{embedded},\n]\n"
-    return "\n".join([source.prelude(), listed, _MAIN])
+    return "\n".join([source.prelude(), shared_with_python, listed, _MAIN])
 
 
-def _embedded(scripts: list[str]) -> Iterator[str]:
-    for script in scripts:
-        tag = fingerprint(script)  # no text can hold its own fingerprint, so none can end its section early
-        yield source.as_function(f"// begin script {tag}\n{source.unexported(script)}\n// end script {tag}")
+def _as_javascript(pattern: re.Pattern[str]) -> list[str]:
+    return [pattern.pattern, "i" if pattern.flags & re.IGNORECASE else ""]
+
+
+def _embedded(script: str) -> str:
+    tag = fingerprint(script)  # no text can hold its own fingerprint, so none can end its section early
+    return source.as_function(f"// begin script {tag}\n{source.unexported(script)}\n// end script {tag}")

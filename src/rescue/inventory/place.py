@@ -1,22 +1,23 @@
-"""Where a run worked on this machine, and whether it still is."""
+"""Where on this machine a run worked."""
 
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from rescue.errors import MayBeLive, RescueError
+from rescue.errors import RescueError
 from rescue.inventory.git import GitFailed, require_git
-from rescue.inventory.processes import live_process, open_sessions
 from rescue.inventory.repository import Repository, open_repository
-from rescue.journal.chain import Chain
 from rescue.journal.model import Run
-from rescue.text import local_time, one_line
+from rescue.text import one_line
 
 
 @dataclass(frozen=True)
 class Place:
     folder: Path
     repository: Repository | None
+
+    @property
+    def git_dir(self) -> Path | None:
+        return self.repository.common if self.repository else None
 
 
 def find_place(run: Run, given: Path | None = None, must_exist: bool = True) -> Place:
@@ -31,7 +32,8 @@ def find_place(run: Run, given: Path | None = None, must_exist: bool = True) -> 
 def _find_place(run: Run, given: Path | None) -> Place:
     require_git()
     folder = (given or Path(run.cwd or ".")).absolute()
-    if not folder.is_dir() or not (given or not run.cwd or Path(run.cwd).is_absolute()):
+    from_another_system = not given and run.cwd and not Path(run.cwd).is_absolute()  # such as C:\work
+    if from_another_system or not folder.is_dir():
         raise RescueError(
             f"{run.id} ran in {one_line(run.cwd, 300)}, which is not there now.\n"
             "If the repository has moved, or the run comes from another machine, give its folder with --repo."
@@ -45,19 +47,3 @@ def _find_place(run: Run, given: Path | None) -> Place:
             f"{folder} is not a git repository, but {run.id} made worktrees.\nGive the repository's folder with --repo."
         )
     return Place(folder, repository)
-
-
-def live_run(chain: Chain, config: Path, place: Place) -> tuple[Run, int] | None:
-    """The run of the chain that may be live, and its process."""
-    sessions, git_dir = open_sessions(config), place.repository.common if place.repository else None
-    return next(((run, pid) for run in chain.runs if (pid := live_process(run, sessions, git_dir))), None)
-
-
-def may_be_live(run: Run, pid: int) -> MayBeLive:
-    paused = run.resets_at and run.resets_at > time.time()
-    doing = f"has it paused until {local_time(run.resets_at or 0)}" if paused else "is still at work on it"
-    return MayBeLive(
-        f"{run.id} may still be running: Claude Code (pid {pid}) {doing}.\n"
-        "Recovering it now would do the work twice. Let it go on, or stop it under /workflows and run this again. "
-        "If you are sure that it is dead, add --force."
-    )

@@ -24,60 +24,108 @@ class Chain(Struct, frozen=True):
     def newest(self) -> Run:
         return self.runs[-1]
 
+    @property
+    def run_ids(self) -> list[str]:
+        return [run.id for run in self.runs]
 
-def _parent(files: RunFiles) -> str:
-    records = read_records(files.records, [])
-    launches = [] if files.plain or (records and records[-1].script) else read_launches(files.sessions, files.id)
-    return parent_of(files, read_script(files, records, launches), launches)
+    @property
+    def distrusted(self) -> set[str]:
+        """The attempts whose results an earlier plan set aside."""
+        return set(self.earlier.header.distrusted) if self.earlier else set()
+
+
+def read_chain(archive: Archive, files: RunFiles, progress: Progress | None = None) -> Chain:
+    return chain_of([read_run(member, progress=progress) for member in lineage(archive, files)])
 
 
 def lineage(archive: Archive, files: RunFiles) -> list[RunFiles]:
     """The original run first, then every run that descends from it."""
-    family = [files]
-    while (parent := _parent(family[0])) and all(parent != member.id for member in family):
-        # Even when its files have expired, a parent ties together two launches of one narrowed script.
-        family.insert(0, archive.runs.get(parent) or RunFiles(parent))
+    family = _ancestry(archive, files)
     since = min(member.touched for member in family if member.touched or member is files) - _CLOCK_SLACK
-    like = (it for it in archive.runs.values() if it.plain == files.plain)
-    others = [it for it in like if it not in family and it.touched >= since]
-    parents = {other.id: _parent(other) for other in others}
-    for member in family:
-        family += [other for other in others if parents.get(other.id) == member.id and other not in family]
+    parents = {}
+    for other in archive.runs.values():
+        if other.plain == files.plain and other not in family and other.touched >= since:
+            parents[other.id] = _parent(other)
+    for member in family:  # the list grows, and so grandchildren are found too
+        children = [run_id for run_id, parent in parents.items() if parent == member.id]
+        family += [archive.runs[run_id] for run_id in children]
     return [member for member in family if member.id in archive.runs]
 
 
-def read_chain(archive: Archive, files: RunFiles, progress: Progress | None = None) -> Chain:
-    runs = [read_run(member, progress=progress) for member in lineage(archive, files)]
-    runs[1:] = sorted(runs[1:], key=lambda run: run.started or run.touched)
+def _ancestry(archive: Archive, files: RunFiles) -> list[RunFiles]:
+    family = [files]
+    parent = _parent(files)
+    while parent and all(parent != member.id for member in family):
+        # Even when its files have expired, a parent ties together two launches of one narrowed script.
+        family.insert(0, archive.runs.get(parent) or RunFiles(parent))
+        parent = _parent(family[0])
+    return family
+
+
+def _parent(files: RunFiles) -> str:
+    records = read_records(files.records, [])
+    has_script = bool(records and records[-1].script)
+    launches = [] if files.plain or has_script else read_launches(files.sessions, files.id)
+    return parent_of(files, read_script(files, records, launches), launches)
+
+
+def chain_of(family: list[Run]) -> Chain:
+    """`family` starts with the oldest run that is left."""
+    oldest, *rescues = family
+    runs = (oldest, *sorted(rescues, key=lambda run: run.started or run.touched))
     newest = runs[-1]
     if not newest.continues:
-        return Chain(tuple(runs), newest)
+        return Chain(runs, newest)
     earlier = read_narrowed(newest.script.text) if newest.script else None
-    original = runs[0] if not runs[0].continues else None
-    calls = [replace(call, number=call.number if run is original else 0) for run in runs for call in run.calls]
-    damage = [line for run in runs for line in run.damage if run is original or line.kind != "no_script"]
-    if earlier:
-        calls = _only_in_script(earlier, calls) + calls
-    if files.plain:
-        calls = numbered(with_relaunches_joined(calls))
-    elif not original and not (earlier and earlier.whole):
-        damage.append(
-            Damage(
-                "run_gone", f"{runs[0].continues} is gone, and so are some of its results: those calls will run again."
-            )
-        )
+    original = None if oldest.continues else oldest
+    script, args = _original_input(original, earlier)
     merged = replace(
         newest,
         name=(original or newest).name.removesuffix("-rescue"),
-        calls=tuple(calls),
+        calls=tuple(_all_calls(runs, original, earlier)),
         sessions=tuple(session for run in runs for session in run.sessions),
-        script=Script(earlier.script, "narrowed") if earlier else original.script if original else None,
-        args=earlier.args if earlier and (earlier.whole or not original) else original.args if original else None,
-        started=runs[0].started,
+        script=script,
+        args=args,
+        started=oldest.started,
         superseded=frozenset(call.id for run in runs[:-1] for call in run.calls) | newest.superseded,
-        damage=tuple(damage),
+        damage=tuple(_all_damage(runs, original, earlier)),
     )
-    return Chain(tuple(runs), merged, earlier)
+    return Chain(runs, merged, earlier)
+
+
+def _original_input(original: Run | None, earlier: Narrowed | None) -> tuple[Script | None, str | None]:
+    """The script and args that were narrowed. The narrowed script comes first, since it has any mending."""
+    if not earlier:
+        return (original.script, original.args) if original else (None, None)
+    script = Script(earlier.script, "narrowed")
+    if original and not earlier.whole:  # the args may have been in a data script
+        return script, original.args
+    return script, earlier.args
+
+
+def _all_calls(runs: tuple[Run, ...], original: Run | None, earlier: Narrowed | None) -> list[Call]:
+    calls: list[Call] = []
+    for run in runs:
+        if run is original:
+            calls += run.calls
+        else:  # a rescue numbers only the calls that it starts, so its numbers mean nothing in the chain
+            calls += [replace(call, number=0) for call in run.calls]
+    if earlier:
+        calls = _only_in_script(earlier, calls) + calls
+    if runs[0].kind == "session":
+        return numbered(with_relaunches_joined(calls))
+    return calls
+
+
+def _all_damage(runs: tuple[Run, ...], original: Run | None, earlier: Narrowed | None) -> list[Damage]:
+    damage = []
+    for run in runs:
+        damage += [harm for harm in run.damage if run is original or harm.kind != "no_script"]
+    results_survive = original or (earlier and earlier.whole)
+    if runs[0].kind == "workflow" and not results_survive:
+        message = f"{runs[0].continues} is gone, and so are some of its results: those calls will run again."
+        damage.append(Damage("run_gone", message))
+    return damage
 
 
 def _only_in_script(earlier: Narrowed, calls: list[Call]) -> list[Call]:
@@ -85,11 +133,10 @@ def _only_in_script(earlier: Narrowed, calls: list[Call]) -> list[Call]:
     known = {attempt.id for call in calls for attempt in call.attempts if attempt.completed}
     found = []
     for entry in earlier.completed:
-        if "output" in entry and not entry.get("failed") and entry["attempt"] not in known:
-            attempt = Attempt(
-                entry["attempt"], earlier.header.continues, Ending(), entry["output"], True, arrival=entry["arrived"]
-            )
-            found.append(
-                Call(attempt.id, 0, entry["label"], fingerprint=entry["prompt"], attempts=(attempt,), standing=attempt)
-            )
+        if entry.answer.failed or entry.attempt in known:
+            continue
+        run_id, result = earlier.header.continues, entry.answer.output
+        attempt = Attempt(entry.attempt, run_id, Ending(), result, journalled=True, arrival=entry.arrived)
+        label, prompt = entry.identity.label, entry.identity.prompt
+        found.append(Call(attempt.id, 0, label, fingerprint=prompt, attempts=(attempt,), standing=attempt))
     return found

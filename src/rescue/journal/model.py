@@ -21,6 +21,8 @@ Cause = Literal[
 ]
 Fate = Literal["", "denied", "timed_out", "backgrounded", "interrupted"]
 Returned = Literal["value", "null", "throw", "nothing"]
+# A spare result is one of several that resumes left for one task. A replayed call is known only from the script.
+Origin = Literal["recorded", "spare_result", "replayed"]
 DamageKind = Literal["unreadable_lines", "unreadable_record", "no_journal", "no_transcript", "no_script", "run_gone"]
 
 OWN_FAULTS: frozenset[Cause] = frozenset({"api_error", "no_structured_output", "empty_result"})
@@ -91,7 +93,7 @@ class Attempt(Struct, frozen=True):
     arrival: int = 0  # the journal line of its result or failure
     transcripts: tuple[str, ...] = ()
     cwd: str = ""
-    worktree: str = ""  # its name under .claude/worktrees
+    worktree: str = ""  # its name
     started: float | None = None
     ended: float | None = None
     tokens: int = 0
@@ -119,6 +121,7 @@ class Call(Struct, frozen=True):
     model: str = ""
     attempts: tuple[Attempt, ...] = ()
     standing: Attempt | None = None  # the attempt whose outcome counts
+    origin: Origin = "recorded"
 
     @property
     def name(self) -> str:
@@ -132,7 +135,9 @@ class Call(Struct, frozen=True):
     def state(self) -> State:
         if not self.standing:
             return "not_started"
-        return "completed" if not self.cause else "failed" if self.cause in OWN_FAULTS else "killed"
+        if not self.cause:
+            return "completed"
+        return "failed" if self.cause in OWN_FAULTS else "killed"
 
     @property
     def completed(self) -> bool:
@@ -143,12 +148,23 @@ class Call(Struct, frozen=True):
         return self.standing.result if self.standing else None
 
 
+def holds_prompt(whole: str | None, part: str | None) -> bool:
+    """Whether `whole` holds all of `part`, and not as the start of a longer word: issue-12 does not hold issue-1."""
+    part = (part or "").strip()
+    if not whole or not part:
+        return False
+    ends_in_a_word = part[-1].isalnum()
+    return any(not (ends_in_a_word and after[:1].isalnum()) for after in whole.split(part)[1:])
+
+
 def joined(call: Call, earlier: Call) -> Call:
     """One task that was recorded as two calls."""
     attempts = tuple(sorted(earlier.attempts + call.attempts, key=lambda attempt: attempt.started or 0))
     number = min(filter(None, (call.number, earlier.number)), default=0)
     failures = [attempt for attempt in attempts if not attempt.completed]
-    standing = call.standing if call.completed or not failures else failures[-1]
+    standing = call.standing
+    if failures and not call.completed:
+        standing = failures[-1]
     return replace(call, attempts=attempts, number=number, standing=standing)
 
 
@@ -194,6 +210,10 @@ class Run(Struct, frozen=True):
 
     @property
     def finished(self) -> bool:
+        return self.lost_nothing
+
+    @property
+    def lost_nothing(self) -> bool:
         return self.came_to_its_end and not self.gaps and not self.held_back
 
     @property

@@ -1,4 +1,4 @@
-"""Read a narrowed script back, so that a rescue which died can be rescued in turn."""
+"""The format of a narrowed script, and reading one back so that a rescue which died can be rescued in turn."""
 
 import json
 import re
@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from rescue.errors import RescueError
 
 FORMAT = 1
 # The last line that a narrowed script logs when it lost calls or held some back. It is part of the format.
 CALLS_ARE_MISSING = "rescue: run `rescue plan` again for the rest."
-_SOURCE = re.compile(r"\n// begin script (\w+)\n(.*?)\n// end script \1\n", re.DOTALL)
 UNEXPORTED = "/*export*/"
+_EMBEDDED_SCRIPT = re.compile(r"\n// begin script (\w+)\n(.*?)\n// end script \1\n", re.DOTALL)
 _CONTINUES = re.compile(r'^const RESCUE = \{\n  "format": (\d+),\n  "continues": "([\w-]+)"', re.MULTILINE)
 
 
@@ -32,9 +32,58 @@ class Header(Struct, frozen=True):
     carry: tuple[str, ...] = ()
 
 
+class Fallback(Struct, frozen=True):
+    """How the prelude knows a call whose prompt is no longer the recorded one: see `loose` in prelude.js."""
+
+    label: str
+    opens: str  # how its prompt starts
+    place: int  # how many like calls come before it
+
+
+class Identity(Struct, frozen=True, omit_defaults=True, rename="camel"):
+    """How the prelude recognises a call."""
+
+    label: str
+    prompt: str  # a fingerprint
+    same_label: bool = False  # the label must match too, since another call has this prompt
+    options: str = ""  # a fingerprint, where the options must match too
+    fallback: Fallback | None = None
+
+
+class Answer(Struct, frozen=True, omit_defaults=True):
+    """What agent() gives the script: an output, a throw, or whatever a live agent makes of it."""
+
+    output: Any = UNSET
+    throws: str | UnsetType = UNSET
+    failed: bool = False  # it is a failure that is played again
+    live: bool = False
+
+
+class TableEntry(Struct, frozen=True):
+    """One row of the table that the prelude answers from."""
+
+    call: str
+    identity: Identity
+    answer: Answer
+    attempt: str = ""  # whose answer it is
+    arrived: int = 0  # its place in the order of release
+
+    def as_row(self, turn: int) -> dict[str, Any]:
+        """The flat object that prelude.js takes. `turn` orders the entries that fit one call."""
+        row: dict[str, Any] = msgspec.to_builtins(self.identity) | msgspec.to_builtins(self.answer)
+        if not self.answer.live:
+            row |= {"attempt": self.attempt, "arrived": self.arrived}
+        return row | {"turn": turn}
+
+    @classmethod
+    def from_row(cls, row: dict[str, Any]) -> "TableEntry":
+        identity, answer = msgspec.convert(row, Identity), msgspec.convert(row, Answer)
+        return cls("", identity, answer, str(row["attempt"]), int(row["arrived"]))
+
+
 class Narrowed(Struct, frozen=True):
     header: Header
-    completed: list[dict[str, Any]]
+    completed: list[TableEntry]
     script: str
     children: dict[str, str]
     args: str | None
@@ -47,32 +96,49 @@ def continued_run(script: str) -> str:
     return found[2] if found else ""
 
 
-def _constant(script: str, name: str) -> Any:
-    start = script.index(f"\nconst {name} = ") + len(f"\nconst {name} = ")
-    return json.JSONDecoder().raw_decode(script[start:].replace("\\\n", ""))[0]
-
-
-def _spilled(parts: list[str]) -> dict[str, Any] | None:
+def read_narrowed(script: str) -> Narrowed | None:
+    """None if the script was edited beyond recognition."""
     try:
-        pieces = [json.loads(Path(part).read_text().partition("\nreturn ")[2]) for part in parts]
-        return dict(json.loads("".join(pieces))) if parts else {}
-    except (OSError, ValueError, TypeError):
+        return _read(script)
+    except (ValueError, LookupError, TypeError, msgspec.ValidationError):
         return None
 
 
-def read_narrowed(script: str) -> Narrowed | None:
-    """None if it was edited beyond recognition."""
+def _read(script: str) -> Narrowed:
+    header = msgspec.convert(_constant(script, "RESCUE"), Header)
+    if header.format > FORMAT:
+        raise RescueError("This run's script was written by a newer rescue.\nUpgrade rescue and run this again.")
+    spilled = _read_data_scripts(header.parts)
+
+    def table(name: str) -> list[Any]:
+        inline: list[Any] = _constant(script, name.upper())
+        return inline + (spilled or {}).get(name, [])
+
+    *children, original = (found[2].replace(UNEXPORTED, "export", 1) for found in _EMBEDDED_SCRIPT.finditer(script))
+    args = table("args")
+    return Narrowed(
+        header=header,
+        completed=[TableEntry.from_row(row) for row in table("completed")],
+        script=original,
+        children=dict(zip(header.children, children, strict=True)),
+        args=json.dumps(args[0]) if args else None,
+        whole=spilled is not None,
+    )
+
+
+def _constant(script: str, name: str) -> Any:
+    declaration = f"\nconst {name} = "
+    literal = script[script.index(declaration) + len(declaration) :]
+    unfolded = literal.replace("\\\n", "")
+    return json.JSONDecoder().raw_decode(unfolded)[0]
+
+
+def _read_data_scripts(paths: list[str]) -> dict[str, list[Any]] | None:
+    """Each returns a piece of one JSON text. None if any is gone or damaged."""
+    if not paths:
+        return {}
     try:
-        header = msgspec.convert(_constant(script, "RESCUE"), Header)
-        if header.format > FORMAT:
-            raise RescueError("This run's script was written by a newer rescue.\nUpgrade rescue and run this again.")
-        spilled = _spilled(header.parts)
-        completed = _constant(script, "COMPLETED") + (spilled or {}).get("completed", [])
-        args = _constant(script, "ARGS") + (spilled or {}).get("args", [])
-        sources = [found[2].replace(UNEXPORTED, "export", 1) for found in _SOURCE.finditer(script)]
-        children = dict(zip(header.children, sources[:-1], strict=True))
-        return Narrowed(
-            header, completed, sources[-1], children, json.dumps(args[0]) if args else None, spilled is not None
-        )
-    except (ValueError, LookupError, TypeError, msgspec.ValidationError):
+        pieces = [json.loads(Path(path).read_text().partition("\nreturn ")[2]) for path in paths]
+        return dict(json.loads("".join(pieces)))
+    except (OSError, ValueError, TypeError):
         return None

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
-from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from rescue.errors import BadUsage
 from rescue.journal.model import Call
+from rescue.narrowing.model import Override as Override
 from rescue.text import one_line, shell_word, some
 
-Override = Literal["rerun", "keep", "skip"]
 DEFAULT_MAX_PARALLEL = 16
 DEFAULT_STOP_AFTER = 5
 
@@ -28,9 +28,10 @@ class Choices(Struct, frozen=True):
     def flags(self) -> list[str]:
         """The command-line words that make these choices again."""
         words = []
-        for name in self.__struct_fields__:
-            given = getattr(self, name)
-            for value in given if isinstance(given, tuple) else () if given in (None, "") else (given,):
+        for name, given in asdict(self).items():
+            if given in (None, ""):
+                continue
+            for value in given if isinstance(given, tuple) else [given]:
                 words += ["--" + name.replace("_", "-"), shell_word(str(value))]
         return words
 
@@ -51,33 +52,39 @@ def select_calls(pattern: str, calls: Sequence[Call]) -> list[Call]:
 
 
 def overrides_for(choices: Choices, calls: Sequence[Call]) -> dict[str, Override]:
+    """By call id."""
     overrides: dict[str, Override] = {}
     wanted: dict[Override, tuple[str, ...]] = {"rerun": choices.rerun, "keep": choices.keep, "skip": choices.skip}
     for override, patterns in wanted.items():
         for pattern in patterns:
-            fitting = [call for call in select_calls(pattern, calls) if _applies(override, call)]
-            if not fitting:
-                why = (
-                    "has no recorded result to keep" if override == "keep" else "completed, so there is no gap to skip"
-                )
-                raise BadUsage(f"--{override} {one_line(pattern)}: that call {why}.\nLeave the flag out.")
-            for call in fitting:
+            for call in _calls_to_override(override, pattern, calls):
                 if overrides.setdefault(call.id, override) != override:
                     both = f"--{overrides[call.id]} and --{override}"
                     raise BadUsage(f"{one_line(call.name)} is named by both {both}.\nChoose one.")
     return overrides
 
 
-def _applies(override: Override, call: Call) -> bool:
+def _calls_to_override(override: Override, pattern: str, calls: Sequence[Call]) -> list[Call]:
+    named = select_calls(pattern, calls)
+    if override == "rerun":
+        return named
     if override == "keep":
-        return call.completed or bool(call.standing and call.standing.journalled)
-    return override == "rerun" or not call.completed
+        fitting = [call for call in named if call.completed or (call.standing and call.standing.journalled)]
+        why_not = "has no recorded result to keep"
+    else:
+        fitting = [call for call in named if not call.completed]
+        why_not = "completed, so there is no gap to skip"
+    if not fitting:
+        raise BadUsage(f"--{override} {one_line(pattern)}: that call {why_not}.\nLeave the flag out.")
+    return fitting
 
 
 def names_path(patterns: Iterable[str], path: str, owner: str) -> bool:
     """A PATH is a file, a folder or a glob. `WORKTREE/path` narrows it to one agent's copy."""
-    return any(
-        it == pattern or it.startswith(pattern.rstrip("/") + "/") or fnmatchcase(it, pattern)
-        for pattern in (pattern.removeprefix("./") for pattern in patterns)
-        for it in (path, f"{owner}/{path}")
-    )
+    for pattern in patterns:
+        pattern = pattern.removeprefix("./")
+        as_folder = pattern.rstrip("/") + "/"
+        for spelling in (path, f"{owner}/{path}"):
+            if spelling == pattern or spelling.startswith(as_folder) or fnmatchcase(spelling, pattern):
+                return True
+    return False

@@ -5,27 +5,36 @@ from itertools import accumulate
 from statistics import median
 
 from rescue.journal.model import Attempt
-from rescue.narrowing.narrower import Verdict
+from rescue.narrowing.model import Verdict
 
 
 def remaining_tokens(verdicts: list[Verdict]) -> int | None:
     """For each call to run, the median of completed calls from its place in the script, its phase, or the run."""
-    like: dict[tuple[str, str], list[int]] = defaultdict(list)
-
-    def groups(verdict: Verdict) -> list[tuple[str, str]]:
-        return [it for it in (("site", verdict.site), ("phase", verdict.call.phase), ("run", "all")) if it[1]]
-
+    costs: dict[tuple[str, str], list[int]] = defaultdict(list)
     for verdict in verdicts:
-        if (standing := verdict.call.standing) and standing.completed and standing.tokens:
-            for group in groups(verdict):
-                like[group].append(standing.tokens)
-    medians = {group: median(tokens) for group, tokens in like.items()}
+        standing = verdict.call.standing
+        if standing and standing.completed and standing.tokens:
+            for group in _groups(verdict):
+                costs[group].append(standing.tokens)
+    medians = {group: median(tokens) for group, tokens in costs.items()}
     to_run = [verdict for verdict in verdicts if verdict.action == "run"]
     if not medians or not to_run:
         return None
-    return round(sum(next(medians[it] for it in groups(verdict) if it in medians) for verdict in to_run))
+    total = 0.0
+    for verdict in to_run:
+        total += next(medians[group] for group in _groups(verdict) if group in medians)
+    return round(total)
+
+
+def _groups(verdict: Verdict) -> list[tuple[str, str]]:
+    """The groups of like calls that it belongs to, closest first."""
+    groups = [("site", verdict.site), ("phase", verdict.call.phase), ("run", "all")]
+    return [(kind, name) for kind, name in groups if name]
 
 
 def peak_parallel(attempts: list[Attempt]) -> int:
-    events = sorted(event for it in attempts if it.started and it.ended for event in ((it.started, 1), (it.ended, -1)))
-    return max(accumulate(change for _, change in events), default=0)
+    changes = []
+    for attempt in attempts:
+        if attempt.started and attempt.ended:
+            changes += [(attempt.started, 1), (attempt.ended, -1)]
+    return max(accumulate(change for _, change in sorted(changes)), default=0)

@@ -7,11 +7,11 @@ from msgspec import Struct
 from rescue.effects.model import Effect
 from rescue.findings.model import Finding
 from rescue.inventory.survey import Stash
-from rescue.journal.model import Cause, State
+from rescue.journal.model import Attempt, Cause, State
+from rescue.narrowing.model import Action
 from rescue.planner.choices import Choices
 
 SCHEMA = 1
-Action = Literal["reuse", "run", "skip"]
 Outcome = Literal["relaunch", "brief", "needs_script", "script_error", "nothing"]
 Position = Literal["", "branch", "new_branch", "detached"]
 StepKind = Literal["free", "remove"]
@@ -25,6 +25,10 @@ class PlannedAttempt(Struct, frozen=True):
     ended: float | None
     cause: Cause
     tool_calls: int
+
+    @classmethod
+    def of(cls, attempt: Attempt) -> "PlannedAttempt":
+        return cls(attempt.id, attempt.run_id, attempt.started, attempt.ended, attempt.ending.cause, len(attempt.tools))
 
 
 class PlannedCall(Struct, frozen=True):
@@ -140,4 +144,6 @@ class Plan(Struct, frozen=True, kw_only=True):
     def launch_sentence(self) -> str:
         if self.outcome == "brief":
             return f"Read {self.out_dir}/BRIEF.md and start the subagents that it lists, with its prompts."
-        return f"Run the Workflow tool with scriptPath {self.launch['scriptPath']}" if self.launch else ""
+        if self.launch:
+            return f"Run the Workflow tool with scriptPath {self.launch['scriptPath']}"
+        return ""

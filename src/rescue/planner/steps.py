@@ -5,71 +5,80 @@ Each names its repository outright, so none can fall through to the main checkou
 
 import json
 import re
-from pathlib import Path
 
-from rescue.inventory.survey import Inventory
 from rescue.inventory.worktrees import FREED, Worktree
-from rescue.narrowing.narrower import Verdict
+from rescue.journal.paths import FIRST_BRANCH_PREFIX, first_branch, is_runtime_lock
+from rescue.narrowing.model import Verdict
+from rescue.planner.case import Case
 from rescue.planner.model import Kept, Salvage, Step
-from rescue.salvage.snapshot import Leftover
 from rescue.text import one_line, shell_word
 
 
-def plan_steps(
-    inventory: Inventory, verdicts: list[Verdict], leftovers: list[Leftover], salvage: list[Salvage], verify: str
-) -> tuple[list[Step], list[Kept]]:
-    """`verify` is the guard's command line, with {} for the worktree."""
-    if not inventory.repository or not inventory.worktrees:
+def plan_steps(case: Case, verdicts: list[Verdict], salvage: list[Salvage]) -> tuple[list[Step], list[Kept]]:
+    inventory = case.inventory
+    if not inventory.worktrees:
         return [], []
-    reused = "\n".join(json.dumps(verdict.call.result) for verdict in verdicts if verdict.action == "reuse")
+    reused_results = "\n".join(json.dumps(verdict.call.result) for verdict in verdicts if verdict.action == "reuse")
     relaunching = any(verdict.action == "run" for verdict in verdicts)
-    too_large = {it.snapshot.name for it in leftovers if it.snapshot.unsaved}
-    wanted = {it.branch for it in salvage if it.restore}
-    pushed = {effect.ref for effect in inventory.effects.made}
+    restored_branches = {item.branch for item in salvage if item.restore}
     frees, removals, kept = [], [], []
-    for name, worktree in inventory.worktrees.items():
-        named = name in reused and re.search(rf"(?<!worktree-){re.escape(name)}(?!\d)", reused) is not None
-        only_a_start = worktree.branch == f"worktree-{name}" and not (worktree.unpushed or worktree.branch in pushed)
-        if relaunching and worktree.holds_branch and (worktree.branch in wanted or not (named or only_a_start)):
+    for worktree in inventory.worktrees.values():
+        is_named = _is_named_in(reused_results, worktree)
+        may_be_wanted = not is_named and not _is_on_an_unused_branch(worktree, case)
+        if relaunching and worktree.holds_branch and (worktree.branch in restored_branches or may_be_wanted):
             frees.append(_free(worktree))
-        reasons = [*worktree.obstacles]
-        reasons += ["a reused result names it"] * named
-        reasons += ["some of its files are too large to save"] * (name in too_large)
-        if worktree.lock is not None and not worktree.lock.startswith("claude "):
-            reasons.append(f"somebody locked it ({one_line(worktree.lock, 60) or 'no reason given'})")
-        if reasons:
+        if reasons := _reasons_to_keep(worktree, case, is_named):
             kept.append(Kept(worktree.path, "; ".join(reasons)))
         elif worktree.git_dir:
-            removals.append(_remove(worktree, inventory.repository.common, verify))
+            removals.append(_remove(worktree, case))
     return frees + removals, kept
 
 
+def _is_named_in(results: str, worktree: Worktree) -> bool:
+    """A later agent may be sent there. Its first branch, or a name with more digits, is no mention."""
+    mention = rf"(?<!{FIRST_BRANCH_PREFIX}){re.escape(worktree.name)}(?!\d)"
+    return worktree.name in results and re.search(mention, results) is not None
+
+
+def _is_on_an_unused_branch(worktree: Worktree, case: Case) -> bool:
+    pushed = any(effect.ref == worktree.branch for effect in case.inventory.effects.made)
+    return worktree.branch == first_branch(worktree.name) and not worktree.unpushed and not pushed
+
+
+def _reasons_to_keep(worktree: Worktree, case: Case, is_named: bool) -> list[str]:
+    reasons = list(worktree.obstacles)
+    if is_named:
+        reasons.append("a reused result names it")
+    if any(leftover.snapshot.unsaved and leftover.snapshot.name == worktree.name for leftover in case.leftovers):
+        reasons.append("some of its files are too large to save")
+    if worktree.lock is not None and not is_runtime_lock(worktree.lock):
+        reasons.append(f"somebody locked it ({one_line(worktree.lock, 60) or 'no reason given'})")
+    return reasons
+
+
 def _free(worktree: Worktree) -> Step:
-    git_dir, branch = shell_word(worktree.git_dir), one_line(worktree.branch)
-    git = f"git --git-dir={git_dir} -c core.hooksPath=/dev/null"
     if worktree.operation == "rebase":
         # Git counts a branch as taken while a rebase names it. Without the name, the rebase can still go on.
-        kind = "rebase-merge" if Path(worktree.git_dir, "rebase-merge").is_dir() else "rebase-apply"
-        head_name = shell_word(f"{worktree.git_dir}/{kind}/head-name")
-        return Step(
-            f"Free {branch}",
-            f"test ! -f {head_name} || echo 'detached HEAD' > {head_name}",
-            False,
-            worktree.path,
-            "free",
-            branch,
-        )
-    # Unlike `switch --detach`, this works during a merge and without the folder, and touches no file.
-    detach = f"update-ref -m {shell_word(FREED + worktree.branch)} --no-deref HEAD HEAD"
-    return Step(f"Free {branch}", f"test ! -d {git_dir} || {git} {detach}", False, worktree.path, "free", branch)
+        head_names = f"{shell_word(worktree.git_dir)}/rebase-*/head-name"
+        command = f"""for name in {head_names}; do test ! -f "$name" || echo 'detached HEAD' > "$name"; done"""
+    else:
+        # Unlike `switch --detach`, this works during a merge and without the folder, and touches no file.
+        git_dir = shell_word(worktree.git_dir)
+        detach = f"update-ref -m {shell_word(FREED + worktree.branch)} --no-deref HEAD HEAD"
+        command = f"test ! -d {git_dir} || git --git-dir={git_dir} -c core.hooksPath=/dev/null {detach}"
+    branch = one_line(worktree.branch)
+    return Step(f"Free {branch}", command, False, worktree.path, "free", branch)
 
 
-def _remove(worktree: Worktree, common: Path, verify: str) -> Step:
+def _remove(worktree: Worktree, case: Case) -> Step:
+    assert case.inventory.repository
     path, git_dir = shell_word(worktree.path), shell_word(worktree.git_dir)
+    verify = f"{case.own_command} verify {path}"
+    if not case.out_dir_is_usual:
+        verify += f" --plan {shell_word(case.out_dir)}"
     # The second --force is for the lock, which outlives the agent that took it.
-    remove = f"git --git-dir={shell_word(common)} worktree remove --force --force {path}"
+    remove = f"git --git-dir={shell_word(case.inventory.repository.common)} worktree remove --force --force {path}"
     if worktree.present and not worktree.linked:
         remove = f"{{ printf 'gitdir: %s\\n' {git_dir} > {path}/.git && {remove}; }}"
-    before, _, after = verify.partition(" {}")
-    command = f"{before} {path}{after} && {{ test ! -d {git_dir} || {remove}; }}"
+    command = f"{verify} && {{ test ! -d {git_dir} || {remove}; }}"
     return Step(f"Remove worktree {worktree.name}", command, True, worktree.path, "remove", f"worktree {worktree.name}")

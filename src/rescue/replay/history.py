@@ -1,23 +1,27 @@
-"""Replay a run as it happened, to learn which agent() each recorded call was."""
+"""Replay a run as it happened, to learn which agent() each recorded call was.
 
+After one launch there is one way to do that. After a resume or a rescue a task can have several results, and later
+prompts depend on which the script gets. So a few ways of handing them out are tried, and the one wins under which
+the script reaches the most completed calls.
+"""
+
+import dataclasses
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
-from dataclasses import replace as with_fields
 
 from msgspec.structs import replace
 
 from rescue.journal.chain import Chain
 from rescue.journal.model import Call, Ending
-from rescue.journal.prompts import journal_key, normalise
-from rescue.replay.sandbox import MAX_CALLS, Ask, Entry, Replayer, Trace
-from rescue.replay.table import arrival_order, outcome
+from rescue.journal.narrowed import Answer, Identity, TableEntry
+from rescue.replay.binding import Binder, Preference
+from rescue.replay.sandbox import Replayer
+from rescue.replay.table import arrival_order, as_it_happened
+from rescue.replay.trace import Ask, Trace
 
 _MAX_SWAPS = 24
-
-Preference = dict[str, list[Call]]  # for each prompt, the recorded calls in the order to hand them out
 
 
 @dataclass
@@ -27,158 +31,158 @@ class History:
     trace: Trace
     arrived: dict[str, int]
 
-    def replay_with(self, outcomes: Mapping[str, Entry]) -> Trace:
-        """Again, with other outcomes for some calls, and stand-ins for all that would be left waiting."""
-        turns: dict[tuple[str, str], list[str]] = defaultdict(list)
+    def replay_with(self, answers: Mapping[str, Answer]) -> Trace:
+        """Replay with other answers for some calls, and stand-ins for all that would be left waiting."""
+        call_ids: dict[tuple[str, str], list[str]] = defaultdict(list)
         for ask in self.trace.asks:
-            turns[ask.fingerprint, ask.label].append(ask.call)
-        table = _table(self.calls, self.arrived, outcomes)
-        return self.replayer.play(
-            table, fill_gaps=True, identify=lambda ask: (turns[ask.fingerprint, ask.label] or [""]).pop(0)
-        )
+            call_ids[ask.fingerprint, ask.label].append(ask.call)
+
+        def as_before(ask: Ask) -> str:
+            waiting = call_ids[ask.fingerprint, ask.label]
+            return waiting.pop(0) if waiting else ""
+
+        return self.replayer.play(_table(self.calls, self.arrived, answers), fill_gaps=True, identify=as_before)
 
 
-class _Binder:
-    """Picks the recorded call for each ask: by prompt, or when its transcript is gone by key, preview or label."""
+def replay_history(chain: Chain, replayer: Replayer) -> History:
+    search = _Search(chain, replayer)
+    search.try_other_reading_of_args()
+    if search.relaunched:
+        search.try_other_orders()
+        search.try_swapping_rival_results()
 
-    def __init__(self, preference: Preference, relaunched: bool) -> None:
-        self.relaunched = relaunched
-        self.unused = {prompt: list(calls) for prompt, calls in preference.items()}
-        self.keys_matter = any(len(calls) > 1 or not prompt for prompt, calls in self.unused.items())
-        self.key = ""
-
-    def __call__(self, ask: Ask) -> str:
-        if self.keys_matter:
-            self.key = journal_key(self.key, ask.prompt, ask.options)
-        calls = self.unused.get(ask.fingerprint, []) + self._without_prompt(ask)
-        if not calls:
-            return ""
-        options = ask.options if calls[1:] else {}
-        call = min(calls, key=lambda call: self._mismatch(call, ask, options))
-        self.unused[call.fingerprint].remove(call)
-        return call.id
-
-    def _without_prompt(self, ask: Ask) -> list[Call]:
-        calls = self.unused.get("", [])
-        start = " ".join(normalise(ask.prompt[:1000]).split()) if calls else ""
-        return [call for call in calls if self._has_key(call) or _described_by(call, ask, start)]
-
-    def _has_key(self, call: Call) -> bool:
-        return any(attempt.key == self.key for attempt in call.attempts)
-
-    def _mismatch(self, call: Call, ask: Ask, options: Mapping[str, object]) -> tuple[int, ...]:
-        isolated = any(attempt.worktree for attempt in call.attempts)
-        return (
-            # Among several launches the order of preference decides, whichever of them has this key.
-            not self.relaunched and not self._has_key(call),
-            call.label.split() != ask.label.split(),
-            bool(call.model) and str(options.get("model", "")) not in call.model,
-            call.completed and isinstance(call.result, str) == ("schema" in options),
-            bool(call.standing and call.standing.cwd) and isolated != (options.get("isolation") == "worktree"),
-            0 if self.relaunched else call.number,
-        )
+    reached = search.trace.reached
+    made = [_as_asked(call, reached[call.id]) for call in search.calls if call.id in reached]
+    made.sort(key=lambda call: reached[call.id].index)
+    missed = [call for call in search.calls if call.id not in reached]
+    return History(search.replayer, made + missed, search.trace, search.arrived)
 
 
-def _described_by(call: Call, ask: Ask, start: str) -> bool:
-    if call.preview:
-        preview = " ".join(normalise(call.preview).split())
-        agrees = start.startswith(preview[:350]) if len(call.preview) > 350 else start == preview
-        return agrees and call.label in ("", ask.label)
-    return bool(call.label) and call.label.split() == (ask.label or ask.prompt[:60]).split()
-
-
-def _by_prompt(calls: list[Call]) -> Preference:
-    grouped: Preference = defaultdict(list)
+def _table(calls: list[Call], arrived: dict[str, int], answers: Mapping[str, Answer]) -> list[TableEntry]:
+    """This table is keyed by id and not by prompt: here the evidence decides which call an ask was."""
+    table = []
     for call in calls:
-        grouped[call.fingerprint].append(call)
-    return grouped
+        answer = answers.get(call.id) or as_it_happened(call)
+        table.append(TableEntry(call.id, Identity("", call.id), answer, arrived=arrived.get(call.id, 0)))
+    return table
 
 
-def _table(calls: list[Call], arrived: dict[str, int], outcomes: Mapping[str, Entry]) -> list[Entry]:
-    """Keyed by id rather than by prompt: here the evidence decides which call an ask was."""
-    return [
-        {"call": call.id, "prompt": call.id, "turn": 0, "arrived": arrived.get(call.id, 0)}
-        | outcomes.get(call.id, outcome(call))
-        for call in calls
-    ]
+class _Search:
+    """Holds the best replay so far: its `replayer`, its `preference` and its `trace`."""
+
+    def __init__(self, chain: Chain, replayer: Replayer) -> None:
+        run = chain.merged
+        self.first_run_id = chain.runs[0].id
+        self.calls = list(_one_result_each(run.calls))
+        self.relaunched = run.resumed or bool(run.continues) or len(self.calls) > len(run.calls)
+        self.arrived = arrival_order(self.calls, chain.run_ids)
+        self.table = _table(self.calls, self.arrived, {})
+        distrusted = chain.distrusted
+        self.usable: set[str] = set()
+        self.by_prompt: Preference = defaultdict(list)
+        for call in self.calls:
+            self.by_prompt[call.fingerprint].append(call)
+            if call.standing and call.completed and call.standing.id not in distrusted:
+                self.usable.add(call.id)
+
+        self.replayer = replayer
+        self.preference = self._ordered(self._in_place if self.relaunched else list)
+        self.trace = self._play(replayer, self.preference)
+
+    def try_other_reading_of_args(self) -> None:
+        other_args = _other_reading(self.replayer.args)
+        if other_args is not None:
+            self._consider(dataclasses.replace(self.replayer, args=other_args), self.preference)
+
+    def try_other_orders(self) -> None:
+        for order in (self._newest_first, self._oldest_first):
+            self._consider(self.replayer, self._ordered(order))
+
+    def try_swapping_rival_results(self) -> None:
+        """For one prompt at a time, put its first result last."""
+        contested = [prompt for prompt, calls in self.by_prompt.items() if self._have_different_results(calls)]
+        for prompt in contested[:_MAX_SWAPS]:
+            calls = self.preference[prompt]
+            first, *others = (call for call in calls if call.id in self.usable)
+            swapped = [*others, first, *calls[len(others) + 1 :]]
+            self._consider(self.replayer, self.preference | {prompt: swapped})
+
+    def _have_different_results(self, calls: list[Call]) -> bool:
+        return len({repr(call.result) for call in calls if call.id in self.usable}) > 1
+
+    def _consider(self, replayer: Replayer, preference: Preference) -> None:
+        if self.trace.broken or self._score(self.trace) == len(self.usable):
+            return
+        if replayer == self.replayer and preference == self.preference:
+            return
+        trace = self._play(replayer, preference)
+        if self._score(trace) > self._score(self.trace):
+            self.replayer = replayer
+            self.preference = preference
+            self.trace = trace
+
+    def _play(self, replayer: Replayer, preference: Preference) -> Trace:
+        return replayer.play(self.table, identify=Binder(preference, self.relaunched))
+
+    def _score(self, trace: Trace) -> int:
+        return len(self.usable & trace.reached.keys())
+
+    def _ordered(self, order: Callable[[list[Call]], list[Call]]) -> Preference:
+        return {prompt: order(calls) for prompt, calls in self.by_prompt.items()}
+
+    def _oldest_first(self, calls: list[Call]) -> list[Call]:
+        return sorted(calls, key=lambda call: call.id not in self.usable)
+
+    def _newest_first(self, calls: list[Call]) -> list[Call]:
+        by_arrival = sorted(calls, key=lambda call: call.standing.arrival if call.standing else 0, reverse=True)
+        return self._oldest_first(by_arrival)
+
+    def _in_place(self, calls: list[Call]) -> list[Call]:
+        """The first run's order, with each of its gaps filled by the next result of a later run."""
+        of_first_run = [call for call in calls if call.standing and call.standing.run_id == self.first_run_id]
+        later_results = [call for call in calls if call.id in self.usable and call not in of_first_run]
+        placed = []
+        for call in of_first_run:
+            if call.id not in self.usable and later_results:
+                placed.append(later_results.pop(0))
+            else:
+                placed.append(call)
+        return placed + [call for call in self._oldest_first(calls) if call not in placed]
 
 
 def _one_result_each(calls: tuple[Call, ...]) -> Iterator[Call]:
     """A resume can leave several results under one key. Each competes on its own, and they are joined again later."""
     for call in calls:
-        earlier = [it for it in call.attempts if it.completed and it is not call.standing]
-        yield from (replace(call, id=f"{it.id}+", attempts=(it,), standing=it) for it in earlier)
-        yield replace(call, attempts=tuple(it for it in call.attempts if it not in earlier)) if earlier else call
+        spares = [attempt for attempt in call.attempts if attempt.completed and attempt is not call.standing]
+        for spare in spares:
+            yield replace(call, id=f"{spare.id}+", attempts=(spare,), standing=spare, origin="spare_result")
+        yield replace(call, attempts=tuple(attempt for attempt in call.attempts if attempt not in spares))
 
 
-def _orderings(usable: Callable[[Call], bool], run_ids: list[str]) -> list[Callable[[list[Call]], list[Call]]]:
-    def oldest_first(calls: list[Call]) -> list[Call]:
-        return sorted(calls, key=lambda call: not usable(call))
-
-    def newest_first(calls: list[Call]) -> list[Call]:
-        return sorted(calls, key=lambda call: (not usable(call), -(call.standing.arrival if call.standing else 0)))
-
-    def in_place(calls: list[Call]) -> list[Call]:
-        first_run = [call for call in calls if call.standing and call.standing.run_id == run_ids[0]]
-        later = [call for call in calls if usable(call) and call not in first_run]
-        placed = [call if usable(call) or not later else later.pop(0) for call in first_run]
-        return placed + [call for call in oldest_first(calls) if call not in placed]
-
-    return [in_place, newest_first, oldest_first]
-
-
-def _readings(replayer: Replayer) -> Iterator[Replayer]:
-    """Runtimes differ on whether `args` that hold JSON as a string are parsed."""
-    with suppress(ValueError, TypeError):
-        args = json.loads(replayer.args or "")
-        if isinstance(json.loads(args) if isinstance(args, str) else args, dict | list):
-            yield with_fields(replayer, args=args if isinstance(args, str) else json.dumps(replayer.args))
-
-
-def replay_history(chain: Chain, replayer: Replayer) -> History:
-    """Where a task has several results, take the set under which the script reaches the most."""
-    run, run_ids = chain.merged, [run.id for run in chain.runs]
-    distrusted = set(chain.earlier.header.distrusted if chain.earlier else ())
-    calls = list(_one_result_each(run.calls))
-    arrived = arrival_order(calls, run_ids)
-    done = {call.id for call in calls if call.standing and call.completed and call.standing.id not in distrusted}
-    grouped = _by_prompt(calls)
-    relaunched = run.resumed or bool(run.continues) or len(calls) > len(run.calls)
-    orderings = _orderings(lambda call: call.id in done, run_ids) if relaunched else [list]
-    preference = {prompt: orderings[0](group) for prompt, group in grouped.items()}
-    table = _table(calls, arrived, {})
-    best = replayer.play(table, identify=_Binder(preference, relaunched))
-
-    def consider(other_replayer: Replayer, other: Preference) -> None:
-        nonlocal replayer, preference, best
-        if best.broken or done <= best.reached.keys() or (other_replayer, other) == (replayer, preference):
-            return
-        trace = other_replayer.play(table, identify=_Binder(other, relaunched))
-        if len(done & trace.reached.keys()) > len(done & best.reached.keys()):
-            replayer, preference, best = other_replayer, other, trace
-
-    for reading in _readings(replayer):
-        consider(reading, preference)
-    for ordering in orderings[1:]:
-        consider(replayer, {prompt: ordering(group) for prompt, group in grouped.items()})
-    rivals = [it for it, group in grouped.items() if len({repr(c.result) for c in group if c.id in done}) > 1]
-    for prompt in rivals[:_MAX_SWAPS] if relaunched else ():
-        results = [call for call in preference[prompt] if call.id in done]
-        consider(replayer, preference | {prompt: results[1:] + results[:1] + preference[prompt][len(results) :]})
-
-    reached = best.reached
-    calls = [_as_asked(call, reached[call.id]) if call.id in reached else call for call in calls]
-    calls.sort(key=lambda call: reached[call.id].index if call.id in reached else MAX_CALLS + 1)
-    return History(replayer, calls, best, arrived)
+def _other_reading(args: str | None) -> str | None:
+    """Runtimes differ on whether args that hold JSON as a string are parsed. None if that makes no difference."""
+    try:
+        value = json.loads(args or "")
+        if isinstance(value, dict | list):
+            return json.dumps(args)
+        if isinstance(value, str) and isinstance(json.loads(value), dict | list):
+            return value
+    except ValueError:
+        pass
+    return None
 
 
 def _as_asked(call: Call, ask: Ask) -> Call:
+    """The call, with what only the script knows of it."""
     prompt = ask.prompt if call.prompt is None else call.prompt
     call = replace(call, label=ask.label, phase=call.phase or ask.phase, prompt=prompt, fingerprint=ask.fingerprint)
-    was = call.standing
-    if was and was.completed and not was.journalled and isinstance(was.result, str) and "schema" in ask.options:
-        # Its last text looked like an answer, but the runtime was still waiting for the structured one.
-        ending = Ending("process_killed", "it had not given its structured output", "nothing", spot=was.ending.spot)
-        now = replace(was, ending=ending, result=None, last_words=was.result)
-        return replace(call, standing=now, attempts=tuple(now if it is was else it for it in call.attempts))
-    return call
+    standing = call.standing
+    if not standing or not standing.completed or standing.journalled:
+        return call
+    if not isinstance(standing.result, str) or "schema" not in ask.options:
+        return call
+    # Its last text looked like an answer, but the runtime was still waiting for the structured one.
+    ending = Ending("process_killed", "it had not given its structured output", "nothing", spot=standing.ending.spot)
+    killed = replace(standing, ending=ending, result=None, last_words=standing.result)
+    attempts = tuple(killed if attempt is standing else attempt for attempt in call.attempts)
+    return replace(call, standing=killed, attempts=attempts)

@@ -18,13 +18,24 @@ const optionsText = o => JSON.stringify([o?.agentType, o?.effort, o?.isolation, 
 const workflowName = ref => (typeof ref === 'string' ? ref : String(ref?.scriptPath ?? ref?.name))
 const copyOf = value => (value === undefined ? value : JSON.parse(JSON.stringify(value)))
 
+// Some runtimes return a limit message or an error as if it were the answer.
+function isLost(result, patterns) {
+  if (typeof result !== 'string') return result === null
+  const text = result.trim()
+  const matches = ([source, flags]) => new RegExp(source, flags).test(text)
+  return !text || matches(patterns.limit) || (matches(patterns.apiError) && !matches(patterns.prose))
+}
+
 // Hands each entry out once, to the call that it was recorded for.
 function matcher(entries) {
   const unused = new Set(entries)
   const byPrompt = new Map()
   for (const entry of entries) byPrompt.set(entry.prompt, [...(byPrompt.get(entry.prompt) ?? []), entry])
-  const toLetPass = new Map(entries.filter(e => e.fallback).map(e => [e, e.fallback.place]))
-  const take = entry => (unused.delete(entry), entry)
+  const toLetPass = new Map(entries.filter(entry => entry.fallback).map(entry => [entry, entry.fallback.place]))
+  function take(entry) {
+    unused.delete(entry)
+    return entry
+  }
   const fits = (entry, call) =>
     unused.has(entry) &&
     (!entry.sameLabel || entry.label === call.label) &&
@@ -94,12 +105,12 @@ function narrow(plan, runtime) {
   async function attempt({ call, note, resolve, reject }) {
     let result = null
     try {
-      resolve((result = await runtime.agent(...briefed(call, note))))
+      result = await runtime.agent(...briefed(call, note))
+      resolve(result)
     } catch (error) {
       reject(error)
     }
-    // Old runtimes return the limit message as if it were the answer.
-    const lost = result === null || (typeof result === 'string' && /^\s*$|^You.ve hit your [\w -]*limit/.test(result))
+    const lost = runtime.isLost(result)
     if (lost) failed.push(call.name)
     failuresInARow = lost ? failuresInARow + 1 : 0
     if (!stopped && plan.stopAfter && failuresInARow >= plan.stopAfter) {
@@ -112,12 +123,23 @@ function narrow(plan, runtime) {
   function dispatch() {
     while (queue.length && !ended && (stopped || running.size < plan.maxParallel)) {
       const next = queue.shift()
-      if (!stopped) {
-        const job = attempt(next).then(() => (running.delete(job), dispatch()))
-        running.add(job)
-      } else if (notStarted.push(next.call.name) <= 5000) next.resolve(null)
-      else giveUp(null) // the script retries for ever
+      if (stopped) holdBack(next)
+      else start(next)
     }
+  }
+
+  function start(next) {
+    const job = attempt(next).then(() => {
+      running.delete(job)
+      dispatch()
+    })
+    running.add(job)
+  }
+
+  function holdBack(next) {
+    notStarted.push(next.call.name)
+    if (notStarted.length <= 5000) next.resolve(null)
+    else giveUp(null) // the script retries for ever
   }
 
   async function agent(original, options) {
@@ -139,7 +161,10 @@ function narrow(plan, runtime) {
       return entry.output
     }
     try {
-      return await new Promise((resolve, reject) => (queue.push({ call, note, resolve, reject }), dispatch()))
+      return await new Promise((resolve, reject) => {
+        queue.push({ call, note, resolve, reject })
+        dispatch()
+      })
     } finally {
       await inOrder(Infinity)
     }
@@ -160,7 +185,7 @@ function narrow(plan, runtime) {
     say(`${unstarted.length} not started`, unstarted)
     say('notes that found nobody', [...notes.unused].map(note => note.name))
     const rest = failed.length + unstarted.length
-    runtime.log(rest ? 'rescue: run `rescue plan` again for the rest.' : 'rescue: no call is missing.')
+    runtime.log(rest ? plan.callsAreMissing : 'rescue: no call is missing.')
   }
 
   async function run(script, args) {

@@ -21,15 +21,28 @@ let narrowed, fillGaps, identity
 const never = () => new Promise(() => {})
 const messageOf = error => String(error?.message ?? error)
 
+// With no memory left even for an error, the engine throws null. It has no class for a full stack, so that error is
+// provoked once more, to compare.
+function isEngineLimit(error) {
+  if (error === null || error instanceof InternalError) return true
+  if (!(error instanceof RangeError)) return false
+  const recurse = () => recurse() + 1
+  try {
+    recurse()
+  } catch (overflow) {
+    return error.message === overflow.message
+  }
+}
+
 function standIn(schema, depth = 0) {
   if (depth > 12) return null
   if (schema?.const !== undefined) return schema.const
   if (schema?.enum?.length) return schema.enum[0]
   const choice = schema?.anyOf ?? schema?.oneOf ?? schema?.allOf
-  if (choice?.length) return standIn(choice.find(it => it.type !== 'null') ?? choice[0], depth + 1)
-  const type = [schema?.type].flat().find(it => it !== 'null') ?? (schema?.properties ? 'object' : 'string')
+  if (choice?.length) return standIn(choice.find(option => option.type !== 'null') ?? choice[0], depth + 1)
+  const type = [schema?.type].flat().find(name => name !== 'null') ?? (schema?.properties ? 'object' : 'string')
   const fields = Object.entries(schema?.properties ?? {})
-  if (type === 'object') return Object.fromEntries(fields.map(([name, it]) => [name, standIn(it, depth + 1)]))
+  if (type === 'object') return Object.fromEntries(fields.map(([name, field]) => [name, standIn(field, depth + 1)]))
   if (type === 'array') return Array.from({ length: schema.minItems || 1 }, () => standIn(schema.items, depth + 1))
   if (type === 'boolean') return true
   return type === 'number' || type === 'integer' ? (schema.minimum ?? 1) : '<a result>'
@@ -37,7 +50,7 @@ function standIn(schema, depth = 0) {
 
 function addTimer(callback, delay, ours) {
   const timer = { id: ++timerCount, at: clock + (Number(delay) || 0), callback, ours }
-  timers.splice(timers.findLastIndex(it => it.at <= timer.at) + 1, 0, timer)
+  timers.splice(timers.findLastIndex(other => other.at <= timer.at) + 1, 0, timer)
   return timer.id
 }
 
@@ -59,8 +72,11 @@ for (const name of ['queueMicrotask', 'performance', 'atob', 'btoa']) delete glo
 
 Object.assign(globalThis, {
   Date: new Proxy(RealDate, { construct: (_, parts) => (parts.length ? new RealDate(...parts) : refuse('new Date()')) }),
-  setTimeout: (callback, delay) => ((usesTimers = true), addTimer(callback, delay, false)),
-  clearTimeout: id => void (timers = timers.filter(it => it.id !== id)),
+  setTimeout(callback, delay) {
+    usesTimers = true
+    return addTimer(callback, delay, false)
+  },
+  clearTimeout: id => void (timers = timers.filter(timer => timer.id !== id)),
   console: Object.fromEntries(['log', 'info', 'warn', 'error', 'debug'].map(name => [name, () => {}])),
   log() {},
   phase: title => void (currentPhase = String(title)),
@@ -81,7 +97,7 @@ Object.assign(globalThis, {
   },
   async parallel(thunks) {
     const list = listOf(thunks, 'parallel')
-    if (list.some(it => typeof it !== 'function')) throw new TypeError('parallel() expects functions, not promises')
+    if (list.some(thunk => typeof thunk !== 'function')) throw new TypeError('parallel() expects functions, not promises')
     return Promise.all(list.map(thunk => (async () => thunk())().catch(() => null)))
   },
   async pipeline(items, ...stages) {
@@ -101,13 +117,14 @@ const commands = {
     narrowed = narrow(plan, {
       agent: async (_, options) => (fillGaps ? standIn(options.schema) : never()),
       setTimeout: callback => addTimer(callback, 0, true),
+      isLost: result => result === null,
       identify: () => identity,
       matched: (options, entry) => outbox.matched.push([indexOf.get(options), entry.call]),
     })
     if (setup.args !== null) globalThis.args = parse(setup.args)
     script(agent, workflow, globalThis.args)()
       .then(value => (ending = { how: 'returned', result: stringify(value) ?? null }))
-      .catch(error => (ending = { how: 'threw', error: messageOf(error) }))
+      .catch(error => (ending = { how: isEngineLimit(error) ? 'limit' : 'threw', error: messageOf(error) }))
   },
   answer({ first, identities }) {
     for (const [offset, known] of identities.entries()) {
@@ -123,7 +140,8 @@ const commands = {
   child(_, script) {
     const { args, resolve } = childAsks.shift()
     const tooDeep = () => Promise.reject(new Error('workflow() nests one level only'))
-    resolve(script ? script(agent, tooDeep, args)().then(copyOf) : fillGaps ? standIn() : never())
+    if (script) resolve(script(agent, tooDeep, args)().then(copyOf))
+    else resolve(fillGaps ? standIn() : never())
   },
   collect() {
     const collected = outbox

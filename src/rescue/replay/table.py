@@ -1,64 +1,91 @@
-"""The entries that the prelude answers from."""
+"""The parts of a table entry: how a call is recognised, what it is answered with, and when."""
 
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import NamedTuple
 
-from rescue.journal.model import Call
+from rescue.journal.model import Attempt, Call
+from rescue.journal.narrowed import Answer, Identity
 from rescue.journal.prompts import fingerprint
-from rescue.replay.sandbox import Entry, Trace
+from rescue.replay.trace import Trace
+
+LIVE = Answer(live=True)
+_AFTER_EVERY_LINE = 2**31
+
+
+class _Arrival(NamedTuple):
+    generation: int  # which run of the chain
+    time: float
+    line: int  # of the journal
+    call: str
 
 
 def arrival_order(calls: Iterable[Call], run_ids: list[str]) -> dict[str, int]:
     """When each call first gave the script something. The journal orders results; a limit leaves only a time."""
-    ranked: list[tuple[int, float, int, str]] = []
-    journalled: list[tuple[int, int, float, str]] = []
-    unjournalled: list[tuple[int, int, float, str]] = []
+    journalled = []
+    unjournalled = []
     for call in calls:
-        if standing := call.standing:
-            first = next((it for it in call.attempts if it.completed and it.result == standing.result), standing)
-            generation = run_ids.index(first.run_id) if first.run_id in run_ids else -1
-            item = (generation, first.arrival, first.ended or 0.0, call.id)
-            (journalled if first.arrival else unjournalled).append(item)
+        attempt = _first_to_answer(call)
+        if not attempt:
+            continue
+        generation = run_ids.index(attempt.run_id) if attempt.run_id in run_ids else -1
+        if attempt.arrival:
+            journalled.append(_Arrival(generation, attempt.ended or 0.0, attempt.arrival, call.id))
+        else:
+            unjournalled.append(_Arrival(generation, attempt.ended or 0.0, _AFTER_EVERY_LINE, call.id))
+
+    # Clocks and the journal can disagree. Making the times rise with the lines lets the journal win.
+    arrivals = []
     latest = 0.0
-    for generation, line, ended, call_id in sorted(journalled):
-        latest = max(latest, ended)
-        ranked.append((generation, latest, line, call_id))
-    ranked += [(generation, ended or latest, 2**31, call_id) for generation, _, ended, call_id in unjournalled]
-    return {call_id: rank for rank, (*_, call_id) in enumerate(sorted(ranked), 1)}
+    for arrival in sorted(journalled, key=lambda arrival: (arrival.generation, arrival.line, arrival.time)):
+        latest = max(latest, arrival.time)
+        arrivals.append(arrival._replace(time=latest))
+    arrivals += [arrival._replace(time=arrival.time or latest) for arrival in unjournalled]
+    return {arrival.call: rank for rank, arrival in enumerate(sorted(arrivals), 1)}
 
 
-def outcome(call: Call) -> Entry:
+def _first_to_answer(call: Call) -> Attempt | None:
+    for attempt in call.attempts:
+        if attempt.completed and attempt.result == call.result:
+            return attempt
+    return call.standing
+
+
+def as_it_happened(call: Call) -> Answer:
     """What the script got from the call. A call that never returned is left live."""
-    ending = call.standing.ending if call.standing else None
-    if not ending or ending.returned == "nothing":
-        return {"live": True}
+    if not call.standing or call.standing.ending.returned == "nothing":
+        return LIVE
     if call.completed:
-        return {"output": call.result}
-    return {"failed": True} | ({"throws": ending.message} if ending.returned == "throw" else {"output": call.result})
+        return Answer(call.result)
+    if call.standing.ending.returned == "throw":
+        return Answer(throws=call.standing.ending.message, failed=True)
+    return Answer(call.result, failed=True)
 
 
-def failure(call: Call) -> Entry:
+def as_a_failure(call: Call) -> Answer:
     """The call as it failed, or a null if it did not get that far."""
-    return entry if (entry := outcome(call)).get("failed") else {"failed": True, "output": None}
+    answer = as_it_happened(call)
+    return answer if answer.failed else Answer(None, failed=True)
 
 
-def identities(calls: list[Call], trace: Trace) -> dict[str, Entry]:
-    """How each call is recognised: by prompt, and by label and options only where those tell equal prompts apart."""
-    asks = trace.reached
+def identities(calls: list[Call], trace: Trace) -> dict[str, Identity]:
+    """Each call is recognised by prompt, and by label and options only where those tell equal prompts apart."""
     labels: dict[str, set[str]] = defaultdict(set)
     options: dict[str, set[str]] = defaultdict(set)
-    for ask in trace.asks:
-        labels[ask.fingerprint].add(ask.label)
-        options[ask.fingerprint].add(ask.options_text)
-    for call in calls:
-        if call.label and trace.broken:
-            labels[call.fingerprint].add(call.label)
+    for made in trace.asks:
+        labels[made.fingerprint].add(made.label)
+        options[made.fingerprint].add(made.options_text)
+    if trace.broken:
+        for call in calls:
+            if call.label:
+                labels[call.fingerprint].add(call.label)
+
     found = {}
     for call in calls:
-        identity: Entry = {"label": call.label, "prompt": call.fingerprint}
-        if len(labels[call.fingerprint]) > 1 and (call.label or call.id in asks):
-            identity["sameLabel"] = True
-        if len(options[call.fingerprint]) > 1 and call.id in asks:
-            identity["options"] = fingerprint(asks[call.id].options_text)
-        found[call.id] = identity
+        ask = trace.reached.get(call.id)
+        label_matters = len(labels[call.fingerprint]) > 1 and bool(call.label or ask)
+        its_options = ""
+        if ask and len(options[call.fingerprint]) > 1:
+            its_options = fingerprint(ask.options_text)
+        found[call.id] = Identity(call.label, call.fingerprint, label_matters, its_options)
     return found

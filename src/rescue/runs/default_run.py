@@ -13,13 +13,15 @@ def or_newest(run: str | None, preferred: Callable[[Summary], bool] = lambda _: 
     """The newest preferred run of this repository, or failing that its newest."""
     if run is not None:
         return run
-    archive, root = Archive(), checkout_root(Path.cwd())
+    archive = Archive()
     archive.require_runs()
-    if runs := [it for it in overview(archive).runs if is_here(it.folder, root)]:
-        return max(runs, key=lambda it: (preferred(it), it.ended)).run_id
-    raise RescueError(
-        f"No run was launched in {root}.\nGo to its repository, or name it: `rescue list --all` shows the ids."
-    )
+    root = checkout_root(Path.cwd())
+    ours = [summary for summary in overview(archive).runs if is_here(summary.folder, root)]
+    if not ours:
+        raise RescueError(
+            f"No run was launched in {root}.\nGo to its repository, or name it: `rescue list --all` shows the ids."
+        )
+    return max(ours, key=lambda summary: (preferred(summary), summary.ended)).run_id
 
 
 def was_planned(run: Summary) -> bool:

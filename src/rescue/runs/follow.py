@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from rescue.journal.locate import RunFiles, find
+from rescue.journal.locate import Archive, RunFiles, find
 from rescue.journal.model import CAUSE_WORDS, OWN_FAULTS, Attempt, Call, Run
 from rescue.journal.read import read_run
 from rescue.journal.transcript import read_start
-from rescue.runs.overview import live_among
+from rescue.runs.liveness import live_among
+from rescue.runs.overview import summary_of
 from rescue.text import count, local_time, one_line
 
 POLL_SECONDS = 0.5
@@ -32,64 +32,90 @@ class Event(Struct, frozen=True):
 
 
 def follow(reference: str) -> Iterator[Event]:
-    told: set[tuple[str, str]] = set()
+    _, run, _ = _look(reference)
+    yield Event("watching", run.id, time.time(), f"{one_line(run.name, 60)} ({run.id})")
+    told: set[tuple[str, EventKind]] = set()
     quiet_polls = 0
-    was_live = True
     while True:
-        archive, files = find(reference)  # again each time: after /clear, the run goes on in another session
-        run = read_run(files, "endings")
-        live = bool(live_among([run], archive))
-        if was_live and not live:
-            was_live = False  # it may have written its last lines between the reading and the look at its process
-            continue
-        if not told:
-            told.add(("", "watching"))
-            yield Event("watching", run.id, time.time(), f"{one_line(run.name, 60)} ({run.id})")
-        news = {key: event for call in run.calls for key, event in _events(run, call, live) if key not in told}
-        told.update(news)
-        yield from (_named(event, attempt_id, files) for (attempt_id, _), event in news.items())
+        archive, run, live = _look(reference)
+        if not live:  # it may have written its last lines between the reading and the look at its process
+            archive, run, live = _look(reference)
+        quiet_polls += 1
+        for call in run.calls:
+            for attempt, kind, message in _happenings(run, call, live):
+                if (attempt.id, kind) not in told:
+                    told.add((attempt.id, kind))
+                    quiet_polls = 0
+                    label = _label(call, attempt, archive.runs[run.id])
+                    yield Event(kind, run.id, time.time(), message, label, attempt.ending.cause)
         if not live:
-            yield _ended(run)
+            yield _ended(run, archive)
             return
-        quiet_polls = 0 if news else quiet_polls + 1
-        causes = {call.cause for call in run.gaps}
-        if quiet_polls == _QUIET_POLLS and "usage_limit" in causes and "process_killed" not in causes:
-            until = f" until {local_time(run.resets_at)}" if run.resets_at else ""
-            yield Event(
-                "paused", run.id, time.time(), f"by a usage limit{until}; it goes on by itself", cause="usage_limit"
-            )
-        was_live = True
+        if quiet_polls == _QUIET_POLLS and _only_waits_for_a_limit(run):
+            yield _paused(run)
         time.sleep(POLL_SECONDS)
 
 
-def _events(run: Run, call: Call, live: bool) -> Iterator[tuple[tuple[str, str], Event]]:
-    def event(attempt: Attempt, kind: EventKind, message: str) -> tuple[tuple[str, str], Event]:
-        return (attempt.id, kind), Event(kind, run.id, time.time(), message, call.name, attempt.ending.cause)
+def _look(reference: str) -> tuple[Archive, Run, bool]:
+    archive, files = find(reference)  # anew each time: after /clear, the run goes on in another session
+    run = read_run(files, "endings")
+    return archive, run, bool(live_among([run], archive))
 
+
+def _happenings(run: Run, call: Call, live: bool) -> Iterator[tuple[Attempt, EventKind, str]]:
     for place, attempt in enumerate(call.attempts):
-        cause = attempt.ending.cause
         if place:
-            why = "after a stall" if call.attempts[place - 1].ending.cause == "stall" else "after it had stopped"
-            yield event(attempt, "restarted", f"attempt {place + 1}, {why}")
-        # While the run is live, a transcript that merely stops belongs to an agent at work.
-        settled = not live or attempt.arrival or cause in ("usage_limit", "api_error") or run.kind == "session"
-        if not settled or (live and cause == "process_killed") or (cause == "stall" and call.attempts[place + 1 :]):
+            stalled = call.attempts[place - 1].ending.cause == "stall"
+            why = "after a stall" if stalled else "after it had stopped"
+            yield attempt, "restarted", f"attempt {place + 1}, {why}"
+        cause = attempt.ending.cause
+        told_as_a_restart = cause == "stall" and attempt is not call.attempts[-1]
+        if told_as_a_restart or (live and _may_be_at_work(attempt, run)):
             continue
         if attempt.completed:
-            yield event(attempt, "finished", "")
+            yield attempt, "finished", ""
+        elif cause in OWN_FAULTS:
+            yield attempt, "failed", CAUSE_WORDS[cause]
         else:
-            yield event(attempt, "failed" if cause in OWN_FAULTS else "killed", CAUSE_WORDS[cause])
+            yield attempt, "killed", CAUSE_WORDS[cause]
 
 
-def _named(event: Event, attempt_id: str, files: RunFiles) -> Event:
+def _may_be_at_work(attempt: Attempt, run: Run) -> bool:
+    """While the run is live, a transcript that merely stops belongs to an agent at work."""
+    cause = attempt.ending.cause
+    if cause == "process_killed":
+        return True
+    return not (attempt.arrival or cause in ("usage_limit", "api_error") or run.kind == "session")
+
+
+def _label(call: Call, attempt: Attempt, files: RunFiles) -> str:
     """Older runtimes journal no label, and their record comes only at the end."""
-    paths = (path for folder in files.folders if (path := Path(folder, f"agent-{attempt_id}.jsonl")).exists())
-    prompt = next((read_start(path).prompt for path in paths), None) if event.label.startswith("call ") else None
-    return replace(event, label=one_line(prompt, 60)) if prompt else event
+    if call.label or call.prompt or call.preview:
+        return call.name
+    for folder in files.folders:
+        path = Path(folder, f"agent-{attempt.id}.jsonl")
+        if path.exists() and (prompt := read_start(path).prompt):
+            return one_line(prompt, 60)
+    return call.name
 
 
-def _ended(run: Run) -> Event:
-    done = sum(call.completed for call in run.calls)
-    message = f"{done} of {count(done + len(run.gaps), 'call')} completed"
-    command = "plan" if not run.finished else "status" if run.continues else "check"
+def _only_waits_for_a_limit(run: Run) -> bool:
+    causes = {call.cause for call in run.gaps}
+    return "usage_limit" in causes and "process_killed" not in causes
+
+
+def _paused(run: Run) -> Event:
+    until = f" until {local_time(run.resets_at)}" if run.resets_at else ""
+    return Event("paused", run.id, time.time(), f"by a usage limit{until}; it goes on by itself", cause="usage_limit")
+
+
+def _ended(run: Run, archive: Archive) -> Event:
+    summary = summary_of(archive, archive.runs[run.id])
+    if summary.status not in ("clean", "rescued"):
+        command = "plan"
+    elif run.continues or summary.status == "rescued":
+        command = "status"
+    else:
+        command = "check"
+    message = f"{summary.completed} of {count(summary.calls, 'call')} completed"
     return Event("ended", run.id, time.time(), message, next=f"rescue {command} {run.id}")

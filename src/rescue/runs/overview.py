@@ -1,24 +1,36 @@
-"""Many runs at a glance. It reads journals, records and the ends of a few transcripts, and replays nothing."""
+"""Many runs at a glance. It reads journals, records and the ends of a few transcripts."""
 
 import os
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct
 
 from rescue.errors import RescueError
-from rescue.inventory.processes import live_process, open_sessions
+from rescue.folder import names
+from rescue.journal.chain import lineage
 from rescue.journal.locate import Archive, RunFiles
 from rescue.journal.model import CAUSE_WORDS, Cause, Run
-from rescue.journal.paths import checkout_root
+from rescue.journal.paths import WORKTREES, checkout_root, plan_folder
 from rescue.journal.read import Depth, read_run
+from rescue.runs.liveness import live_among
+from rescue.runs.standing import is_finished
 from rescue.text import count, one_line
 
-# interrupted and planned need attention. A continued run has a rescue that has not finished, which stands for it.
+# Worst first. A continued run has a rescue that has not finished, which stands for it.
 Standing = Literal["interrupted", "planned", "live", "continued", "rescued", "clean"]
+_NEXT_COMMAND: dict[Standing, str] = {
+    "interrupted": "plan",
+    "planned": "status",
+    "live": "watch",
+    "continued": "status",
+    "rescued": "status",
+    "clean": "show",
+}
+_NEED_ATTENTION = ("interrupted", "planned")
 
 
 class Summary(Struct, frozen=True):
@@ -38,7 +50,7 @@ class Summary(Struct, frozen=True):
 
     @property
     def needs_attention(self) -> bool:
-        return self.status in ("interrupted", "planned")
+        return self.status in _NEED_ATTENTION
 
 
 @dataclass
@@ -49,13 +61,16 @@ class Overview:
 
 def read_all(archive: Archive, chosen: Iterable[RunFiles], depth: Depth) -> tuple[list[Run], int]:
     """The runs that could be read, and a count of the files that could not."""
-    runs, unreadable = [], len(archive.unreadable)
+    runs = []
+    unreadable = len(archive.unreadable)
     for files in chosen:
         try:
-            runs.append(run := read_run(files, depth))
-            unreadable += sum(damage.is_unreadable_file for damage in run.damage)
+            run = read_run(files, depth)
         except RescueError:
             unreadable += 1
+        else:
+            runs.append(run)
+            unreadable += sum(damage.is_unreadable_file for damage in run.damage)
     return runs, unreadable
 
 
@@ -64,82 +79,123 @@ def is_here(folder: str, root: Path) -> bool:
 
 
 def overview(archive: Archive, since: float = 0.0, chosen: Iterable[RunFiles] | None = None) -> Overview:
-    # A rescue is newer than its run, so a cut by time never hides one.
-    recent = (it for it in (archive.runs.values() if chosen is None else chosen) if not since or it.touched >= since)
-    runs, unreadable = read_all(archive, recent, "endings")
+    if chosen is None:
+        chosen = archive.runs.values()
+    if since:  # a rescue is newer than its run, so a cut by time never hides one
+        chosen = [files for files in chosen if files.touched >= since]
+    runs, unreadable = read_all(archive, chosen, "endings")
+    summaries = _summaries(runs, archive)
+    worth_listing = [summary for summary in summaries if summary.calls or summary.status != "clean"]
+    return Overview(sorted(worth_listing, key=_worst_first), unreadable)
+
+
+def summary_of(archive: Archive, files: RunFiles) -> Summary:
+    """One run, seen with the rest of its chain."""
+    family = [read_run(member, "endings") for member in lineage(archive, files)]
+    return next(summary for summary in _summaries(family, archive) if summary.run_id == files.id)
+
+
+def _summaries(runs: list[Run], archive: Archive) -> list[Summary]:
     live = live_among(runs, archive)
-    heirs = {run.continues: run for run in sorted(runs, key=lambda run: run.started or run.touched) if run.continues}
-    summaries = [_summary(run, _last_heir(run, heirs), run.id in live) for run in runs if run.calls or not run.finished]
-    summaries.sort(key=_worst_first)
-    return Overview(summaries, unreadable)
+    summaries = []
+    for family in _families(runs):
+        newest = family[-1]
+        finished = newest.id not in live and is_finished(newest, archive)
+        for run in family:
+            summaries.append(_summary(run, _standing(run, newest, run.id in live, finished), newest))
+    return summaries
 
 
-def _last_heir(run: Run, heirs: dict[str, Run]) -> Run | None:
-    line = [run]
-    while (heir := heirs.get(line[-1].id)) and all(heir is not it for it in line):
-        line.append(heir)
-    return line[-1] if line[1:] else None
+def _families(runs: list[Run]) -> Iterable[list[Run]]:
+    """The runs of each chain, oldest first."""
+    parents = {run.id: run.continues for run in runs}
+    families: dict[str, list[Run]] = {}
+    for run in sorted(runs, key=lambda run: (bool(run.continues), run.started or run.touched)):
+        ancestors = [run.id]
+        while (parent := parents.get(ancestors[-1])) and parent not in ancestors:
+            ancestors.append(parent)
+        families.setdefault(ancestors[-1], []).append(run)
+    return families.values()
+
+
+def _standing(run: Run, newest: Run, live: bool, chain_is_finished: bool) -> Standing:
+    if live:
+        return "live"
+    if run is not newest:
+        return "rescued" if chain_is_finished else "continued"
+    if chain_is_finished:
+        return "clean"
+    if os.path.exists(plan_folder(run.cwd, run.id) / names.PLAN):
+        return "planned"
+    return "interrupted"
 
 
 def _worst_first(summary: Summary) -> tuple[object, ...]:
-    lost = (summary.calls - summary.completed) / (summary.calls or 1) if summary.needs_attention else 0
-    order = ("interrupted", "planned", "live", "continued", "rescued", "clean").index(summary.status)
-    return order, not summary.worktrees_at_risk, -lost, -summary.ended
+    share_lost = 0.0
+    if summary.needs_attention and summary.calls:
+        share_lost = (summary.calls - summary.completed) / summary.calls
+    return get_args(Standing).index(summary.status), not summary.worktrees_at_risk, -share_lost, -summary.ended
 
 
 def main_cause(run: Run) -> Cause:
     causes = Counter(call.cause for call in run.gaps if call.cause)
-    return (
-        causes.most_common(1)[0][0] if causes else "script_error" if run.error else "" if run.over else "process_killed"
-    )
+    if causes:
+        return causes.most_common(1)[0][0]
+    if run.error:
+        return "script_error"
+    return "" if run.over else "process_killed"
 
 
-def _summary(run: Run, heir: Run | None, live: bool) -> Summary:
-    gaps, cause = run.gaps, main_cause(run)
-    calls = len(gaps) + (completed := sum(call.completed for call in run.calls))
-    worktrees = {attempt.worktree for call in gaps for attempt in call.attempts if attempt.worktree}
-    root = checkout_root(Path(run.cwd)) if worktrees else ""
-    at_risk = sum(os.path.isdir(f"{root}/.claude/worktrees/{name}") for name in worktrees)
-    status: Standing
-    if live:
-        status, reason, command = "live", f"{completed} of {count(calls, 'call')} done so far", "watch"
-    elif heir:
-        status = "rescued" if heir.finished else "continued"
-        reason, command = f"{status} by {heir.id}", "status"
-    elif run.finished:
-        status, reason, command = "clean", f"{count(calls, 'call')} completed", "show"
+def _summary(run: Run, standing: Standing, newest: Run) -> Summary:
+    completed = sum(call.completed for call in run.calls)
+    calls = completed + len(run.gaps)
+    at_risk = 0
+    if standing == "live":
+        reason = f"{completed} of {count(calls, 'call')} done so far"
+    elif standing == "clean":
+        reason = f"{count(completed, 'call')} completed"
+    elif standing in _NEED_ATTENTION:
+        reason = _what_went_wrong(run, calls)
+        at_risk = _worktrees_of_gaps(run)
+        if at_risk:
+            reason += f"; {count(at_risk, 'worktree')} left"
     else:
-        planned = os.path.exists(f"{run.cwd}/.claude/rescue/{run.id}/plan.json")
-        status, command = ("planned", "status") if planned else ("interrupted", "plan")
-        reason = _what_went_wrong(run, cause, len(gaps), calls) + f"; {count(at_risk, 'worktree')} left" * bool(at_risk)
+        reason = f"{standing} by {newest.id}"
     return Summary(
         run_id=run.id,
         kind=run.kind,
         name=run.name,
         folder=run.cwd,
-        status=status,
+        status=standing,
         reason=reason,
-        next=f"rescue {command} {run.id}",
+        next=f"rescue {_NEXT_COMMAND[standing]} {run.id}",
         ended=run.ended or run.touched,
         calls=calls,
         completed=completed,
-        cause=cause,
-        worktrees_at_risk=at_risk if status in ("interrupted", "planned") else 0,
+        cause=main_cause(run),
+        worktrees_at_risk=at_risk,
         resets_at=run.resets_at,
     )
 
 
-def _what_went_wrong(run: Run, cause: Cause, gaps: int, calls: int) -> str:
+def _worktrees_of_gaps(run: Run) -> int:
+    worktrees = {attempt.worktree for call in run.gaps for attempt in call.attempts if attempt.worktree}
+    if not worktrees:
+        return 0
+    folder = checkout_root(Path(run.cwd)) / WORKTREES
+    return sum(os.path.isdir(folder / name) for name in worktrees)
+
+
+def _what_went_wrong(run: Run, calls: int) -> str:
     if run.error:
         return f"the script threw: {one_line(run.error, 60)}"
-    if not gaps:
-        return "it ended before the script did" if calls else "its evidence is empty or unreadable"
-    same = sum(call.cause == cause for call in run.gaps)
-    return f"{same} of {count(calls, 'call')} {CAUSE_WORDS[cause]}" + f", {gaps - same} more unfinished" * (gaps > same)
-
-
-def live_among(runs: list[Run], archive: Archive) -> set[str]:
-    sessions = open_sessions(archive.config)
-    unended = [run for run in runs if not run.over]
-    git_dirs = {folder: checkout_root(Path(folder)) / ".git" for folder in {run.cwd for run in unended}}
-    return {run.id for run in unended if live_process(run, sessions, git_dirs[run.cwd])}
+    if not calls:
+        return "its evidence is empty or unreadable"
+    if not run.gaps:
+        return "it ended before the script did"
+    cause = main_cause(run)
+    with_that_cause = sum(call.cause == cause for call in run.gaps)
+    reason = f"{with_that_cause} of {count(calls, 'call')} {CAUSE_WORDS[cause]}"
+    if len(run.gaps) > with_that_cause:
+        reason += f", {len(run.gaps) - with_that_cause} more unfinished"
+    return reason

@@ -10,6 +10,10 @@ from rescue.journal.model import Call
 from rescue.planner.carrying import describe
 from rescue.planner.model import Plan, PlannedAttempt, PlannedCall
 from rescue.planner.plan import Case
+from rescue.secrets import mask
+
+Grade = Literal["clean", "degraded", "failed"]
+_MAX_NEXT_STEPS = 3
 
 
 class Risk(Struct, frozen=True):
@@ -23,7 +27,7 @@ class RunReport(Struct, frozen=True):
     name: str
     kind: str
     chain: tuple[str, ...]
-    verdict: Literal["clean", "degraded", "failed"]
+    verdict: Grade
     live: bool
     incomplete: bool  # some of the evidence is missing or unreadable
     missing_evidence: tuple[str, ...]
@@ -50,37 +54,59 @@ class CallReport(Struct, frozen=True):
 
 
 def report_on(case: Case, plan: Plan, findings: list[Finding], stored: Plan | None) -> RunReport:
-    newest, run_id = case.chain.newest, plan.run_id
     serious = at_least(findings, "medium")
-    ended_badly = not case.live and (not newest.over or newest.error or newest.stopped)
-    gaps = [call for call in plan.having("run") if call.state != "completed" and not case.live]
-    none_done = bool(gaps) and not any(call.state == "completed" for call in plan.calls)
     saved = {item.name for item in stored.salvage} if stored else set()
-    steps = [f"rescue watch {run_id}"] if case.live else []
-    if plan.outcome != "nothing" and not case.live:
-        steps.append(f"rescue {'status' if stored and stored.run_id == run_id else 'plan'} {run_id}")
-    steps += [f"rescue check {run_id}"] * any(it.name != "never-returned" for it in serious)
-    steps += [f"rescue retro {run_id}"] * bool((gaps or serious) and not case.live)
+    not_checked = dict(plan.not_checked)
+    if not case.inventory.repository:
+        not_checked["worktrees"] = "no repository was found"
     return RunReport(
-        run_id=run_id,
+        run_id=plan.run_id,
         name=plan.name,
         kind=plan.kind,
         chain=plan.chain,
-        verdict="failed" if ended_badly or none_done else "degraded" if gaps or serious or plan.duplicates else "clean",
+        verdict=_grade(case, plan, serious),
         live=case.live,
         incomplete=bool(case.chain.merged.damage),
         missing_evidence=case.chain.merged.damage_messages,
-        not_checked=plan.not_checked | ({} if case.inventory.repository else {"worktrees": "no repository was found"}),
+        not_checked=not_checked,
         duplicates=plan.duplicates,
-        at_risk=tuple(Risk(it.label, describe(it), it.name in saved) for it in plan.salvage if it.has_work),
+        at_risk=tuple(Risk(item.label, describe(item), item.name in saved) for item in plan.salvage if item.has_work),
         calls=plan.calls,
         findings=tuple(serious),
-        next_steps=tuple(steps[:3]),
+        next_steps=tuple(_next_steps(case, plan, serious, stored)[:_MAX_NEXT_STEPS]),
+        error=mask(case.chain.newest.error),
     )
 
 
+def _has_gaps(case: Case, plan: Plan) -> bool:
+    """In a live run, a call without a result is only under way."""
+    return not case.live and any(call.state != "completed" for call in plan.having("run"))
+
+
+def _grade(case: Case, plan: Plan, serious: list[Finding]) -> Grade:
+    if not case.live and not case.finished:
+        none_completed = not any(call.state == "completed" for call in plan.calls)
+        if none_completed or not case.chain.newest.came_to_its_end:
+            return "failed"
+        return "degraded"
+    return "degraded" if serious or plan.duplicates else "clean"
+
+
+def _next_steps(case: Case, plan: Plan, serious: list[Finding], stored: Plan | None) -> list[str]:
+    commands = []
+    if case.live:
+        commands.append("watch")
+    elif not case.finished:
+        commands.append("status" if stored and stored.run_id == plan.run_id else "plan")
+    if any(finding.name != "never-returned" for finding in serious):
+        commands.append("check")
+    if _has_gaps(case, plan) or (serious and not case.live):
+        commands.append("retro")
+    return [f"rescue {command} {plan.run_id}" for command in commands]
+
+
 def report_on_call(call: Call, plan: Plan, findings: list[Finding]) -> CallReport:
-    planned = next((it for it in plan.calls if it.id == call.id), None)
+    planned = next((planned for planned in plan.calls if planned.id == call.id), None)
     return CallReport(
         number=call.number,
         label=call.name,

@@ -5,7 +5,9 @@ from datetime import date, timedelta
 
 from msgspec import Struct
 
+from rescue.journal.locate import Archive
 from rescue.journal.model import Attempt, Run
+from rescue.runs.standing import is_finished
 
 
 class Week(Struct, frozen=True):
@@ -33,33 +35,41 @@ class Stats(Struct, frozen=True):
     weeks: tuple[Week, ...]
 
 
-def tally(runs: list[Run]) -> Stats:
+def tally(runs: list[Run], archive: Archive) -> Stats:
+    interrupted = {run.id for run in runs if not is_finished(run, archive)}
     retried: list[Attempt] = []
     killed: list[Attempt] = []
-    for call in (call for run in runs for call in run.calls):
-        for attempt in (it for it in call.attempts if not it.completed):
-            (killed if attempt is call.standing else retried).append(attempt)
     by_week = defaultdict(list)
     for run in runs:
-        day = date.fromtimestamp(run.started or run.touched)
-        by_week[(day - timedelta(day.weekday())).isoformat()].append(run)
-    retries, kills = (
-        Loss(len(lost), round(sum(it.seconds for it in lost)), sum(it.tokens for it in lost))
-        for lost in (retried, killed)
-    )
+        by_week[_monday_of(run)].append(run)
+        for call in run.calls:
+            lost = [attempt for attempt in call.attempts if not attempt.completed]
+            killed += [attempt for attempt in lost if attempt is call.standing]
+            retried += [attempt for attempt in lost if attempt is not call.standing]
+    causes = Counter(str(attempt.ending.cause) for attempt in retried + killed)
     return Stats(
         runs=len(runs),
-        interrupted=sum(not run.finished for run in runs),
+        interrupted=len(interrupted),
         agents=sum(len(run.attempts) for run in runs),
-        failures=dict(Counter(str(attempt.ending.cause) for attempt in retried + killed).most_common()),
-        lost_to_retries=retries,
-        lost_to_kills=kills,
-        weeks=tuple(_week(monday, by_week[monday]) for monday in sorted(by_week)),
+        failures=dict(causes.most_common()),
+        lost_to_retries=_loss(retried),
+        lost_to_kills=_loss(killed),
+        weeks=tuple(_week(monday, by_week[monday], interrupted) for monday in sorted(by_week)),
     )
 
 
-def _week(monday: str, runs: list[Run]) -> Week:
+def _monday_of(run: Run) -> str:
+    day = date.fromtimestamp(run.started or run.touched)
+    return (day - timedelta(day.weekday())).isoformat()
+
+
+def _loss(attempts: list[Attempt]) -> Loss:
+    seconds = round(sum(attempt.seconds for attempt in attempts))
+    return Loss(len(attempts), seconds, sum(attempt.tokens for attempt in attempts))
+
+
+def _week(monday: str, runs: list[Run], interrupted: set[str]) -> Week:
     attempts = [attempt for run in runs for attempt in run.attempts]
-    lost = [attempt for attempt in attempts if not attempt.completed]
-    interrupted = sum(not run.finished for run in runs)
-    return Week(monday, len(runs), interrupted, len(attempts), len(lost), sum(attempt.tokens for attempt in lost))
+    lost = _loss([attempt for attempt in attempts if not attempt.completed])
+    unfinished = sum(run.id in interrupted for run in runs)
+    return Week(monday, len(runs), unfinished, len(attempts), lost.attempts, lost.tokens)

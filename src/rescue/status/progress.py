@@ -9,15 +9,19 @@ from typing import Literal
 from msgspec import Struct
 
 from rescue.errors import RescueError
+from rescue.folder import names
 from rescue.folder.reading import read_plan
 from rescue.inventory.reconcile import duplicates
 from rescue.inventory.survey import Inventory
 from rescue.journal.model import Attempt, Run
 from rescue.planner.model import Plan, Salvage, Step
 from rescue.planner.plan import Case
+from rescue.secrets import mask
 from rescue.status.arrival import Arrival, arrival_of, restored_at
 from rescue.status.gates import Gate, gate_seen
 from rescue.text import local_time, shell_word
+
+RelaunchState = Literal["running", "finished", "interrupted"]
 
 
 class StepState(Struct, frozen=True):
@@ -29,7 +33,7 @@ class StepState(Struct, frozen=True):
 
 class Relaunch(Struct, frozen=True):
     run_id: str
-    state: Literal["running", "finished", "interrupted"]
+    state: RelaunchState
 
 
 class RescueStatus(Struct, frozen=True):
@@ -50,8 +54,12 @@ class RescueStatus(Struct, frozen=True):
 
 def stored_plan(case: Case) -> Plan | None:
     """The newest plan that asked for a relaunch, or failing that the newest."""
-    plans = [plan for folder in (*case.earlier_folders, case.out_dir) if (plan := read_plan(folder))]
-    plans = [plan for plan in plans if any(run.id == plan.run_id for run in case.chain.runs) or case.chain.earlier]
+    plans = []
+    for folder in (*case.earlier_folders, case.out_dir):
+        plan = read_plan(folder)
+        # With an earlier script in the chain, the plan may be for a run whose files have expired.
+        if plan and (plan.run_id in case.chain.run_ids or case.chain.earlier):
+            plans.append(plan)
     return max(reversed(plans), key=lambda plan: (plan.outcome != "nothing", len(plan.chain)), default=None)
 
 
@@ -63,79 +71,131 @@ def require_plan(case: Case) -> Plan:
 
 
 def status_of(case: Case, plan: Plan, gates: Sequence[str]) -> RescueStatus:
-    planned = {attempt.id for call in plan.calls for attempt in call.attempts}
-    successors = [it for call in case.calls for it in call.attempts if it.id not in planned]
-    # A built-in resume goes on in the same run, and so may the relaunch of plain subagents.
-    later = [
-        run for run in case.chain.runs if run.id not in plan.chain or any(it.run_id == run.id for it in successors)
+    since = _SincePlan(case, plan)
+    steps = [
+        StepState(step.title, step.command, step.destructive, _is_done(step, case.inventory)) for step in plan.steps
     ]
-    carried = [item for item in plan.salvage if item.has_work and _is_carried(item, plan)]
-    heirs = {item.name: _heirs(case, plan, item, successors) for item in carried}
-    arrivals = [arrival_of(item, heirs[item.name], case) for item in carried]
-    seen = [gate_seen(gate, it.label, heirs[it.name], partial(restored_at, it)) for gate in gates for it in carried]
-    seen = seen or [gate_seen(gate, "", successors, lambda _: -1) for gate in gates]
-    finished = bool(later) and plan.kind == "workflow" and case.chain.newest.finished
-    to_run = [it.call.name for it in case.by_default.verdicts if it.action == "run"]
-    missing = () if finished else tuple(to_run if later else (call.label for call in plan.having("run")))
-    started = {it.id for call in case.calls if any(a in successors for a in call.attempts) for it in call.attempts}
-    waiting = [
-        call for call in plan.having("run") if call.handoff and not any(it.id in started for it in call.attempts)
-    ]
-    steps = [StepState(it.title, it.command, it.destructive, _is_done(it, case.inventory)) for it in plan.steps]
+    arrivals = [arrival_of(item, since.heirs_of(item), case) for item in since.carried]
+    gates_seen = since.gates_seen(gates)
     doubled = duplicates(case.calls, case.inventory.effects)
-    relaunched = (bool(later) and not case.live and not missing) or plan.outcome == "nothing"
-    done = relaunched and not doubled and all(it.arrived for it in arrivals) and all(it.passed for it in seen)
+
+    run_is_complete = (since.launched and case.finished) or plan.outcome == "nothing"
+    work_arrived = all(arrival.arrived for arrival in arrivals)
+    gates_passed = all(gate.passed for gate in gates_seen)
+    done = run_is_complete and work_arrived and gates_passed and not doubled
     return RescueStatus(
         run_id=plan.run_id,
         out_dir=plan.out_dir,
         steps=tuple(steps),
-        relaunches=tuple(Relaunch(run.id, _state(run, case, bool(missing))) for run in later),
-        missing=missing,
+        relaunches=tuple(Relaunch(run.id, _state_of(run, case)) for run in since.relaunches),
+        missing=since.missing_calls(),
         duplicates=tuple(map(tuple, doubled)),
         salvage=tuple(arrivals),
-        gates=tuple(seen),
-        briefed=bool(later) and not waiting,
+        gates=tuple(gates_seen),
+        briefed=since.launched and since.every_handoff_was_taken(),
         not_checked=case.inventory.not_checked,
         done=done,
-        next=_next(plan, case, steps, bool(later), bool(missing), done),
+        next=_next_step(plan, case, steps, since.launched, done),
+        error=mask(case.chain.newest.error) if since.launched else "",
     )
 
 
-def _is_carried(item: Salvage, plan: Plan) -> bool:
-    return bool(item.restore) or (item.kind == "checkout" and any(it.id == item.call for it in plan.having("run")))
+class _SincePlan:
+    """What has happened in the chain since the plan was written."""
 
+    def __init__(self, case: Case, plan: Plan) -> None:
+        self.case = case
+        self.plan = plan
+        known_then = {attempt.id for call in plan.calls for attempt in call.attempts}
+        self.successors = [attempt for attempt in case.run.attempts if attempt.id not in known_then]
+        # A built-in resume goes on in the same run, and so may the relaunch of plain subagents.
+        went_on = {attempt.run_id for attempt in self.successors}
+        self.relaunches = [run for run in case.chain.runs if run.id not in plan.chain or run.id in went_on]
+        self.launched = bool(self.relaunches)
+        self.carried = [item for item in plan.salvage if item.has_work and self._is_carried(item)]
 
-def _heirs(case: Case, plan: Plan, item: Salvage, successors: list[Attempt]) -> list[Attempt]:
-    """Later attempts at the same call, and any other that ran its restore commands."""
-    earlier = {attempt.id for call in plan.calls if call.id == item.call for attempt in call.attempts}
-    same_call = {it.id for call in case.calls if any(a.id in earlier for a in call.attempts) for it in call.attempts}
-    return [it for it in successors if it.id in same_call or (item.restore and restored_at(item, it) is not None)]
+    def _is_carried(self, item: Salvage) -> bool:
+        if item.kind == "checkout":
+            return any(call.id == item.call for call in self.plan.having("run"))
+        return bool(item.restore)
+
+    def successors_of(self, call_id: str) -> list[Attempt]:
+        """A call's id may change from plan to plan, so it is followed by its attempts."""
+        earlier = {attempt.id for call in self.plan.calls if call.id == call_id for attempt in call.attempts}
+        for call in self.case.calls:
+            if any(attempt.id in earlier for attempt in call.attempts):
+                return [attempt for attempt in call.attempts if attempt in self.successors]
+        return []
+
+    def heirs_of(self, item: Salvage) -> list[Attempt]:
+        """Later attempts at the same call, and any other that ran its restore commands."""
+        of_same_call = self.successors_of(item.call)
+        heirs = []
+        for attempt in self.successors:
+            if attempt in of_same_call or (item.restore and restored_at(item, attempt) is not None):
+                heirs.append(attempt)
+        return heirs
+
+    def gates_seen(self, gates: Sequence[str]) -> list[Gate]:
+        if not self.carried:  # with no restore to wait for, any run of a gate counts
+            return [gate_seen(gate, "", self.successors, lambda _: -1) for gate in gates]
+        seen = []
+        for gate in gates:
+            for item in self.carried:
+                seen.append(gate_seen(gate, item.label, self.heirs_of(item), partial(restored_at, item)))
+        return seen
+
+    def missing_calls(self) -> tuple[str, ...]:
+        if not self.launched:
+            return tuple(call.label for call in self.plan.having("run"))
+        if self.case.left == "nothing":
+            return ()
+        return tuple(verdict.call.name for verdict in self.case.by_default.verdicts if verdict.action == "run")
+
+    def every_handoff_was_taken(self) -> bool:
+        return all(self.successors_of(call.id) for call in self.plan.having("run") if call.handoff)
 
 
 def _is_done(step: Step, inventory: Inventory) -> bool:
+    if not inventory.repository:
+        return False
     worktree = inventory.worktrees.get(Path(step.worktree).name)
-    return inventory.repository is not None and (not worktree or not (step.destructive or worktree.holds_branch))
+    if not worktree:
+        return True
+    return step.kind == "free" and not worktree.holds_branch
 
 
-def _state(run: Run, case: Case, missing: bool) -> Literal["running", "finished", "interrupted"]:
-    if run is case.chain.newest and case.live:
-        return "running"
-    return "finished" if run.finished or (run is case.chain.newest and run.over and not missing) else "interrupted"
-
-
-def _next(plan: Plan, case: Case, steps: list[StepState], started: bool, missing: bool, done: bool) -> str:
+def _state_of(run: Run, case: Case) -> RelaunchState:
+    if run is not case.chain.newest:
+        return "finished" if run.lost_nothing else "interrupted"
     if case.live:
-        return f"It is running. Follow it with: rescue watch {case.chain.newest.id}"
-    if started and missing:
-        return f"Plan the rest with: rescue plan {case.chain.newest.id}"
-    if not started and any(not step.done and not step.destructive for step in steps):
-        return f"Free the branches with: sh {shell_word(f'{plan.out_dir}/free-branches.sh')}"
-    if not started and plan.will_throw:
-        return f"Mend the script, which would throw again, and give it to: rescue plan {plan.run_id} --script FILE"
-    if not started and plan.launch_sentence:
-        waiting = plan.resets_at and plan.resets_at > time.time()
-        when = f"After the limit resets at {local_time(plan.resets_at or 0)}, start" if waiting else "Start"
-        return f"{when} Claude Code in {plan.launch_dir} and paste, only once: {plan.launch_sentence}"
+        return "running"
+    return "finished" if case.finished else "interrupted"
+
+
+def _next_step(plan: Plan, case: Case, steps: list[StepState], launched: bool, done: bool) -> str:
+    newest = case.chain.newest
+    if case.live:
+        return f"It is running. Follow it with: rescue watch {newest.id}"
+    if launched and not case.finished:
+        return f"Plan the rest with: rescue plan {newest.id}"
+    if not launched and (advice := _before_launch(plan, steps)):
+        return advice
     if not done:
         return "Look at what is not ticked above before you remove anything."
-    return "Only the optional clean-up is left." if not all(step.done for step in steps) else "Nothing is left to do."
+    if not all(step.done for step in steps):
+        return "Only the optional clean-up is left."
+    return "Nothing is left to do."
+
+
+def _before_launch(plan: Plan, steps: list[StepState]) -> str:
+    if any(not step.done and not step.destructive for step in steps):
+        return f"Free the branches with: sh {shell_word(Path(plan.out_dir, names.HARMLESS_STEPS))}"
+    if plan.will_throw:
+        return f"Mend the script, which would throw again, and give it to: rescue plan {plan.run_id} --script FILE"
+    if not plan.launch_sentence:
+        return ""
+    start = "Start"
+    if plan.resets_at and plan.resets_at > time.time():
+        start = f"After the limit resets at {local_time(plan.resets_at)}, start"
+    return f"{start} Claude Code in {plan.launch_dir} and paste, only once: {plan.launch_sentence}"

@@ -1,0 +1,45 @@
+"""What narrowing gives."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from msgspec import Struct
+
+from rescue.journal.model import Call
+from rescue.journal.narrowed import Identity, TableEntry
+from rescue.replay.trace import Trace
+
+Action = Literal["reuse", "run", "skip"]
+Override = Literal["rerun", "keep", "skip"]  # what the person asked for, in place of the default
+
+CHOSE_TO_SKIP = "you chose to leave it as it failed"
+CHOSE_TO_RERUN = "you chose to run it again"
+
+
+class Verdict(Struct, frozen=True):
+    call: Call
+    action: Action
+    reason: str
+    after_gap: bool = False  # it was made only after a gap had given the script nothing
+    unproven: bool = False  # the replay could not confirm this
+    foreseen: bool = False  # it follows a gap, so its prompt and even its existence depend on results to come
+    site: str = ""
+
+
+@dataclass
+class Narrowing:
+    verdicts: list[Verdict]
+    table: list[TableEntry] = field(default_factory=list)
+    identities: dict[str, Identity] = field(default_factory=dict)  # how a note finds its call
+    distrusted: list[str] = field(default_factory=list)  # attempts whose results are set aside
+    trace: Trace = field(default_factory=Trace)  # the relaunch, with a stand-in for each live result
+    certain_error: str = ""  # what the script throws before any live result has come
+    stale: frozenset[str] = frozenset()  # calls of an earlier launch that the script has moved past
+
+    @property
+    def calls(self) -> list[Call]:
+        return [verdict.call for verdict in self.verdicts]
+
+    @property
+    def has_calls_to_run(self) -> bool:
+        return any(verdict.action == "run" for verdict in self.verdicts)

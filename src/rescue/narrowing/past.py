@@ -1,0 +1,61 @@
+"""What the run as it happened says of each call. None of it depends on the person's choices."""
+
+from collections import defaultdict
+
+from rescue.effects.conduct import Conduct
+from rescue.journal.chain import Chain
+from rescue.journal.model import Call, joined
+from rescue.replay.history import History
+from rescue.replay.retries import proven_retries
+
+
+class Past:
+    def __init__(self, chain: Chain, history: History, conduct: Conduct) -> None:
+        self.run = chain.merged
+        self.earlier_table = chain.earlier.completed if chain.earlier else []
+        self.distrusted = chain.distrusted
+        self.history = history
+        self.conduct = conduct
+        self.asks = history.trace.reached  # the agent() that each call was, by call id
+        self.retried = proven_retries(history)
+        self.stale = frozenset(call.id for call in history.calls if self._is_stale(call))
+        self.calls = self._with_twins_joined(history.calls)
+
+    def trusts(self, call: Call) -> bool:
+        return call.completed and call.standing is not None and call.standing.id not in self.distrusted
+
+    def may_be_a_repeat(self, call: Call) -> bool:
+        """Whether this may be one more record of a task that another call stands for."""
+        if call.id in self.stale:
+            return True
+        return bool(self.run.continues) and not call.completed and call.id not in self.asks
+
+    def _is_stale(self, call: Call) -> bool:
+        """A call that the replay misses is out of date if the run has moved on. If not, the replay is wrong."""
+        if call.id in self.asks:
+            return False
+        run = self.run
+        script_was_replaced = run.script is not None and run.script.origin == "given"
+        return run.resumed or script_was_replaced or call.id in run.superseded or call.origin == "spare_result"
+
+    def _with_twins_joined(self, calls: list[Call]) -> list[Call]:
+        """A resume or a rescue records a task once more. Such twins become one call with all their attempts."""
+        by_id = {call.id: call for call in calls}
+        made_with_prompt = defaultdict(list)
+        for call in calls:
+            if call.id in self.asks:
+                made_with_prompt[call.fingerprint].append(call.id)
+        for call in calls:
+            # While the script has not returned, it may yet ask for a second result with this prompt.
+            may_yet_be_asked_for = self.trusts(call) and self.history.trace.how != "returned"
+            twin_ids = made_with_prompt[call.fingerprint]
+            if twin_ids and self.may_be_a_repeat(call) and not may_yet_be_asked_for:
+                twin = self._closest([by_id[twin_id] for twin_id in twin_ids], call)
+                by_id[twin.id] = joined(twin, by_id.pop(call.id))
+        return list(by_id.values())
+
+    def _closest(self, twins: list[Call], call: Call) -> Call:
+        def distance(twin: Call) -> tuple[bool, bool, int]:
+            return twin.label != call.label, twin.id in self.run.superseded, len(twin.attempts)
+
+        return min(twins, key=distance)

@@ -1,0 +1,59 @@
+"""Play a table before the relaunch does."""
+
+from dataclasses import dataclass, field
+
+from rescue.journal.model import Call
+from rescue.journal.narrowed import TableEntry
+from rescue.narrowing.counterparts import counterparts
+from rescue.narrowing.past import Past
+from rescue.replay.trace import Ask, Trace
+
+
+@dataclass
+class Rehearsal:
+    table: list[TableEntry]
+    filled: Trace  # the whole relaunch, with a stand-in success for each live call
+    certain: Trace  # the part of it that comes before any live result
+    in_place: bool = False  # equal calls keep their places, and are not handed the recorded results first
+    becomes: dict[str, Ask] = field(default_factory=dict)  # for a call whose prompt will change, its new self
+
+    def will_make(self, call: Call) -> bool:
+        return call.id in self.filled.reached or call.id in self.becomes
+
+
+def rehearse(entries: list[TableEntry], calls: list[Call], past: Past, in_place: bool) -> Rehearsal:
+    """`entries` are in the order in which the run made their calls."""
+    results_first = sorted(entries, key=lambda entry: entry.answer.live)
+    table = entries if in_place else results_first
+    if past.history.trace.broken:
+        return Rehearsal(table, past.history.trace, past.history.trace)
+
+    replayer = past.history.replayer
+    answered = {entry.call for entry in entries if not entry.answer.live}
+    filled = replayer.play(table, fill_gaps=True)
+    if not in_place and answered - filled.reached.keys() and _a_prompt_is_both_answered_and_live(entries):
+        # Later prompts may say which of several equal calls gave which result.
+        other = replayer.play(entries, fill_gaps=True)
+        if len(answered & other.reached.keys()) > len(answered & filled.reached.keys()):
+            in_place, table, filled = True, entries, other
+
+    if filled.uses_timers or filled.missing_children:
+        certain = replayer.play(table)
+    else:
+        certain = _before_first_live_result(filled, answered)
+    unreached = [call for call in calls if call.id not in filled.reached]
+    return Rehearsal(table, filled, certain, in_place, counterparts(unreached, past.asks, filled))
+
+
+def _a_prompt_is_both_answered_and_live(entries: list[TableEntry]) -> bool:
+    live_prompts = {entry.identity.prompt for entry in entries if entry.answer.live}
+    return any(entry.identity.prompt in live_prompts for entry in entries if not entry.answer.live)
+
+
+def _before_first_live_result(filled: Trace, answered: set[str]) -> Trace:
+    """Live results are released last. So unless timers come between, this saves a replay with the gaps pending."""
+    live_turns = [ask.settled for ask in filled.asks if ask.settled and ask.call not in answered]
+    if not live_turns:
+        return filled
+    first_live_turn = min(live_turns)
+    return Trace([ask for ask in filled.asks if ask.turn < first_live_turn])

@@ -1,0 +1,29 @@
+"""When Claude Code's own resume would do as well as a rescue."""
+
+import json
+
+from rescue.narrowing.model import Verdict
+from rescue.planner.case import Case
+from rescue.planner.choices import Choices
+
+
+def safe_resume(case: Case, choices: Choices, verdicts: list[Verdict]) -> dict[str, object] | None:
+    """The session to resume and the Workflow tool's input, or None where that would be worse."""
+    run = case.chain.merged
+    if choices != Choices() or run.continues or not case.script_unchanged or not run.script or not run.sessions:
+        return None
+    if _anything_was_changed(case, verdicts):
+        return None
+    tool_input: dict[str, object] = {"scriptPath": run.script.path, "resumeFromRunId": run.id}
+    if run.args is not None:
+        tool_input["args"] = json.loads(run.args)
+    return {"session": run.sessions[0], "input": tool_input}
+
+
+def _anything_was_changed(case: Case, verdicts: list[Verdict]) -> bool:
+    """The resume briefs nobody, which is harmless only if no attempt did anything."""
+    effects = case.inventory.effects
+    if effects.made or effects.unexplained or any(leftover.snapshot.has_work for leftover in case.leftovers):
+        return True
+    attempts = [attempt for verdict in verdicts for attempt in verdict.call.attempts]
+    return any(not attempt.transcripts or case.conduct.changed_anything(attempt) for attempt in attempts)

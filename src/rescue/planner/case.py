@@ -1,0 +1,56 @@
+"""The planner's whole input."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from rescue.effects.conduct import Conduct
+from rescue.findings.model import Finding
+from rescue.inventory.survey import Inventory
+from rescue.journal.chain import Chain
+from rescue.journal.model import Call, Run
+from rescue.narrowing.model import Narrowing
+from rescue.narrowing.narrower import Narrower
+from rescue.planner.model import Outcome
+from rescue.salvage.snapshot import Leftover
+
+
+@dataclass
+class Case:
+    """All that is known of a run before anything is decided.
+
+    `launch_dir`, `out_dir`, `live`, `finished`, `calls` and `run` are public. The rest may change in any release.
+    """
+
+    chain: Chain
+    launch_dir: Path
+    out_dir: Path
+    conduct: Conduct
+    inventory: Inventory
+    leftovers: list[Leftover]
+    other_changes: list[str]
+    narrower: Narrower
+    by_default: Narrowing
+    left: Outcome  # what is left to do, by default
+    findings: list[Finding]
+    live: bool
+    only_looking: bool
+    earlier_folders: list[Path]  # where plans for this run may be, oldest first
+    own_command: str  # this very `rescue`, quoted for a shell
+    out_dir_is_inside: bool  # the launch folder
+    out_dir_is_usual: bool  # so that `rescue verify` finds it unasked
+    script_unchanged: bool  # the file that a built-in resume would read is the script that ran
+
+    @property
+    def finished(self) -> bool:
+        return self.left == "nothing" and not self.live
+
+    @property
+    def calls(self) -> list[Call]:
+        return self.by_default.calls
+
+    @property
+    def run(self) -> Run:
+        """The whole chain, with the attempts at each task joined into one call."""
+        return replace(self.chain.merged, calls=tuple(self.calls))

@@ -1,0 +1,97 @@
+"""The commands with which a successor, in a fresh worktree, gets back to where an attempt was."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from rescue.effects.written import slashed
+from rescue.inventory.survey import Inventory
+from rescue.inventory.worktrees import AUTOSTASH, LEFT_BEHIND
+from rescue.journal.model import Attempt
+from rescue.planner.model import Position
+from rescue.salvage.rebuild import recorded_root
+from rescue.salvage.snapshot import BUNDLE, Snapshot
+from rescue.text import shell_word
+
+
+@dataclass
+class Restore:
+    commands: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+    takes: Position = ""
+
+
+def take_position(snapshot: Snapshot, folder: Path, inventory: Inventory) -> Restore:
+    """Fetch the saved commits, and get onto the attempt's branch or commit."""
+    assert inventory.repository
+    restore = Restore(remarks=list(_how_to_go_on(snapshot)))
+    if snapshot.bundled:
+        restore.commands.append(f"git fetch {shell_word(folder / BUNDLE)} {' '.join(snapshot.bundled)}")
+
+    branch = snapshot.branch
+    tip = inventory.repository.branches.get(branch)
+    holder = inventory.holders.get(branch)
+    held_by_the_user = holder is not None and Path(holder).name not in inventory.worktrees
+    if held_by_the_user:
+        restore.remarks.append(f"{branch} is checked out in {holder}, so work detached and push to HEAD:{branch}.")
+    if not branch or branch.startswith("-") or held_by_the_user or snapshot.operation == "rebase":
+        restore.takes = "detached"
+        restore.commands.append(f"git switch --detach {snapshot.head}")
+    elif tip:
+        restore.takes = "branch"
+        restore.commands.append(f"git switch {shell_word(branch)}")
+        if tip != snapshot.head and (snapshot.files or snapshot.unpushed):
+            restore.remarks.append(f"{branch} has moved since this was saved at {snapshot.head[:12]}.")
+    else:
+        restore.takes = "new_branch"
+        restore.commands.append(f"git switch -c {shell_word(branch)} {snapshot.head}")
+
+    if merging := snapshot.other_heads.get("MERGE_HEAD"):
+        # This only records the second parent. The merged files come with the patches.
+        restore.commands.append(f"git merge --no-commit --no-ff -s ours {merging}")
+    return restore
+
+
+def _how_to_go_on(snapshot: Snapshot) -> Iterator[str]:
+    if snapshot.operation:
+        steps = ["commit this work"]
+        if snapshot.left_to_pick:
+            steps.append(f"cherry-pick {' '.join(snapshot.left_to_pick)}")
+        if snapshot.operation == "rebase" and snapshot.branch:
+            steps.append(f"run `git switch -C {shell_word(snapshot.branch)}`")
+        if snapshot.operation == "git am":
+            steps.append("apply any patches that came after it")
+        yield f"A {snapshot.operation} was half done. To finish it: {', then '.join(steps)}."
+    for name, commit in snapshot.other_heads.items():
+        if name == AUTOSTASH:
+            yield f"It had stashed its uncommitted work for that. Afterwards, run `git stash apply {commit}`."
+        elif name.startswith(LEFT_BEHIND):
+            yield f"It also made commit {commit} on no branch, and then left it. Take what you need from it."
+
+
+def apply_patches(snapshot: Snapshot, folder: Path, patch_names: list[str], attempt: Attempt) -> list[str]:
+    # From a subfolder, git apply silently skips every path outside it.
+    depth = slashed(attempt.cwd).removeprefix(recorded_root(attempt)).count("/")
+    top = "/".join([".."] * depth) or "."
+    git = f"git -C {top}" if depth else "git"
+    commands = []
+    for name in patch_names:
+        patch = shell_word(folder / "restore" / f"{name}.patch")
+        if name == "staged":
+            commands.append(f"{git} apply --cached --whitespace=nowarn {patch}")
+        elif snapshot.converted:
+            exact_copies = shell_word(f"{folder}/restore/{name}/.")
+            commands.append(f"{git} apply --whitespace=nowarn {patch} && cp -pR {exact_copies} {top}")
+        else:
+            commands.append(f"{git} apply --whitespace=nowarn {patch}")
+    return commands
+
+
+def patches_applied_by(attempt: Attempt, snapshot: Snapshot) -> set[str]:
+    applied = set()
+    for tool in attempt.tools:
+        if tool.outcome != "error" and " apply " in tool.target:
+            for name in ("work", "ignored", "staged"):
+                if f"/{snapshot.name}/restore/{name}.patch" in tool.target:
+                    applied.add(name)
+    return applied

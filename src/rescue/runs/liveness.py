@@ -1,0 +1,40 @@
+"""Whether Claude Code is still at work on a run."""
+
+import time
+from pathlib import Path
+
+from rescue.errors import MayBeLive
+from rescue.inventory.processes import live_process, open_sessions
+from rescue.journal.chain import Chain
+from rescue.journal.locate import Archive
+from rescue.journal.model import Run
+from rescue.journal.paths import checkout_root
+from rescue.text import local_time
+
+
+def live_among(runs: list[Run], archive: Archive) -> set[str]:
+    """The ids of those that may be live. It runs no git, so it can be asked of many."""
+    sessions = open_sessions(archive.config)
+    unended = [run for run in runs if not run.over]
+    git_dirs = {folder: checkout_root(Path(folder)) / ".git" for folder in {run.cwd for run in unended}}
+    return {run.id for run in unended if live_process(run, sessions, git_dirs[run.cwd])}
+
+
+def live_run(chain: Chain, config: Path, git_dir: Path | None) -> tuple[Run, int] | None:
+    """The run of the chain that may be live, and its process."""
+    sessions = open_sessions(config)
+    for run in chain.runs:
+        if pid := live_process(run, sessions, git_dir):
+            return run, pid
+    return None
+
+
+def may_be_live(run: Run, pid: int) -> MayBeLive:
+    doing = "is still at work on it"
+    if run.resets_at and run.resets_at > time.time():
+        doing = f"has it paused until {local_time(run.resets_at)}"
+    return MayBeLive(
+        f"{run.id} may still be running: Claude Code (pid {pid}) {doing}.\n"
+        "Recovering it now would do the work twice. Let it go on, or stop it under /workflows and run this again. "
+        "If you are sure that it is dead, add --force."
+    )
