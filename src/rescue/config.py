@@ -10,6 +10,7 @@ from msgspec import Struct
 from rescue.errors import RescueError
 from rescue.findings.model import CATALOGUE
 from rescue.journal.lines import read_text
+from rescue.journal.paths import REPOSITORY_CONFIG
 from rescue.text import one_line
 
 
@@ -19,15 +20,28 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def read_config(folder: Path) -> Config:
-    """The nearest .claude/rescue.toml at or above `folder`, added to the user's own."""
-    users = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config").expanduser() / "rescue/config.toml"
-    candidates = (it / ".claude/rescue.toml" for it in (folder, *folder.parents))
-    nearest = next((path for path in candidates if os.path.isfile(path)), None)
-    configs = [_read(path) for path in (users, nearest) if path and os.path.isfile(path)]
-    return Config(
-        gates=tuple(dict.fromkeys(gate for config in configs for gate in config.gates)),
-        quiet=tuple(name for config in configs for name in config.quiet),
-    )
+    """The settings of the nearest file at or above `folder`, added to the user's own."""
+    gates: list[str] = []
+    quiet: list[str] = []
+    for path in (_user_file(), _nearest_repository_file(folder)):
+        if path and os.path.isfile(path):
+            config = _read(path)
+            gates += config.gates
+            quiet += config.quiet
+    return Config(gates=tuple(dict.fromkeys(gates)), quiet=tuple(quiet))
+
+
+def _user_file() -> Path:
+    config_home = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config")
+    return config_home.expanduser() / "rescue/config.toml"
+
+
+def _nearest_repository_file(folder: Path) -> Path | None:
+    for candidate in (folder, *folder.parents):
+        path = candidate / REPOSITORY_CONFIG
+        if os.path.isfile(path):
+            return path
+    return None
 
 
 def _read(path: Path) -> Config:
@@ -38,10 +52,10 @@ def _read(path: Path) -> Config:
             f"{path} cannot be used: {one_line(str(error))}.\n"
             'It is TOML with two optional lists, such as: gates = ["make test"] and quiet = ["hedged"]'
         ) from None
-    if unknown := [name for name in config.quiet if name not in CATALOGUE]:
-        raise RescueError(
-            f"{path} quiets {one_line(unknown[0])}, which is no finding.\nThere are: {', '.join(CATALOGUE)}."
-        )
+    for name in config.quiet:
+        if name not in CATALOGUE:
+            known = ", ".join(CATALOGUE)
+            raise RescueError(f"{path} quiets {one_line(name)}, which is no finding.\nThere are: {known}.")
     if not all(gate.strip() for gate in config.gates):
         raise RescueError(f"{path} has an empty gate.\nGive each gate as the command that runs it.")
     return config

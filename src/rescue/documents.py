@@ -11,12 +11,14 @@ T = TypeVar("T")
 
 
 def to_json(value: object, indent: int | None = 2) -> str:
-    """ASCII only, so that nothing in it can act on a terminal."""
-    return json.dumps(msgspec.to_builtins(value, enc_hook=os.fspath), indent=indent).replace("\x7f", "\\u007f")
+    """The value as JSON in printable ASCII, so that nothing in it can act on a terminal."""
+    text = json.dumps(msgspec.to_builtins(value, enc_hook=os.fspath), indent=indent)
+    # DEL is the one control character that `json` leaves as it is.
+    return text.replace("\x7f", "\\u007f")
 
 
 def load(path: Path, shape: type[T]) -> T | None:
-    """None when the file is missing or is not of this shape."""
+    """The file's content, or None when it is missing or is not of this shape."""
     try:
         return msgspec.convert(json.loads(path.read_bytes()), shape)
     except (OSError, ValueError, RecursionError, msgspec.ValidationError):

@@ -14,12 +14,14 @@ def state_folder() -> Path:
 
 
 def recall(name: str) -> dict[str, Any]:
-    """Empty if the file is missing or damaged: forgetting costs no more than a repeated message."""
+    """What is stored under `name`. A missing or damaged file counts as empty: that only repeats a message."""
     try:
         remembered = json.loads((state_folder() / f"{name}.json").read_bytes())
     except (OSError, ValueError, RecursionError):
         return {}
-    return remembered if isinstance(remembered, dict) else {}
+    if not isinstance(remembered, dict):
+        return {}
+    return remembered
 
 
 @contextmanager

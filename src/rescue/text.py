@@ -6,43 +6,61 @@ import shlex
 from collections.abc import Iterable
 from datetime import datetime
 
+# Control characters but tab and newline, marks that change the direction of text, and lone surrogates.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
-    """Spell out escape sequences, bidi overrides and lone surrogates. Tabs and newlines stay."""
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+    """The text with escape sequences, bidi overrides and lone surrogates spelled out. Tabs and newlines stay."""
+    return _UNPRINTABLE.sub(_spelled_out, text.replace("\r\n", "\n"))
+
+
+def _spelled_out(character: re.Match[str]) -> str:
+    return ascii(character[0]).strip("'")
 
 
 def one_line(text: str, width: int = 200) -> str:
-    line = printable(" ".join(text[: width * 20].split()))
-    return line if len(line) <= width else line[: width - 1] + "…"
+    # The text may be huge, so only its start is looked at.
+    words = text[: width * 20].split()
+    line = printable(" ".join(words))
+    if len(line) <= width:
+        return line
+    return line[: width - 1] + "…"
 
 
 def shell_word(value: str | os.PathLike[str]) -> str:
-    """Quote for a POSIX shell, on one printable line whatever the value holds."""
+    """The value quoted for a POSIX shell, on one printable line whatever it holds."""
     word = os.fspath(value)
     if word.isprintable():
         return shlex.quote(word)
-    octal = "".join(
-        chr(b) if (chr(b).isalnum() and b < 128) or b in b"/._" else f"\\{b:03o}" for b in os.fsencode(word)
-    )
-    return f"\"$(printf '{octal}')\""
+    escaped = "".join(_for_printf(byte) for byte in os.fsencode(word))
+    return f"\"$(printf '{escaped}')\""
+
+
+def _for_printf(byte: int) -> str:
+    if bytes([byte]).isalnum() or byte in b"/._":
+        return chr(byte)
+    return f"\\{byte:03o}"
 
 
 def file_name(text: str) -> str:
-    return re.sub(r"[^A-Za-z0-9]+", "-", text[:200]).strip("-")[:48] or "call"
+    slug = re.sub(r"[^A-Za-z0-9]+", "-", text[:200]).strip("-")
+    return slug[:48] or "call"
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+    if number != 1:
+        noun = plural or f"{noun}s"
+    return f"{number:,} {noun}"
 
 
 def some(items: Iterable[str], limit: int = 4, width: int = 40) -> str:
     """The first few items, and how many more there are."""
     every = list(items)
     shown = ", ".join(one_line(item, width) for item in every[:limit])
-    return shown if len(every) <= limit else f"{shown} and {len(every) - limit:,} more"
+    if len(every) <= limit:
+        return shown
+    return f"{shown} and {len(every) - limit:,} more"
 
 
 def size(number: float) -> str:
@@ -54,13 +72,18 @@ def size(number: float) -> str:
 
 
 def duration(seconds: float) -> str:
-    for unit, length, up_to in (("s", 1, 90), ("min", 60, 90), ("h", 3600, 48)):
-        if seconds < length * up_to:
-            return f"{max(seconds, 0) / length:.0f} {unit}"
+    if seconds < 90:
+        return f"{max(seconds, 0):.0f} s"
+    if seconds < 90 * 60:
+        return f"{seconds / 60:.0f} min"
+    if seconds < 48 * 3600:
+        return f"{seconds / 3600:.0f} h"
     return f"{seconds / 86400:.0f} days"
 
 
 def local_time(moment: float) -> str:
     """The time on the user's clock, with the date unless it is today."""
     local = datetime.fromtimestamp(moment).astimezone()
-    return local.strftime("%H:%M %Z" if local.date() == datetime.now().date() else "%b %d, %H:%M %Z")
+    if local.date() == datetime.now().date():
+        return local.strftime("%H:%M %Z")
+    return local.strftime("%b %d, %H:%M %Z")

@@ -12,47 +12,70 @@ from rescue.errors import RescueError
 from rescue.inventory.git import require_git
 from rescue.journal.locate import Archive, project_name
 from rescue.journal.model import Attempt
+from rescue.journal.paths import WORKTREES, first_branch
 from rescue.journal.read import read_run
 from rescue.journal.transcript import full_inputs
 
 THIRTEEN = Path(__file__).with_name("thirteen")
 RECIPE = Path(__file__).with_name("repository.sh")
 RECORDED_ROOT = "/wreck"
-_TIME = re.compile(r'"(\d{4}-\d\d-\d\dT[\d:.]+Z)"|((?:At|Time)":)(\d{10})(\d{3})?\b')
+_ISO_TIME = r'"(?P<iso>\d{4}-\d\d-\d\dT[\d:.]+Z)"'  # "2026-01-02T03:04:05.678Z"
+_EPOCH_TIME = r'(?P<key>(?:At|Time)":)(?P<seconds>\d{10})(?P<milliseconds>\d{3})?\b'  # "resetsAt":1767323045
+_TIME = re.compile(f"{_ISO_TIME}|{_EPOCH_TIME}")
 
 
 def stage(recording: Path, root: Path, age_seconds: float = 3 * 3600) -> str:
     """Make root/claude, root/widgets and root/origin.git as they were when the run died. Returns the run's id."""
     require_git()
     facts = json.loads((recording / "recording.json").read_text())
+    run_id = str(facts["run"])
     shift = round(time.time() - age_seconds - facts["ended"])
-    session = root / "claude/projects" / project_name(root / "widgets")
-    for source in (path for path in (recording / "project").rglob("*") if path.is_file()):
-        target = session / source.relative_to(recording / "project")
-        target.parent.mkdir(parents=True, exist_ok=True)
-        text = source.read_text(encoding="utf-8").replace(f"{RECORDED_ROOT}/project", json.dumps(str(session))[1:-1])
-        text = text.replace(f"{RECORDED_ROOT}/", json.dumps(f"{root}/")[1:-1])
-        target.write_text(_TIME.sub(lambda found: _shifted(found, shift), text), encoding="utf-8")
-        os.utime(target, (facts["ended"] + shift,) * 2)
+    _copy_project(recording / "project", root, shift, modified_at=facts["ended"] + shift)
     _shell(RECIPE.read_text(), root)
-    for attempt in read_run(Archive(root / "claude").runs[facts["run"]]).attempts:
+    run = read_run(Archive(root / "claude").runs[run_id])
+    for attempt in run.attempts:
         if attempt.worktree in facts["worktrees"]:
             _act_again(attempt, root / "widgets")
-    return str(facts["run"])
+    return run_id
 
 
-def _shifted(found: re.Match[str], seconds: int) -> str:
-    if found[1]:
-        moment = datetime.fromtimestamp(datetime.fromisoformat(found[1]).timestamp() + seconds, UTC)
-        return f'"{moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")}"'
-    return f"{found[2]}{int(found[3]) + seconds}{found[4] or ''}"
+def _copy_project(recorded: Path, root: Path, shift: int, modified_at: float) -> None:
+    """Copy Claude Code's files, with their paths moved under `root` and their times moved on by `shift` seconds."""
+    project = root / "claude/projects" / project_name(root / "widgets")
+    for source in recorded.rglob("*"):
+        if not source.is_file():
+            continue
+        text = source.read_text(encoding="utf-8")
+        text = text.replace(f"{RECORDED_ROOT}/project", _escaped_for_json(str(project)))
+        text = text.replace(f"{RECORDED_ROOT}/", _escaped_for_json(f"{root}/"))
+        text = _TIME.sub(lambda found: _shifted(found, shift), text)
+        target = project / source.relative_to(recorded)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_text(text, encoding="utf-8")
+        os.utime(target, (modified_at, modified_at))
+
+
+def _escaped_for_json(text: str) -> str:
+    return json.dumps(text)[1:-1]
+
+
+def _shifted(found: re.Match[str], shift: int) -> str:
+    if found["iso"]:
+        recorded = datetime.fromisoformat(found["iso"])
+        moment = datetime.fromtimestamp(recorded.timestamp() + shift, UTC)
+        iso = moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        return f'"{iso}"'
+    seconds = int(found["seconds"]) + shift
+    milliseconds = found["milliseconds"] or ""
+    return f"{found['key']}{seconds}{milliseconds}"
 
 
 def _act_again(attempt: Attempt, repository: Path) -> None:
     """Repeat in a real worktree what the recorded agent did in its own, but for talking to GitHub."""
     if not os.path.exists(attempt.cwd):
-        _shell(f"git worktree add -qb worktree-{attempt.worktree} .claude/worktrees/{attempt.worktree}", repository)
-    for tool, given in full_inputs([tool for tool in attempt.tools if tool.outcome == "ok"]):
+        _shell(f"git worktree add -qb {first_branch(attempt.worktree)} {WORKTREES}/{attempt.worktree}", repository)
+    succeeded = [tool for tool in attempt.tools if tool.outcome == "ok"]
+    for tool, given in full_inputs(succeeded):
         if tool.name == "Write":
             Path(tool.target).parent.mkdir(parents=True, exist_ok=True)
             Path(tool.target).write_text(given["content"], encoding="utf-8")
@@ -61,10 +84,17 @@ def _act_again(attempt: Attempt, repository: Path) -> None:
 
 
 def _shell(script: str, folder: Path) -> None:
-    """With none of the user's git settings, hooks or keys."""
-    identity = {f"GIT_{role}_{it}": "demo" for role in ("AUTHOR", "COMMITTER") for it in ("NAME", "EMAIL")}
-    sealed = {"PATH": os.environ.get("PATH", os.defpath), "HOME": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
-    done = subprocess.run(["/bin/sh", "-ec", script], cwd=folder, env=sealed | identity, capture_output=True, text=True)
+    """Run the script with none of the user's git settings, hooks or keys."""
+    environment = {
+        "PATH": os.environ.get("PATH", os.defpath),
+        "HOME": os.devnull,
+        "GIT_CONFIG_NOSYSTEM": "1",
+        "GIT_AUTHOR_NAME": "demo",
+        "GIT_AUTHOR_EMAIL": "demo",
+        "GIT_COMMITTER_NAME": "demo",
+        "GIT_COMMITTER_EMAIL": "demo",
+    }
+    done = subprocess.run(["/bin/sh", "-ec", script], cwd=folder, env=environment, capture_output=True, text=True)
     if done.returncode:
         raise RescueError(
             f"The demo's repository could not be built: {done.stderr.strip()}\nIt needs git 2.31 or later."

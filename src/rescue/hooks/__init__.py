@@ -7,24 +7,43 @@ from typing import Any
 
 def run_hook(event: str) -> None:
     try:
-        given = json.loads(sys.stdin.buffer.read()) if not sys.stdin.isatty() else {}
-        if answer := _answer(event, given):
+        answer = _answer(event, _read_input())
+        if answer:
             print(json.dumps(answer))
     except Exception as error:
         # Claude Code shows the stderr of a hook that exits 0 only in its debug log.
         print(f"rescue hook {event}: {error!r}", file=sys.stderr)
 
 
+def _read_input() -> Any:
+    if sys.stdin.isatty():
+        return {}
+    return json.loads(sys.stdin.buffer.read())
+
+
 def _answer(event: str, given: dict[str, Any]) -> dict[str, Any] | None:
     if event == "SessionStart":
-        from rescue.hooks.session_start import news
-
-        if line := news(given["cwd"]):
-            return {"systemMessage": line, "hookSpecificOutput": {"hookEventName": event, "additionalContext": line}}
-    elif event == "PreToolUse" and given.get("tool_name") == "Workflow":
-        from rescue.hooks.launch import objection
-
-        if reason := objection(given["tool_input"], given.get("cwd", "."), given.get("session_id", "")):
-            denial = {"hookEventName": event, "permissionDecision": "deny", "permissionDecisionReason": reason}
-            return {"hookSpecificOutput": denial}
+        return _at_session_start(given)
+    if event == "PreToolUse" and given.get("tool_name") == "Workflow":
+        return _before_workflow(given)
     return None
+
+
+def _at_session_start(given: dict[str, Any]) -> dict[str, Any] | None:
+    from rescue.hooks.session_start import news
+
+    line = news(given["cwd"])
+    if not line:
+        return None
+    for_claude = {"hookEventName": "SessionStart", "additionalContext": line}
+    return {"systemMessage": line, "hookSpecificOutput": for_claude}
+
+
+def _before_workflow(given: dict[str, Any]) -> dict[str, Any] | None:
+    from rescue.hooks.launch import objection
+
+    reason = objection(given["tool_input"], given.get("cwd", "."), given.get("session_id", ""))
+    if not reason:
+        return None
+    denial = {"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason}
+    return {"hookSpecificOutput": denial}

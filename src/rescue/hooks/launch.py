@@ -6,15 +6,14 @@ from typing import Any
 
 from rescue.state import recall, remembering
 
+# This is a copy of the mark that journal/narrowed.py knows, since that module is too slow to import for every call.
 _NARROWED_MARK = "\nconst RESCUE = {"
+_MAX_SCRIPT_CHARACTERS = 2**20
 
 
 def objection(tool_input: Mapping[str, Any], cwd: str, session: str) -> str:
-    script = str(tool_input.get("script") or "")
-    path = os.path.join(cwd, str(tool_input.get("scriptPath") or ""))
-    if os.path.isfile(path):
-        with open(path, encoding="utf-8", errors="replace") as file:
-            script = file.read(2**20)
+    """The reason to deny this Workflow call, or "" if there is none."""
+    script = _script_of(tool_input, cwd)
     resumed = str(tool_input.get("resumeFromRunId") or "")
     if not resumed and _NARROWED_MARK not in script:
         return ""
@@ -28,6 +27,14 @@ def objection(tool_input: Mapping[str, Any], cwd: str, session: str) -> str:
         f"rescue: {danger} Run `rescue plan {run_id}` instead: it writes a script that does only what is missing. "
         f"To allow this call anyway, the user (not Claude) can run `rescue allow {run_id}` and ask again."
     )
+
+
+def _script_of(tool_input: Mapping[str, Any], cwd: str) -> str:
+    path = os.path.join(cwd, str(tool_input.get("scriptPath") or ""))
+    if not os.path.isfile(path):
+        return str(tool_input.get("script") or "")
+    with open(path, encoding="utf-8", errors="replace") as file:
+        return file.read(_MAX_SCRIPT_CHARACTERS)
 
 
 def permit(run_id: str) -> None:

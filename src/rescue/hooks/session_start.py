@@ -2,11 +2,17 @@
 
 import time
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rescue.journal.locate import Archive, RunFiles, project_name
 from rescue.journal.paths import checkout_root
 from rescue.state import recall, remembering
 
+if TYPE_CHECKING:
+    from rescue.runs.overview import Summary
+
+# For each run this holds _TOLD, or the time of its files when there was nothing to tell.
+_MEMORY = "announced"
 _TOLD = "told"
 _LOOK_BACK_SECONDS = 30 * 86_400  # as long as Claude Code keeps transcripts
 _READ_AT_ONCE = 40  # newest first; the rest wait for the next session
@@ -15,30 +21,50 @@ _READ_AT_ONCE = 40  # newest first; the rest wait for the next session
 def news(cwd: str) -> str:
     root = checkout_root(Path(cwd))
     archive = Archive(project_prefix=project_name(root)[:150])
-    # For each run: that the user was told, or the time of its files when there was nothing to tell.
-    seen = recall("announced")
+    unseen = _unseen_runs(archive)
+    if not unseen:
+        return ""
+    return _announce(archive, unseen[:_READ_AT_ONCE], root)
+
+
+def _unseen_runs(archive: Archive) -> list[RunFiles]:
+    """The recent runs that were never announced and have changed since the last look, newest first."""
+    seen = recall(_MEMORY)
     since = time.time() - _LOOK_BACK_SECONDS
-    touched = {name: files.touched for name, files in archive.runs.items() if seen.get(name) != _TOLD}
-    new = [name for name in sorted(touched, key=lambda it: -touched[it]) if since < touched[name] != seen.get(name)]
-    return _announce(archive, [archive.runs[name] for name in new[:_READ_AT_ONCE]], root) if new else ""
+    touched_at = {}
+    for run_id, files in archive.runs.items():
+        if seen.get(run_id) == _TOLD:
+            continue
+        touched = files.touched
+        if touched > since and touched != seen.get(run_id):
+            touched_at[run_id] = touched
+    newest_first = sorted(touched_at, key=lambda run_id: -touched_at[run_id])
+    return [archive.runs[run_id] for run_id in newest_first]
 
 
-def _announce(archive: Archive, new: list[RunFiles], root: Path) -> str:
+def _announce(archive: Archive, unseen: list[RunFiles], root: Path) -> str:
     from rescue.journal.chain import lineage
     from rescue.runs.overview import is_here, overview
-    from rescue.text import duration, one_line
 
-    runs = {run.run_id: run for run in overview(archive, chosen=new).runs}
-    waiting = {name for name, run in runs.items() if run.needs_attention and is_here(run.folder, root)}
-    with remembering("announced") as seen:
-        for files in new:
-            if files.id not in waiting and not (files.id in runs and runs[files.id].status == "live"):
+    runs = overview(archive, chosen=unseen).runs
+    waiting = {run.run_id: run for run in runs if run.needs_attention and is_here(run.folder, root)}
+    live = {run.run_id for run in runs if run.status == "live"}
+    with remembering(_MEMORY) as seen:
+        for files in unseen:
+            if files.id not in waiting and files.id not in live:
                 seen[files.id] = files.touched
-        for files in (it for it in new if it.id in waiting and seen.get(it.id) != _TOLD):
+        for files in unseen:
+            if files.id not in waiting or seen.get(files.id) == _TOLD:
+                continue
             seen[files.id] = _TOLD
             if lineage(archive, files)[-1] is files:  # its rescue may have been read in an earlier session
-                run = runs[files.id]
-                age = duration(time.time() - run.ended)
-                what = f"{one_line(run.name, 40)} was interrupted {age} ago ({run.reason})"
-                return f"rescue: {what}. Before running it again, see: {run.next}"
+                return _announcement(waiting[files.id])
     return ""
+
+
+def _announcement(run: "Summary") -> str:
+    from rescue.text import duration, one_line
+
+    age = duration(time.time() - run.ended)
+    what = f"{one_line(run.name, 40)} was interrupted {age} ago ({run.reason})"
+    return f"rescue: {what}. Before running it again, see: {run.next}"
