@@ -1,9 +1,11 @@
 """Whether saved work reached its successor, and from there a commit and the remote."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rescue.effects.shell import split
 from rescue.inventory.git import Git
@@ -21,58 +23,123 @@ class Arrival(Struct, frozen=True):
     absent: tuple[str, ...] = ()  # carried files that are in no commit of that branch
 
 
+class _GitCommand(NamedTuple):
+    """As much of a git command as must match: an agent may add options of its own."""
+
+    verb: str
+    last_word: str
+
+
 def restored_at(item: Salvage, attempt: Attempt) -> int | None:
-    """The place among its tool calls by which it had run the restore commands. -1 if none were needed."""
+    """The place among its tool calls by which the attempt had run the restore commands. -1 if none were needed."""
+    needed = _proof_of_restore(item)
+    if not needed:
+        return -1
+    for place, tool in enumerate(attempt.tools):
+        if tool.name == "Bash" and tool.outcome == "ok":
+            needed -= _git_commands(tool.target)
+            if not needed:
+                return place
+    return None
+
+
+def _proof_of_restore(item: Salvage) -> set[_GitCommand]:
+    """The commands that apply its patches, or without any, the last restore command."""
     lines = item.restore.split("\n")
-    needed = {it for line in [it for it in lines if " apply " in it] or lines[-1:] for it in _git_commands(line)}
-    for place, tool in enumerate(attempt.tools if needed else ()):
-        if tool.name == "Bash" and tool.outcome == "ok" and not (needed := needed - _git_commands(tool.target)):
-            return place
-    return None if needed else -1
+    applying: set[_GitCommand] = set()
+    for line in lines:
+        applying |= {command for command in _git_commands(line) if command.verb == "apply"}
+    return applying or _git_commands(lines[-1])
 
 
-def _git_commands(script: str) -> set[tuple[str, str]]:
-    """The verb and the last word of each: an agent may add options of its own."""
-    return {(words[0], words[-1]) for command in split(script) if (words := command.git) and "--check" not in words}
+def _git_commands(script: str) -> set[_GitCommand]:
+    found = set()
+    for command in split(script):
+        words = command.git
+        if words and "--check" not in words:
+            found.add(_GitCommand(words[0], words[-1]))
+    return found
 
 
 def arrival_of(item: Salvage, heirs: list[Attempt], case: Case) -> Arrival:
     if item.kind == "checkout":
-        done = any(attempt.completed for attempt in heirs)
-        return Arrival(item.label, "taken over" if done else "waiting", done)
-    inventory, snapshot = case.inventory, read_snapshot(Path(item.folder))
+        if any(attempt.completed for attempt in heirs):
+            return Arrival(item.label, "taken over", arrived=True)
+        return Arrival(item.label, "waiting", arrived=False)
+
     restored = any(restored_at(item, attempt) is not None for attempt in heirs)
-    best = Arrival(item.label, "restored" if restored else "waiting", False, item.branch)
-    if not (inventory.repository and snapshot):
-        return best
-    ids = {attempt.id for attempt in heirs}
-    branches = [item.branch, *(it.ref for it in inventory.effects.made if it.attempt in ids and it.kind == "push")]
-    branches += [*(case.conduct.published[it].branch for it in ids), inventory.remotes.default_branch]
-    for pushed, tips in ((True, inventory.remotes.branches), (False, inventory.repository.branches)):
-        for branch in (it for it in dict.fromkeys(branches) if it in tips):
-            absent = _absent(inventory.repository.git, snapshot, item, tips[branch], exact=not restored)
-            # Commits that were saved are on their branch from the start, so that alone shows nothing.
-            if absent == [] and (pushed or item.patches):
-                return Arrival(item.label, "pushed" if pushed else "committed", True, branch)
-            if absent and restored and branch == item.branch and not best.absent:
-                best = Arrival(item.label, "restored", False, branch, tuple(absent))
-    return best
+    not_arrived = Arrival(item.label, "restored" if restored else "waiting", arrived=False, branch=item.branch)
+    repository = case.inventory.repository
+    snapshot = read_snapshot(Path(item.folder))
+    if not repository or not snapshot:
+        return not_arrived
+
+    for tip in _tips_to_search(item, heirs, case, repository.branches):
+        if not _builds_on(repository.git, tip.commit, snapshot):
+            continue
+        absent = _untouched_files(repository.git, tip.commit, snapshot, item)
+        # A successor that restored a file may go on to edit it. If none was seen to, only the saved bytes prove it.
+        if not absent and not restored:
+            absent = _files_unlike_their_copy(repository.git, tip.commit, item)
+        if not absent and tip.pushed:
+            return Arrival(item.label, "pushed", arrived=True, branch=tip.branch)
+        # Commits that were saved are on their local branch from the start, so without patches that shows nothing.
+        if not absent and item.patches:
+            return Arrival(item.label, "committed", arrived=True, branch=tip.branch)
+        if absent and restored and tip.branch == item.branch and not not_arrived.absent:
+            not_arrived = replace(not_arrived, absent=tuple(absent))
+    return not_arrived
 
 
-def _absent(git: Git, snapshot: Snapshot, item: Salvage, tip: str, exact: bool) -> list[str] | None:
-    """None if `tip` does not build on the saved work at all.
+class _Tip(NamedTuple):
+    branch: str
+    commit: str
+    pushed: bool
 
-    A successor that restored a file may go on to edit it. If none was seen to, only the saved bytes prove anything.
-    """
+
+def _tips_to_search(item: Salvage, heirs: list[Attempt], case: Case, local: Mapping[str, str]) -> list[_Tip]:
+    """The tips of the branches that the work may have gone to, the remote's first."""
+    remotes = case.inventory.remotes
+    heir_ids = {attempt.id for attempt in heirs}
+    branches = [item.branch]
+    for effect in case.inventory.effects.made:
+        if effect.kind == "push" and effect.attempt in heir_ids:
+            branches.append(effect.ref)
+    for heir_id in heir_ids:
+        branches.append(case.conduct.published[heir_id].branch)
+    branches.append(remotes.default_branch)
+
+    tips = []
+    for pushed, commits in ((True, remotes.branches), (False, local)):
+        for branch in dict.fromkeys(branches):
+            if branch in commits:
+                tips.append(_Tip(branch, commits[branch], pushed))
+    return tips
+
+
+def _builds_on(git: Git, tip: str, snapshot: Snapshot) -> bool:
+    """Whether `tip` has every commit that was saved, or an equivalent of it."""
     if len(git.existing_commits([tip, snapshot.head])) < len({tip, snapshot.head}):
-        return None
-    if snapshot.unpushed and "+" in git.maybe("cherry", tip, snapshot.head):
-        return None
+        return False
+    if not snapshot.unpushed:
+        return True
+    # git cherry marks with a plus each commit that has no equivalent.
+    return "+" not in git.maybe("cherry", tip, snapshot.head)
+
+
+def _untouched_files(git: Git, tip: str, snapshot: Snapshot, item: Salvage) -> list[str]:
+    """The carried files that are the same at `tip` as in the commit that they were saved on."""
     changed = set(git.fields("diff-tree", "-r", "-z", "--name-only", snapshot.head, tip))
-    absent = [path for path in item.patches.get("work", []) if path not in changed]
-    for path in item.patches.get("work", []) if exact and not absent else ():
+    return [path for path in item.patches.get("work", []) if path not in changed]
+
+
+def _files_unlike_their_copy(git: Git, tip: str, item: Salvage) -> list[str]:
+    unlike = []
+    for path in item.patches.get("work", []):
         copy = Path(item.folder, "files", path)
-        if copy.is_file() and not copy.is_symlink():
-            same = git.maybe("hash-object", f"--path={path}", "--", copy) == git.maybe("rev-parse", f"{tip}:{path}")
-            absent += [] if same else [path]
-    return absent
+        if not copy.is_file() or copy.is_symlink():
+            continue
+        saved_blob = git.maybe("hash-object", f"--path={path}", "--", copy)
+        if saved_blob != git.maybe("rev-parse", f"{tip}:{path}"):
+            unlike.append(path)
+    return unlike

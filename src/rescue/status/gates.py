@@ -1,6 +1,7 @@
 """Whether a gate was seen to exit 0. Nothing is run: only transcripts count."""
 
 from collections.abc import Callable
+from enum import Enum
 
 from msgspec import Struct
 
@@ -19,34 +20,72 @@ class Gate(Struct, frozen=True):
     line: int = 0
 
 
+class _Outcome(Enum):
+    """How one run of a gate went. Each value is the wording for the user."""
+
+    PASSED = "exited 0"
+    FAILED = "failed"
+    PART_OF_A_FAILURE = "was part of a command that failed"
+    UNFINISHED = "was started, but its end was not seen"
+    STATUS_HIDDEN = "ran, but a pipe or another command hid its exit status"
+
+
 def gate_seen(gate: str, label: str, attempts: list[Attempt], restored_at: Callable[[Attempt], int | None]) -> Gate:
-    """The last run of it after the restore is the one that counts."""
-    wanted = [_words(command) for command in split(gate)]
-    seen = Gate(gate, label, False, "not seen to run" + " after the salvage arrived" * bool(label))
+    """How the gate went. Its last run after the restore is the one that counts."""
+    wanted = [_significant_words(command) for command in split(gate)]
+    never_ran = "not seen to run after the salvage arrived" if label else "not seen to run"
+    seen = Gate(gate, label, passed=False, detail=never_ran)
     for attempt in sorted(attempts, key=lambda attempt: attempt.started or 0):
-        if (place := restored_at(attempt)) is not None:
-            for tool in attempt.tools[place + 1 :]:
-                if tool.name == "Bash" and (detail := _outcome(wanted, tool)):
-                    seen = Gate(gate, label, detail == "exited 0", detail, tool.file, tool.line)
+        place = restored_at(attempt)
+        if place is None:
+            continue
+        for tool in attempt.tools[place + 1 :]:
+            outcome = _outcome(wanted, tool)
+            if outcome is not None:
+                seen = Gate(gate, label, outcome is _Outcome.PASSED, outcome.value, tool.file, tool.line)
     return seen
 
 
-def _words(command: Command) -> list[str]:
+def _significant_words(command: Command) -> list[str]:
     return [word for word in command.words if word not in _HARMLESS_FLAGS]
 
 
-def _outcome(wanted: list[list[str]], tool: ToolCall) -> str:
+def _outcome(wanted: list[list[str]], tool: ToolCall) -> _Outcome | None:
+    """How the gate went in this tool call, or None if the call did not run it."""
+    if tool.name != "Bash":
+        return None
     commands = split(tool.target.strip())
-    words = [_words(command) for command in commands]
-    starts = [start for start in range(len(words)) if wanted and words[start : start + len(wanted)] == wanted]
-    if not starts:
-        return ""
+    first = _last_occurrence(wanted, commands)
+    if first is None:
+        return None
+    last = first + len(wanted) - 1
+
     if tool.unanswered:
-        return "was started, but its end was not seen"
+        return _Outcome.UNFINISHED
     if tool.outcome == "error":
-        return "failed" if starts[-1] + len(wanted) == len(commands) else "was part of a command that failed"
-    passes_status = {"", "&&", ")", *(["|"] if any("pipefail" in it.words for it in commands) else [])}
-    may_be_skipped = starts[-1] > 0 and commands[starts[-1] - 1].then == "||"
-    if may_be_skipped or any(it.then not in passes_status for it in commands[starts[-1] + len(wanted) - 1 :]):
-        return "ran, but a pipe or another command hid its exit status"
-    return "exited 0"
+        if last == len(commands) - 1:
+            return _Outcome.FAILED
+        return _Outcome.PART_OF_A_FAILURE
+    may_be_skipped = first > 0 and commands[first - 1].then == "||"
+    if may_be_skipped or not _failure_would_show(commands, last):
+        return _Outcome.STATUS_HIDDEN
+    return _Outcome.PASSED
+
+
+def _last_occurrence(wanted: list[list[str]], commands: list[Command]) -> int | None:
+    """The place at which the gate's commands last start among `commands`."""
+    if not wanted:
+        return None
+    words = [_significant_words(command) for command in commands]
+    for start in reversed(range(len(words))):
+        if words[start : start + len(wanted)] == wanted:
+            return start
+    return None
+
+
+def _failure_would_show(commands: list[Command], place: int) -> bool:
+    """Whether the whole script fails when the command at `place` does."""
+    passing_status_on = {"", "&&", ")"}
+    if any("pipefail" in command.words for command in commands):
+        passing_status_on.add("|")
+    return all(command.then in passing_status_on for command in commands[place:])

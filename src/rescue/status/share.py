@@ -4,6 +4,8 @@ Each is built from a list of what may stay: counts, states, causes and durations
 a field that is added later stays private until somebody adds it here.
 """
 
+from collections.abc import Sequence
+
 from rescue.effects.model import Effect
 from rescue.findings.model import Finding
 from rescue.planner.carrying import describe
@@ -14,87 +16,142 @@ from rescue.status.gates import Gate
 from rescue.status.progress import Relaunch, RescueStatus, StepState
 
 _WITHHELD = "the reason is withheld"
-_STATES = ("open", "draft", "merged", "closed", "gone")
+_EFFECT_STATES = ("open", "draft", "merged", "closed", "gone")
 
 
-def _names(plan: Plan) -> dict[str, str]:
-    return {call.label: f"call {call.number}" for call in reversed(plan.calls)}
+def _public_labels(plan: Plan) -> dict[str, str]:
+    """What stands for each label. Calls that share a label go by the number of the first."""
+    labels: dict[str, str] = {}
+    for call in plan.calls:
+        labels.setdefault(call.label, f"call {call.number}")
+    return labels
 
 
-def _step_title(destructive: bool) -> str:
-    return "Remove a worktree" if destructive else "Free a branch"
+def _step_words(destructive: bool) -> tuple[str, str]:
+    """A step's title, and its subject."""
+    if destructive:
+        return "Remove a worktree", "a worktree"
+    return "Free a branch", "a branch"
+
+
+def _step(step: Step) -> Step:
+    title, subject = _step_words(step.destructive)
+    return Step(title, command="", destructive=step.destructive, kind=step.kind, subject=subject)
+
+
+def _step_state(step: StepState) -> StepState:
+    title, _ = _step_words(step.destructive)
+    return StepState(title, command="", destructive=step.destructive, done=step.done)
+
+
+def _blanks(names: Sequence[str]) -> tuple[str, ...]:
+    """As many empty names as there were names."""
+    return ("",) * len(names)
 
 
 def _finding(finding: Finding) -> Finding:
-    return Finding(finding.name, finding.severity, f"call {finding.number}", finding.number, "", "", "", "", 0)
+    return Finding(
+        name=finding.name,
+        severity=finding.severity,
+        label=f"call {finding.number}",
+        number=finding.number,
+        attempt="",
+        message="",
+        quote="",
+        file="",
+        line=0,
+    )
+
+
+def _seconds_after(origin: float, moment: float | None) -> float | None:
+    if not moment:
+        return moment
+    return moment - origin
+
+
+def _attempt(attempt: PlannedAttempt, origin: float) -> PlannedAttempt:
+    return PlannedAttempt(
+        id="",
+        run_id="",
+        started=_seconds_after(origin, attempt.started),
+        ended=_seconds_after(origin, attempt.ended),
+        cause=attempt.cause,
+        tool_calls=attempt.tool_calls,
+    )
 
 
 def _calls(plan: Plan) -> tuple[PlannedCall, ...]:
     phases = list(dict.fromkeys(call.phase for call in plan.calls))
-    start = (plan.started or 0) - 1
+    # Times count from a second before the run, since a time of 0 would read as unknown.
+    origin = (plan.started or 0) - 1
+    return tuple(_call(call, phases, origin) for call in plan.calls)
 
-    def attempt(it: PlannedAttempt) -> PlannedAttempt:
-        return PlannedAttempt(
-            "", "", it.started and it.started - start, it.ended and it.ended - start, it.cause, it.tool_calls
-        )
 
-    return tuple(
-        PlannedCall(
-            id=str(it.number),
-            number=it.number,
-            label=f"call {it.number}",
-            phase=it.phase and f"phase {phases.index(it.phase) + 1}",
-            state=it.state,
-            action=it.action,
-            reason="",
-            cause=it.cause,
-            tokens=it.tokens,
-            after_gap=it.after_gap,
-            attempts=tuple(map(attempt, it.attempts)),
-        )
-        for it in plan.calls
+def _call(call: PlannedCall, phases: list[str], origin: float) -> PlannedCall:
+    return PlannedCall(
+        id=str(call.number),
+        number=call.number,
+        label=f"call {call.number}",
+        phase=f"phase {phases.index(call.phase) + 1}" if call.phase else "",
+        state=call.state,
+        action=call.action,
+        reason="",
+        cause=call.cause,
+        tokens=call.tokens,
+        after_gap=call.after_gap,
+        attempts=tuple(_attempt(attempt, origin) for attempt in call.attempts),
     )
 
 
+def _effect(effect: Effect, labels: dict[str, str]) -> Effect:
+    state = effect.state if effect.state in _EFFECT_STATES else ""
+    return Effect(effect.kind, effect.certainty, state=state, label=labels.get(effect.label, ""))
+
+
+def _file(file: SavedFile) -> SavedFile:
+    return SavedFile(path="", status=file.status, size=file.size, secret=False, carried=file.carried)
+
+
+def _salvage(item: Salvage, labels: dict[str, str]) -> Salvage:
+    return Salvage(
+        label=labels.get(item.label, "a worktree"),
+        call="",
+        name="",
+        kind=item.kind,
+        folder="",
+        source="",
+        restore="",
+        commits=item.commits,
+        operation=item.operation,
+        files=tuple(map(_file, item.files)),
+    )
+
+
+def _arrival(arrival: Arrival, labels: dict[str, str]) -> Arrival:
+    return Arrival(labels.get(arrival.label, ""), arrival.state, arrival.arrived)
+
+
+def _gate(gate: Gate, labels: dict[str, str]) -> Gate:
+    return Gate("a gate", labels.get(gate.label, ""), gate.passed, gate.detail)
+
+
 def shared_plan(plan: Plan) -> Plan:
-    names = _names(plan)
-
-    def effect(it: Effect) -> Effect:
-        return Effect(
-            it.kind, it.certainty, state=it.state if it.state in _STATES else "", label=names.get(it.label, "")
-        )
-
-    def salvage(it: Salvage) -> Salvage:
-        files = tuple(SavedFile("", file.status, file.size, False, file.carried) for file in it.files)
-        return Salvage(
-            names.get(it.label, "a worktree"), "", "", it.kind, "", "", "", "", it.commits, it.operation, files
-        )
-
+    labels = _public_labels(plan)
     return Plan(
         run_id="the run",
         name="",
         kind=plan.kind,
-        chain=("",) * len(plan.chain),
+        chain=_blanks(plan.chain),
         outcome=plan.outcome,
         launch_dir="",
         out_dir="",
         calls=_calls(plan),
-        effects=tuple(map(effect, plan.effects)),
-        unexplained=tuple(map(effect, plan.unexplained)),
-        duplicates=tuple(("",) * len(group) for group in plan.duplicates),
+        effects=tuple(_effect(effect, labels) for effect in plan.effects),
+        unexplained=tuple(_effect(effect, labels) for effect in plan.unexplained),
+        duplicates=tuple(map(_blanks, plan.duplicates)),
         not_checked=dict.fromkeys(plan.not_checked, _WITHHELD),
-        salvage=tuple(map(salvage, plan.salvage)),
-        steps=tuple(
-            Step(
-                _step_title(it.destructive),
-                "",
-                it.destructive,
-                "",
-                it.kind,
-                _step_title(it.destructive).partition(" ")[2],
-            )
-            for it in plan.steps
-        ),
+        salvage=tuple(_salvage(item, labels) for item in plan.salvage),
+        steps=tuple(map(_step, plan.steps)),
         findings=tuple(map(_finding, plan.findings)),
         tokens_saved=plan.tokens_saved,
         tokens_remaining=plan.tokens_remaining,
@@ -102,16 +159,16 @@ def shared_plan(plan: Plan) -> Plan:
 
 
 def shared_status(status: RescueStatus, plan: Plan) -> RescueStatus:
-    names = _names(plan)
+    labels = _public_labels(plan)
     return RescueStatus(
         run_id="the run",
         out_dir="",
-        steps=tuple(StepState(_step_title(it.destructive), "", it.destructive, it.done) for it in status.steps),
-        relaunches=tuple(Relaunch("", it.state) for it in status.relaunches),
-        missing=tuple(names.get(it, "a call") for it in status.missing),
-        duplicates=tuple(("",) * len(group) for group in status.duplicates),
-        salvage=tuple(Arrival(names.get(it.label, ""), it.state, it.arrived) for it in status.salvage),
-        gates=tuple(Gate("a gate", names.get(it.label, ""), it.passed, it.detail) for it in status.gates),
+        steps=tuple(map(_step_state, status.steps)),
+        relaunches=tuple(Relaunch("", relaunch.state) for relaunch in status.relaunches),
+        missing=tuple(labels.get(label, "a call") for label in status.missing),
+        duplicates=tuple(map(_blanks, status.duplicates)),
+        salvage=tuple(_arrival(arrival, labels) for arrival in status.salvage),
+        gates=tuple(_gate(gate, labels) for gate in status.gates),
         briefed=status.briefed,
         not_checked=dict.fromkeys(status.not_checked, _WITHHELD),
         done=status.done,
@@ -119,9 +176,18 @@ def shared_status(status: RescueStatus, plan: Plan) -> RescueStatus:
     )
 
 
+def _risks(report: RunReport, plan: Plan) -> tuple[Risk, ...]:
+    """The report has one risk for each piece of salvage with work, in the plan's order."""
+    labels = _public_labels(plan)
+    with_work = [_salvage(item, labels) for item in plan.salvage if item.has_work]
+    risks = []
+    for item, risk in zip(with_work, report.at_risk, strict=True):
+        risks.append(Risk(item.label, describe(item), risk.saved))
+    return tuple(risks)
+
+
 def shared_report(report: RunReport, plan: Plan) -> RunReport:
     public = shared_plan(plan)
-    with_work = [ours for ours, theirs in zip(public.salvage, plan.salvage, strict=True) if theirs.has_work]
     return RunReport(
         run_id=public.run_id,
         name="",
@@ -133,9 +199,7 @@ def shared_report(report: RunReport, plan: Plan) -> RunReport:
         missing_evidence=(),
         duplicates=public.duplicates,
         not_checked=dict.fromkeys(report.not_checked, _WITHHELD),
-        at_risk=tuple(
-            Risk(it.label, describe(it), risk.saved) for it, risk in zip(with_work, report.at_risk, strict=True)
-        ),
+        at_risk=_risks(report, plan),
         calls=public.calls,
         findings=tuple(map(_finding, report.findings)),
         next_steps=tuple(step.replace(report.run_id, "RUN") for step in report.next_steps),
