@@ -10,6 +10,6 @@ def command(run: str) -> None:
     from rescue.hooks.launch import permit
     from rescue.journal.locate import find
 
-    run_id = find(run)[1].id
-    permit(run_id)
-    click.echo(f"The next such Workflow call for {run_id} will be allowed, once.")
+    _, files = find(run)
+    permit(files.id)
+    click.echo(f"The next such Workflow call for {files.id} will be allowed, once.")

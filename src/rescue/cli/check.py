@@ -26,20 +26,17 @@ def command(run: str | None, severity: str, strict: bool, as_json: bool, offline
     Findings are hints. Each has a quotation, and the file and line that it comes from.
     """
     from rescue.cli.looking import look_at
-    from rescue.cli.render.reports import show_findings
+    from rescue.cli.render.reports import show_blind_spots, show_finding_count, show_findings
     from rescue.cli.render.screen import Screen
     from rescue.findings.check import at_least
     from rescue.looking import findings_in
     from rescue.runs.default_run import or_newest
-    from rescue.text import count, one_line
 
     case = look_at(or_newest(run), offline, repo)
-    every = findings_in(case)
-    findings, not_checked, damage = (
-        at_least(every, severity),
-        case.inventory.not_checked,
-        case.chain.merged.damage_messages,
-    )
+    all_findings = findings_in(case)
+    findings = at_least(all_findings, severity)
+    not_checked = case.inventory.not_checked
+    damage = case.chain.merged.damage_messages
     if as_json:
         options.print_json(
             {"run_id": case.run.id, "findings": findings, "not_checked": not_checked, "missing_evidence": damage}
@@ -47,10 +44,7 @@ def command(run: str | None, severity: str, strict: bool, as_json: bool, offline
     else:
         screen = Screen()
         show_findings(screen, findings, case.run.id)
-        lower = f" {len(every) - len(findings)} more with --severity low." * (len(every) > len(findings))
-        screen.heading(f"{count(len(findings), 'finding') if findings else 'No findings'} in {case.run.id}.{lower}")
-        screen.listing(
-            [*damage, *(f"Not checked: {what} ({one_line(why)})." for what, why in not_checked.items())], 6, "dim"
-        )
+        show_finding_count(screen, case.run.id, shown=len(findings), hidden=len(all_findings) - len(findings))
+        show_blind_spots(screen, damage, not_checked)
     if strict and findings:
         click.get_current_context().exit(FOUND_SOMETHING)

@@ -1,10 +1,13 @@
-from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from rescue.cli import options
 from rescue.errors import RescueError
+
+if TYPE_CHECKING:
+    from rescue.checklist.document import Checklist
 
 
 @click.command("checklist", short_help="Export a plan for a colleague or an issue.")
@@ -29,29 +32,48 @@ def command(
     out: Path | None,
 ) -> None:
     """Export the plan as a task list, with what `rescue status` can prove already ticked."""
-
-    from rescue.checklist.document import Checklist, checklist_for
-    from rescue.checklist.markdown import to_markdown
-    from rescue.checklist.page import to_html
+    from rescue.checklist.document import checklist_for
     from rescue.cli.looking import look_at
-    from rescue.documents import replace_file, to_json
     from rescue.looking import plan_as_it_stands
     from rescue.runs.default_run import or_newest, was_planned
     from rescue.status.share import shared_plan, shared_status
 
-    case = look_at(or_newest(run, lambda it: was_planned(it) or it.needs_attention), offline, repo, out)
+    reference = or_newest(run, lambda summary: was_planned(summary) or summary.needs_attention)
+    case = look_at(reference, offline, repo, out)
     plan, status, written = plan_as_it_stands(case, gates)
     if share:
-        plan, status = shared_plan(plan), shared_status(status, plan)
-    checklist = checklist_for(plan, status, written)
-    writers: dict[str, Callable[[Checklist], str]] = {"html": to_html, "json": lambda it: to_json(it) + "\n"}
-    text = writers.get("json" if as_json else form or (output.suffix[1:] if output else ""), to_markdown)(checklist)
+        status = shared_status(status, plan)  # first, since it needs the real labels
+        plan = shared_plan(plan)
+
+    if as_json:
+        form = "json"
+    elif output and not form:
+        form = output.suffix.removeprefix(".")
+    text = _render(checklist_for(plan, status, written), form)
     if output:
-        try:
-            replace_file(output, text)
-        except OSError as error:
-            raise RescueError(
-                f"Cannot write {output}: {error.strerror}.\nGive -o a file in a folder that exists."
-            ) from None
+        _write(output, text)
     else:
         click.echo(text, nl=False)
+
+
+def _render(checklist: "Checklist", form: str | None) -> str:
+    from rescue.checklist.markdown import to_markdown
+    from rescue.checklist.page import to_html
+    from rescue.documents import to_json
+
+    if form == "html":
+        return to_html(checklist)
+    if form == "json":
+        return to_json(checklist) + "\n"
+    return to_markdown(checklist)
+
+
+def _write(output: Path, text: str) -> None:
+    from rescue.documents import replace_file
+
+    try:
+        replace_file(output, text)
+    except OSError as error:
+        raise RescueError(
+            f"Cannot write {output}: {error.strerror}.\nGive -o a file in a folder that exists."
+        ) from None

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import click
 
 from rescue.cli import options
@@ -15,28 +17,33 @@ def command(wizard: bool, as_json: bool) -> None:
 
     import shutil
     import tempfile
-    from pathlib import Path
 
+    root = Path(tempfile.mkdtemp(prefix="rescue-")).resolve()
+    try:
+        _stage_and_plan(root, wizard, as_json)
+    except BaseException:
+        # After a success the folder stays, for trying other commands on.
+        shutil.rmtree(root, ignore_errors=True)
+        raise
+
+
+def _stage_and_plan(root: Path, wizard: bool, as_json: bool) -> None:
     from rescue import demo, recover
     from rescue.cli.render.screen import Screen
     from rescue.cli.render.summary import show_plan
     from rescue.planner.choices import Choices
 
-    root = Path(tempfile.mkdtemp(prefix="rescue-")).resolve()
-    try:
-        run_id, settings = demo.stage(demo.THIRTEEN, root), recover.Options(offline=True, config=root / "claude")
-        if as_json:
-            options.print_json(recover.recover(run_id, options=settings))
-            return
-        screen = Screen()
-        screen.line("A recorded run, in a scratch repository. To try other commands on it:", "dim", indent=0)
-        screen.command(f"cd {shell_word(root / 'widgets')} && CLAUDE_CONFIG_DIR=../claude rescue show", "dim")
-        if wizard:
-            from rescue.cli.wizard.flow import Wizard
+    run_id = demo.stage(demo.THIRTEEN, root)
+    settings = recover.Options(offline=True, config=root / "claude")
+    if as_json:
+        options.print_json(recover.recover(run_id, options=settings))
+        return
+    screen = Screen()
+    screen.line("A recorded run, in a scratch repository. To try other commands on it:", "dim", indent=0)
+    screen.command(f"cd {shell_word(root / 'widgets')} && CLAUDE_CONFIG_DIR=../claude rescue show", "dim")
+    if wizard:
+        from rescue.cli.wizard.flow import Wizard
 
-            Wizard(settings, Choices(), dry_run=False).run(run_id)
-        else:
-            show_plan(screen, recover.recover(run_id, options=settings), written=True)
-    except BaseException:
-        shutil.rmtree(root, ignore_errors=True)
-        raise
+        Wizard(settings, Choices(), dry_run=False).run(run_id)
+    else:
+        show_plan(screen, recover.recover(run_id, options=settings), written=True)

@@ -1,10 +1,14 @@
 import time
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from rescue.cli import options
 from rescue.text import count, duration, one_line, printable
+
+if TYPE_CHECKING:
+    from rescue.runs.overview import Summary
 
 _HEADINGS = {
     "interrupted": "Need attention",
@@ -27,32 +31,54 @@ def command(everything: bool, here: bool, since: float, as_json: bool) -> None:
     from rescue.journal.paths import checkout_root
     from rescue.runs.overview import is_here, overview
 
-    archive, root = Archive(), checkout_root(Path.cwd())
+    archive = Archive()
+    root = checkout_root(Path.cwd())
     found = overview(archive, since)
-    runs = [run for run in found.runs if not here or is_here(run.folder, root)]
-    shown = [run for run in runs if everything or run.needs_attention or run.status == "live"]
+    runs = found.runs
+    if here:
+        runs = [run for run in runs if is_here(run.folder, root)]
+    shown = runs
+    if not everything:
+        shown = [run for run in runs if run.needs_attention or run.status == "live"]
+    hidden = len(runs) - len(shown)
     if as_json:
-        options.print_json({"runs": shown, "hidden": len(runs) - len(shown), "unreadable": found.unreadable})
+        options.print_json({"runs": shown, "hidden": hidden, "unreadable": found.unreadable})
         return
+
+    if shown:
+        paragraphs = _groups(shown)
+    elif archive.runs:
+        paragraphs = ["No run needs attention."]
+    else:
+        paragraphs = [printable(f"There are no runs under {archive.config}.")]
+    footer = _footer(hidden, found.unreadable)
+    if footer:
+        paragraphs.append(footer)
     # Plain click, since importing rich would take as long as reading a few hundred runs.
-    lines = []
+    click.echo("\n\n".join(paragraphs), color=False if options.no_colour() else None)
+
+
+def _groups(runs: list["Summary"]) -> list[str]:
+    """One paragraph for each status that a run has."""
+    paragraphs = []
     for status, heading in _HEADINGS.items():
-        group = [run for run in shown if run.status == status]
-        lines += ["", click.style(heading, bold=True)] * bool(group)
-        for run in group:
-            where = printable(Path(run.folder).name.replace("\n", " ")) or "an unknown folder"
-            lines.append(
-                f"  {one_line(run.name, 32)} in {where}, {duration(time.time() - run.ended)} ago: {run.reason}"
-            )
-            lines.append("    " + click.style(run.next, fg="cyan"))
-    lines += [
-        "",
-        "No run needs attention." if archive.runs else printable(f"There are no runs under {archive.config}."),
-    ] * (not shown)
-    footer = [f"{count(len(runs) - len(shown), 'run')} completed or rescued (--all); `rescue check` reads results."] * (
-        len(runs) > len(shown)
-    )
-    footer += [f"{count(found.unreadable, 'file')} could not be read."] * bool(found.unreadable)
-    click.echo(
-        "\n".join([*lines[1:], *["", " ".join(footer)] * bool(footer)]), color=False if options.no_colour() else None
-    )
+        entries = [_entry(run) for run in runs if run.status == status]
+        if entries:
+            paragraphs.append("\n".join([click.style(heading, bold=True), *entries]))
+    return paragraphs
+
+
+def _entry(run: "Summary") -> str:
+    where = printable(Path(run.folder).name.replace("\n", " ")) or "an unknown folder"
+    age = duration(time.time() - run.ended)
+    next_command = click.style(run.next, fg="cyan")
+    return f"  {one_line(run.name, 32)} in {where}, {age} ago: {run.reason}\n    {next_command}"
+
+
+def _footer(hidden: int, unreadable: int) -> str:
+    sentences = []
+    if hidden:
+        sentences.append(f"{count(hidden, 'run')} completed or rescued (--all); `rescue check` reads results.")
+    if unreadable:
+        sentences.append(f"{count(unreadable, 'file')} could not be read.")
+    return " ".join(sentences)

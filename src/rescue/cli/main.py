@@ -3,7 +3,7 @@
 import io
 import sys
 from importlib import import_module
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 
@@ -34,9 +34,9 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        command: click.Command | None = (
-            import_module(f"rescue.cli.{cmd_name}").command if cmd_name in COMMANDS else None
-        )
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(f"rescue.cli.{cmd_name}").command
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -45,18 +45,19 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except RescueError as error:
-            message, status = str(error), error.exit_status
+            _fail(str(error), error.exit_status)
         except (KeyboardInterrupt, click.Abort):
-            message, status = "Interrupted.", INTERRUPTED
+            _fail("Interrupted.", INTERRUPTED)
         except BrokenPipeError:
-            raise
+            raise  # click ends quietly when the reader, such as `head`, has gone
         except OSError as error:
-            message, status = (
-                f"{error.filename or 'A file'}: {error.strerror or error}.\nMend that and run this again.",
-                1,
-            )
-        click.echo(printable(message), err=True)
-        raise click.exceptions.Exit(status)
+            file = error.filename or "A file"
+            _fail(f"{file}: {error.strerror or error}.\nMend that and run this again.", 1)
+
+
+def _fail(message: str, exit_status: int) -> NoReturn:
+    click.echo(printable(message), err=True)
+    raise click.exceptions.Exit(exit_status)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-_UNITS = {"m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_SECONDS_IN = {"m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 def _complete_run(_context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
@@ -20,9 +20,12 @@ def _complete_run(_context: click.Context, _parameter: click.Parameter, start: s
 def _moment_ago(_context: click.Context, _parameter: click.Parameter, span: str | None) -> float:
     if span is None:
         return 0.0
-    if not (found := re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?([mhdw])", span)):
+    found = re.fullmatch(r"(?P<number>\d{1,6}(?:\.\d+)?) ?(?P<unit>[mhdw])", span)
+    if not found:
         raise click.BadParameter("give a number and a unit, such as 90m, 24h, 7d or 2w")
-    return max(time.time() - float(found[1]) * _UNITS[found[2]], 1.0)
+    seconds = float(found["number"]) * _SECONDS_IN[found["unit"]]
+    # 0 stands for no --since at all, so even the longest span stops short of it.
+    return max(time.time() - seconds, 1.0)
 
 
 since_option = click.option(
@@ -46,8 +49,10 @@ share_option = click.option(
 
 
 def in_a_terminal() -> bool:
-    """Without one, a piped newline would answer a question."""
-    return bool(sys.stdin and sys.stdin.isatty()) and sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+    """Whether questions can be asked. Without a terminal, a piped newline would answer one."""
+    if not sys.stdin or not sys.stdin.isatty():
+        return False
+    return sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
 
 
 def print_json(value: object) -> None:

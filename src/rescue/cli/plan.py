@@ -9,8 +9,10 @@ from rescue.errors import BadUsage
 
 
 def _as_json(_context: click.Context, _parameter: click.Parameter, text: str | None) -> str | None:
+    if text is None:
+        return None
     try:
-        return None if text is None else json.dumps(json.loads(text), allow_nan=False)
+        return json.dumps(json.loads(text), allow_nan=False)
     except (ValueError, RecursionError) as error:
         raise click.BadParameter(f"""it is not JSON ({error}). Quote it for the shell: '{{"topic": "x"}}'""") from None
 
@@ -44,8 +46,8 @@ def command(run: str | None, yes: bool, as_json: bool, dry_run: bool, **given: A
 
     It writes only under .claude/rescue/, and prints every other step for you to run.
     """
-    asking = not (yes or as_json) and in_a_terminal()
-    if not (asking or yes or dry_run):
+    asking = not yes and not as_json and in_a_terminal()
+    if not asking and not yes and not dry_run:
         why = "--json asks no questions" if as_json else "There is no terminal to ask questions in"
         raise BadUsage(f"{why}.\nPass --yes to take every default, or --dry-run to only look.")
 
@@ -55,6 +57,7 @@ def command(run: str | None, yes: bool, as_json: bool, dry_run: bool, **given: A
     from rescue.planner.choices import Choices
     from rescue.runs.default_run import or_newest
 
+    # Every other flag is named after a field, either of Choices or of Options.
     choices = Choices(**{name: given.pop(name) for name in Choices.__struct_fields__})
     options = recover.Options(**given)
     if asking:
@@ -63,7 +66,8 @@ def command(run: str | None, yes: bool, as_json: bool, dry_run: bool, **given: A
         Wizard(options, choices, dry_run).run(run)
         return
     with progress() as report:
-        case = recover.open_case(or_newest(run, lambda it: it.needs_attention), options, report)
+        reference = or_newest(run, lambda summary: summary.needs_attention)
+        case = recover.open_case(reference, options, report)
         prepared = recover.prepare(case, choices)
         if not dry_run:
             report("Saving")

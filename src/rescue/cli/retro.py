@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from rescue.cli import options
-from rescue.errors import BadUsage, MayBeLive
-from rescue.text import count, one_line
+from rescue.errors import BadUsage
 
 if TYPE_CHECKING:
     from rescue.cli.render.screen import Screen
@@ -49,80 +48,52 @@ def command(
 def _one_run(reference: str | None, answer: str | None, judge: str | None, as_json: bool) -> None:
     from msgspec.structs import asdict
 
+    from rescue.cli.render.retro import show_answer, show_proposal
     from rescue.cli.render.screen import Screen
-    from rescue.journal.locate import find
-    from rescue.journal.read import read_run
-    from rescue.retro.memory import remember
+    from rescue.retro.choosing import run_to_look_back_on, take_answer
     from rescue.retro.propose import propose
-    from rescue.runs.default_run import or_newest
-    from rescue.runs.overview import live_among
 
-    archive, files = find(or_newest(reference, lambda it: it.status not in ("clean", "live")))
-    run = read_run(files)
-    if live_among([run], archive):
-        raise MayBeLive(f"{run.id} may still be running.\nFollow it with `rescue watch {run.id}`, and look back after.")
-    proposal, screen = propose(run, judge), Screen()
-    fixes = proposal.fixes
-    if not as_json and answer is None:
-        _show(screen, proposal)
-        if fixes and options.in_a_terminal():
-            from rescue.cli.wizard.asking import choose
+    run = run_to_look_back_on(reference)
+    proposal = propose(run, judge)
+    screen = Screen()
+    if answer is None and not as_json:
+        show_proposal(screen, proposal)
+        answer = _ask_for_a_fix(screen, proposal)
 
-            none = ("None of these: they are not offered again for 30 days", "none")
-            answer = choose("Which fix?", [*((fix.title, fix.id) for fix in fixes), none])
-        elif fixes:
-            screen.line(
-                f"Print one with `rescue retro {run.id} --choose 1`, or say `--choose none` for none of these.",
-                indent=0,
-            )
-    chosen = next((fix for number, fix in enumerate(fixes, 1) if answer in (str(number), fix.id)), None)
-    if answer not in (None, "none") and not chosen:
-        offered = ", ".join([*(fix.id for fix in fixes), "none"])
-        raise BadUsage(f"{one_line(answer or '')} is not on offer for {run.id}.\nChoose from: {offered}.")
-    if answer:
-        remember([chosen] if chosen else fixes, chosen is not None, run)
+    chosen = None
+    if answer is not None:
+        chosen = take_answer(answer, proposal, run)
     if as_json:
         options.print_json(asdict(proposal) | {"chosen": chosen.id if chosen else answer})
-    elif chosen:
-        screen.heading(f"{chosen.title}. Nothing was applied; this goes in {chosen.where}:")
-        screen.block(chosen.snippet)
-    elif answer:
-        screen.line(
-            f"Turned down for 30 days: {', '.join(fix.id for fix in fixes) or 'nothing was on offer'}.", indent=0
-        )
+    elif answer is not None:
+        show_answer(screen, proposal, chosen)
 
 
-def _show(screen: "Screen", proposal: "Proposal") -> None:
+def _ask_for_a_fix(screen: "Screen", proposal: "Proposal") -> str | None:
+    """The answer, or None if there is no fix to choose or no terminal to ask in."""
     if not proposal.fixes:
-        screen.heading(f"There is no fix to propose for {proposal.run_id}.")
-        screen.listing((f"{failure}: {reason}" for failure, reason in proposal.left_out.items()), 6, "dim")
-    for number, fix in enumerate(proposal.fixes, 1):
-        screen.heading(f"{number}. {fix.title} ({fix.kind}; {fix.severity})")
-        screen.line(f"{one_line(fix.label, 40)}: {fix.what}")
-        screen.line(one_line(fix.quote, 300), mark="> ")
-        screen.command(f"{fix.file}:{fix.line}", "dim")
-    if proposal.fixes:
-        screen.gap()
+        return None
+    if not options.in_a_terminal():
+        example = f"rescue retro {proposal.run_id} --choose 1"
+        screen.line(f"Print one with `{example}`, or say `--choose none` for none of these.", indent=0)
+        return None
+
+    from rescue.cli.wizard.asking import choose
+    from rescue.retro.choosing import NO_FIX
+
+    menu = [(fix.title, fix.id) for fix in proposal.fixes]
+    menu.append(("None of these: they are not offered again for 30 days", NO_FIX))
+    return choose("Which fix?", menu)
 
 
 def _sweep(since: float, most: int, ledger: Path | None, judge: str | None, as_json: bool) -> None:
+    from rescue.cli.render.retro import show_sweep
     from rescue.cli.render.screen import Screen
     from rescue.journal.locate import Archive
-    from rescue.retro.sweep import cost_of, sweep
+    from rescue.retro.sweep import sweep
 
     swept = sweep(Archive(), since, most, ledger, judge)
     if as_json:
         options.print_json(swept)
-        return
-    screen = Screen()
-    unread = f" {count(swept.unreadable, 'file')} could not be read." * bool(swept.unreadable)
-    filed = f", filed in {ledger}" * bool(ledger and swept.kept)
-    screen.heading(f"Read {count(swept.read, 'new run')}. Kept {len(swept.kept)}{filed}.{unread}")
-    for it in swept.kept:
-        screen.heading(f"{it.failure.severity}: {it.failure.name} in {one_line(it.name, 40)} ({it.run_id})", "")
-        for line in (it.failure.what, f"Cost: {cost_of(it)}", f"Lesson: {it.lesson}"):
-            screen.line(line)
-    if swept.left_out:
-        screen.heading("Left out")
-        for left in swept.left_out:
-            screen.line(f"{left.failure} in {left.run_id}: {left.reason}")
+    else:
+        show_sweep(Screen(), swept, ledger)

@@ -1,9 +1,14 @@
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from rescue.cli import options
 from rescue.errors import BadUsage
+from rescue.text import one_line, some
+
+if TYPE_CHECKING:
+    from rescue.planner.plan import Case
 
 
 @click.command("show", short_help="Show how a run went, or one call in full.")
@@ -19,26 +24,46 @@ def command(run: str | None, call: str | None, as_json: bool, share: bool, offli
         raise BadUsage("A call in full is all transcript text, so it cannot be shared.\nLeave out CALL or --share.")
 
     from rescue.cli.looking import look_at
-    from rescue.cli.render.reports import show_call, show_report
+    from rescue.runs.default_run import or_newest
+
+    case = look_at(or_newest(run), offline, repo)
+    if call is None:
+        _whole_run(case, as_json, share)
+    else:
+        _one_call(case, call, as_json)
+
+
+def _whole_run(case: "Case", as_json: bool, share: bool) -> None:
+    from rescue.cli.render.reports import show_report
+    from rescue.cli.render.screen import Screen
+    from rescue.looking import default_plan, findings_in
+    from rescue.runs.report import report_on
+    from rescue.status.progress import stored_plan
+    from rescue.status.share import shared_report
+
+    plan = default_plan(case)
+    report = report_on(case, plan, findings_in(case), stored_plan(case))
+    if share:
+        report = shared_report(report, plan)
+    if as_json:
+        options.print_json(report)
+    else:
+        show_report(Screen(), report)
+
+
+def _one_call(case: "Case", pattern: str, as_json: bool) -> None:
+    from rescue.cli.render.reports import show_call
     from rescue.cli.render.screen import Screen
     from rescue.looking import default_plan, findings_in
     from rescue.planner.choices import select_calls
-    from rescue.runs.default_run import or_newest
-    from rescue.runs.report import report_on, report_on_call
-    from rescue.status.progress import stored_plan
-    from rescue.status.share import shared_report
-    from rescue.text import one_line, some
+    from rescue.runs.report import report_on_call
 
-    case = look_at(or_newest(run), offline, repo)
-    plan, findings = default_plan(case), findings_in(case)
-    if call is None:
-        report = report_on(case, plan, findings, stored_plan(case))
-        report = shared_report(report, plan) if share else report
-        options.print_json(report) if as_json else show_report(Screen(), report)
-        return
-    chosen, *others = select_calls(call, case.calls)
-    if others:
-        numbers = some((str(it.number) for it in (chosen, *others)), 10)
-        raise BadUsage(f"{one_line(call)} fits {len(others) + 1} calls.\nGive one of their numbers: {numbers}.")
-    details = report_on_call(chosen, plan, findings)
-    options.print_json(details) if as_json else show_call(Screen(), details)
+    calls = select_calls(pattern, case.calls)
+    if len(calls) > 1:
+        numbers = some([str(call.number) for call in calls], 10)
+        raise BadUsage(f"{one_line(pattern)} fits {len(calls)} calls.\nGive one of their numbers: {numbers}.")
+    report = report_on_call(calls[0], default_plan(case), findings_in(case))
+    if as_json:
+        options.print_json(report)
+    else:
+        show_call(Screen(), report)

@@ -3,7 +3,6 @@ from pathlib import Path
 import click
 
 from rescue.cli import options
-from rescue.text import count, duration
 
 
 @click.command("stats", short_help="Count failures by cause, and what they cost.")
@@ -15,42 +14,25 @@ def command(here: bool, since: float, as_json: bool) -> None:
     from msgspec.structs import asdict
 
     from rescue.cli.render.screen import Screen, progress
+    from rescue.cli.render.stats import show_stats
     from rescue.journal.locate import Archive
     from rescue.journal.paths import checkout_root
     from rescue.retro.memory import outcomes_of_fixes
     from rescue.runs.overview import is_here, live_among, read_all
     from rescue.runs.stats import tally
 
-    archive, root = Archive(), checkout_root(Path.cwd())
+    archive = Archive()
+    root = checkout_root(Path.cwd())
     with progress():
-        runs, unreadable = read_all(archive, (it for it in archive.runs.values() if it.touched >= since), "gaps")
+        recent = [files for files in archive.runs.values() if files.touched >= since]
+        runs, unreadable = read_all(archive, recent, "gaps")
         live = live_among(runs, archive)
-        runs = [run for run in runs if run.id not in live and (not here or is_here(run.cwd, root))]
-        stats, fixes = tally(runs), outcomes_of_fixes(archive, runs)
+        runs = [run for run in runs if run.id not in live]
+        if here:
+            runs = [run for run in runs if is_here(run.cwd, root)]
+        stats = tally(runs)
+        fixes = outcomes_of_fixes(archive, runs)
     if as_json:
         options.print_json(asdict(stats) | {"fixes": fixes, "live": len(live), "unreadable": unreadable})
-        return
-    screen = Screen()
-    screen.heading(
-        f"{count(stats.runs, 'run')} with {count(stats.agents, 'agent')}; {stats.interrupted} did not finish"
-    )
-    for what, loss in (("retries", stats.lost_to_retries), ("kills and failures", stats.lost_to_kills)):
-        screen.line(
-            f"Lost to {what}: {count(loss.attempts, 'attempt')}, {duration(loss.seconds)}, {loss.tokens:,} tokens"
-        )
-    if live or unreadable:
-        screen.line(f"Left out: {count(len(live), 'live run')}, {count(unreadable, 'unreadable file')}.", "dim")
-    if stats.failures:
-        screen.heading("Failures by cause")
-        screen.table([([f"{number:,}", cause.replace("_", " ")], "") for cause, number in stats.failures.items()])
-    if stats.weeks:
-        screen.heading("By week")
-        rows = [
-            ([f"{it:,}" if isinstance(it, int) else it for it in asdict(week).values()], "") for week in stats.weeks
-        ]
-        screen.table([(["from", "runs", "unfinished", "agents", "lost", "tokens lost"], "dim"), *rows])
-    if fixes:
-        screen.heading("Since a fix was chosen")
-    for it in fixes:
-        before, after = f"{it.failures_before} of {it.runs_before}", f"{it.failures_after} of {it.runs_after}"
-        screen.line(f"{it.fix}: {it.failure} in {before} runs before, and in {after} after ({it.trend})")
+    else:
+        show_stats(Screen(), stats, fixes, len(live), unreadable)

@@ -4,6 +4,8 @@ import click
 
 from rescue.errors import RescueError
 
+_MAX_LISTED = 20
+
 
 @click.command("verify", short_help="Fail unless a worktree can be removed without loss.")
 @click.argument("worktree", type=click.Path(path_type=Path))
@@ -18,11 +20,17 @@ def command(worktree: Path, plan_folder: Path | None) -> None:
     from rescue.salvage.verify import unsaved_work
     from rescue.text import printable
 
-    if problems := unsaved_work(worktree, plan_folder):
-        listed = [*problems[:20], *[f"and {len(problems) - 20} more"] * (len(problems) > 20)]
-        raise RescueError(
-            f"{worktree} holds work that would be lost:\n"
-            + "".join(f"  {line}\n" for line in listed)
-            + "Run `rescue plan` again to save it, or keep the worktree."
-        )
+    problems = unsaved_work(worktree, plan_folder)
+    if problems:
+        raise RescueError(_refusal(worktree, problems))
     click.echo(printable(f"{worktree.name}: all that it holds is saved or pushed."))
+
+
+def _refusal(worktree: Path, problems: list[str]) -> str:
+    lines = [f"{worktree} holds work that would be lost:"]
+    for problem in problems[:_MAX_LISTED]:
+        lines.append(f"  {problem}")
+    if len(problems) > _MAX_LISTED:
+        lines.append(f"  and {len(problems) - _MAX_LISTED} more")
+    lines.append("Run `rescue plan` again to save it, or keep the worktree.")
+    return "\n".join(lines)

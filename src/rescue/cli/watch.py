@@ -1,9 +1,13 @@
 import time
+from typing import TYPE_CHECKING
 
 import click
 
 from rescue.cli import options
 from rescue.text import one_line
+
+if TYPE_CHECKING:
+    from rescue.runs.follow import Event
 
 
 @click.command("watch", short_help="Follow a live run.")
@@ -15,11 +19,18 @@ def command(run: str | None, as_json: bool) -> None:
     from rescue.runs.default_run import or_newest
     from rescue.runs.follow import follow
 
-    for event in follow(or_newest(run, lambda it: it.status == "live")):
+    reference = or_newest(run, lambda summary: summary.status == "live")
+    for event in follow(reference):
         if as_json:
             click.echo(to_json(event, indent=None))
-            continue
-        what = ": ".join(filter(None, [one_line(event.label, 60), event.message]))
-        click.echo(f"{time.strftime('%H:%M:%S', time.localtime(event.at))}  {event.event:9}  {what}")
-        if event.next:
-            click.echo(f"Next: {event.next}")
+        else:
+            _show(event)
+
+
+def _show(event: "Event") -> None:
+    clock = time.strftime("%H:%M:%S", time.localtime(event.at))
+    label = one_line(event.label, 60)
+    what = ": ".join(part for part in (label, event.message) if part)
+    click.echo(f"{clock}  {event.event:9}  {what}")
+    if event.next:
+        click.echo(f"Next: {event.next}")

@@ -1,13 +1,13 @@
 """Runs, calls and findings on the screen."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from rescue.cli.render.screen import Screen
+from rescue.cli.render.screen import Row, Screen
 from rescue.findings.model import Finding
 from rescue.generator.handoff import result_text
 from rescue.journal.model import CAUSE_WORDS
-from rescue.planner.model import PlannedCall
+from rescue.planner.model import PlannedAttempt, PlannedCall
 from rescue.runs.report import CallReport, RunReport
 from rescue.text import count, duration, one_line, some
 
@@ -15,68 +15,137 @@ _COLOURS = {"high": "red", "medium": "yellow", "low": "dim", "clean": "green", "
 
 
 def show_findings(screen: Screen, findings: Sequence[Finding], run_id: str) -> None:
-    """Those that say the same thing of many calls are shown once."""
+    """Findings that say the same thing of many calls are shown once. Without `run_id`, drafts are not pointed to."""
     alike: dict[tuple[str, str, str], list[Finding]] = {}
     for finding in findings:
         alike.setdefault((finding.name, finding.message, finding.quote), []).append(finding)
-    for finding, *others in alike.values():
+    for finding, *repeats in alike.values():
         subject = f"{one_line(finding.label, 50)} (call {finding.number})"
         screen.heading(f"{finding.severity} {finding.name}: {subject}", _COLOURS[finding.severity])
         screen.line(finding.message)
         screen.line(one_line(finding.quote, 300), mark="> ")
         if finding.file:
             screen.command(f"{finding.file}:{finding.line}", "dim")
-        if others:
-            screen.line(f"The same {count(len(others), 'more time')}: {some(it.label for it in others)}")
+        if repeats:
+            labels = some(repeat.label for repeat in repeats)
+            screen.line(f"The same {count(len(repeats), 'more time')}: {labels}")
         if finding.drafts and run_id:
             screen.line(f"See {count(len(finding.drafts), 'rejected draft')}: rescue show {run_id} {finding.number}")
 
 
-def _state(call: PlannedCall, report: RunReport) -> str:
-    return "running" if report.live and call.cause == "process_killed" else call.state.replace("_", " ")
+def show_finding_count(screen: Screen, run_id: str, shown: int, hidden: int) -> None:
+    how_many = count(shown, "finding") if shown else "No findings"
+    text = f"{how_many} in {run_id}."
+    if hidden:
+        text += f" {hidden} more with --severity low."
+    screen.heading(text)
 
 
-def _row(call: PlannedCall, report: RunReport, flags: Sequence[str]) -> tuple[list[str], str]:
-    running = (state := _state(call, report)) == "running"
-    seconds = sum((it.ended or 0) - (it.started or 0) for it in call.attempts if it.started and it.ended)
-    remarks = [CAUSE_WORDS[call.cause]] * bool(call.cause and not running) + list(flags)
-    remarks += [count(len(call.attempts), "attempt")] * (len(call.attempts) > 1)
-    cells = [str(call.number), call.label, state, duration(seconds) if seconds else "", ", ".join(remarks)]
-    return cells, "" if call.state == "completed" or running else "yellow"
+def show_blind_spots(screen: Screen, missing_evidence: Sequence[str], not_checked: Mapping[str, str]) -> None:
+    lines = list(missing_evidence)
+    for what, why in not_checked.items():
+        lines.append(f"Not checked: {what} ({one_line(why)}).")
+    screen.listing(lines, 6, "dim")
 
 
 def show_report(screen: Screen, report: RunReport) -> None:
-    name = f"{one_line(report.name, 40)} ({report.run_id})" if report.name else "This run"
-    remarks = " so far; it is live" * report.live + "; the evidence is incomplete" * report.incomplete
-    screen.heading(f"{name}: {report.verdict}{remarks}", f"bold {_COLOURS[report.verdict]}")
-    states = Counter(_state(call, report) for call in report.calls)
-    screen.line(", ".join(f"{number} {state}" for state, number in states.items()) or "It made no calls.")
+    screen.heading(_title(report), f"bold {_COLOURS[report.verdict]}")
+    states = Counter(_state_in_words(call, report) for call in report.calls)
+    counts = ", ".join(f"{number} {state}" for state, number in states.items())
+    screen.line(counts or "It made no calls.")
     if report.error:
         screen.line(f"The script threw: {one_line(report.error, 300)}", "red")
-    if report.chain[1:]:
-        screen.line(
-            f"This covers the original run {report.chain[0]} and {count(len(report.chain) - 1, 'rescue')} of it."
-        )
+    if len(report.chain) > 1:
+        original, *rescues = report.chain
+        screen.line(f"This covers the original run {original} and {count(len(rescues), 'rescue')} of it.")
     screen.listing(report.missing_evidence, 5, "yellow")
-    screen.listing(
-        (f"Duplicates: {' and '.join(filter(None, it)) or len(it)}" for it in report.duplicates), 5, "yellow"
-    )
-    if report.at_risk or "worktrees" in report.not_checked:
-        screen.heading("Work at risk")
-        screen.listing((f"{one_line(it.label, 40)}: {it.what}{' (saved)' * it.saved}" for it in report.at_risk), 10)
-        if "worktrees" in report.not_checked:
-            screen.line(f"Not checked: {report.not_checked['worktrees']}.", "yellow")
-    flags: dict[int, dict[str, None]] = {}
-    for finding in report.findings:
-        if finding.name != "never-returned":
-            flags.setdefault(finding.number, {})[finding.name] = None
-    if report.calls:
-        screen.heading("Calls")
-        screen.table([_row(call, report, list(flags.get(call.number, ()))) for call in report.calls], widest=26)
+    screen.listing(map(_duplicates_line, report.duplicates), 5, "yellow")
+    _show_work_at_risk(screen, report)
+    _show_calls(screen, report)
     if report.next_steps:
         screen.heading("Next")
         for step in report.next_steps:
             screen.command(step)
+
+
+def _title(report: RunReport) -> str:
+    name = "This run"
+    if report.name:
+        name = f"{one_line(report.name, 40)} ({report.run_id})"
+    title = f"{name}: {report.verdict}"
+    if report.live:
+        title += " so far; it is live"
+    if report.incomplete:
+        title += "; the evidence is incomplete"
+    return title
+
+
+def _duplicates_line(group: Sequence[str]) -> str:
+    # With --share the names are empty, and only their number is left.
+    names = " and ".join(name for name in group if name)
+    return f"Duplicates: {names or len(group)}"
+
+
+def _show_work_at_risk(screen: Screen, report: RunReport) -> None:
+    if not report.at_risk and "worktrees" not in report.not_checked:
+        return
+    screen.heading("Work at risk")
+    lines = []
+    for risk in report.at_risk:
+        line = f"{one_line(risk.label, 40)}: {risk.what}"
+        if risk.saved:
+            line += " (saved)"
+        lines.append(line)
+    screen.listing(lines, 10)
+    if "worktrees" in report.not_checked:
+        screen.line(f"Not checked: {report.not_checked['worktrees']}.", "yellow")
+
+
+def _show_calls(screen: Screen, report: RunReport) -> None:
+    if not report.calls:
+        return
+    finding_names: dict[int, list[str]] = {}
+    for finding in report.findings:
+        names = finding_names.setdefault(finding.number, [])
+        # The call's state already says that it never returned.
+        if finding.name != "never-returned" and finding.name not in names:
+            names.append(finding.name)
+    screen.heading("Calls")
+    rows = [_call_row(call, report, finding_names.get(call.number, [])) for call in report.calls]
+    screen.table(rows, widest=26)
+
+
+def _is_running(call: PlannedCall, report: RunReport) -> bool:
+    """In the files, a call that is still going looks like one whose process was killed."""
+    return report.live and call.cause == "process_killed"
+
+
+def _state_in_words(call: PlannedCall, report: RunReport) -> str:
+    if _is_running(call, report):
+        return "running"
+    return call.state.replace("_", " ")
+
+
+def _call_row(call: PlannedCall, report: RunReport, finding_names: list[str]) -> Row:
+    running = _is_running(call, report)
+    remarks = []
+    if call.cause and not running:
+        remarks.append(CAUSE_WORDS[call.cause])
+    remarks += finding_names
+    if len(call.attempts) > 1:
+        remarks.append(count(len(call.attempts), "attempt"))
+    cells = [str(call.number), call.label, _state_in_words(call, report), _time_spent(call), ", ".join(remarks)]
+    if call.state == "completed" or running:
+        return Row(cells)
+    return Row(cells, "yellow")
+
+
+def _time_spent(call: PlannedCall) -> str:
+    seconds = 0.0
+    for attempt in call.attempts:
+        if attempt.started and attempt.ended:
+            seconds += attempt.ended - attempt.started
+    return duration(seconds) if seconds else ""
 
 
 def show_call(screen: Screen, call: CallReport) -> None:
@@ -84,20 +153,34 @@ def show_call(screen: Screen, call: CallReport) -> None:
     if call.detail:
         screen.line(call.detail)
     screen.heading("Prompt")
-    screen.block("Its transcript is gone." if call.prompt is None else call.prompt)
+    if call.prompt is None:
+        screen.block("Its transcript is gone.")
+    else:
+        screen.block(call.prompt)
     if call.attempts:
         screen.heading("Attempts")
-    for it in call.attempts:
-        took = f" after {duration(it.ended - it.started)}" if it.started and it.ended else ""
-        screen.line(
-            f"{it.id}: {CAUSE_WORDS[it.cause] if it.cause else 'completed'}{took}, {count(it.tool_calls, 'tool call')}"
-        )
+    for attempt in call.attempts:
+        screen.line(_attempt_line(attempt))
     for path in call.transcripts:
         screen.command(path, "dim")
     if call.result is not None:
         screen.heading("Result")
         screen.block(result_text(call.result))
     show_findings(screen, call.findings, run_id="")
-    for number, draft in enumerate((draft for finding in call.findings for draft in finding.drafts), 1):
+    _show_rejected_drafts(screen, call.findings)
+
+
+def _attempt_line(attempt: PlannedAttempt) -> str:
+    ending = CAUSE_WORDS[attempt.cause] if attempt.cause else "completed"
+    if attempt.started and attempt.ended:
+        ending += f" after {duration(attempt.ended - attempt.started)}"
+    return f"{attempt.id}: {ending}, {count(attempt.tool_calls, 'tool call')}"
+
+
+def _show_rejected_drafts(screen: Screen, findings: Sequence[Finding]) -> None:
+    drafts: list[object] = []
+    for finding in findings:
+        drafts += finding.drafts
+    for number, draft in enumerate(drafts, 1):
         screen.heading(f"Rejected draft {number}")
         screen.block(result_text(draft))

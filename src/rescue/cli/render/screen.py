@@ -4,6 +4,7 @@ import sys
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from rich.cells import cell_len, set_cell_size
 from rich.console import Console
@@ -12,21 +13,28 @@ from rich.text import Text
 from rescue.text import one_line, printable
 
 _WIDEST = 110
+_NARROWEST = 20
+_WIDEST_CELL_IN_A_PIPE = 400
+
+
+class Row(NamedTuple):
+    cells: Sequence[str]
+    style: str = ""
 
 
 class Screen:
     def __init__(self) -> None:
         self.console = Console(highlight=False, markup=False, emoji=False)
         self.width = min(self.console.width, _WIDEST)
-        self._blank = True
+        self._last_line_was_blank = True
 
     def _print(self, text: Text) -> None:
         self.console.print(text, soft_wrap=True)
-        self._blank = not text.plain
+        self._last_line_was_blank = not text.plain
 
     def gap(self, always: bool = False) -> None:
         """A blank line, unless the last was one. A question writes past this class, so after one say `always`."""
-        if always or not self._blank:
+        if always or not self._last_line_was_blank:
             self._print(Text())
 
     def heading(self, text: str, style: str = "bold") -> None:
@@ -35,16 +43,19 @@ class Screen:
 
     def line(self, text: str, style: str = "", indent: int = 2, mark: str = "") -> None:
         """Prose. It wraps between words only, so that paths and links stay whole."""
-        first, rest = " " * indent + mark, " " * (indent + len(mark) + 2 * (indent > 0 and not mark))
-        lines = [printable(text).replace("\n", " ")]
+        margin = indent + len(mark)
+        if indent and not mark:
+            margin += 2  # a hanging indent shows where the next item starts
+        text = printable(text).replace("\n", " ")
         if self.console.is_terminal:
-            lines = textwrap.wrap(
-                lines[0], max(self.width - len(rest), 20), break_long_words=False, break_on_hyphens=False
-            )
-        self._print(Text(first + f"\n{rest}".join(lines), style))
+            room = max(self.width - margin, _NARROWEST)
+            lines = textwrap.wrap(text, room, break_long_words=False, break_on_hyphens=False)
+            line_break = "\n" + " " * margin
+            text = line_break.join(lines)
+        self._print(Text(" " * indent + mark + text, style))
 
     def command(self, text: str, style: str = "cyan", indent: int = 2) -> None:
-        """Never wrapped or shortened, so that it can be copied."""
+        """A command or a path. It is never wrapped or shortened, so that it can be copied."""
         self._print(Text(" " * indent + printable(text), style))
 
     def block(self, text: str) -> None:
@@ -54,21 +65,34 @@ class Screen:
         self.line(text, "yellow", indent=0, mark="! ")
 
     def listing(self, lines: Iterable[str], limit: int, style: str = "", where: str = "") -> None:
-        every = list(lines)
-        shown = every if len(every) <= limit + 1 else every[:limit]
+        shown = list(lines)
+        hidden = len(shown) - limit
+        # Saying "and 1 more" would take as much room as the line itself.
+        is_cut = hidden > 1
+        if is_cut:
+            shown = shown[:limit]
         for line in shown:
             self.line(line, style)
-        if len(shown) < len(every):
-            self.line(f"and {len(every) - limit} more{where}", "dim")
+        if is_cut:
+            self.line(f"and {hidden} more{where}", "dim")
 
-    def table(self, rows: Sequence[tuple[Sequence[str], str]], widest: int = 32) -> None:
-        """Rows of cells, each with its style. The last column takes the room that is left."""
-        cells = [[one_line(cell, widest) for cell in row[:-1]] for row, _ in rows]
-        widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-        room = max(self.width - sum(widths) - 2 * len(widths) - 2, 20) if self.console.is_terminal else 400
-        for first, (row, style) in zip(cells, rows, strict=True):
-            padded = [set_cell_size(cell, width) for cell, width in zip(first, widths, strict=True) if width]
-            self._print(Text("  " + "  ".join([*padded, one_line(row[-1], room)]).rstrip(), style))
+    def table(self, rows: Sequence[Row], widest: int = 32) -> None:
+        """Rows in columns. The last column takes the room that is left, and an empty one takes none."""
+        leading_cells = []
+        for row in rows:
+            leading_cells.append([one_line(cell, widest) for cell in row.cells[:-1]])
+        widths = [max(map(cell_len, column)) for column in zip(*leading_cells, strict=True)]
+        room = self._room_after(widths)
+        for row, leading in zip(rows, leading_cells, strict=True):
+            cells = [set_cell_size(cell, width) for cell, width in zip(leading, widths, strict=True) if width]
+            cells.append(one_line(row.cells[-1], room))
+            self._print(Text("  " + "  ".join(cells).rstrip(), row.style))
+
+    def _room_after(self, column_widths: list[int]) -> int:
+        if not self.console.is_terminal:
+            return _WIDEST_CELL_IN_A_PIPE
+        gaps = 2 * (len(column_widths) + 1)
+        return max(self.width - sum(column_widths) - gaps, _NARROWEST)
 
 
 @contextmanager

@@ -1,28 +1,26 @@
-"""A plan on one screen: what died and why, what exists, what was saved, the count, the steps, and what to paste."""
+"""A plan on one screen: what died and why, what exists, what was saved, and the count."""
 
-import json
 import time
 from collections import defaultdict
 
+from rescue.cli.render.ending import show_ending
 from rescue.cli.render.screen import Screen
+from rescue.folder import names
 from rescue.journal.model import CAUSE_WORDS
 from rescue.planner.carrying import describe
-from rescue.planner.model import Plan, PlannedCall, Salvage, Step
-from rescue.text import count, duration, local_time, one_line, shell_word, some
+from rescue.planner.model import Plan, PlannedCall, Salvage
+from rescue.text import count, duration, local_time, one_line, some
 
-_ROWS_FOR_THE_REST = 26
-_MAX_ROWS = 8  # more is a wall of wrapped paths, and the script that holds them reads better
-_MAX_COMMANDS = 4
-_IN_PLAN = " in plan.json"
+_IN_PLAN = f" in {names.PLAN}"
+_MAX_DOUBTS = 3
+_MAX_WARNINGS = 6
 
 
 def show_plan(screen: Screen, plan: Plan, written: bool) -> None:
     if plan.outcome == "nothing":
-        by = f"its rescue {plan.run_id} finished it" if plan.chain[1:] else "no call is missing"
-        screen.heading(f"Nothing to rescue in {one_line(plan.name, 60)} ({plan.chain[0]}): {by}.")
-        show_duplicates(screen, plan)
+        _show_nothing_to_rescue(screen, plan)
     else:
-        show_deaths(screen, plan)
+        _show_deaths(screen, plan)
         show_effects(screen, plan)
     show_salvage(screen, plan, written)
     show_count(screen, plan)
@@ -30,73 +28,88 @@ def show_plan(screen: Screen, plan: Plan, written: bool) -> None:
 
 
 def title_of(plan: Plan) -> str:
-    gaps = sum(call.state != "completed" for call in plan.calls)
-    what = f"{gaps} of {count(len(plan.calls), 'call')} did not finish" if gaps else "every call completed"
-    return f"{one_line(plan.name, 40)} ({plan.run_id}): {what}"
+    run = f"{one_line(plan.name, 40)} ({plan.run_id})"
+    gaps = [call for call in plan.calls if call.state != "completed"]
+    if not gaps:
+        return f"{run}: every call completed"
+    return f"{run}: {len(gaps)} of {count(len(plan.calls), 'call')} did not finish"
 
 
-def why(calls: list[PlannedCall]) -> str:
-    """What became of calls that share a cause."""
-    first = calls[0]
-    resets_at = max(filter(None, (call.resets_at for call in calls)), default=None)
-    if resets_at:
-        verb = "resets" if resets_at > time.time() else "reset"
-        return f"{CAUSE_WORDS[first.cause]} that {verb} at {local_time(resets_at)}"
-    said = first.cause in ("api_error", "usage_limit") and first.detail
-    return CAUSE_WORDS[first.cause] + (f" ({one_line(first.detail, 70)})" if said else "")
+def _show_nothing_to_rescue(screen: Screen, plan: Plan) -> None:
+    reason = "no call is missing"
+    if len(plan.chain) > 1:
+        reason = f"its rescue {plan.run_id} finished it"
+    screen.heading(f"Nothing to rescue in {one_line(plan.name, 60)} ({plan.chain[0]}): {reason}.")
+    _show_duplicates(screen, plan)
 
 
-def show_deaths(screen: Screen, plan: Plan) -> None:
+def _show_deaths(screen: Screen, plan: Plan) -> None:
     screen.heading(title_of(plan))
-    if plan.chain[1:]:
-        screen.line(
-            f"It continues {plan.chain[0]}; the plan covers {'both' if len(plan.chain) == 2 else 'all the'} runs."
-        )
-    by_cause = defaultdict(list)
+    if len(plan.chain) > 1:
+        which = "both" if len(plan.chain) == 2 else "all the"
+        screen.line(f"It continues {plan.chain[0]}; the plan covers {which} runs.")
+    gaps_by_cause = defaultdict(list)
     for call in plan.calls:
         if call.state != "completed":
-            by_cause[call.cause].append(call)
-    for calls in sorted(by_cause.values(), key=len, reverse=True):
-        screen.line(f"{len(calls)} {why(calls)}: {some((call.label for call in calls), 4, 24)}")
+            gaps_by_cause[call.cause].append(call)
+    for calls in sorted(gaps_by_cause.values(), key=len, reverse=True):
+        labels = some([call.label for call in calls], 4, 24)
+        screen.line(f"{len(calls)} {_cause_in_words(calls)}: {labels}")
     if plan.error:
         screen.line(f"The script threw: {one_line(plan.error, 160)}")
 
 
+def _cause_in_words(calls: list[PlannedCall]) -> str:
+    """What became of calls that share a cause."""
+    first = calls[0]
+    cause = CAUSE_WORDS[first.cause]
+    reset_times = [call.resets_at for call in calls if call.resets_at]
+    if reset_times:
+        resets_at = max(reset_times)
+        verb = "resets" if resets_at > time.time() else "reset"
+        return f"{cause} that {verb} at {local_time(resets_at)}"
+    if first.cause in ("api_error", "usage_limit") and first.detail:
+        return f"{cause} ({one_line(first.detail, 70)})"
+    return cause
+
+
 def show_effects(screen: Screen, plan: Plan, limit: int = 6) -> None:
     screen.heading("Already published")
-    by_call = defaultdict(list)
-    for effect in sorted(plan.effects, key=lambda effect: effect.kind not in ("pr", "issue")):
-        by_call[effect.label].append(effect.describe())
-    lines = (f"{one_line(label, 30)}: {some(dict.fromkeys(things), 3, 200)}" for label, things in by_call.items())
-    screen.listing(lines, limit, where=_IN_PLAN)
-    if not by_call:
-        screen.line("Nothing that the transcripts show." if plan.not_checked else "Nothing.")
+    if plan.effects:
+        screen.listing(_effect_lines(plan), limit, where=_IN_PLAN)
+    elif plan.not_checked:
+        screen.line("Nothing that the transcripts show.")
+    else:
+        screen.line("Nothing.")
     if plan.unexplained:
-        screen.line(f"From the same time, but by no agent: {some((it.describe() for it in plan.unexplained), 3, 200)}")
-    by_reason = defaultdict(list)
+        descriptions = [effect.describe() for effect in plan.unexplained]
+        screen.line(f"From the same time, but by no agent: {some(descriptions, 3, 200)}")
+    _show_not_checked(screen, plan)
+    _show_duplicates(screen, plan)
+
+
+def _effect_lines(plan: Plan) -> list[str]:
+    """One line for each call. Pull requests and issues come first, since the rest may be cut off."""
+    descriptions_by_label = defaultdict(list)
+    for effect in sorted(plan.effects, key=lambda effect: effect.kind not in ("pr", "issue")):
+        descriptions_by_label[effect.label].append(effect.describe())
+    lines = []
+    for label, descriptions in descriptions_by_label.items():
+        lines.append(f"{one_line(label, 30)}: {some(dict.fromkeys(descriptions), 3, 200)}")
+    return lines
+
+
+def _show_not_checked(screen: Screen, plan: Plan) -> None:
+    things_by_reason = defaultdict(list)
     for what, reason in plan.not_checked.items():
-        by_reason[reason].append(what)
-    for reason, things in by_reason.items():
+        things_by_reason[reason].append(what)
+    for reason, things in things_by_reason.items():
         screen.line(f"Not checked: {', '.join(things)} ({one_line(reason)}).", "yellow")
-    show_duplicates(screen, plan)
 
 
-def show_duplicates(screen: Screen, plan: Plan) -> None:
-    screen.listing((f"Duplicates: {' and '.join(group)}" for group in plan.duplicates), 3, "yellow", _IN_PLAN)
-
-
-def _salvage_line(item: Salvage) -> str:
-    left = [file for file in item.files if not file.carried] if item.restore else []
-    remarks = ["left in place" if item.kind == "checkout" else "for its successor" if item.restore else "copied only"]
-    if secret := [file.path for file in left if file.secret]:
-        remarks.append(f"not {some(secret, 2)}, which may be secret")
-    if len(left) > len(secret):
-        remarks.append(f"{len(left) - len(secret)} left out")
-    if item.lost:
-        remarks.append(f"lost: {some(item.lost, 3, 100)}")
-    if item.may_be_more:
-        remarks.append("a shell command may have written more")
-    return f"{one_line(item.label, 30)}: {describe(item)}, {'; '.join(remarks)}"
+def _show_duplicates(screen: Screen, plan: Plan) -> None:
+    lines = [f"Duplicates: {' and '.join(group)}" for group in plan.duplicates]
+    screen.listing(lines, 3, "yellow", _IN_PLAN)
 
 
 def show_salvage(screen: Screen, plan: Plan, written: bool) -> None:
@@ -104,87 +117,108 @@ def show_salvage(screen: Screen, plan: Plan, written: bool) -> None:
     if not (items or plan.stashes or plan.kept):
         return
     screen.heading("Saved" if written else "To be saved")
-    screen.listing(map(_salvage_line, sorted(items, key=lambda item: -len(item.files))), 5, where=_IN_PLAN)
+    items.sort(key=lambda item: len(item.files), reverse=True)
+    screen.listing(map(_salvage_line, items), 5, where=_IN_PLAN)
     if plan.other_changes:
         screen.line(f"Yours, and left alone: {some(plan.other_changes)}", "dim")
-    screen.listing(
-        (f"Stash {it.commit[:10]} stays: {one_line(it.message, 60)}" for it in plan.stashes), 2, where=_IN_PLAN
-    )
-    screen.listing((f"Kept {kept.path}: {kept.reason}" for kept in plan.kept), 2, where=_IN_PLAN)
+    stashes = [f"Stash {stash.commit[:10]} stays: {one_line(stash.message, 60)}" for stash in plan.stashes]
+    screen.listing(stashes, 2, where=_IN_PLAN)
+    kept = [f"Kept {worktree.path}: {worktree.reason}" for worktree in plan.kept]
+    screen.listing(kept, 2, where=_IN_PLAN)
+
+
+def _salvage_line(item: Salvage) -> str:
+    remarks = [_destination(item)]
+    if item.restore:
+        remarks += _left_out_remarks(item)
+    if item.lost:
+        remarks.append(f"lost: {some(item.lost, 3, 100)}")
+    if item.may_be_more:
+        remarks.append("a shell command may have written more")
+    return f"{one_line(item.label, 30)}: {describe(item)}, {'; '.join(remarks)}"
+
+
+def _destination(item: Salvage) -> str:
+    if item.kind == "checkout":
+        return "left in place"
+    if item.restore:
+        return "for its successor"
+    return "copied only"
+
+
+def _left_out_remarks(item: Salvage) -> list[str]:
+    left_out = [file for file in item.files if not file.carried]
+    secret = [file.path for file in left_out if file.secret]
+    remarks = []
+    if secret:
+        remarks.append(f"not {some(secret, 2)}, which may be secret")
+    if len(left_out) > len(secret):
+        remarks.append(f"{len(left_out) - len(secret)} left out")
+    return remarks
 
 
 def show_count(screen: Screen, plan: Plan) -> None:
+    """Show how many calls are reused, run and skipped, and then the warnings."""
     if plan.outcome != "nothing":
-        reuse, run, skip = (plan.having(action) for action in ("reuse", "run", "skip"))
-        screen.heading(f"Plan: reuse {len(reuse)}, run {len(run)}" + f", skip {len(skip)}" * bool(skip))
-        costs = [f"Reuse saves {plan.tokens_saved:,} tokens."] * bool(plan.tokens_saved)
-        costs += [f"The rest will take about {plan.tokens_remaining or 0:,}."] * bool(plan.tokens_remaining)
-        if plan.launch and not run:
-            costs.append("The relaunch starts no agent, and gives you the run's result.")
-        if costs:
-            screen.line(" ".join(costs))
-        by_reason = defaultdict(list)
-        for call in plan.calls:
-            if call.action == "skip" or (call.action == "run" and call.state == "completed"):
-                by_reason["Skipped" if call.action == "skip" else "Runs again", call.reason].append(call.label)
-        screen.listing(
-            (f"{what}: {some(labels)} ({reason})" for (what, reason), labels in by_reason.items()), 4, where=_IN_PLAN
-        )
-        if flagged := [call.label for call in reuse if call.after_gap]:
-            screen.line(f"Reused, though made after a gap: {some(flagged)}")
-        if foreseen := sum(call.foreseen for call in run):
-            screen.line(f"The count may change: it includes {count(foreseen, 'call')} that later results decide.")
-    warnings = [f"Doubtful result of {one_line(it.label, 30)} ({it.name}): {it.message}" for it in plan.findings[:3]]
-    if plan.findings:
-        warnings[-1] += f" See `rescue check {plan.run_id}`; --rerun runs a call again."
-    if plan.resets_at and plan.resets_at > time.time() and plan.outcome != "nothing":
-        wait = duration(plan.resets_at - time.time())
-        warnings.append(f"The limit has not reset yet. Relaunch after {local_time(plan.resets_at)}, in {wait}.")
-    warnings += plan.warnings[:6]
-    warnings += [f"and {len(plan.warnings) - 6} more warnings{_IN_PLAN}"] * (len(plan.warnings) > 6)
+        screen.heading(_count_line(plan))
+        _show_costs(screen, plan)
+        _show_surprises(screen, plan)
+    warnings = _warnings(plan)
     if warnings:
         screen.gap()
     for warning in warnings:
         screen.warning(warning)
 
 
-def _show_steps(screen: Screen, steps: list[Step], script: str, style: str) -> None:
-    rows = sum(len(step.command) // screen.console.width + 1 for step in steps) if screen.console.is_terminal else 0
-    if len(steps) <= _MAX_COMMANDS and rows <= min(max(screen.console.height - _ROWS_FOR_THE_REST, 0) // 2, _MAX_ROWS):
-        for step in steps:
-            screen.command(step.command, style)
-    else:
-        screen.command(f"sh {shell_word(script)}", style)
+def _count_line(plan: Plan) -> str:
+    line = f"Plan: reuse {len(plan.having('reuse'))}, run {len(plan.having('run'))}"
+    skipped = plan.having("skip")
+    if skipped:
+        line += f", skip {len(skipped)}"
+    return line
 
 
-def show_ending(screen: Screen, plan: Plan, written: bool) -> None:
-    if plan.is_empty:
-        return
-    if not written:
-        screen.heading(f"A dry run: nothing was written. Without --dry-run, the plan goes to {plan.out_dir}", "")
-        return
-    if frees := [step for step in plan.steps if not step.destructive]:
-        screen.heading(f"First free {some(step.subject for step in frees)} (no file changes):")
-        _show_steps(screen, frees, f"{plan.out_dir}/free-branches.sh", "cyan")
-    if removals := [step for step in plan.steps if step.destructive]:
-        when = "After the relaunch" if plan.outcome != "nothing" else "If you like"
-        screen.heading(f"{when}, remove {count(len(removals), 'worktree')} (optional, DESTRUCTIVE, guarded):")
-        _show_steps(screen, removals, f"{plan.out_dir}/clean-up.sh", "red")
-    if plan.resume:
-        screen.heading(
-            "No agent had an effect, so the built-in resume is safe too. "
-            f"In `claude --resume {plan.resume['session']}`:",
-            "",
-        )
-        screen.command(f"Workflow({json.dumps(plan.resume['input'])})", "")
-    if plan.launch_sentence and not plan.will_throw:
-        screen.heading(f"Start Claude Code in {plan.launch_dir} and paste this, only once:")
-        screen.command(plan.launch_sentence, "bold green")
-    elif plan.outcome == "nothing":
-        screen.heading(f"Written to {plan.out_dir}", "")
-    else:
-        missing = plan.outcome == "needs_script"
-        problem = "The script is gone, so none was narrowed" if missing else "A relaunch would throw the same error"
-        screen.heading(f"{problem}. The rest is in {plan.out_dir}. {'Give' if missing else 'Mend'} the script:")
-        script = "FILE" if missing else shell_word(f"{plan.out_dir}/original.js")
-        screen.command(f"rescue plan {plan.run_id} --script {script}")
+def _show_costs(screen: Screen, plan: Plan) -> None:
+    sentences = []
+    if plan.tokens_saved:
+        sentences.append(f"Reuse saves {plan.tokens_saved:,} tokens.")
+    if plan.tokens_remaining:
+        sentences.append(f"The rest will take about {plan.tokens_remaining:,}.")
+    if plan.launch and not plan.having("run"):
+        sentences.append("The relaunch starts no agent, and gives you the run's result.")
+    if sentences:
+        screen.line(" ".join(sentences))
+
+
+def _show_surprises(screen: Screen, plan: Plan) -> None:
+    """Show where the plan is more than reusing what completed and running what did not."""
+    labels_by_fate = defaultdict(list)
+    for call in plan.calls:
+        if call.action == "skip":
+            labels_by_fate["Skipped", call.reason].append(call.label)
+        elif call.action == "run" and call.state == "completed":
+            labels_by_fate["Runs again", call.reason].append(call.label)
+    lines = [f"{fate}: {some(labels)} ({reason})" for (fate, reason), labels in labels_by_fate.items()]
+    screen.listing(lines, 4, where=_IN_PLAN)
+
+    after_gap = [call.label for call in plan.having("reuse") if call.after_gap]
+    if after_gap:
+        screen.line(f"Reused, though made after a gap: {some(after_gap)}")
+    foreseen = [call for call in plan.having("run") if call.foreseen]
+    if foreseen:
+        screen.line(f"The count may change: it includes {count(len(foreseen), 'call')} that later results decide.")
+
+
+def _warnings(plan: Plan) -> list[str]:
+    warnings = []
+    for finding in plan.findings[:_MAX_DOUBTS]:
+        warnings.append(f"Doubtful result of {one_line(finding.label, 30)} ({finding.name}): {finding.message}")
+    if plan.findings:
+        warnings[-1] += f" See `rescue check {plan.run_id}`; --rerun runs a call again."
+    if plan.resets_at and plan.resets_at > time.time() and plan.outcome != "nothing":
+        wait = duration(plan.resets_at - time.time())
+        warnings.append(f"The limit has not reset yet. Relaunch after {local_time(plan.resets_at)}, in {wait}.")
+    warnings += plan.warnings[:_MAX_WARNINGS]
+    if len(plan.warnings) > _MAX_WARNINGS:
+        warnings.append(f"and {len(plan.warnings) - _MAX_WARNINGS} more warnings{_IN_PLAN}")
+    return warnings

@@ -12,6 +12,7 @@ from rescue.text import one_line, printable
 
 T = TypeVar("T")
 _SEARCH_FROM = 12
+_ROWS_FOR_A_QUESTION = 6
 
 
 def _fitted(title: str) -> str:
@@ -19,26 +20,29 @@ def _fitted(title: str) -> str:
 
 
 def choose(question: str, choices: Sequence[tuple[str, T]]) -> T:
-    """Enter takes the first choice."""
-    long = len(choices) >= _SEARCH_FROM
+    """The value that goes with the title that the person picks. Enter takes the first."""
+    searchable = len(choices) >= _SEARCH_FROM
+    entries = [Choice(_fitted(title), place) for place, (title, _) in enumerate(choices)]
     prompt = questionary.select(
         one_line(question, 300),
-        [Choice(_fitted(title), place) for place, (title, _) in enumerate(choices)],
-        instruction="(type to filter)" if long else " ",
-        use_search_filter=long,
-        use_jk_keys=not long,
+        entries,
+        instruction="(type to filter)" if searchable else " ",
+        use_search_filter=searchable,
+        use_jk_keys=not searchable,
         erase_when_done=True,
     )
     title, value = choices[int(prompt.unsafe_ask())]
     # The consequence has been read by now, and would wrap the line.
-    click.echo(_fitted(f"? {question} {title.partition(': ')[0]}"))
+    answer, _, _consequence = title.partition(": ")
+    click.echo(_fitted(f"? {question} {answer}"))
     return value
 
 
 def tick(question: str, choices: Sequence[tuple[str, bool]]) -> set[int]:
     """The places of the choices that end up ticked."""
     boxes = [Choice(_fitted(title), place, checked=checked) for place, (title, checked) in enumerate(choices)]
-    return set(questionary.checkbox(question, boxes, instruction="(space: one, a: all, Enter: done)").unsafe_ask())
+    prompt = questionary.checkbox(question, boxes, instruction="(space: one, a: all, Enter: done)")
+    return set(prompt.unsafe_ask())
 
 
 def type_in(question: str, default: str = "") -> str:
@@ -48,7 +52,8 @@ def type_in(question: str, default: str = "") -> str:
 def read_through(text: str) -> None:
     text = printable(text).rstrip("\n")
     columns, rows = shutil.get_terminal_size()
-    if sum(len(line) // columns + 1 for line in text.split("\n")) < rows - 6:
+    rows_needed = sum(len(line) // columns + 1 for line in text.split("\n"))
+    if rows_needed < rows - _ROWS_FOR_A_QUESTION:
         click.echo(f"\n{text}\n")
     else:
         click.echo_via_pager(text)

@@ -1,81 +1,89 @@
 """The wizard's question about files: which of them go on to the successors."""
 
-import difflib
-import glob
-from collections.abc import Iterator
-from contextlib import suppress
-
 from rescue.cli.render.screen import Screen
 from rescue.cli.wizard.asking import choose, read_through, tick
-from rescue.inventory.git import GitFailed
 from rescue.planner.carrying import describe
+from rescue.planner.choices import Choices
 from rescue.planner.model import Plan, Salvage, SavedFile
 from rescue.planner.plan import Case
+from rescue.planner.questions import salvage_to_choose_from, with_carried_files
+from rescue.salvage.preview import preview
 from rescue.text import count, one_line, size, some
 
-_PREVIEW_BYTES = 200_000
 
-
-def choose_files(screen: Screen, case: Case, plan: Plan) -> tuple[list[str], list[str]]:
-    """The patterns for --leave and for --carry that make the person's choice."""
-    items = [item for item in plan.salvage if item.restore and item.files]
+def choose_files(screen: Screen, case: Case, plan: Plan, choices: Choices) -> Choices:
+    """The choices, with the person's answer added."""
+    items = salvage_to_choose_from(plan)
     others = [item for item in plan.salvage if item.has_work and item not in items]
-    screen.listing(
-        (f"{one_line(it.label, 30)}: {describe(it)} ({size(sum(f.size for f in it.files))})" for it in items + others),
-        8,
-    )
+    screen.listing(map(_salvage_line, items + others), 8)
     if not items:
         screen.line("There are no files to choose from.")
-        return [], []
-    if secret := [file.path for item in items for file in item.files if file.secret and not file.carried]:
+        return choices
+    _show_what_is_left_out(screen, items)
+    return with_carried_files(choices, _ask_until_settled(case, items), plan)
+
+
+def _salvage_line(item: Salvage) -> str:
+    total_bytes = sum(file.size for file in item.files)
+    return f"{one_line(item.label, 30)}: {describe(item)} ({size(total_bytes)})"
+
+
+def _show_what_is_left_out(screen: Screen, items: list[Salvage]) -> None:
+    secret = []
+    for item in items:
+        secret += [file.path for file in item.files if file.secret and not file.carried]
+    if secret:
         screen.line(f"Left out unless you choose them, since they may be secret: {some(dict.fromkeys(secret))}")
     screen.line("A file that is left out is still saved.", "dim")
     screen.gap()
-    carried = {item.name: {file.path for file in item.files if file.carried} for item in items}
+
+
+def _ask_until_settled(case: Case, items: list[Salvage]) -> dict[str, set[str]]:
+    """The paths to carry forward, by the name of the salvage."""
+    carried = {}
+    for item in items:
+        carried[item.name] = {file.path for file in item.files if file.carried}
     while True:
-        total, chosen = sum(len(item.files) for item in items), sum(map(len, carried.values()))
-        what = f"all {count(total, 'file')}" if chosen == total else f"{chosen} of {count(total, 'file')}"
-        wish = choose(
-            "Files:", [(f"Carry {what} forward", "on"), ("Choose files", "choose"), ("Preview the diff", "diff")]
-        )
+        menu = [
+            (f"Carry {_how_many(items, carried)} forward", "on"),
+            ("Choose files", "choose"),
+            ("Preview the diff", "diff"),
+        ]
+        wish = choose("Files:", menu)
         if wish == "on":
-            break
-        item = choose("Whose?", [(f"{it.label}: {describe(it)}", it) for it in items]) if items[1:] else items[0]
+            return carried
+        item = _pick_salvage(items)
         if wish == "diff":
-            read_through("\n".join(_diff(case, item)))
+            _preview(case, item)
         else:
-            places = tick("Carry forward:", [(_title(file), file.path in carried[item.name]) for file in item.files])
-            carried[item.name] = {item.files[place].path for place in places}
-    changed = [
-        (item, file) for item in items for file in item.files if file.carried != (file.path in carried[item.name])
-    ]
-    patterns = [(file.carried, _pattern(item, file, plan)) for item, file in changed]
-    return [it for was_carried, it in patterns if was_carried], [it for was_carried, it in patterns if not was_carried]
+            carried[item.name] = _tick_files(item, carried[item.name])
 
 
-def _title(file: SavedFile) -> str:
-    return f"{one_line(file.path[-48:])} ({size(file.size)}, {'may be secret' if file.secret else file.status})"
+def _how_many(items: list[Salvage], carried: dict[str, set[str]]) -> str:
+    total = sum(len(item.files) for item in items)
+    chosen = sum(len(paths) for paths in carried.values())
+    if chosen == total:
+        return f"all {count(total, 'file')}"
+    return f"{chosen} of {count(total, 'file')}"
 
 
-def _pattern(item: Salvage, file: SavedFile, plan: Plan) -> str:
-    shared = any(it.path == file.path for other in plan.salvage if other is not item for it in other.files)
-    return f"{item.name}/" * shared + glob.escape(file.path)
+def _pick_salvage(items: list[Salvage]) -> Salvage:
+    if len(items) == 1:
+        return items[0]
+    return choose("Whose?", [(f"{item.label}: {describe(item)}", item) for item in items])
 
 
-def _diff(case: Case, item: Salvage) -> Iterator[str]:
-    leftover = next(it for it in case.leftovers if it.snapshot.name == item.name)
-    for file in item.files:
-        old = new = b""
-        if file.secret or file.size > _PREVIEW_BYTES:
-            yield f"{file.path}: not shown, since it {'may be secret' if file.secret else 'is large'}"
-            continue
-        with suppress(GitFailed):
-            if case.inventory.repository and file.status not in ("untracked", "ignored"):
-                old = case.inventory.repository.git.run("cat-file", "blob", f"{leftover.snapshot.head}:{file.path}")
-        with suppress(OSError):
-            new = b"" if file.status == "deleted" else leftover.content(file.path)
-        if b"\0" in old + new or old == new:
-            yield f"{file.path}: {'binary' if old != new else file.status}, {size(file.size)}"
-        else:
-            before, after = (it.decode("utf-8", "replace").splitlines() for it in (old, new))
-            yield from difflib.unified_diff(before, after, f"a/{file.path}", f"b/{file.path}", lineterm="")
+def _preview(case: Case, item: Salvage) -> None:
+    leftover = next(leftover for leftover in case.leftovers if leftover.snapshot.name == item.name)
+    read_through(preview(leftover, case.inventory.repository))
+
+
+def _tick_files(item: Salvage, ticked: set[str]) -> set[str]:
+    boxes = [(_file_title(file), file.path in ticked) for file in item.files]
+    places = tick("Carry forward:", boxes)
+    return {item.files[place].path for place in places}
+
+
+def _file_title(file: SavedFile) -> str:
+    remark = "may be secret" if file.secret else file.status
+    return f"{one_line(file.path[-48:])} ({size(file.size)}, {remark})"

@@ -1,0 +1,81 @@
+"""The end of a plan's screen: the steps to run, and what to paste."""
+
+import json
+
+from rescue.cli.render.screen import Screen
+from rescue.folder import names
+from rescue.planner.model import Plan, Step
+from rescue.text import count, shell_word, some
+
+_ROWS_FOR_THE_REST = 26
+_MAX_ROWS = 8  # more is a wall of wrapped paths, and the script that holds them reads better
+_MAX_COMMANDS = 4
+
+
+def show_ending(screen: Screen, plan: Plan, written: bool) -> None:
+    if plan.is_empty:
+        return
+    if not written:
+        screen.heading(f"A dry run: nothing was written. Without --dry-run, the plan goes to {plan.out_dir}", style="")
+        return
+    _show_frees(screen, plan)
+    _show_removals(screen, plan)
+    _show_built_in_resume(screen, plan)
+    _show_launch(screen, plan)
+
+
+def _show_frees(screen: Screen, plan: Plan) -> None:
+    frees = [step for step in plan.steps if not step.destructive]
+    if frees:
+        screen.heading(f"First free {some(step.subject for step in frees)} (no file changes):")
+        _show_steps(screen, frees, f"{plan.out_dir}/{names.HARMLESS_STEPS}", "cyan")
+
+
+def _show_removals(screen: Screen, plan: Plan) -> None:
+    removals = [step for step in plan.steps if step.destructive]
+    if removals:
+        when = "If you like" if plan.outcome == "nothing" else "After the relaunch"
+        screen.heading(f"{when}, remove {count(len(removals), 'worktree')} (optional, DESTRUCTIVE, guarded):")
+        _show_steps(screen, removals, f"{plan.out_dir}/{names.DESTRUCTIVE_STEPS}", "red")
+
+
+def _show_steps(screen: Screen, steps: list[Step], script: str, style: str) -> None:
+    if _fit_on_screen(screen, steps):
+        for step in steps:
+            screen.command(step.command, style)
+    else:
+        screen.command(f"sh {shell_word(script)}", style)
+
+
+def _fit_on_screen(screen: Screen, steps: list[Step]) -> bool:
+    if len(steps) > _MAX_COMMANDS:
+        return False
+    console = screen.console
+    if not console.is_terminal:
+        return True
+    rows_needed = sum(len(step.command) // console.width + 1 for step in steps)
+    spare_rows = max(console.height - _ROWS_FOR_THE_REST, 0)
+    # The two kinds of step share the spare rows.
+    return rows_needed <= min(spare_rows // 2, _MAX_ROWS)
+
+
+def _show_built_in_resume(screen: Screen, plan: Plan) -> None:
+    if plan.resume:
+        where = f"claude --resume {plan.resume['session']}"
+        screen.heading(f"No agent had an effect, so the built-in resume is safe too. In `{where}`:", style="")
+        screen.command(f"Workflow({json.dumps(plan.resume['input'])})", style="")
+
+
+def _show_launch(screen: Screen, plan: Plan) -> None:
+    if plan.launch_sentence and not plan.will_throw:
+        screen.heading(f"Start Claude Code in {plan.launch_dir} and paste this, only once:")
+        screen.command(plan.launch_sentence, "bold green")
+    elif plan.outcome == "nothing":
+        screen.heading(f"Written to {plan.out_dir}", style="")
+    elif plan.outcome == "needs_script":
+        screen.heading(f"The script is gone, so none was narrowed. The rest is in {plan.out_dir}. Give the script:")
+        screen.command(f"rescue plan {plan.run_id} --script FILE")
+    else:
+        script = shell_word(f"{plan.out_dir}/{names.ORIGINAL}")
+        screen.heading(f"A relaunch would throw the same error. The rest is in {plan.out_dir}. Mend the script:")
+        screen.command(f"rescue plan {plan.run_id} --script {script}")

@@ -1,0 +1,128 @@
+"""What a person is asked about a plan, and how the answers become the flags that make the plan again."""
+
+import glob
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from rescue.findings.model import Finding
+from rescue.journal.api_errors import is_passing
+from rescue.journal.model import CAUSE_WORDS, Call
+from rescue.planner.choices import Choices, Override
+from rescue.planner.model import Plan, PlannedCall, Salvage, SavedFile
+from rescue.text import one_line
+
+
+@dataclass
+class Question:
+    """Calls that need a person for the same reason."""
+
+    why: str
+    calls: list[PlannedCall]
+
+
+def questions_for(plan: Plan, decided: set[str]) -> list[Question]:
+    """The questions about every call whose id is not in `decided`."""
+    calls_by_reason: dict[str, list[PlannedCall]] = defaultdict(list)
+    for call in plan.calls:
+        if call.id in decided:
+            continue
+        why = _why_ask(call, plan)
+        if why:
+            calls_by_reason[why].append(call)
+    return [Question(why, calls) for why, calls in calls_by_reason.items()]
+
+
+def first_doubt(call: PlannedCall, plan: Plan) -> Finding | None:
+    for finding in plan.findings:
+        if finding.number == call.number:
+            return finding
+    return None
+
+
+def _why_ask(call: PlannedCall, plan: Plan) -> str:
+    """The reason why this call needs a person, or "" if it needs none."""
+    doubt = first_doubt(call, plan)
+    if doubt:
+        return f"Doubtful result. {doubt.message}"
+    if call.action == "reuse" and call.after_gap:
+        return "Completed after a gap, but its prompt will be the same."
+    if call.action == "run" and call.state == "completed":
+        return f"Completed, but {call.reason}."
+    if call.action == "run" and _will_recur(call):
+        failure = one_line(call.detail, 120) or CAUSE_WORDS[call.cause]
+        return f"This will probably happen again: {failure}"
+    return ""
+
+
+def _will_recur(call: PlannedCall) -> bool:
+    if call.cause == "api_error":
+        return not is_passing(call.detail)
+    return call.cause in ("stall", "no_structured_output")
+
+
+def other_choice(call: PlannedCall) -> Override:
+    """The one alternative to what the plan does with this call."""
+    if call.action != "run":
+        return "rerun"
+    if call.state == "completed":
+        return "keep"
+    return "skip"
+
+
+def with_overrides(choices: Choices, overrides: Mapping[int, Override], calls: Sequence[Call]) -> Choices:
+    """The choices, with a flag added for each override. `overrides` is by call number."""
+    calls_by_number = {call.number: call for call in calls}
+    added: dict[Override, list[str]] = defaultdict(list)
+    for number, override in sorted(overrides.items()):
+        if number in calls_by_number:
+            added[override].append(_call_in_a_flag(calls_by_number[number], calls))
+    return replace(
+        choices,
+        rerun=(*choices.rerun, *added["rerun"]),
+        keep=(*choices.keep, *added["keep"]),
+        skip=(*choices.skip, *added["skip"]),
+    )
+
+
+def _call_in_a_flag(call: Call, calls: Sequence[Call]) -> str:
+    """The call's label if the command line would take that for this call alone, and otherwise its number."""
+    label = call.label
+    if not label:
+        return str(call.number)
+    is_unique = [other.name for other in calls].count(label) == 1
+    looks_like_a_number = label.lstrip("#").isdigit()
+    looks_like_a_flag = label.startswith("-")
+    if is_unique and not looks_like_a_number and not looks_like_a_flag:
+        return label
+    return str(call.number)
+
+
+def salvage_to_choose_from(plan: Plan) -> list[Salvage]:
+    """The saved work that has files, and a successor to carry them to."""
+    return [item for item in plan.salvage if item.restore and item.files]
+
+
+def with_carried_files(choices: Choices, carried: Mapping[str, set[str]], plan: Plan) -> Choices:
+    """The choices, with the flags that carry just these paths forward. `carried` is by the name of the salvage."""
+    leave = list(choices.leave)
+    carry = list(choices.carry)
+    for item in salvage_to_choose_from(plan):
+        for file in item.files:
+            wanted = file.path in carried[item.name]
+            if file.carried and not wanted:
+                leave.append(_file_in_a_flag(file, item, plan))
+            elif wanted and not file.carried:
+                carry.append(_file_in_a_flag(file, item, plan))
+    return replace(choices, leave=tuple(leave), carry=tuple(carry))
+
+
+def _file_in_a_flag(file: SavedFile, owner: Salvage, plan: Plan) -> str:
+    """The file's path, under its owner's name if another agent left the same path."""
+    pattern = glob.escape(file.path)
+    for item in plan.salvage:
+        if item is not owner and any(other.path == file.path for other in item.files):
+            return f"{owner.name}/{pattern}"
+    return pattern
