@@ -3,29 +3,30 @@
 import errno
 import filecmp
 import os
-import re
 import stat
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
-from typing import Literal
 
 from msgspec import Struct
 
+from rescue.inventory.caches import is_cache
 from rescue.inventory.git import Git, GitFailed
+from rescue.inventory.status import (
+    EXECUTABLE_MODE,
+    LINK_MODE,
+    NO_MODE,
+    PLAIN_MODE,
+    IndexEntry,
+    add_hidden_changes,
+    read_status,
+)
+from rescue.inventory.status import FileStatus as FileStatus
+from rescue.journal.paths import LOCAL_SETTINGS
 from rescue.secrets import SNIFFED_BYTES, looks_secret
 
-FileStatus = Literal["untracked", "modified", "deleted", "ignored", "conflicted", "reconstructed"]
-
 MAX_FILES = 100_000
-RUNTIME_FILES = frozenset({".claude/settings.local.json"})
-_CACHE_NAME = re.compile(
-    r"node_modules|bower_components|__pycache__|.*\.(?:pyc|tsbuildinfo|egg-info)|\.(?:pytest|mypy|ruff)_cache"
-    r"|\.(?:hypothesis|tox|nox|venv|gradle|next|nuxt|svelte-kit|turbo|parcel-cache|angular|dart_tool)"
-    r"|\.(?:eslintcache|DS_Store)"
-)
-_CACHE_MARKERS = ("CACHEDIR.TAG", "pyvenv.cfg")
+_NO_SUCH_FILE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 
 class Change(Struct, frozen=True):
@@ -40,146 +41,141 @@ class Change(Struct, frozen=True):
 @dataclass
 class Changes:
     files: list[Change] = field(default_factory=list)
-    staged: list[str] = field(default_factory=list)  # "mode object path" of each index entry that HEAD does not have
+    staged: list[str] = field(default_factory=list)  # each index entry that HEAD does not have, as text
     nested: list[str] = field(default_factory=list)  # repositories and submodules, which cannot be saved
     unreadable: list[str] = field(default_factory=list)
-    # The mode and blob in HEAD of each path that the index may have changed and the working tree changed back.
-    in_head: dict[str, tuple[str, str]] = field(default_factory=dict)
-
-
-def describe(root: Path, path: str, status: FileStatus) -> Change:
-    """Never follows a link, whether the file is one or lies behind one."""
-    full = root / path
-    try:
-        found = full.lstat()
-    except OSError as error:
-        if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
-            raise
-        return Change(path, "deleted")
-    behind_link = any((root / parent).is_symlink() for parent in Path(path).parents[:-1])
-    if behind_link or not (stat.S_ISREG(found.st_mode) or stat.S_ISLNK(found.st_mode)):
-        return Change(path, "deleted")
-    start = b""
-    if stat.S_ISREG(found.st_mode):
-        with full.open("rb") as file:
-            start = file.read(SNIFFED_BYTES)
-    return Change(path, status, found.st_size, found.st_mode, looks_secret(path, start))
-
-
-def read_status(git: Git, changes: Changes, ignored: bool) -> dict[str, FileStatus]:
-    """The status of each path. What is staged, and any changed submodule, goes into `changes`."""
-    options = ["--untracked-files=all", "--no-renames", "--ignore-submodules=none"]
-    paths: dict[str, FileStatus] = {}
-    for line in git.fields("status", "--porcelain=v2", "-z", *options, *(["--ignored=matching"] if ignored else [])):
-        *facts, path = line.split(" ", {"1": 8, "u": 10}.get(line[0], 1))
-        if line[0] == "#" or path in RUNTIME_FILES:
-            continue
-        if line[0] in "?!":
-            paths.setdefault(path, "untracked" if line[0] == "?" else "ignored")
-        elif facts[2].startswith("S"):
-            changes.nested.append(path)
-        elif line[0] == "u":
-            paths[path], changes.in_head[path] = "conflicted", (facts[4], facts[8])
-        else:
-            paths[path] = "untracked" if int(facts[3]) == 0 else "modified"
-            if facts[1][0] != ".":
-                changes.staged.append(f"{facts[4]} {facts[7]} {path}")
-            if facts[1][0] == "D" or "." not in facts[1] or int(facts[3]) == 0:
-                changes.in_head[path] = (facts[3], facts[6])
-    return paths
-
-
-def git_mode(mode: int) -> str:
-    return "000000" if not mode else "120000" if stat.S_ISLNK(mode) else "100755" if mode & 0o100 else "100644"
-
-
-def _as_in_head(git: Git, change: Change, mode: str, blob: str) -> bool:
-    if git_mode(change.mode) != mode or not change.mode:
-        return git_mode(change.mode) == mode
-    if stat.S_ISLNK(change.mode):
-        return git.text("hash-object", "--stdin", stdin=os.fsencode(os.readlink(git.folder / change.path))) == blob
-    return git.text("hash-object", "--", change.path) == blob
 
 
 def read_changes(git: Git, main: Path) -> Changes:
-    root, changes = git.folder, Changes()
-    paths = read_status(git, changes, ignored=True) | _hidden_from_status(git, changes)
-    files = dict(islice(_files(root, paths, changes), MAX_FILES + 1))
-    if len(files) > MAX_FILES:
-        raise GitFailed(f"it has more than {MAX_FILES:,} changed files")
-    for path, status in files.items():
+    """`main` is the checkout that ignored files may have been copied from."""
+    status = read_status(git, ignored=True)
+    add_hidden_changes(git, status)
+    changes = Changes(staged=status.staged, nested=status.submodules)
+
+    for path, listed_as in _list_files(git.folder, status.paths, changes).items():
         try:
-            change = describe(root, path, paths.get(path, status))
-            if path in changes.in_head:
-                worth_saving = not _as_in_head(git, change, *changes.in_head[path])
+            change = describe(git.folder, path, status.paths.get(path, listed_as))
+            if path in status.in_head:
+                worth_saving = not _is_as_in_head(git, change, status.in_head[path])
+            elif change.status == "ignored":
+                worth_saving = not _is_same_file(git.folder / path, main / path)
+            elif change.status == "deleted":
+                worth_saving = listed_as != "ignored"  # such as a socket, which git never had
             else:
-                copied = change.status == "ignored" and _same_file(root / path, main / path)
-                worth_saving = not copied and (status != "ignored" or change.status != "deleted")
-            changes.files += [change] if worth_saving else []
+                worth_saving = True
         except OSError:
             changes.unreadable.append(path)
+            continue
+        if worth_saving:
+            changes.files.append(change)
+
     changes.files.sort(key=lambda change: change.path)
     changes.nested = sorted(set(changes.nested))
     return changes
 
 
-def _hidden_from_status(git: Git, changes: Changes) -> dict[str, FileStatus]:
-    """Edits under assume-unchanged or skip-worktree, and submodules that are checked out."""
-    hidden: dict[str, FileStatus] = {}
-    for line in git.fields("ls-files", "-z", "-v", "--stage"):
-        if line[0] == "H" and not line.startswith("H 160000"):
-            continue
-        facts, _, path = line.partition("\t")
-        flag, mode, blob, _ = facts.split()
-        if mode == "160000":
-            changes.nested += [path] if (git.folder / path).is_dir() and any((git.folder / path).iterdir()) else []
-        elif flag in "hSs" and (git.folder / path).is_file() and git.maybe("hash-object", "--", path) != blob:
-            hidden |= {} if path in RUNTIME_FILES else {path: "modified"}
-    return hidden
+def describe(root: Path, path: str, status: FileStatus) -> Change:
+    """The file as it is on disk. No link is followed, whether the file is one or lies behind one."""
+    full_path = root / path
+    try:
+        on_disk = full_path.lstat()
+    except OSError as error:
+        if error.errno not in _NO_SUCH_FILE:
+            raise
+        return Change(path, "deleted")
+
+    if any(folder.is_symlink() for folder in _folders_above(root, path)):
+        return Change(path, "deleted")
+    if stat.S_ISREG(on_disk.st_mode):
+        with full_path.open("rb") as file:
+            first_bytes = file.read(SNIFFED_BYTES)
+    elif stat.S_ISLNK(on_disk.st_mode):
+        first_bytes = b""
+    else:
+        return Change(path, "deleted")
+    return Change(path, status, on_disk.st_size, on_disk.st_mode, looks_secret(path, first_bytes))
 
 
-def _files(root: Path, paths: dict[str, FileStatus], changes: Changes) -> Iterator[tuple[str, FileStatus]]:
+def git_mode(mode: int) -> str:
+    """The mode that git would record for a file with this mode from lstat."""
+    if not mode:
+        return NO_MODE
+    if stat.S_ISLNK(mode):
+        return LINK_MODE
+    if mode & stat.S_IXUSR:
+        return EXECUTABLE_MODE
+    return PLAIN_MODE
+
+
+def _list_files(root: Path, paths: dict[str, FileStatus], changes: Changes) -> dict[str, FileStatus]:
+    files = {}
+    for number, (path, status) in enumerate(_expand_folders(root, paths, changes), start=1):
+        files[path] = status
+        if number > MAX_FILES:
+            break
+    if len(files) > MAX_FILES:
+        raise GitFailed(f"it has more than {MAX_FILES:,} changed files")
+    return files
+
+
+def _expand_folders(root: Path, paths: dict[str, FileStatus], changes: Changes) -> Iterator[tuple[str, FileStatus]]:
+    """Git lists an ignored folder as one path. What cannot be listed file by file is noted in `changes`."""
     for path, status in paths.items():
         if status == "ignored":
-            yield from (
-                (it, status) for it in _without_caches(root, path.rstrip("/"), changes) if it not in RUNTIME_FILES
-            )
+            for file in _walk_ignored(root, path.rstrip("/"), changes):
+                if file != LOCAL_SETTINGS:
+                    yield file, status
         elif path.endswith("/"):  # git does not look inside another repository
             changes.nested.append(path.rstrip("/"))
         else:
             yield path, status
 
 
-def _without_caches(root: Path, start: str, changes: Changes) -> Iterator[str]:
+def _walk_ignored(root: Path, start: str, changes: Changes) -> Iterator[str]:
     """Walk what git ignores, leaving out what a build makes again."""
     # A cache that ignores its own content, as a virtual environment does, is listed by git file by file.
-    if any(_is_cache(root / parent) for parent in Path(start).parents[:-1]):
+    if any(is_cache(folder) for folder in _folders_above(root, start)):
         return
     waiting = [start]
     while waiting:
         path = waiting.pop()
-        full = root / path
+        full_path = root / path
         try:
-            if _is_cache(full):
+            if is_cache(full_path):
                 continue
-            if full.is_symlink() or not full.is_dir():
+            if full_path.is_symlink() or not full_path.is_dir():
                 yield path
-            elif ".git" in (names := os.listdir(full)):
-                changes.nested.append(path)
-            else:
-                waiting += (f"{path}/{name}" for name in names)
+                continue
+            names = os.listdir(full_path)
         except OSError:
             changes.unreadable.append(path)
+            continue
+        if ".git" in names:
+            changes.nested.append(path)
+        else:
+            waiting += [f"{path}/{name}" for name in names]
 
 
-def _is_cache(path: Path) -> bool:
-    if _CACHE_NAME.fullmatch(path.name):
+def _folders_above(root: Path, path: str) -> list[Path]:
+    """The folders between `root` and the file, without `root` itself."""
+    return [root / parent for parent in Path(path).parents[:-1]]
+
+
+def _is_as_in_head(git: Git, change: Change, in_head: IndexEntry) -> bool:
+    if git_mode(change.mode) != in_head.mode:
+        return False
+    if in_head.mode == NO_MODE:  # neither has the file
         return True
-    return not path.is_symlink() and any(os.path.lexists(path / marker) for marker in _CACHE_MARKERS)
+    if in_head.mode == LINK_MODE:
+        link_target = os.fsencode(os.readlink(git.folder / change.path))
+        return git.text("hash-object", "--stdin", stdin=link_target) == in_head.blob
+    return git.text("hash-object", "--", change.path) == in_head.blob
 
 
-def _same_file(ours: Path, theirs: Path) -> bool:
+def _is_same_file(ours: Path, theirs: Path) -> bool:
+    if ours.is_symlink() and theirs.is_symlink():
+        return os.readlink(ours) == os.readlink(theirs)
     if ours.is_symlink() or theirs.is_symlink():
-        return ours.is_symlink() and theirs.is_symlink() and os.readlink(ours) == os.readlink(theirs)
+        return False
     filecmp.clear_cache()
     return theirs.is_file() and filecmp.cmp(ours, theirs, shallow=False)

@@ -11,6 +11,7 @@ from typing import cast
 from rescue.errors import RescueError
 from rescue.subprocesses import output_within
 
+# With these, git runs no hook or monitor, and leaves the index and the object store as they are.
 _SETTINGS = (
     "core.fsmonitor=false",
     "core.hooksPath=/dev/null",
@@ -20,6 +21,7 @@ _SETTINGS = (
     "diff.autoRefreshIndex=false",
     "gc.auto=0",
 )
+# These would point git at another repository, or change how it reads a path or writes a patch.
 _INHERITED = (
     "GIT_DIR",
     "GIT_WORK_TREE",
@@ -31,7 +33,12 @@ _INHERITED = (
     "GIT_DIFF_OPTS",
     "GIT_LITERAL_PATHSPECS",
 )
-_QUIET = {"GIT_TERMINAL_PROMPT": "0", "GCM_INTERACTIVE": "never", "GIT_ASKPASS": "true", "SSH_ASKPASS_REQUIRE": "never"}
+_NO_PROMPTS = {
+    "GIT_TERMINAL_PROMPT": "0",
+    "GCM_INTERACTIVE": "never",
+    "GIT_ASKPASS": "true",
+    "SSH_ASKPASS_REQUIRE": "never",
+}
 LOCAL_SECONDS = 300
 
 
@@ -47,8 +54,20 @@ def require_git() -> None:
 
 
 def revisions(tips: Iterable[str], excluded: Iterable[str]) -> bytes:
-    """For --stdin: what `tips` lead to and `excluded` do not."""
-    return "".join([*(f"{it}\n" for it in tips), *(f"^{it}\n" for it in excluded)]).encode()
+    """Input for --stdin that selects what `tips` lead to and `excluded` do not."""
+    lines = [f"{commit}\n" for commit in tips]
+    lines += [f"^{commit}\n" for commit in excluded]
+    return "".join(lines).encode()
+
+
+def nul_terminated(entries: Iterable[str]) -> bytes:
+    """Input for a command that was given -z."""
+    return b"".join(os.fsencode(entry) + b"\0" for entry in entries)
+
+
+def in_records(fields: list[str], size: int) -> list[list[str]]:
+    """With -z, git marks where a field ends but not where a record of `size` fields does."""
+    return [fields[start : start + size] for start in range(0, len(fields), size)]
 
 
 @dataclass(frozen=True)
@@ -60,18 +79,12 @@ class Git:
     def run(self, *args: str | Path, stdin: bytes = b"", seconds: float = LOCAL_SECONDS) -> bytes:
         from git.cmd import Git as Command  # slow to import, and it fails without git
 
-        # GitPython can add to the environment but not take from it.
-        unset = [word for name in _INHERITED if name in os.environ and name not in self.env for word in ("-u", name)]
-        command = [*(["env", *unset] if unset else []), "git", "--no-optional-locks", "-C", str(self.folder)]
-        command += [word for setting in _SETTINGS for word in ("-c", setting)]
-        command += [f"--git-dir={self.git_dir}", "--work-tree=."] if self.git_dir else []
-        # In a session of its own, ssh has no terminal to ask on.
         running = Command("/").execute(
-            [*command, *map(str, args)],
+            self._command_line(args),
             istream=subprocess.PIPE,
             as_process=True,
-            env=_QUIET | dict(self.env),
-            start_new_session=True,
+            env=_NO_PROMPTS | dict(self.env),
+            start_new_session=True,  # so that ssh has no terminal to ask on
         )
         process = cast("subprocess.Popen[bytes]", running.proc)
         try:
@@ -79,10 +92,7 @@ class Git:
         except subprocess.TimeoutExpired:
             raise GitFailed(f"git {args[0]} gave no answer in {seconds:.0f} s") from None
         if process.returncode:
-            said = errors.decode("utf-8", "replace").strip().splitlines()
-            raise GitFailed(
-                next((line for line in said if line.startswith("fatal")), said[-1] if said else "git failed")
-            )
+            raise GitFailed(_line_to_show(errors))
         return output
 
     def text(self, *args: str | Path, stdin: bytes = b"") -> str:
@@ -95,12 +105,59 @@ class Git:
         except GitFailed:
             return ""
 
-    def fields(self, *args: str | Path) -> list[str]:
-        """Output that is separated by NUL."""
-        return self.text(*args).split("\0")[:-1]
+    def fields(self, *args: str | Path, stdin: bytes = b"") -> list[str]:
+        """Output in which each field ends with NUL."""
+        *fields, _after_the_last = self.text(*args, stdin=stdin).split("\0")
+        return fields
 
     def existing_commits(self, names: list[str]) -> dict[str, str]:
         """The full id of each name that is a commit here."""
-        asked = "".join(f"{name}^{{commit}}\n" for name in names).encode()
-        answers = self.text("cat-file", "--batch-check=%(objectname)", stdin=asked).split("\n") if names else []
-        return {name: answer for name, answer in zip(names, answers, strict=False) if " " not in answer}
+        if not names:
+            return {}
+        questions = "".join(name + "^{commit}\n" for name in names).encode()
+        answers = self.text("cat-file", "--batch-check=%(objectname)", stdin=questions).split("\n")
+        commits = {}
+        for name, answer in zip(names, answers, strict=False):
+            if " " not in answer:  # otherwise it is "NAME missing" or "NAME ambiguous"
+                commits[name] = answer
+        return commits
+
+    def commits_leading_to(self, tips: Iterable[str], excluded: Iterable[str]) -> tuple[str, ...]:
+        """The history of `tips`, without that of `excluded`."""
+        return tuple(self.text("rev-list", "--stdin", stdin=revisions(tips, excluded)).split())
+
+    def files_changed_since_fork(self, tip: str, other: str) -> list[str]:
+        """The files that `tip` has changed since its history parted from that of `other`."""
+        fork = self.maybe("merge-base", other, tip)
+        if not fork:
+            return []
+        return self.fields("diff-tree", "-r", "-z", "--name-only", fork, tip)
+
+    def _command_line(self, args: Iterable[str | Path]) -> list[str]:
+        command = [*self._unset_inherited(), "git", "--no-optional-locks", "-C", str(self.folder)]
+        for setting in _SETTINGS:
+            command += ["-c", setting]
+        if self.git_dir:
+            command += [f"--git-dir={self.git_dir}", "--work-tree=."]
+        return [*command, *map(str, args)]
+
+    def _unset_inherited(self) -> list[str]:
+        """GitPython can add to the environment but not take from it, so `env -u` goes before the command."""
+        options = []
+        for name in _INHERITED:
+            if name in os.environ and name not in self.env:
+                options += ["-u", name]
+        if not options:
+            return []
+        return ["env", *options]
+
+
+def _line_to_show(errors: bytes) -> str:
+    """The line of git's complaint that tells a person most. Nothing is decided by it."""
+    lines = errors.decode("utf-8", "replace").strip().splitlines()
+    if not lines:
+        return "git failed"
+    for line in lines:
+        if line.startswith("fatal"):
+            return line
+    return lines[-1]

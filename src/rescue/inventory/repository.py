@@ -1,9 +1,10 @@
 """The repository that a run worked in, and what its remotes have."""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rescue.inventory.git import Git, GitFailed
+from rescue.inventory.git import Git, GitFailed, revisions
 from rescue.secrets import mask
 
 REMOTE_SECONDS = 20
@@ -33,75 +34,147 @@ class Repository:
 
 
 def open_repository(folder: Path) -> Repository | None:
-    """None when `folder` is in no repository. GitFailed when it is in one that git will not open."""
+    """The repository that holds `folder`, or None. GitFailed means that there is one and git will not open it."""
     git = Git(folder)
     try:
         root = Path(git.text("rev-parse", "--show-toplevel"))
-    except GitFailed as error:
-        if "not a git repository (or any" in str(error):
-            return None
-        raise
+    except GitFailed:
+        if _has_repository_at_or_above(folder):
+            raise
+        return None
     common = (folder / git.text("rev-parse", "--git-common-dir")).resolve()
-    head = git.maybe("rev-parse", "-q", "--verify", "HEAD")
-    return Repository(root, common.parent if common.name == ".git" else root, common, head, _refs(git, "refs/heads/"))
+    return Repository(
+        root=root,
+        main=common.parent if common.name == ".git" else root,
+        common=common,
+        head=git.maybe("rev-parse", "-q", "--verify", "HEAD"),
+        branches=_refs(git, "refs/heads/"),
+    )
+
+
+def _has_repository_at_or_above(folder: Path) -> bool:
+    """Git's exit status is the same for no repository and for a refused one, so look where git would."""
+    folder = folder.resolve()
+    ceilings = os.environ.get("GIT_CEILING_DIRECTORIES", "").split(os.pathsep)
+    for candidate in (folder, *folder.parents):
+        if candidate != folder and str(candidate) in ceilings:
+            return False
+        dot_git = candidate / ".git"
+        if os.path.isfile(dot_git) or _is_git_folder(dot_git) or _is_git_folder(candidate):
+            return True
+        if os.path.ismount(candidate):  # git does not search beyond one file system
+            return False
+    return False
+
+
+def _is_git_folder(folder: Path) -> bool:
+    return all(os.path.exists(folder / name) for name in ("HEAD", "objects", "refs"))
 
 
 def _refs(git: Git, prefix: str) -> dict[str, str]:
-    lines = git.text("for-each-ref", "--format=%(objectname) %(refname)", prefix).split("\n")
-    return {name.removeprefix(prefix): commit for commit, _, name in (line.partition(" ") for line in lines if line)}
+    """The commit of each ref below `prefix`, by the rest of its name."""
+    refs = {}
+    for line in git.text("for-each-ref", "--format=%(objectname) %(refname)", prefix).split("\n"):
+        if line:
+            commit, _, name = line.partition(" ")
+            refs[name.removeprefix(prefix)] = commit
+    return refs
 
 
 def read_remotes(repository: Repository, offline: bool) -> Remotes:
     """Ask each remote. For one that cannot be asked, fall back on what the last fetch or push saw of it."""
-    git, remotes = repository.git, Remotes()
-    tracked = _refs(git, "refs/remotes/")
+    git = repository.git
+    remotes = Remotes()
+    tracking_refs = _refs(git, "refs/remotes/")
     commits: set[str] = set()
+
+    # Origin comes last, so that it wins where two remotes have a branch of the same name.
     for name in sorted(git.text("remote").split(), key=lambda name: name == "origin"):
         remotes.urls[name] = git.maybe("remote", "get-url", "--", name)
-        last_seen = {ref[len(name) + 1 :]: it for ref, it in tracked.items() if ref.startswith(f"{name}/")}
-        last_seen.pop("HEAD", None)
-        try:
-            branches = last_seen if offline else _ask(git, name, remotes)
-        except GitFailed as error:
-            branches, remotes.not_checked = last_seen, f"{name} could not be reached ({mask(str(error))})"
+        last_seen = _branches_last_seen(tracking_refs, name)
+        branches = last_seen
+        if not offline:
+            try:
+                branches = _ask_remote(git, name, remotes)
+            except GitFailed as error:
+                remotes.not_checked = f"{name} could not be reached ({mask(str(error))})"
         remotes.branches |= branches
+        commits.update(branches.values())
         # A branch that has moved on since the last fetch is taken to hold what it held then.
-        commits |= {*branches.values(), *(it for branch, it in last_seen.items() if branch in branches)}
-    remotes.default_branch = remotes.default_branch or git.maybe(
-        "symbolic-ref", "-q", "refs/remotes/origin/HEAD"
-    ).removeprefix("refs/remotes/origin/")
-    remotes.tips = set(git.existing_commits(sorted(commits | set(remotes.tags.values()))).values())
-    if offline or not remotes.urls:
-        remotes.not_checked = "--offline was given" if remotes.urls else "the repository has no remote"
+        commits.update(commit for branch, commit in last_seen.items() if branch in branches)
+
+    commits.update(remotes.tags.values())
+    remotes.tips = set(git.existing_commits(sorted(commits)).values())
+    if not remotes.default_branch:
+        origin_head = git.maybe("symbolic-ref", "-q", "refs/remotes/origin/HEAD")
+        remotes.default_branch = origin_head.removeprefix("refs/remotes/origin/")
+    if not remotes.urls:
+        remotes.not_checked = "the repository has no remote"
+    elif offline:
+        remotes.not_checked = "--offline was given"
     return remotes
 
 
-def _ask(git: Git, remote: str, remotes: Remotes) -> dict[str, str]:
+def _branches_last_seen(tracking_refs: dict[str, str], remote: str) -> dict[str, str]:
+    prefix = f"{remote}/"
+    branches = {}
+    for ref, commit in tracking_refs.items():
+        if ref.startswith(prefix):
+            branches[ref.removeprefix(prefix)] = commit
+    branches.pop("HEAD", None)
+    return branches
+
+
+def _ask_remote(git: Git, remote: str, remotes: Remotes) -> dict[str, str]:
+    """The remote's branches. Its tags and its default branch go into `remotes`."""
     patterns = ("HEAD", "refs/heads/*", "refs/tags/*")
     listing = git.run("ls-remote", "--symref", "--", remote, *patterns, seconds=REMOTE_SECONDS)
     branches = {}
-    for value, _, ref in (line.partition("\t") for line in listing.decode("utf-8", "surrogateescape").split("\n")):
-        if value.startswith("ref: "):
-            remotes.default_branch = value.removeprefix("ref: refs/heads/") if ref == "HEAD" else remotes.default_branch
+    for line in listing.decode("utf-8", "surrogateescape").split("\n"):
+        target, _, ref = line.partition("\t")
+        if target.startswith("ref: "):
+            if ref == "HEAD":
+                remotes.default_branch = target.removeprefix("ref: refs/heads/")
         elif ref.startswith("refs/heads/"):
-            branches[ref.removeprefix("refs/heads/")] = value
+            branches[ref.removeprefix("refs/heads/")] = target
         elif ref.startswith("refs/tags/"):
-            remotes.tags[ref.removeprefix("refs/tags/").removesuffix("^{}")] = value
+            # An annotated tag is listed twice. The second line, with ^{}, gives its commit.
+            remotes.tags[ref.removeprefix("refs/tags/").removesuffix("^{}")] = target
     return branches
 
 
 def files_changed(repository: Repository, remotes: Remotes, branch: str) -> list[str]:
     """What a branch changed since it left the default branch, as far as this clone can tell."""
-    git = repository.git
-    tips = (remotes.branches.get(branch), repository.branches.get(branch))
-    bases = (remotes.branches.get(remotes.default_branch), f"refs/remotes/origin/{remotes.default_branch}", "HEAD")
-    known = git.existing_commits([it for it in (*tips, *bases) if it and it.isprintable() and " " not in it])
-    tip, base = (next((known[it] for it in names if it in known), "") for names in (tips, bases))
-    fork = git.maybe("merge-base", base, tip) if tip and base else ""
-    return git.fields("diff-tree", "-r", "-z", "--name-only", fork, tip) if fork else []
+    tips = _askable([remotes.branches.get(branch), repository.branches.get(branch)])
+    default_branch = remotes.default_branch
+    bases = _askable([remotes.branches.get(default_branch), f"refs/remotes/origin/{default_branch}", "HEAD"])
+
+    existing = repository.git.existing_commits(tips + bases)
+    tip = _first_existing(tips, existing)
+    base = _first_existing(bases, existing)
+    if not tip or not base:
+        return []
+    return repository.git.files_changed_since_fork(tip, other=base)
+
+
+def _askable(names: list[str | None]) -> list[str]:
+    """The names that git can be asked about, one on each line."""
+    return [name for name in names if name and name.isprintable() and " " not in name]
+
+
+def _first_existing(names: list[str], existing: dict[str, str]) -> str:
+    for name in names:
+        if name in existing:
+            return existing[name]
+    return ""
 
 
 def commit_times(repository: Repository, commits: list[str]) -> dict[str, float]:
-    asked = "".join(f"{commit}\n" for commit in commits).encode()
-    lines = repository.git.text("rev-list", "--no-walk", "--timestamp", "--stdin", stdin=asked) if commits else ""
-    return {line.split()[1]: float(line.split()[0]) for line in lines.splitlines()}
+    if not commits:
+        return {}
+    listing = repository.git.text("rev-list", "--no-walk", "--timestamp", "--stdin", stdin=revisions(commits, ()))
+    times = {}
+    for line in listing.splitlines():
+        timestamp, commit = line.split()
+        times[commit] = float(timestamp)
+    return times

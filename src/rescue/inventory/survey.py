@@ -1,8 +1,10 @@
 """Take the whole inventory for one run."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from pathlib import Path
+from functools import partial
+from typing import TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -14,8 +16,12 @@ from rescue.inventory.reconcile import Effects, Joiner, span_of
 from rescue.inventory.repository import Remotes, Repository, commit_times, files_changed, read_remotes
 from rescue.inventory.worktrees import Worktree, checked_out_branches, inspect, worktree_names
 from rescue.journal.model import Run
+from rescue.journal.paths import call_of_worktree
 
 _MAX_LISTED_FILES = 200
+_GIT_PROCESSES = 4
+
+_Result = TypeVar("_Result")
 
 
 class Stash(Struct, frozen=True):
@@ -47,58 +53,95 @@ def take_inventory(
 ) -> Inventory:
     inventory = Inventory(repository)
     if repository:
-        inventory.remotes = remotes = read_remotes(repository, offline)
-        named = {attempt.worktree for attempt in run.attempts}
-        ours = [
-            name
-            for name in sorted(worktree_names(repository), key=lambda name: (len(name), name))
-            if name in named or (name.rpartition("-")[0] in run_ids and name.rpartition("-")[2].isdigit())
-        ]
-        with ThreadPoolExecutor(4) as pool:
-            inventory.worktrees = dict(
-                zip(ours, pool.map(lambda it: inspect(repository, remotes, it), ours), strict=True)
-            )
+        inventory.remotes = read_remotes(repository, offline)
+        inventory.worktrees = _inspect_worktrees(repository, inventory.remotes, run, run_ids)
         inventory.holders = checked_out_branches(repository)
-        inventory.stashes = _stashes(repository, *span_of(run))
-        inventory.commits = repository.git.existing_commits(
-            [it for p in conduct.published.values() for it in p.commits]
-        )
-    held = {name: worktree.branch for name, worktree in inventory.worktrees.items()}
-    joiner = Joiner(run, conduct.published, held, inventory.remotes)
-    try:
-        if offline:
-            raise NotChecked("--offline was given")
-        inventory.hub = ask_github(find_target(inventory.remotes.urls), joiner.question())
-    except NotChecked as reason:
-        inventory.hub = Hub(not_checked=str(reason))
-    times = commit_times(repository, sorted(inventory.remotes.tips)) if repository else {}
-    inventory.effects = joiner.join(inventory.hub, times)
+        inventory.stashes = _stashes_made_during(run, repository)
+        inventory.commits = repository.git.existing_commits(_commits_named(conduct))
+
+    worktree_branches = {name: worktree.branch for name, worktree in inventory.worktrees.items()}
+    joiner = Joiner(run, conduct.published, worktree_branches, inventory.remotes)
+    inventory.hub = _read_hub(joiner, inventory.remotes, offline)
+
+    tip_times = commit_times(repository, sorted(inventory.remotes.tips)) if repository else {}
+    inventory.effects = joiner.join(inventory.hub, tip_times)
     if repository:
-        _add_changed_files(inventory, repository)
+        _add_changed_files(inventory.effects, repository, inventory.remotes)
     return inventory
 
 
-def _add_changed_files(inventory: Inventory, repository: Repository) -> None:
-    effects, remotes = inventory.effects, inventory.remotes
-    branches = list({it.ref for it in effects.made if it.kind == "push" and it.ref} - {remotes.default_branch})
-    with ThreadPoolExecutor(4) as pool:
-        changed = dict(
-            zip(branches, pool.map(lambda it: files_changed(repository, remotes, it), branches), strict=True)
-        )
-    effects.made = [
-        replace(it, files=tuple(changed.get(it.ref, ())[:_MAX_LISTED_FILES])) if it.kind == "push" else it
-        for it in effects.made
-    ]
+def _inspect_worktrees(repository: Repository, remotes: Remotes, run: Run, run_ids: list[str]) -> dict[str, Worktree]:
+    used_by_attempts = {attempt.worktree for attempt in run.attempts}
+    names = []
+    for name in worktree_names(repository):
+        if name in used_by_attempts or _is_named_after_a_run(name, run_ids):
+            names.append(name)
+    names.sort(key=lambda name: (len(name), name))  # so that wf_1c9e-2 comes before wf_1c9e-10
+    return _in_parallel(partial(inspect, repository, remotes), names)
 
 
-def _stashes(repository: Repository, start: float, end: float) -> list[Stash]:
+def _is_named_after_a_run(worktree_name: str, run_ids: list[str]) -> bool:
+    call = call_of_worktree(worktree_name)
+    if not call:
+        return False
+    run_id, _number = call
+    return run_id in run_ids
+
+
+def _commits_named(conduct: Conduct) -> list[str]:
+    commits: list[str] = []
+    for published in conduct.published.values():
+        commits += published.commits
+    return commits
+
+
+def _read_hub(joiner: Joiner, remotes: Remotes, offline: bool) -> Hub:
+    if offline:
+        return Hub(not_checked="--offline was given")
+    try:
+        return ask_github(find_target(remotes.urls), joiner.question())
+    except NotChecked as reason:
+        return Hub(not_checked=str(reason))
+
+
+def _add_changed_files(effects: Effects, repository: Repository, remotes: Remotes) -> None:
+    """Give each push the files that its branch changed."""
+    branches = {effect.ref for effect in effects.made if effect.kind == "push" and effect.ref}
+    branches.discard(remotes.default_branch)
+    files_by_branch = _in_parallel(partial(files_changed, repository, remotes), list(branches))
+
+    for position, effect in enumerate(effects.made):
+        if effect.kind == "push":
+            files = files_by_branch.get(effect.ref, [])
+            effects.made[position] = replace(effect, files=tuple(files[:_MAX_LISTED_FILES]))
+
+
+def _in_parallel(read: Callable[[str], _Result], names: list[str]) -> dict[str, _Result]:
+    with ThreadPoolExecutor(_GIT_PROCESSES) as pool:
+        return dict(zip(names, pool.map(read, names), strict=True))
+
+
+def _stashes_made_during(run: Run, repository: Repository) -> list[Stash]:
     """All worktrees share one stash, so only the time ties an entry to the run."""
-    if not Path(repository.common, "logs/refs/stash").exists() and not (repository.common / "reftable").exists():
+    start, end = span_of(run)
+    return [stash for stash in _read_stashes(repository) if start <= stash.made <= end]
+
+
+def _read_stashes(repository: Repository) -> list[Stash]:
+    # A reftable repository keeps no log files, so only git can say whether it has a stash.
+    if not (repository.common / "logs/refs/stash").exists() and not (repository.common / "reftable").exists():
         return []
     listing = repository.git.maybe("log", "-g", "--no-show-signature", "--format=%H %ct %gs", "refs/stash", "--")
-    rows = (line.split(" ", 2) for line in listing.split("\n") if line.count(" ") >= 2)
-    return [
-        Stash(commit, message.partition(":")[0].replace("(no branch)", "HEAD").split(" ")[-1], message, float(made))
-        for commit, made, message in rows
-        if start <= float(made) <= end
-    ]
+    stashes = []
+    for line in listing.split("\n"):
+        if line.count(" ") >= 2:
+            commit, made, message = line.split(" ", 2)
+            stashes.append(Stash(commit, _branch_of_stash(message), message, float(made)))
+    return stashes
+
+
+def _branch_of_stash(message: str) -> str:
+    """The message reads "WIP on feat/a: 3f2a9c1 Add the parser", or "On (no branch): draft"."""
+    where, _, _ = message.partition(":")
+    _, _, branch = where.replace("(no branch)", "HEAD").rpartition(" ")
+    return branch

@@ -1,39 +1,22 @@
 """The state of one worktree, found by its name."""
 
 import os
-import re
 from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from rescue.inventory import heads
 from rescue.inventory.changes import Change, read_changes
-from rescue.inventory.git import Git, GitFailed, revisions
+from rescue.inventory.git import Git, GitFailed
+from rescue.inventory.heads import AUTOSTASH as AUTOSTASH
+from rescue.inventory.heads import FREED as FREED
+from rescue.inventory.heads import LEFT_BEHIND as LEFT_BEHIND
+from rescue.inventory.heads import read_git_file
 from rescue.inventory.repository import Remotes, Repository
+from rescue.inventory.status import staged_in_index
+from rescue.journal.paths import BASE_COMMIT_FILE, WORKTREES
 from rescue.text import some
-
-FREED = "rescue: freed "  # the reflog message of the step that frees a branch
-AUTOSTASH = "autostash"
-LEFT_BEHIND = "left behind"
-# Files in a worktree's git folder that may be all that leads to a commit.
-_NEEDED_COMMITS = {
-    "MERGE_HEAD": "MERGE_HEAD",
-    "CHERRY_PICK_HEAD": "CHERRY_PICK_HEAD",
-    "rebase-merge/orig-head": "before the rebase",
-    "rebase-apply/orig-head": "before the rebase",
-    "MERGE_AUTOSTASH": AUTOSTASH,
-    "rebase-merge/autostash": AUTOSTASH,
-    "rebase-apply/autostash": AUTOSTASH,
-}
-OPERATIONS = {
-    "rebase-merge": "rebase",
-    "rebase-apply": "rebase",
-    "MERGE_HEAD": "merge",
-    "CHERRY_PICK_HEAD": "cherry-pick",
-    "REVERT_HEAD": "revert",
-    "BISECT_LOG": "bisect",
-}
-_MOVED_TO = re.compile(rf"\t(?:checkout: moving from \S+ to |{FREED}|Branch: renamed \S+ to refs/heads/)(\S+)$", re.M)
 
 
 class Worktree(Struct, frozen=True):
@@ -60,44 +43,83 @@ class Worktree(Struct, frozen=True):
 
     @property
     def git(self) -> Git:
-        return Git(Path(self.path if self.present else self.git_dir), Path(self.git_dir))
-
-
-def _read(path: Path) -> str | None:
-    try:
-        return os.fsdecode(path.read_bytes()).removesuffix("\n")
-    except OSError:
-        return None
+        if self.present:
+            return Git(Path(self.path), Path(self.git_dir))
+        return Git(Path(self.git_dir), Path(self.git_dir))
 
 
 def worktree_names(repository: Repository) -> set[str]:
-    places = (repository.common / "worktrees", *(it / ".claude/worktrees" for it in (repository.main, repository.root)))
-    return {name for place in places if place.is_dir() for name in os.listdir(place)}
+    """The worktrees that git knows, and the folders where the runtime puts them."""
+    names: set[str] = set()
+    for folder in (repository.common / "worktrees", *_usual_folders(repository)):
+        if folder.is_dir():
+            names.update(os.listdir(folder))
+    return names
+
+
+def checked_out_branches(repository: Repository) -> dict[str, str]:
+    """Each branch that some checkout holds, and that checkout's path."""
+    holders = {}
+    path = ""
+    for line in repository.git.text("worktree", "list", "--porcelain").split("\n"):
+        if line.startswith("worktree "):
+            path = line.removeprefix("worktree ")
+        elif line.startswith("branch refs/heads/"):
+            holders[line.removeprefix("branch refs/heads/")] = path
+    return holders
 
 
 def locate(repository: Repository, name: str) -> Worktree:
-    """Where it is and whether it is locked, without running git."""
+    """Where the worktree is and whether it is locked, found without running git."""
     git_dir = repository.common / "worktrees" / name
-    usual = [checkout / ".claude/worktrees" / name for checkout in (repository.main, repository.root)]
-    pointer = _read(git_dir / "gitdir")
-    registered = Path(os.path.normpath(git_dir / pointer)).parent if pointer else None
-    path = next((it for it in usual if os.path.lexists(it)), registered or usual[0])
-    link = _read(path / ".git")
+    usual_paths = [folder / name for folder in _usual_folders(repository)]
+    registered_path = _registered_path(git_dir)
+    path = _choose_path(usual_paths, registered_path)
+    link = read_git_file(path / ".git")
     worktree = Worktree(
-        name, str(path), str(git_dir) if registered else "", path.is_dir(), link is not None, _read(git_dir / "locked")
+        name=name,
+        path=str(path),
+        git_dir=str(git_dir) if registered_path else "",
+        present=path.is_dir(),
+        linked=link is not None,
+        lock=read_git_file(git_dir / "locked"),
     )
+
     if path.is_symlink() or path.resolve() in (repository.main.resolve(), repository.root.resolve()):
         return replace(worktree, git_dir="", obstacles=("its path leads to another checkout",))
-    if not registered:
-        return replace(worktree, obstacles=("git no longer knows it as a worktree",) if worktree.present else ())
+    if not registered_path:
+        if worktree.present:
+            return _with_obstacle(worktree, "git no longer knows it as a worktree")
+        return worktree
     if (path / ".git").is_dir():
         return replace(worktree, git_dir="", obstacles=("it has become a repository of its own",))
-    ours = link is None or (path / link.removeprefix("gitdir: ")).resolve() == git_dir.resolve()
-    if not ours and path not in usual:
+
+    links_elsewhere = link is not None and (path / link.removeprefix("gitdir: ")).resolve() != git_dir.resolve()
+    if links_elsewhere and path not in usual_paths:
         return replace(worktree, git_dir="", obstacles=("its folder belongs to another repository",))
-    if not ours or registered.resolve() != path.resolve():
-        return replace(worktree, obstacles=("it has moved: `git worktree repair` with its path mends that",))
+    if links_elsewhere or registered_path.resolve() != path.resolve():
+        return _with_obstacle(worktree, "it has moved: `git worktree repair` with its path mends that")
     return worktree
+
+
+def _usual_folders(repository: Repository) -> list[Path]:
+    return [repository.main / WORKTREES, repository.root / WORKTREES]
+
+
+def _registered_path(git_dir: Path) -> Path | None:
+    """Where git believes the worktree to be."""
+    dot_git = read_git_file(git_dir / "gitdir")
+    if not dot_git:
+        return None
+    return Path(os.path.normpath(git_dir / dot_git)).parent
+
+
+def _choose_path(usual_paths: list[Path], registered_path: Path | None) -> Path:
+    """A folder in the usual place comes first: once the repository has moved, git's record is out of date."""
+    for path in usual_paths:
+        if os.path.lexists(path):
+            return path
+    return registered_path or usual_paths[0]
 
 
 def inspect(repository: Repository, remotes: Remotes, name: str) -> Worktree:
@@ -108,82 +130,55 @@ def inspect(repository: Repository, remotes: Remotes, name: str) -> Worktree:
         worktree = _with_commits(repository, remotes, worktree)
         return _with_files(repository, worktree)
     except (GitFailed, OSError) as error:
-        return replace(worktree, obstacles=(*worktree.obstacles, f"it could not be read: {error}"))
+        return _with_obstacle(worktree, f"it could not be read: {error}")
 
 
 def _with_commits(repository: Repository, remotes: Remotes, worktree: Worktree) -> Worktree:
-    git, git_dir = worktree.git, Path(worktree.git_dir)
+    git = worktree.git
+    git_dir = Path(worktree.git_dir)
     head = git.text("rev-parse", "--verify", "HEAD")
-    operation = next((word for marker, word in OPERATIONS.items() if (git_dir / marker).exists()), "")
-    operation = "git am" if (git_dir / "rebase-apply/applying").exists() else operation
-    rebased = _read(git_dir / "rebase-merge/head-name") or _read(git_dir / "rebase-apply/head-name") or ""
-    held = git.maybe("symbolic-ref", "-q", "HEAD") or (rebased if rebased.startswith("refs/heads/") else "")
-    branch = held.removeprefix("refs/heads/") or _freed_branch(repository, worktree, head)
-    named = {name: _read(git_dir / file) for file, name in _NEEDED_COMMITS.items() if (git_dir / file).exists()}
-    named |= {f"{LEFT_BEHIND} {number}": it for number, it in enumerate(_left_behind(worktree), 1)}
-    wanted = {name: found[0] for name, text in named.items() if (found := re.match(r"[0-9a-f]{40,64}", text or ""))}
-    existing = git.existing_commits(list(wanted.values()))
-    others = {name: commit for name, commit in wanted.items() if commit in existing}
-    base = git.existing_commits([it for it in [_read(git_dir / "CLAUDE_BASE") or ""] if it.isalnum()])
-    # Without a recorded base, what the user's own checkout has is not the agent's work.
-    excluded = sorted({*remotes.tips, *(base.values() or filter(None, [repository.head]))})
-    unpushed = git.text("rev-list", "--stdin", stdin=revisions([head, *others.values()], excluded)).split()
-    obstacles = ("a bisect is under way",) if operation == "bisect" else ()
-    return replace(
+    held_branch = heads.held_branch(git, git_dir)
+    other_heads = heads.other_heads(git, git_dir)
+    excluded = sorted(remotes.tips | _starting_commits(repository, worktree))
+    worktree = replace(
         worktree,
         head=head,
-        branch=branch,
-        holds_branch=bool(held),
-        operation=operation,
-        other_heads=others,
-        unpushed=tuple(unpushed),
+        branch=held_branch or heads.freed_branch(repository, git_dir, head),
+        holds_branch=bool(held_branch),
+        operation=heads.operation_under_way(git_dir),
+        other_heads=other_heads,
+        unpushed=git.commits_leading_to([head, *other_heads.values()], excluded),
         excluded=tuple(excluded),
-        obstacles=worktree.obstacles + obstacles,
     )
+    if worktree.operation == "bisect":
+        return _with_obstacle(worktree, "a bisect is under way")
+    return worktree
 
 
-def _left_behind(worktree: Worktree) -> list[str]:
-    """Where a detached HEAD was when it moved away, if no ref leads there. Only this worktree's reflog still does."""
-    log = _read(Path(worktree.git_dir, "logs/HEAD")) or ""
-    tips = list(worktree.git.existing_commits(re.findall(r"\tcheckout: moving from ([0-9a-f]{40,64}) to ", log)))
-    unreachable = (
-        worktree.git.text("rev-list", *tips, "--not", "--branches", "--remotes", "--tags", "HEAD") if tips else ""
-    )
-    return [tip for tip in tips if tip in unreachable]
-
-
-def _freed_branch(repository: Repository, worktree: Worktree, head: str) -> str:
-    """The branch that a detached worktree was last on, if it was let go on purpose or is still at this commit."""
-    log = _read(Path(worktree.git_dir, "logs/HEAD")) or ""
-    moves = list(_MOVED_TO.finditer(log))
-    if moves and FREED in moves[-1][0] and moves[-1].end() == len(log):
-        return moves[-1][1]
-    names = [move[1] for move in moves if move[1] != "HEAD"][-1:] or [f"worktree-{worktree.name}"]
-    return names[0] if repository.branches.get(names[0]) == head else ""
+def _starting_commits(repository: Repository, worktree: Worktree) -> set[str]:
+    """The commit, if any is known, whose history is not the agent's work."""
+    recorded = read_git_file(Path(worktree.git_dir, BASE_COMMIT_FILE))
+    if recorded and recorded.isalnum():
+        existing = worktree.git.existing_commits([recorded])
+        if existing:
+            return {existing[recorded]}
+    # Without a recorded base, what the user's own checkout has is not the agent's work.
+    if repository.head:
+        return {repository.head}
+    return set()
 
 
 def _with_files(repository: Repository, worktree: Worktree) -> Worktree:
     if not worktree.present:
         # The index outlives the folder, and with it all that was staged.
-        fields = worktree.git.fields(
-            "diff-index", "--cached", "-z", "--diff-filter=u", "--ita-invisible-in-index", "HEAD"
-        )
-        entries = zip((facts.split() for facts in fields[::2]), fields[1::2], strict=True)
-        return replace(worktree, staged=tuple(f"{facts[1]} {facts[3]} {path}" for facts, path in entries))
+        return replace(worktree, staged=tuple(staged_in_index(worktree.git)))
     changes = read_changes(worktree.git, repository.root)
-    obstacles = [f"it holds another repository: {some(changes.nested)}"] if changes.nested else []
-    obstacles += [f"these cannot be read: {some(changes.unreadable)}"] if changes.unreadable else []
-    return replace(
-        worktree, files=tuple(changes.files), staged=tuple(changes.staged), obstacles=(*worktree.obstacles, *obstacles)
-    )
+    if changes.nested:
+        worktree = _with_obstacle(worktree, f"it holds another repository: {some(changes.nested)}")
+    if changes.unreadable:
+        worktree = _with_obstacle(worktree, f"these cannot be read: {some(changes.unreadable)}")
+    return replace(worktree, files=tuple(changes.files), staged=tuple(changes.staged))
 
 
-def checked_out_branches(repository: Repository) -> dict[str, str]:
-    """Each branch that some checkout holds, and that checkout's path."""
-    holders, path = {}, ""
-    for line in repository.git.text("worktree", "list", "--porcelain").split("\n"):
-        if line.startswith("worktree "):
-            path = line.removeprefix("worktree ")
-        elif line.startswith("branch refs/heads/"):
-            holders[line.removeprefix("branch refs/heads/")] = path
-    return holders
+def _with_obstacle(worktree: Worktree, obstacle: str) -> Worktree:
+    return replace(worktree, obstacles=(*worktree.obstacles, obstacle))

@@ -1,24 +1,26 @@
 """What agents without a worktree left in the checkout that they shared with the user."""
 
+import math
 import os
-import re
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from rescue.effects.conduct import Conduct
 from rescue.effects.written import absolute, inside, slashed
-from rescue.inventory.changes import Change, Changes, FileStatus, describe, read_status
+from rescue.inventory.changes import Change, FileStatus, describe
 from rescue.inventory.repository import Repository
-from rescue.journal.model import Attempt, Run
+from rescue.inventory.status import read_status
+from rescue.journal.model import Attempt, Run, ToolCall
+from rescue.journal.paths import is_made_by_a_tool
+from rescue.salvage.edits import recorded_root
 from rescue.salvage.leftovers import within_limit
-from rescue.salvage.rebuild import recorded_root
 from rescue.salvage.snapshot import Leftover, Snapshot, read_snapshot
 from rescue.secrets import mask
 from rescue.text import count, file_name, one_line, some
 
-_SLACK_SECONDS = 2
+_SECONDS_BEFORE_START = 0.05
+_SECONDS_AFTER_END = 2
 _KILLED_COMMAND_SECONDS = 600  # a command that never answered may have gone on writing
 
 
@@ -31,99 +33,138 @@ class SharedCheckout:
 def in_checkout(
     run: Run, conduct: Conduct, folder: Path, repository: Repository | None, saved: dict[str, Path]
 ) -> SharedCheckout:
-    unfinished = [it for it in run.attempts if not it.completed and it.tools]
-    unfinished = [
-        it for it in unfinished if conduct.written(it).paths or (conduct.written(it).commands and not it.worktree)
-    ]
-    if not unfinished:
+    attempts = [attempt for attempt in run.attempts if _may_have_left_files(attempt, conduct)]
+    if not attempts:
         return SharedCheckout()
+
     checkout = _Checkout(run, conduct, folder, repository)
-    shared = SharedCheckout()
-    for attempt in unfinished:
-        name = f"checkout-{file_name(attempt.id)}"
-        snapshot = checkout.snapshot(name, attempt)
-        if snapshot.files or snapshot.unsaved or (snapshot.remarks and name not in saved):
-            shared.leftovers.append(Leftover(snapshot, attempt.id))
-        elif name in saved and (copy := read_snapshot(saved[name])):
-            shared.leftovers.append(Leftover(copy, attempt.id, saved=saved[name]))
-    theirs = {change.path for it in shared.leftovers for change in it.snapshot.files}
-    shared.others = sorted(checkout.dirty.keys() - theirs - checkout.named_by_any) if shared.leftovers else []
-    return shared
+    leftovers = []
+    for attempt in attempts:
+        leftover = _leftover_of(attempt, checkout, saved)
+        if leftover:
+            leftovers.append(leftover)
+    if not leftovers:
+        return SharedCheckout()
+
+    others = checkout.dirty.keys() - checkout.named_by_any
+    for leftover in leftovers:
+        others -= {change.path for change in leftover.snapshot.files}
+    return SharedCheckout(leftovers, sorted(others))
+
+
+def _may_have_left_files(attempt: Attempt, conduct: Conduct) -> bool:
+    if attempt.completed or not attempt.tools:
+        return False
+    # Even an agent with a worktree can write outside it, by naming the path.
+    return bool(conduct.written(attempt).paths or _commands_in_checkout(attempt, conduct))
+
+
+def _commands_in_checkout(attempt: Attempt, conduct: Conduct) -> list[ToolCall]:
+    """The attempt's shell commands that may have written in the shared checkout."""
+    if attempt.worktree:
+        return []
+    return conduct.written(attempt).commands
 
 
 class _Checkout:
     def __init__(self, run: Run, conduct: Conduct, folder: Path, repository: Repository | None) -> None:
-        self.run, self.conduct, self.repository = run, conduct, repository
+        self.run = run
+        self.conduct = conduct
+        self.repository = repository
         self.root = repository.root if repository else folder
-        below = os.path.relpath(folder.resolve(), self.root.resolve())
-        self.recorded_root = slashed(run.cwd or str(folder)).removesuffix(f"/{below}")
-        status = read_status(repository.git, Changes(), ignored=False) if repository else {}
-        self.dirty: dict[str, FileStatus] = {
-            path: it for path, it in status.items() if not (path.endswith("/") or _belongs_to_a_tool(path))
-        }
+        self.head = repository.head if repository else ""
+        self.dirty = _dirty_files(repository)
+
+        # The run may have been started in a subfolder, and the repository may have moved since.
+        subfolder = os.path.relpath(folder.resolve(), self.root.resolve())
+        self.recorded_root = slashed(run.cwd or str(folder)).removesuffix(f"/{subfolder}")
 
     @cached_property
     def tracked(self) -> set[str]:
-        return set(self.repository.git.fields("ls-files", "-z")) if self.repository else set()
-
-    def named_by(self, attempt: Attempt) -> list[str]:
-        cwd = slashed(attempt.cwd) or self.recorded_root
-        paths = (absolute(it, cwd) for it in self.conduct.written(attempt).paths)
-        elsewhere = [it for it in paths if not (attempt.worktree and inside(it, recorded_root(attempt)))]
-        found = (inside(path, self.recorded_root) for path in elsewhere)
-        named = [path for path in dict.fromkeys(found) if path and not _belongs_to_a_tool(path)]
-        folders = tuple(f"{path}/" for path in named)
-        return list(dict.fromkeys(named + [path for path in self.dirty if path.startswith(folders)]))
+        if not self.repository:
+            return set()
+        return set(self.repository.git.fields("ls-files", "-z"))
 
     @cached_property
     def named_by_any(self) -> set[str]:
-        attempts = self.run.attempts if self.dirty else []
-        return {path for it in attempts if not it.worktree for path in self.named_by(it)}
+        """The paths that any agent without a worktree wrote to. Only dirty files are ever looked up in it."""
+        paths: set[str] = set()
+        if not self.dirty:
+            return paths
+        for attempt in self.run.attempts:
+            if not attempt.worktree:
+                paths.update(self.named_by(attempt))
+        return paths
+
+    def named_by(self, attempt: Attempt) -> list[str]:
+        """The paths here that the attempt wrote to, and the dirty files below any that is a folder."""
+        cwd = slashed(attempt.cwd) or self.recorded_root
+        named = []
+        for recorded_path in self.conduct.written(attempt).paths:
+            full_path = absolute(recorded_path, cwd)
+            if attempt.worktree and inside(full_path, recorded_root(attempt)):
+                continue
+            path = inside(full_path, self.recorded_root)
+            if path and not is_made_by_a_tool(path):
+                named.append(path)
+
+        folders = tuple(f"{path}/" for path in named)
+        named += [path for path in self.dirty if path.startswith(folders)]
+        return list(dict.fromkeys(named))
 
     def snapshot(self, name: str, attempt: Attempt) -> Snapshot:
         named = self.named_by(attempt)
         # What is tracked and clean has been committed or put back since.
-        paths = [path for path in named if path in self.dirty or path not in self.tracked]
-        commands = [] if attempt.worktree else self.conduct.written(attempt).commands
-        unnamed = [
-            it for it in self.dirty if commands and it not in self.named_by_any and self._changed_during(it, attempt)
-        ]
-        files: list[Change] = []
-        for path in paths + unnamed:
-            with suppress(OSError):
-                change = describe(self.root, path, self.dirty.get(path, "untracked"))
-                files += [change] if change.status != "deleted" or path in self.dirty else []
-        end = self._window(attempt)[1]
-        later = [it.path for it in files if it.path in named and self._modified(it.path) > end]
+        uncommitted = [path for path in named if path in self.dirty or path not in self.tracked]
+        commands = _commands_in_checkout(attempt, self.conduct)
+        unnamed = self._unnamed_changes_during(attempt) if commands else []
+        files = self._describe(uncommitted + unnamed)
+
         remarks = []
-        if later:
-            remarks.append(f"Changed again after the agent ended, perhaps by you: {some(later, 10, 200)}.")
+        changed_later = self._changed_after(attempt, [change.path for change in files if change.path in named])
+        if changed_later:
+            remarks.append(f"Changed again after the agent ended, perhaps by you: {some(changed_later, 10, 200)}.")
         if unnamed:
             remarks.append(f"Changed while its shell commands ran, so perhaps its own: {some(unnamed, 10, 200)}.")
-        may_be_more = bool(commands and (files or self.dirty or not self.repository))
+        known_to_be_clean = self.repository is not None and not files and not self.dirty
+        may_be_more = bool(commands) and not known_to_be_clean
         if may_be_more:
             last = one_line(mask(commands[-1].target), 80)
             remarks.append(f"{count(len(commands), 'shell command')} may have written more; the last was `{last}`.")
+
         kept, unsaved = within_limit(tuple(files))
-        head = self.repository.head if self.repository else ""
         return Snapshot(
-            name,
-            "checkout",
-            str(self.root),
-            head,
+            name=name,
+            kind="checkout",
+            source=str(self.root),
+            head=self.head,
             files=kept,
             unsaved=unsaved,
             remarks=tuple(remarks),
             may_be_more=may_be_more,
         )
 
-    def _window(self, attempt: Attempt) -> tuple[float, float]:
-        overrun = _KILLED_COMMAND_SECONDS if attempt.tools[-1].outcome == "unknown" else _SLACK_SECONDS
-        return (attempt.started or 0) - 0.05, (attempt.ended or float("inf")) + overrun
+    def _describe(self, paths: list[str]) -> list[Change]:
+        files = []
+        for path in paths:
+            try:
+                change = describe(self.root, path, self.dirty.get(path, "untracked"))
+            except OSError:
+                continue
+            # A missing file is a change only if git misses it too.
+            if change.status != "deleted" or path in self.dirty:
+                files.append(change)
+        return files
 
-    def _changed_during(self, path: str, attempt: Attempt) -> bool:
-        start, end = self._window(attempt)
-        return start <= self._modified(path) <= end
+    def _unnamed_changes_during(self, attempt: Attempt) -> list[str]:
+        start = (attempt.started or 0) - _SECONDS_BEFORE_START
+        end = _latest_possible_write(attempt)
+        unnamed = [path for path in self.dirty if path not in self.named_by_any]
+        return [path for path in unnamed if start <= self._modified(path) <= end]
+
+    def _changed_after(self, attempt: Attempt, paths: list[str]) -> list[str]:
+        end = _latest_possible_write(attempt)
+        return [path for path in paths if self._modified(path) > end]
 
     def _modified(self, path: str) -> float:
         try:
@@ -132,8 +173,35 @@ class _Checkout:
             return 0.0
 
 
-def _belongs_to_a_tool(path: str) -> bool:
-    return (
-        ".claude/" in path
-        and re.search(r"(?:^|/)\.claude/(?:worktrees/|rescue/|settings\.local\.json$)", path) is not None
-    )
+def _leftover_of(attempt: Attempt, checkout: _Checkout, saved: dict[str, Path]) -> Leftover | None:
+    """The files that are there now. Failing that, an earlier copy of them. Failing that, any remarks."""
+    name = f"checkout-{file_name(attempt.id)}"
+    snapshot = checkout.snapshot(name, attempt)
+    if snapshot.files or snapshot.unsaved:
+        return Leftover(snapshot, attempt.id)
+    if name in saved:
+        copy = read_snapshot(saved[name])
+        if copy:
+            return Leftover(copy, attempt.id, saved=saved[name])
+    elif snapshot.remarks:
+        return Leftover(snapshot, attempt.id)
+    return None
+
+
+def _dirty_files(repository: Repository | None) -> dict[str, FileStatus]:
+    if not repository:
+        return {}
+    dirty = {}
+    for path, status in read_status(repository.git, ignored=False).paths.items():
+        is_another_repository = path.endswith("/")
+        if not is_another_repository and not is_made_by_a_tool(path):
+            dirty[path] = status
+    return dirty
+
+
+def _latest_possible_write(attempt: Attempt) -> float:
+    if not attempt.ended:
+        return math.inf
+    if attempt.tools[-1].outcome == "unknown":
+        return attempt.ended + _KILLED_COMMAND_SECONDS
+    return attempt.ended + _SECONDS_AFTER_END

@@ -1,86 +1,111 @@
 """Decide, for each attempt, where what it left is to be found: its worktree, an earlier copy or its transcript."""
 
-import os
 import re
-import stat
-from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from rescue.effects.conduct import Conduct
 from rescue.inventory.changes import Change
-from rescue.inventory.git import Git
-from rescue.inventory.repository import Repository
 from rescue.inventory.survey import Inventory
 from rescue.inventory.worktrees import Worktree
 from rescue.journal.model import Attempt
+from rescue.salvage.conversion import git_would_convert
 from rescue.salvage.rebuild import rebuild
-from rescue.salvage.snapshot import MAX_BYTES, Leftover, Snapshot, read_snapshot
+from rescue.salvage.snapshot import MANIFEST, MAX_BYTES, Leftover, Snapshot, read_snapshot
 
-_CONVERTING_ATTRIBUTES = ("text", "eol", "crlf", "filter", "ident", "working-tree-encoding")
+# pick 3f2a9c1 Add the parser
+_TODO_LINE = re.compile(r"^[a-z]+ ([0-9a-f]{7,64})\b", re.MULTILINE)
 
 
 def saved_copies(plan_folders: list[Path]) -> dict[str, Path]:
-    """By name. A later folder wins."""
-    return {
-        it.parent.name: it.parent for folder in plan_folders for it in sorted(folder.glob("salvage/*/manifest.json"))
-    }
+    """The folder of each saved copy, by its name. A later plan folder wins."""
+    copies = {}
+    for plan_folder in plan_folders:
+        for manifest in sorted(plan_folder.glob(f"salvage/*/{MANIFEST}")):
+            copies[manifest.parent.name] = manifest.parent
+    return copies
 
 
 def in_worktrees(
     attempts: list[Attempt], conduct: Conduct, inventory: Inventory, saved: dict[str, Path]
 ) -> list[Leftover]:
-    repository = inventory.repository
-    if not repository:
+    if not inventory.repository:
         return []
-    users: dict[str, list[Attempt]] = {name: [] for name in inventory.worktrees}
-    for attempt in sorted(attempts, key=lambda attempt: attempt.started or 0):
-        if attempt.worktree:  # a restarted agent goes on in the same worktree
-            users.setdefault(attempt.worktree, []).append(attempt)
     leftovers = []
-    for name, its_attempts in users.items():
-        worktree = inventory.worktrees.get(name)
-        copy = read_snapshot(saved[name]) if name in saved else None
-        if worktree and worktree.head and worktree.present and not _emptied(worktree, copy):
-            leftover = _from_worktree(worktree, copy)
-        elif copy:
-            leftover = Leftover(copy, saved=saved[name])
-        elif worktree or any(attempt.tools for attempt in its_attempts):
-            known = _from_worktree(worktree, None) if worktree else None
-            leftover = rebuild(name, its_attempts, conduct, inventory, known)
-        else:
+    for name, its_attempts in _attempts_by_worktree(attempts, inventory).items():
+        leftover = _best_source(name, its_attempts, conduct, inventory, saved.get(name))
+        if not leftover:
             continue
-        leftover.attempt = its_attempts[-1].id if its_attempts else ""
+        if its_attempts:
+            leftover.attempt = its_attempts[-1].id
         if not leftover.saved:
-            leftover.snapshot = replace(leftover.snapshot, converted=_converted(repository, leftover))
+            converted = git_would_convert(inventory.repository, leftover)
+            leftover.snapshot = replace(leftover.snapshot, converted=converted)
         leftovers.append(leftover)
     return leftovers
 
 
-def _emptied(worktree: Worktree, copy: Snapshot | None) -> bool:
-    """The saved files have gone from the worktree, and not into a commit."""
-    return bool(copy and copy.files and not worktree.files and worktree.head == copy.head)
-
-
 def within_limit(files: tuple[Change, ...]) -> tuple[tuple[Change, ...], tuple[str, ...]]:
-    """Smallest first, so that one huge file does not cost the source beside it."""
-    total, over = 0, set()
+    """The files that fit in a copy, and the paths of those that do not.
+
+    The smallest are taken first, so that one huge file does not cost the source beside it.
+    """
+    total = 0
+    over_limit = set()
     for change in sorted(files, key=lambda change: change.size):
         total += change.size
         if total > MAX_BYTES:
-            over.add(change.path)
-    return tuple(change for change in files if change.path not in over), tuple(sorted(over))
+            over_limit.add(change.path)
+    kept = tuple(change for change in files if change.path not in over_limit)
+    return kept, tuple(sorted(over_limit))
+
+
+def _attempts_by_worktree(attempts: list[Attempt], inventory: Inventory) -> dict[str, list[Attempt]]:
+    """A worktree can have several attempts, because a restarted agent goes on in the same one."""
+    by_worktree: dict[str, list[Attempt]] = {name: [] for name in inventory.worktrees}
+    for attempt in sorted(attempts, key=lambda attempt: attempt.started or 0):
+        if attempt.worktree:
+            by_worktree.setdefault(attempt.worktree, []).append(attempt)
+    return by_worktree
+
+
+def _best_source(
+    name: str, attempts: list[Attempt], conduct: Conduct, inventory: Inventory, copy_folder: Path | None
+) -> Leftover | None:
+    worktree = inventory.worktrees.get(name)
+    copy = read_snapshot(copy_folder) if copy_folder else None
+
+    if worktree and worktree.head and worktree.present and not _was_emptied(worktree, copy):
+        return _from_worktree(worktree, copy)
+    if copy:
+        return Leftover(copy, saved=copy_folder)
+    if worktree:
+        return rebuild(name, attempts, conduct, inventory, known=_from_worktree(worktree, copy=None))
+    if any(attempt.tools for attempt in attempts):
+        return rebuild(name, attempts, conduct, inventory, known=None)
+    return None
+
+
+def _was_emptied(worktree: Worktree, copy: Snapshot | None) -> bool:
+    """Whether the saved files have gone from the worktree, and not into a commit."""
+    if not copy or not copy.files:
+        return False
+    return not worktree.files and worktree.head == copy.head
 
 
 def _from_worktree(worktree: Worktree, copy: Snapshot | None) -> Leftover:
+    branch = worktree.branch
+    if not branch and not worktree.holds_branch and copy and copy.head == worktree.head:
+        branch = copy.branch  # freeing the branch made the worktree forget it
+
     files, unsaved = within_limit(worktree.files)
     snapshot = Snapshot(
         name=worktree.name,
         kind="worktree",
         source=worktree.path,
         head=worktree.head,
-        branch=worktree.branch,
+        branch=branch,
         operation=worktree.operation,
         other_heads=worktree.other_heads,
         left_to_pick=_left_to_pick(worktree),
@@ -89,34 +114,19 @@ def _from_worktree(worktree: Worktree, copy: Snapshot | None) -> Leftover:
         files=files,
         unsaved=unsaved,
     )
-    if copy and copy.head == worktree.head and not worktree.holds_branch:
-        snapshot = replace(snapshot, branch=worktree.branch or copy.branch)  # freeing it made the worktree forget
     return Leftover(snapshot, git_dir=worktree.git_dir, excluded=worktree.excluded)
 
 
 def _left_to_pick(worktree: Worktree) -> tuple[str, ...]:
-    # A cherry-pick keeps the commit that it stopped at on its list, and a rebase does not.
-    name, first = ("sequencer/todo", 1) if worktree.operation == "cherry-pick" else ("rebase-merge/git-rebase-todo", 0)
-    with suppress(OSError):
-        todo = Path(worktree.git_dir, name).read_text(errors="replace")
-        return tuple(re.findall(r"(?m)^[a-z]+ ([0-9a-f]{7,64})\b", todo)[first:])
-    return ()
+    if worktree.operation == "cherry-pick":
+        # A cherry-pick keeps the commit that it stopped at on its list, and a rebase does not.
+        return _commits_in_todo(Path(worktree.git_dir, "sequencer/todo"))[1:]
+    return _commits_in_todo(Path(worktree.git_dir, "rebase-merge/git-rebase-todo"))
 
 
-def _converted(repository: Repository, leftover: Leftover) -> bool:
-    files = [change for change in leftover.snapshot.files if stat.S_ISREG(change.mode)]
-    if not files:
-        return False
-    os.umask(umask := os.umask(0o077))
-    if any(stat.S_IMODE(change.mode) not in (0o666 & ~umask, 0o777 & ~umask) for change in files):
-        return True
-    if any(change.path.endswith(".gitattributes") for change in files):
-        return True
-    paths = b"".join(os.fsencode(change.path) + b"\0" for change in files)
-    git = (
-        repository.git
-        if leftover.contents
-        else Git(Path(leftover.snapshot.source), Path(leftover.git_dir or repository.common))
-    )
-    values = git.run("check-attr", "-z", "--stdin", *_CONVERTING_ATTRIBUTES, stdin=paths).split(b"\0")[2::3]
-    return set(values) != {b"unspecified"} or repository.git.maybe("config", "core.autocrlf") not in ("", "false")
+def _commits_in_todo(path: Path) -> tuple[str, ...]:
+    try:
+        todo = path.read_text(errors="replace")
+    except OSError:
+        return ()
+    return tuple(_TODO_LINE.findall(todo))

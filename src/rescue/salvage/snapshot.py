@@ -10,12 +10,18 @@ from msgspec import Struct
 
 from rescue.documents import load
 from rescue.inventory.changes import Change
+from rescue.inventory.status import IndexEntry
 
 FORMAT = 1
 MAX_BYTES = 512 * 2**20  # git apply refuses a patch of 1 GiB, and a binary patch is larger than its files
+
+# In the folder of a saved copy:
 MANIFEST = "manifest.json"
 BUNDLE = "commits.bundle"
 STAGED = "staged.patch"
+FILES = "files"
+STATE = "state"  # git's own record of a half-done operation
+RESTORE = "restore"  # the patches that put the copy back
 
 
 class Snapshot(Struct, frozen=True):
@@ -24,11 +30,11 @@ class Snapshot(Struct, frozen=True):
     source: str  # where the files were
     head: str = ""
     branch: str = ""
-    operation: str = ""
-    other_heads: dict[str, str] = {}
+    operation: str = ""  # a merge, rebase or the like that is half done
+    other_heads: dict[str, str] = {}  # commits besides `head` that only the worktree led to, by what they are
     left_to_pick: tuple[str, ...] = ()  # by a half-done rebase
     unpushed: tuple[str, ...] = ()
-    staged: tuple[str, ...] = ()
+    staged: tuple[str, ...] = ()  # each is an IndexEntry as text
     files: tuple[Change, ...] = ()
     converted: bool = False  # git would change the bytes or the mode of some file on the way back
     unsaved: tuple[str, ...] = ()  # over the size limit
@@ -44,12 +50,13 @@ class Snapshot(Struct, frozen=True):
     @property
     def bundled(self) -> dict[str, str]:
         """The refs in its bundle."""
-        tips = [it for it in dict.fromkeys([self.head, *self.other_heads.values()]) if it in self.unpushed]
+        heads = dict.fromkeys([self.head, *self.other_heads.values()])
+        tips = [commit for commit in heads if commit in self.unpushed]
         return {f"refs/rescue/{number}": commit for number, commit in enumerate(tips)}
 
     @property
     def staged_paths(self) -> list[str]:
-        return [entry.split(" ", 2)[2] for entry in self.staged]
+        return [IndexEntry.parse(entry).path for entry in self.staged]
 
 
 @dataclass
@@ -59,18 +66,23 @@ class Leftover:
     snapshot: Snapshot
     attempt: str = ""  # empty for a worktree of the run that no attempt names
     git_dir: str = ""
-    excluded: tuple[str, ...] = ()
+    excluded: tuple[str, ...] = ()  # commits whose history a bundle leaves out
     saved: Path | None = None  # an earlier copy, when the source is gone
     contents: dict[str, bytes] = field(default_factory=dict)  # of files that were rebuilt
 
     def content(self, path: str) -> bytes:
         if path in self.contents:
             return self.contents[path]
-        return content_of((self.saved / "files" if self.saved else Path(self.snapshot.source)) / path)
+        if self.saved:
+            return content_of(self.saved / FILES / path)
+        return content_of(Path(self.snapshot.source) / path)
 
 
 def content_of(path: Path) -> bytes:
-    return os.fsencode(os.readlink(path)) if path.is_symlink() else path.read_bytes()
+    """The content as git sees it: that of a link is where it points."""
+    if path.is_symlink():
+        return os.fsencode(os.readlink(path))
+    return path.read_bytes()
 
 
 def digest_of(path: Path) -> str:

@@ -1,6 +1,5 @@
 """The guard before a worktree is removed: does it hold anything that neither its saved copy nor a remote has?"""
 
-import hashlib
 import os
 import stat
 from pathlib import Path
@@ -9,9 +8,12 @@ from rescue.errors import RescueError
 from rescue.inventory.changes import Change
 from rescue.inventory.git import GitFailed, require_git
 from rescue.inventory.repository import Remotes, Repository, open_repository, read_remotes
+from rescue.inventory.status import IndexEntry
 from rescue.inventory.worktrees import Worktree, inspect, locate
+from rescue.journal.paths import PLANS, WORKTREES
+from rescue.salvage.bundle import is_whole_bundle
 from rescue.salvage.leftovers import saved_copies
-from rescue.salvage.snapshot import BUNDLE, STAGED, Snapshot, digest_of, read_snapshot
+from rescue.salvage.snapshot import BUNDLE, FILES, STAGED, Snapshot, digest_of, read_snapshot
 from rescue.text import count, one_line
 
 
@@ -20,68 +22,109 @@ def unsaved_work(path: Path, plan_folder: Path | None = None) -> list[str]:
     require_git()
     path = Path(os.path.abspath(path))
     repository = _repository_of(path)
-    found = locate(repository, path.name)
-    if Path(found.path).resolve() != path.resolve() or not (found.git_dir or found.present):
+    if not _is_agents_worktree(repository, path):
         if os.path.lexists(path):
-            raise RescueError(f"{path} is not a worktree that an agent made.\nGive a folder under .claude/worktrees.")
+            raise RescueError(f"{path} is not a worktree that an agent made.\nGive a folder under {WORKTREES}.")
         return []
+
     worktree = inspect(repository, Remotes(), path.name)
     if worktree.unpushed:  # only commits of its own are a reason to ask the remotes
         worktree = inspect(repository, read_remotes(repository, offline=False), path.name)
-    folders = [plan_folder] if plan_folder else sorted(repository.main.glob(".claude/rescue/*"), key=os.path.getmtime)
-    copies = [copy for folder in folders if (copy := saved_copies([folder]).get(path.name))]
-    comparisons = [_compare(worktree, copy, read_snapshot(copy)) for copy in reversed(copies)]
-    return [*worktree.obstacles, *min(comparisons or [_compare(worktree, path, None)], key=len)]
+
+    copy_folders = _copies_newest_first(repository, path.name, plan_folder)
+    if copy_folders:
+        # One copy that holds everything is enough, so the one that lacks least counts.
+        comparisons = [_missing_from(folder, read_snapshot(folder), worktree) for folder in copy_folders]
+        missing = min(comparisons, key=len)
+    else:
+        missing = _missing_from(path, None, worktree)
+    return [*worktree.obstacles, *missing]
 
 
 def _repository_of(path: Path) -> Repository:
-    """Asked from outside the worktree, which may have lost its .git file or be gone."""
+    """Git is first asked from outside the worktree, which may have lost its .git file or be gone."""
+    nearest_parent = next(parent for parent in path.parents if parent.is_dir())
     try:
-        for folder in (next(it for it in path.parents if it.is_dir()), *([path] if path.is_dir() else [])):
-            if repository := open_repository(folder):
-                return repository
+        repository = open_repository(nearest_parent)
+        if not repository and path.is_dir():
+            repository = open_repository(path)
     except GitFailed as error:
         raise RescueError(f"git cannot open the repository of {path}: {error}\nNothing was removed.") from None
-    raise RescueError(f"{path} is in no git repository.\nGive a folder under .claude/worktrees.")
+    if not repository:
+        raise RescueError(f"{path} is in no git repository.\nGive a folder under {WORKTREES}.")
+    return repository
 
 
-def _compare(worktree: Worktree, folder: Path, copy: Snapshot | None) -> list[str]:
-    copy = copy or Snapshot(worktree.name, "worktree", worktree.path)
-    saved = {change.path: change for change in copy.files}
-    problems = [
-        f"{one_line(change.path)} {'has changed since it was' if change.path in saved else 'is not'} saved"
-        for change in worktree.files
-        if not _is_saved(Path(worktree.path), change, folder, saved.get(change.path))
+def _is_agents_worktree(repository: Repository, path: Path) -> bool:
+    worktree = locate(repository, path.name)
+    if Path(worktree.path).resolve() != path.resolve():
+        return False
+    return bool(worktree.git_dir) or worktree.present
+
+
+def _copies_newest_first(repository: Repository, name: str, plan_folder: Path | None) -> list[Path]:
+    plan_folders = [plan_folder] if plan_folder else _plan_folders_oldest_first(repository)
+    copies = []
+    for folder in reversed(plan_folders):
+        copy = saved_copies([folder]).get(name)
+        if copy:
+            copies.append(copy)
+    return copies
+
+
+def _plan_folders_oldest_first(repository: Repository) -> list[Path]:
+    return sorted(repository.main.glob(f"{PLANS}/*"), key=os.path.getmtime)
+
+
+def _missing_from(folder: Path, copy: Snapshot | None, worktree: Worktree) -> list[str]:
+    """What the worktree has and the copy in `folder` has not."""
+    if not copy:
+        copy = Snapshot(worktree.name, "worktree", worktree.path)
+    missing = [
+        *_missing_files(folder, copy, worktree),
+        *_missing_staged(folder, copy, worktree),
+        *_missing_commits(folder, copy, worktree),
     ]
-    kept_staged = copy.staged if (folder / STAGED).is_file() else ()
-    problems += [
-        f"what is staged of {one_line(it.split(' ', 2)[2])} is not saved"
-        for it in set(worktree.staged) - set(kept_staged)
-    ]
-    bundled = copy.unpushed if worktree.unpushed and _is_whole(folder / BUNDLE) else ()
-    if commits := set(worktree.unpushed) - set(bundled):
-        problems.append(f"{count(len(commits), 'commit')} on no remote and in no saved copy")
     if worktree.operation and worktree.operation != copy.operation:
-        problems.append(f"a {worktree.operation} is under way")
-    return problems
+        missing.append(f"a {worktree.operation} is under way")
+    return missing
 
 
-def _is_saved(root: Path, change: Change, folder: Path, saved: Change | None) -> bool:
-    if not saved or change.status == "deleted":
-        return bool(saved and saved.status == "deleted")
+def _missing_files(folder: Path, copy: Snapshot, worktree: Worktree) -> list[str]:
+    saved = {change.path: change for change in copy.files}
+    missing = []
+    for change in worktree.files:
+        if change.path not in saved:
+            missing.append(f"{one_line(change.path)} is not saved")
+        elif not _is_as_saved(Path(worktree.path), change, folder, saved[change.path]):
+            missing.append(f"{one_line(change.path)} has changed since it was saved")
+    return missing
+
+
+def _missing_staged(folder: Path, copy: Snapshot, worktree: Worktree) -> list[str]:
+    entries = set(worktree.staged)
+    if (folder / STAGED).is_file():
+        entries -= set(copy.staged)
+    return [f"what is staged of {one_line(IndexEntry.parse(entry).path)} is not saved" for entry in entries]
+
+
+def _missing_commits(folder: Path, copy: Snapshot, worktree: Worktree) -> list[str]:
+    commits = set(worktree.unpushed)
+    if commits and is_whole_bundle(folder / BUNDLE):
+        commits -= set(copy.unpushed)
+    if not commits:
+        return []
+    return [f"{count(len(commits), 'commit')} on no remote and in no saved copy"]
+
+
+def _is_as_saved(root: Path, change: Change, folder: Path, saved: Change) -> bool:
+    if change.status == "deleted":
+        return saved.status == "deleted"
+    if stat.S_IFMT(change.mode) != stat.S_IFMT(saved.mode):
+        return False
+    if (change.mode & stat.S_IXUSR) != (saved.mode & stat.S_IXUSR):
+        return False
     try:
-        same_kind = stat.S_IFMT(change.mode) == stat.S_IFMT(saved.mode) and not (change.mode ^ saved.mode) & 0o100
-        return same_kind and digest_of(root / change.path) == digest_of(folder / "files" / change.path)
+        return digest_of(root / change.path) == digest_of(folder / FILES / change.path)
     except OSError:
         return False
-
-
-def _is_whole(bundle: Path) -> bool:
-    """A pack ends with the hash of the rest of it."""
-    try:
-        header, _, pack = bundle.read_bytes().partition(b"\n\n")
-    except OSError:
-        return False
-    digest = hashlib.sha256() if b"sha256" in header else hashlib.sha1(usedforsecurity=False)
-    digest.update(pack[: -digest.digest_size])
-    return pack.endswith(digest.digest())

@@ -1,0 +1,162 @@
+"""What git says has changed in a checkout, with a name for each field of its output."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, Self
+
+from rescue.inventory.git import Git, in_records
+from rescue.journal.paths import LOCAL_SETTINGS
+
+FileStatus = Literal["untracked", "modified", "deleted", "ignored", "conflicted", "reconstructed"]
+
+# The modes that git gives to a path.
+NO_MODE = "000000"
+PLAIN_MODE = "100644"
+EXECUTABLE_MODE = "100755"
+LINK_MODE = "120000"
+SUBMODULE_MODE = "160000"
+
+# Options of diff-index that leave out conflicts, and files that `git add -N` has only announced.
+ONLY_STAGED = ("--diff-filter=u", "--ita-invisible-in-index")
+
+_UNCHANGED = "."
+_DELETED = "D"
+# Tags of `git ls-files -v`: h is assume-unchanged, S is skip-worktree, and s is both.
+_HIDING_TAGS = ("h", "S", "s")
+
+
+class IndexEntry(NamedTuple):
+    """One path in git's index or in a commit. A manifest stores it as "mode blob path"."""
+
+    mode: str
+    blob: str
+    path: str
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        mode, blob, path = text.split(" ", 2)
+        return cls(mode, blob, path)
+
+    def as_text(self) -> str:
+        return f"{self.mode} {self.blob} {self.path}"
+
+
+@dataclass
+class Status:
+    paths: dict[str, FileStatus] = field(default_factory=dict)
+    staged: list[str] = field(default_factory=list)  # each index entry that HEAD does not have, as text
+    submodules: list[str] = field(default_factory=list)
+    # What HEAD has of each path that the index may have changed and the working tree changed back.
+    in_head: dict[str, IndexEntry] = field(default_factory=dict)
+
+
+class _ChangedLine(NamedTuple):
+    """1 .M N... 100644 100644 100644 3f2a9c1 3f2a9c1 src/app.py"""
+
+    states: str  # one letter for the index, and one for the working tree
+    submodule: str
+    head_mode: str
+    index_mode: str
+    worktree_mode: str
+    head_blob: str
+    index_blob: str
+    path: str
+
+
+class _ConflictLine(NamedTuple):
+    """u UU N... 100644 100644 100644 100644 3f2a9c1 8be01d4 c77e5a0 src/app.py"""
+
+    states: str
+    submodule: str
+    base_mode: str
+    our_mode: str
+    their_mode: str
+    worktree_mode: str
+    base_blob: str
+    our_blob: str
+    their_blob: str
+    path: str
+
+
+def read_status(git: Git, ignored: bool) -> Status:
+    options = ["--untracked-files=all", "--no-renames", "--ignore-submodules=none"]
+    if ignored:
+        options.append("--ignored=matching")
+
+    status = Status()
+    for line in git.fields("status", "--porcelain=v2", "-z", *options):
+        kind, _, rest = line.partition(" ")
+        if kind == "1":
+            _add_changed(status, _ChangedLine(*_split_into(rest, _ChangedLine._fields)))
+        elif kind == "u":
+            _add_conflict(status, _ConflictLine(*_split_into(rest, _ConflictLine._fields)))
+        elif kind == "?":
+            _add_unknown(status, rest, "untracked")
+        elif kind == "!":
+            _add_unknown(status, rest, "ignored")
+    return status
+
+
+def _split_into(text: str, fields: tuple[str, ...]) -> list[str]:
+    """The last field is a path, which may hold spaces."""
+    return text.split(" ", len(fields) - 1)
+
+
+def _add_changed(status: Status, line: _ChangedLine) -> None:
+    if line.path == LOCAL_SETTINGS:
+        return
+    if line.submodule.startswith("S"):
+        status.submodules.append(line.path)
+        return
+
+    in_index, _in_worktree = tuple(line.states)
+    is_new = line.head_mode == NO_MODE
+    status.paths[line.path] = "untracked" if is_new else "modified"
+    if in_index != _UNCHANGED:
+        status.staged.append(IndexEntry(line.index_mode, line.index_blob, line.path).as_text())
+
+    changed_in_both = _UNCHANGED not in line.states
+    if is_new or changed_in_both or in_index == _DELETED:
+        status.in_head[line.path] = IndexEntry(line.head_mode, line.head_blob, line.path)
+
+
+def _add_conflict(status: Status, line: _ConflictLine) -> None:
+    if line.path == LOCAL_SETTINGS:
+        return
+    if line.submodule.startswith("S"):
+        status.submodules.append(line.path)
+        return
+    status.paths[line.path] = "conflicted"
+    status.in_head[line.path] = IndexEntry(line.our_mode, line.our_blob, line.path)
+
+
+def _add_unknown(status: Status, path: str, file_status: FileStatus) -> None:
+    # After `git rm --cached` a path is listed twice, and the line about the index comes first.
+    if path != LOCAL_SETTINGS:
+        status.paths.setdefault(path, file_status)
+
+
+def add_hidden_changes(git: Git, status: Status) -> None:
+    """Add what `git status` leaves out: edits under assume-unchanged or skip-worktree, and checked-out submodules."""
+    for line in git.fields("ls-files", "-z", "-v", "--stage"):
+        facts, _, path = line.partition("\t")
+        tag, mode, blob, _stage = facts.split()
+        if mode == SUBMODULE_MODE:
+            folder = git.folder / path
+            if folder.is_dir() and any(folder.iterdir()):
+                status.submodules.append(path)
+        elif tag in _HIDING_TAGS and path != LOCAL_SETTINGS and _differs_from_blob(git, path, blob):
+            status.paths[path] = "modified"
+
+
+def _differs_from_blob(git: Git, path: str, blob: str) -> bool:
+    return (git.folder / path).is_file() and git.maybe("hash-object", "--", path) != blob
+
+
+def staged_in_index(git: Git) -> list[str]:
+    """The same as `Status.staged`, for a worktree whose folder is gone."""
+    fields = git.fields("diff-index", "--cached", "-z", *ONLY_STAGED, "HEAD")
+    staged = []
+    for facts, path in in_records(fields, 2):
+        _head_mode, mode, _head_blob, blob, _state = facts.split()
+        staged.append(IndexEntry(mode, blob, path).as_text())
+    return staged

@@ -1,0 +1,187 @@
+"""Repeat a transcript's Write and Edit calls on the files of a commit, in memory."""
+
+import re
+from collections.abc import Container
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rescue.effects.conduct import Conduct
+from rescue.effects.published import commits
+from rescue.effects.written import Written, absolute, inside, slashed
+from rescue.inventory.git import Git, GitFailed
+from rescue.journal.model import Attempt, ToolCall
+from rescue.journal.paths import LOCAL_SETTINGS
+from rescue.journal.transcript import WRITING_TOOLS, full_inputs
+from rescue.secrets import mask
+from rescue.text import one_line
+
+
+@dataclass
+class RepeatedEdits:
+    rebuilt: dict[str, bytes]  # the files that now differ from the commit
+    lost: list[str]  # what cannot be rebuilt: a path, or a phrase that names a command
+
+
+def recorded_root(attempt: Attempt) -> str:
+    """The top of the attempt's worktree, as the transcript names it."""
+    # /repo/wf_1c9e-3 out of /repo/wf_1c9e-3/src
+    found = re.match(rf"(?s).*/{re.escape(attempt.worktree)}(?=/|$)", slashed(attempt.cwd))
+    if found:
+        return found.group()
+    return attempt.cwd
+
+
+def repeat_edits(git: Git, base: str, attempts: list[Attempt], conduct: Conduct, staged: set[str]) -> RepeatedEdits:
+    """`attempts` worked in one worktree, one after another. The index still has the files named in `staged`."""
+    editor = _Editor(git, base, attempts, staged)
+    editor.repeat_writing_tools()
+    for attempt in attempts:
+        editor.note_shell_writes(conduct.written(attempt))
+    return editor.result()
+
+
+class _Editor:
+    def __init__(self, git: Git, base: str, attempts: list[Attempt], staged: set[str]) -> None:
+        self.git = git
+        self.base = base
+        self.staged = staged
+        self.root = recorded_root(attempts[-1])
+        self.cwd = slashed(attempts[-1].cwd)
+        self.tools = [tool for attempt in attempts for tool in attempt.tools]
+
+        # By identity, because two calls can be equal in every field.
+        self.positions = {id(tool): position for position, tool in enumerate(self.tools)}
+        self.last_commit_position = -1
+        for position, tool in enumerate(self.tools):
+            if commits(tool):
+                self.last_commit_position = position
+        self.committed = self._committed_paths()
+
+        self.contents: dict[str, bytes | None] = {}  # None: there is no such file
+        self.lost: dict[str, None] = {}  # a set that keeps its order
+
+    def repeat_writing_tools(self) -> None:
+        writing_tools = [tool for tool in self.tools if tool.name in WRITING_TOOLS and tool.outcome != "error"]
+        for tool, tool_input in full_inputs(writing_tools):
+            path = self._in_worktree(tool.target)
+            if not path:
+                continue
+            already_in_base = path in self.committed and self.positions[id(tool)] < self.last_commit_position
+            if not already_in_base:
+                self._repeat(tool, tool_input, path)
+
+    def note_shell_writes(self, written: Written) -> None:
+        """A shell command cannot be repeated, so what it wrote is lost unless git has it."""
+        since_commit = [tool for tool in written.commands if self.positions[id(tool)] > self.last_commit_position]
+        commands = [tool.target for tool in since_commit]
+
+        for recorded_path in written.by_shell:
+            path = self._in_worktree(recorded_path)
+            if not path or path in self.staged:
+                continue
+            written_again = any(path in command for command in commands)
+            if path not in self.committed or written_again:
+                self.lost[path] = None
+
+        for command in commands:
+            names_its_files = any(path in command for path in written.by_shell)
+            if not names_its_files and "git " not in command:
+                self.lost[f"whatever `{one_line(mask(command), 80)}` wrote"] = None
+
+    def result(self) -> RepeatedEdits:
+        changed = {}
+        for path, content in self.contents.items():
+            if content is not None and content != self._content_in_base(path):
+                changed[path] = content
+
+        edits = RepeatedEdits(rebuilt={}, lost=list(self.lost))
+        for path, content in changed.items():
+            # Nothing can be saved below a file, and below a link it would land wherever that leads.
+            if _is_below_any(path, changed) or _is_below_any(path, self.staged):
+                edits.lost.append(path)
+            else:
+                edits.rebuilt[path] = content
+        return edits
+
+    def _repeat(self, tool: ToolCall, tool_input: dict[str, Any], path: str) -> None:
+        if path not in self.contents:
+            self.contents[path] = self._content_in_base(path)
+
+        content = _after_tool(self.contents[path], tool.name, tool_input)
+        if content is not None:
+            self.contents[path] = content
+        if content is None and path not in self.staged:
+            self.lost[path] = None
+        elif tool.name == "Write":  # it replaces the whole file, so an earlier loss no longer matters
+            self.lost.pop(path, None)
+
+    def _committed_paths(self) -> set[str]:
+        """The files that the agent's own commits changed."""
+        if self.last_commit_position < 0:
+            return set()
+        return set(self.git.files_changed_since_fork(self.base, other="HEAD"))
+
+    def _in_worktree(self, recorded_path: str) -> str | None:
+        """The path from the top of the worktree, or None if it lies outside or is the runtime's own file."""
+        path = inside(absolute(recorded_path, self.cwd), self.root)
+        if path == LOCAL_SETTINGS:
+            return None
+        return path
+
+    def _content_in_base(self, path: str) -> bytes | None:
+        try:
+            return self.git.run("cat-file", "blob", f"{self.base}:{path}")
+        except GitFailed:
+            return None
+
+
+def _is_below_any(path: str, others: Container[str]) -> bool:
+    return any(str(parent) in others for parent in Path(path).parents)
+
+
+def _after_tool(content: bytes | None, tool_name: str, tool_input: dict[str, Any]) -> bytes | None:
+    """The file after a Write, Edit or MultiEdit, or None when the call cannot be repeated on this content."""
+    if tool_name == "Write":
+        return _text_field(tool_input, "content")
+
+    edits = tool_input.get("edits")
+    if not isinstance(edits, list):
+        edits = [tool_input]
+
+    for edit in edits:
+        if not isinstance(edit, dict):
+            return None
+        content = _after_one_edit(content, edit)
+        if content is None:
+            return None
+    return content
+
+
+def _after_one_edit(content: bytes | None, edit: dict[str, Any]) -> bytes | None:
+    old = _text_field(edit, "old_string")
+    new = _text_field(edit, "new_string")
+    if old is None or new is None:
+        return None
+    if not old:  # this is how an Edit creates a file
+        return new
+    if content is None:
+        return None
+
+    # The tool takes plain newlines even for a file that has Windows ones.
+    if old not in content and b"\r\n" in content:
+        old = old.replace(b"\n", b"\r\n")
+        new = new.replace(b"\n", b"\r\n")
+
+    if old not in content:
+        return None
+    if edit.get("replace_all"):
+        return content.replace(old, new)
+    return content.replace(old, new, 1)
+
+
+def _text_field(fields: dict[str, Any], name: str) -> bytes | None:
+    value = fields.get(name)
+    if isinstance(value, str):
+        return value.encode("utf-8", "replace")
+    return None

@@ -1,0 +1,135 @@
+"""Make the patches that put a saved copy back."""
+
+import os
+import shutil
+import stat
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rescue.inventory.changes import Change, git_mode
+from rescue.inventory.git import Git, nul_terminated
+from rescue.inventory.repository import Repository
+from rescue.inventory.status import ONLY_STAGED
+from rescue.salvage.snapshot import BUNDLE, FILES, RESTORE, STAGED, Snapshot, content_of
+
+_PATCH = ("diff-index", "--cached", "-p", "--binary", "--full-index", "--no-renames", "--no-ext-diff", "--no-textconv")
+
+
+def staged_patch(git: Git) -> bytes:
+    return git.run(*_PATCH, *ONLY_STAGED, "HEAD")
+
+
+def write_patches(repository: Repository, folder: Path, snapshot: Snapshot, groups: dict[str, list[str]]) -> None:
+    """Write a patch for each group of paths. They come from the saved copy, which outlives the worktree."""
+    if not groups:
+        return
+    restore = folder / RESTORE
+    restore.mkdir()
+    changes_by_path = {change.path: change for change in snapshot.files}
+
+    with _scratch_git(repository, folder, snapshot) as git:
+        for name, paths in groups.items():
+            git.run("read-tree", snapshot.head)
+            if name == "staged":
+                _stage_saved_index(git, folder / STAGED, snapshot, paths)
+            else:
+                changes = [changes_by_path[path] for path in paths]
+                _stage_files(git, folder / FILES, changes)
+                if snapshot.converted:
+                    _keep_exact_copies(folder / FILES, restore / name, changes)
+            (restore / f"{name}.patch").write_bytes(git.run(*_PATCH, snapshot.head))
+
+
+def link_or_copy(source: str | Path, target: str | Path) -> None:
+    """Saved files never change, so two plans can share them."""
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copy2(source, target)
+
+
+@contextmanager
+def _scratch_git(repository: Repository, folder: Path, snapshot: Snapshot) -> Iterator[Git]:
+    """Git with an index and an object store of its own, so that the repository's are only read."""
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        Path(scratch, "objects/info").mkdir(parents=True)
+        Path(scratch, "objects/info/alternates").write_bytes(_c_quoted(repository.common / "objects") + b"\n")
+        environment = {"GIT_INDEX_FILE": f"{scratch}/index", "GIT_OBJECT_DIRECTORY": f"{scratch}/objects"}
+        git = Git(Path(scratch), repository.common, environment)
+        if snapshot.bundled and not git.existing_commits([snapshot.head]):
+            git.run("bundle", "unbundle", folder / BUNDLE)
+        yield git
+
+
+def _keep_exact_copies(files_folder: Path, target_folder: Path, changes: list[Change]) -> None:
+    """Where applying the patch would convert a file, these are copied over the result."""
+    target_folder.mkdir(exist_ok=True)
+    for change in changes:
+        if stat.S_ISREG(change.mode):
+            target = target_folder / change.path
+            target.parent.mkdir(parents=True, exist_ok=True)
+            link_or_copy(files_folder / change.path, target)
+
+
+def _stage_saved_index(git: Git, patch: Path, snapshot: Snapshot, paths: list[str]) -> None:
+    """Stage what was staged in the worktree, but only of `paths`."""
+    git.run("apply", "--cached", "--whitespace=nowarn", patch)
+    left_out = set(snapshot.staged_paths) - set(paths)
+    if left_out:
+        _unstage(git, snapshot.head, left_out)
+
+
+def _unstage(git: Git, head: str, paths: set[str]) -> None:
+    entries = [_removal(path, id_length=len(head)) for path in sorted(paths)]
+    for entry in git.fields("ls-tree", "-r", "-z", "--full-tree", head):
+        _, _, path = entry.partition("\t")
+        if path in paths:
+            entries.append(entry)
+    _update_index(git, entries)
+
+
+def _stage_files(git: Git, files_folder: Path, changes: list[Change]) -> None:
+    deleted = [change for change in changes if not change.mode]
+    present = [change for change in changes if change.mode]
+    blobs = _store_blobs(git, [files_folder / change.path for change in present])
+
+    empty_blob = git.text("hash-object", "--stdin")
+    entries = [_removal(change.path, id_length=len(empty_blob)) for change in deleted]
+    for change, blob in zip(present, blobs, strict=True):
+        entries.append(f"{git_mode(change.mode)} {blob}\t{change.path}")
+    _update_index(git, entries)
+
+
+def _store_blobs(git: Git, files: list[Path]) -> list[str]:
+    """Put the files in the object store, byte for byte, and return their ids."""
+    lines = []
+    for number, file in enumerate(files):
+        source = file
+        if file.is_symlink():  # hash-object would follow it
+            source = git.folder / f"link-{number}"
+            source.write_bytes(content_of(file))
+        lines.append(_c_quoted(source) + b"\n")
+    return git.text("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=b"".join(lines)).split()
+
+
+def _removal(path: str, id_length: int) -> str:
+    """The entry that takes a path out of the index: no mode, and an id of zeros."""
+    no_object = "0" * id_length
+    return f"0 {no_object}\t{path}"
+
+
+def _update_index(git: Git, entries: list[str]) -> None:
+    git.run("update-index", "-z", "--index-info", stdin=nul_terminated(entries))
+
+
+def _c_quoted(path: Path) -> bytes:
+    """A path as git reads it from a list of lines, where it could otherwise hold no newline."""
+    escaped = bytearray()
+    for byte in os.fsencode(path):
+        if byte < ord(" ") or byte in b'"\\':
+            escaped += b"\\%03o" % byte
+        else:
+            escaped.append(byte)
+    return b'"' + bytes(escaped) + b'"'
