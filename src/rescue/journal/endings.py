@@ -1,31 +1,35 @@
 """Decide how an attempt ended. The runtime's own words for it ("done", "completed") are never enough."""
 
 import re
-from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any
-from zoneinfo import ZoneInfo
+
+from msgspec.structs import replace
 
 from rescue.journal.entries import JournalEntry
 from rescue.journal.lines import parse
-from rescue.journal.model import Cause, Ending, Returned, Spot
+from rescue.journal.model import Ending, Spot
 from rescue.journal.record import Record, Row
+from rescue.journal.resets import reset_time
 from rescue.journal.transcript import Transcript
 
+__all__ = ["Evidence", "judge", "reset_time"]
+
 _LIMIT = re.compile(
-    r"(?i)(?:you.ve (?:hit|reached) your [\w -]{0,40}limit|(?:claude ai )?(?:usage|5-hour|weekly|session) limit reached"
-    r"|you.re out of (?:extra )?usage)(?:\.?$|\s?[·∙|].{0,200}$|\. (?:Resets|Run /|Visit ).{0,200}$)"
+    r"(?i)(?:you.ve (?:hit|reached) your [\w -]{0,40}limit"  # You've hit your session limit
+    r"|(?:claude ai )?(?:usage|5-hour|weekly|session) limit reached"  # 5-hour limit reached
+    r"|you.re out of (?:extra )?usage)"  # You're out of extra usage
+    r"(?:\.?$"  # and then nothing more,
+    r"|\s?[·∙|].{0,200}$"  # or " · resets 7:52am (UTC)"
+    r"|\. (?:Resets|Run /|Visit ).{0,200}$)"  # or ". Resets at 1 pm"
 )
 _API_ERROR = re.compile(
-    r"(?:Please run /login · )?API Error(?:: | \().{0,600}$|(?:Prompt is too long|Request timed out"
-    r"|Credit balance is too low|(?:Invalid API key|Not logged in|OAuth token \w+)(?: · .{0,80})?)\.?$"
+    r"(?:Please run /login · )?API Error(?:: | \().{0,600}$"  # API Error: 529 Overloaded
+    r"|(?:Prompt is too long|Request timed out|Credit balance is too low"  # Request timed out.
+    r"|(?:Invalid API key|Not logged in|OAuth token \w+)(?: · .{0,80})?)\.?$"  # Not logged in · Please run /login
 )
-_RESET = re.compile(
-    r"resets (?:at )?(?:([A-Z][a-z]{2}) (\d{1,2}),? (?:at )?)?(\d{1,2})(?::(\d\d))? ?([ap]m)(?: \(([\w/+-]+)\))?"
-)
-_MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"]
-_WHOLE_PREVIEW = 300
+_LONGEST_WHOLE_PREVIEW = 300
+_MOST_WORDS_IN_AN_ERROR = 12
 _NO_OUTPUT = "agent({schema}): subagent completed without calling StructuredOutput"
 
 
@@ -37,104 +41,148 @@ class Evidence:
     record: Record | None  # only if it was written after this attempt began
     restarted: bool  # the same key was started again
 
-
-def reset_time(message: str, said_at: float | None) -> float | None:
-    """The first time after `said_at` that fits "resets 7:52am (UTC)" or "resets Sep 23, 1 pm (Asia/Tokyo)"."""
-    found = _RESET.search(message)
-    if not found or not said_at:
-        return None
-    month, day, hour, minute, half, zone_name = found.groups()
-    try:
-        zone: tzinfo | None = UTC if zone_name == "UTC" else ZoneInfo(zone_name) if zone_name else None
-        said = datetime.fromtimestamp(said_at, zone).replace(second=0, microsecond=0)
-        reset = said.replace(hour=int(hour) % 12 + 12 * (half == "pm"), minute=int(minute or 0))
-        if month:
-            date = (_MONTHS.index(month) + 1, int(day))
-            reset = reset.replace(year=said.year + (date < (said.month, said.day)), month=date[0], day=date[1])
-        elif reset < said:
-            reset += timedelta(days=1)
-    except (ValueError, KeyError, OSError):
-        return None
-    return reset.timestamp()
+    @property
+    def row_state(self) -> str:
+        return self.row.state if self.row else ""
 
 
 def judge(evidence: Evidence) -> tuple[Ending, Any]:
     """How the attempt ended, and the value that it returned or was about to."""
-    entry, transcript, row = evidence.entry, evidence.transcript, evidence.row
+    entry = evidence.entry
+    transcript = evidence.transcript
     if entry.returned:
         return _judge_value(entry.result, entry.spot, evidence), entry.result
     if transcript.last == "output":
         return Ending(spot=transcript.last_spot), transcript.output
-    if transcript.last == "text" and transcript.mid_turn and not entry.failed and not (row and row.state == "done"):
-        # Some runtimes leave even a last message open. But a journal that saw it start would have its result.
-        announces = transcript.last_words.rstrip().endswith(":")
-        transcript.last = "waiting" if entry.key or announces else "text"
-    refused = entry.failed or bool(row and row.state in ("error", "done") and row.result_preview is None)
-    if transcript.last == "text" and not (transcript.nudged or transcript.drafts or refused or evidence.restarted):
+
+    if transcript.last == "text" and _was_cut_off_mid_turn(evidence):
+        transcript.last = "waiting"
+    if transcript.last == "text" and _last_words_are_the_result(evidence):
         return _judge_value(transcript.last_words, transcript.last_spot, evidence), transcript.last_words
-    if transcript.last == "nothing" and row and (previewed := _whole_preview(row)) is not None:
-        return _judge_value(previewed, entry.spot, evidence), previewed
-    cause, message, returned = _why_no_result(evidence)
+    if transcript.last == "nothing" and evidence.row:
+        previewed = _result_in_preview(evidence.row)
+        if previewed is not None:
+            return _judge_value(previewed, entry.spot, evidence), previewed
+
     spot = transcript.last_spot if transcript.last_spot.line else entry.spot
-    return Ending(cause, message, returned, _resets_at(cause, message, evidence), spot), None
+    return replace(_why_no_result(evidence), spot=spot), None
 
 
-def _whole_preview(row: Row) -> Any:
+def _was_cut_off_mid_turn(evidence: Evidence) -> bool:
+    if not evidence.transcript.mid_turn or evidence.entry.failed or evidence.row_state == "done":
+        return False
+    # Some runtimes leave even a last message open. But a journal that saw it start would have its result.
+    journal_saw_it_start = bool(evidence.entry.key)
+    announces_more = evidence.transcript.last_words.rstrip().endswith(":")
+    return journal_saw_it_start or announces_more
+
+
+def _last_words_are_the_result(evidence: Evidence) -> bool:
+    owed_structured_output = evidence.transcript.nudged or evidence.transcript.drafts
+    if owed_structured_output or evidence.entry.failed or evidence.restarted:
+        return False
+    row = evidence.row
+    recorded_with_no_result = row and row.state in ("error", "done") and row.result_preview is None
+    return not recorded_with_no_result
+
+
+def _result_in_preview(row: Row) -> Any:
     """The record previews each result. A short one is the result itself."""
     preview = row.result_preview
-    if row.state != "done" or preview is None or len(preview) > _WHOLE_PREVIEW or preview.endswith(("…", "...")):
+    if row.state != "done" or preview is None:
         return None
-    with suppress(ValueError):
-        if isinstance(value := parse(preview), dict):
-            return value
-    return preview
+    if len(preview) > _LONGEST_WHOLE_PREVIEW or preview.endswith(("…", "...")):
+        return None
+    try:
+        value = parse(preview)
+    except ValueError:
+        return preview
+    return value if isinstance(value, dict) else preview
 
 
-def _resets_at(cause: Cause, message: str, evidence: Evidence) -> float | None:
-    said_at = evidence.transcript.ended or (evidence.record.ended if evidence.record else None)
-    return evidence.transcript.resets_at or reset_time(message, said_at) if cause == "usage_limit" else None
+def _resets_at(message: str, evidence: Evidence) -> float | None:
+    said_at = evidence.transcript.ended
+    if not said_at and evidence.record:
+        said_at = evidence.record.ended
+    return evidence.transcript.resets_at or reset_time(message, said_at)
 
 
 def _judge_value(value: Any, spot: Spot, evidence: Evidence) -> Ending:
+    """A value that was returned may still be blank, or be the runtime's message of a limit or an error."""
     if value is None or (isinstance(value, str) and not value.strip()):
         return Ending("empty_result", "its result is blank", spot=spot)
-    if isinstance(value, str):
-        text, transcript = value.strip(), evidence.transcript
-        echoed = transcript.last in ("limit", "error") and text == transcript.error.strip()
-        if _LIMIT.match(text) or (echoed and transcript.last == "limit"):
-            return Ending("usage_limit", text, "value", _resets_at("usage_limit", text, evidence), spot)
-        explains_an_error = transcript.last == "text" and len(text.split()) > 12 and "{" not in text
-        if echoed or (_API_ERROR.match(text) and not explains_an_error):
-            return Ending("api_error", text, spot=spot)
+    if not isinstance(value, str):
+        return Ending(spot=spot)
+
+    text = value.strip()
+    transcript = evidence.transcript
+    repeats_the_error = transcript.last in ("limit", "error") and text == transcript.error.strip()
+    if _LIMIT.match(text) or (repeats_the_error and transcript.last == "limit"):
+        return Ending("usage_limit", text, "value", _resets_at(text, evidence), spot)
+    explains_an_error = transcript.last == "text" and len(text.split()) > _MOST_WORDS_IN_AN_ERROR and "{" not in text
+    if repeats_the_error or (_API_ERROR.match(text) and not explains_an_error):
+        return Ending("api_error", text, spot=spot)
     return Ending(spot=spot)
 
 
-def _why_no_result(evidence: Evidence) -> tuple[Cause, str, Returned]:
-    transcript, row, record = evidence.transcript, evidence.row, evidence.record
-    said = transcript.error if transcript.last in ("limit", "error") else row.error if row else ""
-    if transcript.last == "limit" or _LIMIT.match(said):
-        # 2.1.154 takes a limit for an agent that ended without its structured output, and throws.
-        return "usage_limit", said, "throw" if row and row.state == "done" else "null"
-    if transcript.last == "error":
-        return "api_error", said, "null"
-    if "stall" in said.lower():
-        return "stall", said, "throw"
-    if transcript.last == "text" or "StructuredOutput" in said:
-        return "no_structured_output", said or _NO_OUTPUT, "throw"
-    if transcript.last == "interrupted" and evidence.restarted:
-        return "stall", "interrupted and started again under the same key", "nothing"
-    if record and (not row or row.state in ("progress", "start") or transcript.last == "interrupted"):
-        if record.status == "killed":
-            return "stopped", "the run was stopped", "nothing"
-        if record.status == "failed" and row and row.state != "error":
-            return "script_error", "the script threw", "nothing"
-        if row and row.state != "error":
-            return "interrupted", "the script may have returned without waiting for it", "nothing"
-    if transcript.last == "interrupted":
-        return "interrupted", "a person, the stall watchdog or the end of the script interrupted it", "nothing"
-    if said:
-        return "api_error", said, "null"
-    if evidence.entry.failed or (row and row.state in ("done", "error")):
-        return "unknown", "no result was recorded, and no transcript says why", "null"
-    doing = {"tool": "during a tool call", "waiting": "while it waited for the model"}.get(transcript.last, "early")
-    return "process_killed", f"its transcript ends {doing}" if transcript.paths else "it has no transcript", "nothing"
+def _why_no_result(evidence: Evidence) -> Ending:
+    """The surest signs come first."""
+    last = evidence.transcript.last
+    error = _error_message(evidence)
+    if last == "limit" or _LIMIT.match(error):
+        resets_at = _resets_at(error, evidence)
+        if evidence.row_state == "done":
+            # 2.1.154 takes a limit for an agent that ended without its structured output, and throws.
+            return Ending("usage_limit", error, "throw", resets_at)
+        return Ending("usage_limit", error, "null", resets_at)
+    if last == "error":
+        return Ending("api_error", error, "null")
+    if "stall" in error.lower():
+        return Ending("stall", error, "throw")
+    if last == "text" or "StructuredOutput" in error:
+        return Ending("no_structured_output", error or _NO_OUTPUT, "throw")
+    if last == "interrupted" and evidence.restarted:
+        return Ending("stall", "interrupted and started again under the same key", "nothing")
+    if ending := _ending_with_the_run(evidence):
+        return ending
+    if last == "interrupted":
+        return Ending("interrupted", "a person, the stall watchdog or the end of the script interrupted it", "nothing")
+    if error:
+        return Ending("api_error", error, "null")
+    if evidence.entry.failed or evidence.row_state in ("done", "error"):
+        return Ending("unknown", "no result was recorded, and no transcript says why", "null")
+    return Ending("process_killed", _where_it_breaks_off(evidence.transcript), "nothing")
+
+
+def _error_message(evidence: Evidence) -> str:
+    if evidence.transcript.last in ("limit", "error"):
+        return evidence.transcript.error
+    if evidence.row:
+        return evidence.row.error
+    return ""
+
+
+def _ending_with_the_run(evidence: Evidence) -> Ending | None:
+    """The ending of an attempt that was in flight when the run wrote its record."""
+    record = evidence.record
+    row = evidence.row
+    was_in_flight = not row or row.state in ("progress", "start") or evidence.transcript.last == "interrupted"
+    if not record or not was_in_flight:
+        return None
+    if record.status == "killed":
+        return Ending("stopped", "the run was stopped", "nothing")
+    if not row or row.state == "error":
+        return None
+    if record.status == "failed":
+        return Ending("script_error", "the script threw", "nothing")
+    return Ending("interrupted", "the script may have returned without waiting for it", "nothing")
+
+
+def _where_it_breaks_off(transcript: Transcript) -> str:
+    if not transcript.paths:
+        return "it has no transcript"
+    if transcript.last == "tool":
+        return "its transcript ends during a tool call"
+    if transcript.last == "waiting":
+        return "its transcript ends while it waited for the model"
+    return "its transcript ends early"

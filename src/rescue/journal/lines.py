@@ -5,14 +5,12 @@ import io
 import json
 import math
 import os
-import re
 from collections.abc import Iterator
-from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
-import msgspec
+from rescue.journal.shapes import fit
 
 T = TypeVar("T")
 
@@ -20,19 +18,17 @@ MAX_LINE_BYTES = 64 * 2**20
 MAX_DOCUMENT_BYTES = 256 * 2**20
 MAX_NESTING = 200
 _AT_ONCE_BYTES = 4 * 2**20
-_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_SMALL_BUFFER_BYTES = 2**13
+_LARGE_BUFFER_BYTES = 2**16
 _TOO_LONG = b"(a line over the size limit)"
-
-
-def _encoding(start: bytes) -> str:
-    return "utf-16" if start.startswith(_UTF16_MARKS) else json.detect_encoding(start) if b"{" in start else "utf-8-sig"
+_LATEST_SECONDS = 1e11  # the year 5138: a larger number is in milliseconds
 
 
 def read_text(path: Path) -> str:
     if path.stat().st_size > MAX_DOCUMENT_BYTES:
         raise OSError(f"it is larger than {MAX_DOCUMENT_BYTES // 2**20} MiB")
     data = path.read_bytes()
-    return data.decode(_encoding(data[:4]), "replace").replace("\r\n", "\n")
+    return data.decode(json.detect_encoding(data), "replace").replace("\r\n", "\n")
 
 
 def read_lines(path: Path, last_bytes: int | None = None, only_some: bool = False) -> Iterator[bytes]:
@@ -40,89 +36,93 @@ def read_lines(path: Path, last_bytes: int | None = None, only_some: bool = Fals
 
     `last_bytes` skips to its end. `only_some` says that the caller will stop early, so that little is read ahead.
     """
-    with open(path, "rb", buffering=2**13 if last_bytes or only_some else 2**16) as file:
-        remaining = os.fstat(file.fileno()).st_size
-        start = file.read(4)
-        if not (encoding := _encoding(start)).startswith("utf-8"):
-            file.seek(0)
-            with io.TextIOWrapper(file, encoding, "replace", newline="\n") as text:
-                yield from (line.encode() for line in iter(lambda: text.readline(MAX_LINE_BYTES), ""))
+    buffer_bytes = _SMALL_BUFFER_BYTES if last_bytes or only_some else _LARGE_BUFFER_BYTES
+    with open(path, "rb", buffering=buffer_bytes) as file:
+        size = os.fstat(file.fileno()).st_size
+        encoding = json.detect_encoding(file.read(4))
+        file.seek(0)
+        if encoding not in ("utf-8", "utf-8-sig"):
+            yield from _lines_as_utf8(file, encoding)
             return
-        if last_bytes and remaining > last_bytes:
-            file.seek(remaining - last_bytes)
-            remaining = last_bytes - len(file.readline(last_bytes))
-        else:
-            remaining -= file.seek(3 if start.startswith(codecs.BOM_UTF8) else 0)
+
+        if last_bytes and size > last_bytes:
+            file.seek(size - last_bytes)
+            file.readline(last_bytes)  # the rest of the line that the jump landed in
+        elif encoding == "utf-8-sig":
+            file.seek(len(codecs.BOM_UTF8))
+        remaining = size - file.tell()
+
         if not only_some and 0 < remaining <= min(_AT_ONCE_BYTES, MAX_LINE_BYTES):
             yield from file.readlines(remaining)
             return
-        while remaining > 0 and (line := file.readline(MAX_LINE_BYTES)):
+        while remaining > 0:
+            line = file.readline(MAX_LINE_BYTES)
+            if not line:
+                return
             remaining -= len(line)
-            while len(line) == MAX_LINE_BYTES and not line.endswith(b"\n"):
-                line = file.readline(MAX_LINE_BYTES)
-                remaining -= len(line)
-                if len(line) < MAX_LINE_BYTES or line.endswith(b"\n"):
-                    line = _TOO_LONG
+            if len(line) == MAX_LINE_BYTES and not line.endswith(b"\n"):
+                remaining -= _skip_rest_of_line(file)
+                line = _TOO_LONG
             yield line
 
 
+def _lines_as_utf8(file: BinaryIO, encoding: str) -> Iterator[bytes]:
+    with io.TextIOWrapper(file, encoding, "replace", newline="\n") as text:
+        while line := text.readline(MAX_LINE_BYTES):
+            yield line.encode()
+
+
+def _skip_rest_of_line(file: BinaryIO) -> int:
+    """Return how many bytes were skipped."""
+    skipped = 0
+    while True:
+        piece = file.readline(MAX_LINE_BYTES)
+        skipped += len(piece)
+        if len(piece) < MAX_LINE_BYTES or piece.endswith(b"\n"):
+            return skipped
+
+
 def without_lone_surrogates(text: str) -> str:
-    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def _finite(literal: str) -> float:
-    if not math.isfinite(number := float(literal)):
+def _finite_number(literal: str) -> float:
+    number = float(literal)
+    if not math.isfinite(number):
         raise ValueError(literal)
     return number
 
 
-def _too_deep(value: Any) -> bool:
+def _is_too_deep(value: Any) -> bool:
     level = [value]
     for _ in range(MAX_NESTING):
-        level = [
-            child
-            for item in level
-            for child in (item.values() if isinstance(item, dict) else item if isinstance(item, list) else ())
-        ]
-        if not level:
+        children: list[Any] = []
+        for item in level:
+            if isinstance(item, dict):
+                children += item.values()
+            elif isinstance(item, list):
+                children += item
+        if not children:
             return False
+        level = children
     return True
 
 
-_EXACT = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
+_EXACT_DECODER = json.JSONDecoder(parse_float=_finite_number, parse_constant=_finite_number)
 
 
 def parse(text: str) -> Any:
     """Parse exactly what JavaScript wrote, lone surrogates included. Raise ValueError for anything else."""
     try:
-        value = _EXACT.decode(text)
+        value = _EXACT_DECODER.decode(text)
     except RecursionError:
         raise ValueError("nested too deeply") from None
-    if text.count("[") + text.count("{") > MAX_NESTING and _too_deep(value):
+    could_be_too_deep = text.count("[") + text.count("{") > MAX_NESTING
+    if could_be_too_deep and _is_too_deep(value):
         raise ValueError("nested too deeply")
     return value
-
-
-def fit(value: Any, shape: type[T]) -> T | None:
-    """Fit parsed JSON to `shape`, leaving out each field whose type is not the one we know."""
-    for _ in range(10_000):
-        try:
-            return msgspec.convert(value, shape, strict=False)
-        except msgspec.ValidationError as error:
-            if not drop_field(value, error):
-                break
-    return None
-
-
-def drop_field(value: Any, error: msgspec.ValidationError) -> bool:
-    """Remove the field that `error` complains of."""
-    steps = [name or int(index) for name, index in re.findall(r"\.(\w+)|\[(\d+)]", str(error).partition("`$")[2])]
-    with suppress(LookupError, TypeError):
-        for step in steps[:-1]:
-            value = value[step]
-        del value[steps[-1]]
-        return True
-    return False
 
 
 def read_document(path: Path, shape: type[T]) -> T | None:
@@ -134,9 +134,14 @@ def read_document(path: Path, shape: type[T]) -> T | None:
 
 def moment(stamp: str | float | None) -> float | None:
     """Seconds since the epoch, from ISO 8601, seconds or milliseconds."""
+    if not stamp:
+        return None
     try:
-        seconds = datetime.fromisoformat(stamp).timestamp() if isinstance(stamp, str) else float(stamp or 0)
+        seconds = datetime.fromisoformat(stamp).timestamp() if isinstance(stamp, str) else float(stamp)
     except (ValueError, OverflowError):
         return None
-    seconds = seconds / 1000 if seconds > 1e11 else seconds
-    return seconds if 0 < seconds < 1e11 else None
+    if seconds > _LATEST_SECONDS:
+        seconds /= 1000
+    if 0 < seconds < _LATEST_SECONDS:
+        return seconds
+    return None

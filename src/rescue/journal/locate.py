@@ -8,8 +8,8 @@ from pathlib import Path
 from rescue.errors import RescueError
 from rescue.text import one_line, some
 
-_RUN_ID = re.compile(r"wf_[\w-]+", re.ASCII)
-_SCRIPT_COPY = re.compile(r".*-(wf_[\w-]+)\.js", re.ASCII)
+_RUN_ID = re.compile(r"wf_[\w-]+", re.ASCII)  # wf_1c9e02aa-4f1
+_SCRIPT_COPY = re.compile(r".*-(wf_[\w-]+)\.js", re.ASCII)  # ship-wf_1c9e02aa-4f1.js
 
 
 @dataclass
@@ -25,13 +25,19 @@ class RunFiles:
 
     @property
     def journals(self) -> list[Path]:
-        return [Path(path) for folder in self.folders if os.path.exists(path := f"{folder}/journal.jsonl")]
+        return [Path(path) for path in self._possible_journals() if os.path.exists(path)]
 
     @property
     def touched(self) -> float:
-        journals = (f"{folder}/journal.jsonl" for folder in self.folders)
-        newest = max(map(modified, (*journals, *self.records)), default=0.0)
-        return newest or max(map(modified, self.folders + self.scripts), default=0.0)
+        """When its journal or record last changed, or failing those its folder or script."""
+        return _last_modified(self._possible_journals() + self.records) or _last_modified(self.folders + self.scripts)
+
+    def _possible_journals(self) -> list[str]:
+        return [f"{folder}/journal.jsonl" for folder in self.folders]
+
+
+def _last_modified(paths: list[str]) -> float:
+    return max(map(modified, paths), default=0.0)
 
 
 def modified(path: str | Path) -> float:
@@ -66,9 +72,8 @@ class Archive:
         self.unreadable: list[str] = []
         projects = f"{self.config}/projects"
         for project in self._list(projects):
-            for session in self._list(f"{projects}/{project}") if project.startswith(project_prefix) else ():
-                if not session.endswith(".jsonl"):
-                    self._add_session(f"{projects}/{project}/{session}")
+            if project.startswith(project_prefix):
+                self._add_project(f"{projects}/{project}")
 
     def _list(self, folder: str) -> list[str]:
         try:
@@ -79,26 +84,34 @@ class Archive:
             self.unreadable.append(folder)
             return []
 
-    def _add_session(self, session: str) -> None:
-        def files_of(run_id: str) -> RunFiles:
-            files = self.runs.setdefault(run_id, RunFiles(run_id))
-            if (main := f"{session}.jsonl") not in files.sessions:
-                files.sessions.append(main)
-            return files
+    def _add_project(self, project: str) -> None:
+        for name in self._list(project):
+            if not name.endswith(".jsonl"):
+                self._add_session(f"{project}/{name}")
 
+    def _add_session(self, session: str) -> None:
         for name in self._list(f"{session}/subagents/workflows"):
             if _RUN_ID.fullmatch(name):
-                files_of(name).folders.append(f"{session}/subagents/workflows/{name}")
+                self._add_run(name, session).folders.append(f"{session}/subagents/workflows/{name}")
         for name in self._list(f"{session}/workflows"):
-            if name.endswith(".json") and _RUN_ID.fullmatch(name[:-5]):
-                files_of(name[:-5]).records.append(f"{session}/workflows/{name}")
+            run_id = name.removesuffix(".json")
+            if name.endswith(".json") and _RUN_ID.fullmatch(run_id):
+                self._add_run(run_id, session).records.append(f"{session}/workflows/{name}")
         for name in self._list(f"{session}/workflows/scripts"):
             if found := _SCRIPT_COPY.fullmatch(name):
-                files_of(found[1]).scripts.append(f"{session}/workflows/scripts/{name}")
+                self._add_run(found[1], session).scripts.append(f"{session}/workflows/scripts/{name}")
         if any(name.startswith("agent-") for name in self._list(f"{session}/subagents")):
-            files = files_of(os.path.basename(session))
+            files = self._add_run(os.path.basename(session), session)
             files.folders.append(f"{session}/subagents")
             files.plain = True
+
+    def _add_run(self, run_id: str, session: str) -> RunFiles:
+        """Note that `session` holds a part of this run, and return all that is known of its files."""
+        files = self.runs.setdefault(run_id, RunFiles(run_id))
+        main_transcript = f"{session}.jsonl"
+        if main_transcript not in files.sessions:
+            files.sessions.append(main_transcript)
+        return files
 
     def newest_first(self) -> list[RunFiles]:
         return sorted(self.runs.values(), key=lambda files: files.touched, reverse=True)
@@ -114,7 +127,9 @@ class Archive:
         if prefix in self.runs:
             return self.runs[prefix]
         self.require_runs()
-        found = [files for name, files in self.runs.items() if prefix and name.startswith((prefix, f"wf_{prefix}"))]
+        found = []
+        if prefix:
+            found = [files for run_id, files in self.runs.items() if run_id.startswith((prefix, f"wf_{prefix}"))]
         if len(found) > 1:
             raise RescueError(
                 f"{one_line(prefix)} fits {len(found)} runs: {some(files.id for files in found)}.\nGive more of the id."
@@ -132,20 +147,31 @@ def find(reference: str, config: Path | None = None) -> tuple[Archive, RunFiles]
     path = Path(os.path.abspath(os.path.expanduser(reference)))
     if os.sep not in reference:
         archive = Archive(config)
-        if reference in archive.runs or not (reference and os.path.exists(path)):
+        names_a_file = reference != "" and os.path.exists(path)
+        if reference in archive.runs or not names_a_file:
             return archive, archive.by_prefix(reference)
     if not os.path.exists(path):
         raise RescueError(f"{one_line(reference)} does not exist.\nGive a run's id, its folder or its journal.jsonl.")
-    names = [path.stem, path.parent.name]
-    for projects in path.parents:
-        if projects.name == "projects":
-            archive = Archive(projects.parent)
-            for name in names:
-                if name in archive.runs:
-                    return archive, archive.runs[name]
-    archive, files = Archive(config), _loose_run(path if path.is_dir() else path.parent)
+    archived = _archived_run_at(path)
+    if archived:
+        return archived
+
+    archive = Archive(config)
+    files = _loose_run(path if path.is_dir() else path.parent)
     archive.runs[files.id] = files
     return archive, files
+
+
+def _archived_run_at(path: Path) -> tuple[Archive, RunFiles] | None:
+    """The run that `path` is part of, if it lies in a configuration folder, be that the user's or a copy."""
+    for parent in path.parents:
+        if parent.name != "projects":
+            continue
+        archive = Archive(parent.parent)
+        for run_id in (path.stem, path.parent.name):
+            if run_id in archive.runs:
+                return archive, archive.runs[run_id]
+    return None
 
 
 def _loose_run(folder: Path) -> RunFiles:
@@ -155,8 +181,11 @@ def _loose_run(folder: Path) -> RunFiles:
             f"{folder} holds no journal.jsonl and no agent transcript.\n"
             "A run's folder is <session>/subagents/workflows/wf_…; `rescue list --all` shows the ids."
         )
-    files = RunFiles(re.sub(r"[^\w-]", "_", folder.name, flags=re.ASCII), [str(folder)])
-    for place in (folder, folder.parent, folder.parent.parent.parent / "workflows"):
-        files.records += map(str, place.glob(f"{files.id}.json"))
-        files.scripts += map(str, (*place.glob(f"*{files.id}.js"), *place.glob(f"scripts/*{files.id}.js")))
+    run_id = re.sub(r"[^\w-]", "_", folder.name, flags=re.ASCII)
+    files = RunFiles(run_id, folders=[str(folder)])
+    session = folder.parent.parent.parent  # if the whole of <session>/subagents/workflows/<run> was copied
+    for place in (folder, folder.parent, session / "workflows"):
+        files.records += map(str, place.glob(f"{run_id}.json"))
+        files.scripts += map(str, place.glob(f"*{run_id}.js"))
+        files.scripts += map(str, place.glob(f"scripts/*{run_id}.js"))
     return files

@@ -6,7 +6,8 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from rescue.journal.lines import drop_field, parse, without_lone_surrogates
+from rescue.journal.lines import parse, without_lone_surrogates
+from rescue.journal.shapes import without_misfits
 
 _NOTHING = Raw(b"null")
 
@@ -42,7 +43,9 @@ class Message(Struct, gc=False):
 
     @property
     def blocks(self) -> list[Block]:
-        return [] if isinstance(self.content, str) else self.content
+        if isinstance(self.content, str):
+            return []
+        return self.content
 
 
 class Quota(Struct, rename="camel", gc=False):
@@ -64,23 +67,26 @@ _decode_line = msgspec.json.Decoder(Line).decode
 
 
 def decode(raw: bytes) -> Line | None:
-    """None for a line that is not JSON. A field of a type that we do not know is left out."""
+    """Decode a line, or return None if it is not JSON. A field of a type that we do not know is left out."""
     try:
         return _decode_line(raw)
     except (ValueError, RecursionError, msgspec.DecodeError):
-        pass
+        return _decode_leniently(raw)
+
+
+def _decode_leniently(raw: bytes) -> Line | None:
     try:
         value = parse(raw.decode("utf-8", "replace"))
     except ValueError:
         return None
-    for _ in range(100):
-        text = without_lone_surrogates(json.dumps(value, ensure_ascii=False))  # msgspec refuses them
-        try:
-            return _decode_line(text)
-        except msgspec.ValidationError as error:
-            if not drop_field(value, error):
-                break
-    return None
+    # msgspec refuses lone surrogates, which show as such only once their escapes are parsed.
+    value = json.loads(without_lone_surrogates(json.dumps(value, ensure_ascii=False)))
+    # A Raw field can only be filled from text, so the mended value is written out again.
+    text = json.dumps(without_misfits(value, Line, strict=True), ensure_ascii=False)
+    try:
+        return _decode_line(text)
+    except msgspec.ValidationError:
+        return None
 
 
 def value_of(raw: Raw) -> Any:
@@ -96,6 +102,8 @@ def text_of(raw: Raw) -> str:
         content = msgspec.json.decode(raw)
     except (ValueError, RecursionError, msgspec.DecodeError):
         content = value_of(raw)
+    if isinstance(content, str):
+        return content
     if isinstance(content, list):
         return "\n".join(str(block.get("text", "")) for block in content if isinstance(block, dict))
-    return content if isinstance(content, str) else ""
+    return ""

@@ -13,7 +13,7 @@ import tempfile
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 import msgspec
 
@@ -25,51 +25,86 @@ _MAX_PROCESSES = 6
 Progress = Callable[[int, int], None]
 
 
+class _Worker(NamedTuple):
+    process: subprocess.Popen[bytes]
+    answers: IO[bytes]  # a line of JSON for each transcript
+
+
 def read_transcripts(paths: Mapping[str, list[str]], progress: Progress | None) -> dict[str, Transcript]:
-    """By agent id. Whatever a worker fails to deliver is read here."""
-    total = sum(os.path.getsize(path) for group in paths.values() for path in group if os.path.isfile(path))
-    processes = max(min(os.cpu_count() or 1, _MAX_PROCESSES, total // BYTES_FOR_A_WORKER), 1)
-    # This process reads on while the others start and hand back, so it takes that much more.
-    ids, head_start = list(paths), len(paths) * BYTES_FOR_A_WORKER * 2 // max(total, 1)
-    ours, *shares = (ids[head_start + start :: processes] for start in range(processes))
-    ours += ids[:head_start]
-    read: dict[str, Transcript] = {}
+    """The transcripts, by agent id. Whatever a worker fails to deliver is read here."""
+    own_share, worker_shares = _share_out(paths)
+    transcripts: dict[str, Transcript] = {}
     with ExitStack() as stack:
-        workers = [_start({it: paths[it] for it in share}, stack) for share in shares if share]
-        for done, agent_id in enumerate(ours):
+        workers = []
+        for share in worker_shares:
+            with suppress(OSError):
+                workers.append(_start_worker({agent_id: paths[agent_id] for agent_id in share}, stack))
+        for done, agent_id in enumerate(own_share):
             if progress:
-                progress(done * len(paths) // len(ours), len(paths))
-            read[agent_id] = _read(paths[agent_id])
-        for worker, answers in filter(None, workers):
-            worker.wait()
-            answers.seek(0)
-            for line in answers:
-                with suppress(msgspec.DecodeError):
-                    agent_id, read[agent_id] = msgspec.json.decode(line, type=tuple[str, Transcript])
-    return {agent_id: read.get(agent_id) or _read(group) for agent_id, group in paths.items()}
+                progress(done * len(paths) // len(own_share), len(paths))
+            transcripts[agent_id] = _read(paths[agent_id])
+        for worker in workers:
+            transcripts.update(_collect(worker))
+    return {agent_id: transcripts.get(agent_id) or _read(paths[agent_id]) for agent_id in paths}
+
+
+def _share_out(paths: Mapping[str, list[str]]) -> tuple[list[str], list[list[str]]]:
+    """The ids of the agents that this process reads, and those that each worker reads."""
+    total_bytes = _total_bytes(paths)
+    processes = min(os.cpu_count() or 1, _MAX_PROCESSES, total_bytes // BYTES_FOR_A_WORKER)
+    processes = max(processes, 1)
+    # This process reads on while the others start and hand back, so it takes that much more.
+    head_start = len(paths) * BYTES_FOR_A_WORKER * 2 // max(total_bytes, 1)
+
+    agent_ids = list(paths)
+    dealt = agent_ids[head_start:]
+    shares = [dealt[first::processes] for first in range(processes)]
+    own_share = shares[0] + agent_ids[:head_start]
+    worker_shares = [share for share in shares[1:] if share]
+    return own_share, worker_shares
+
+
+def _total_bytes(paths: Mapping[str, list[str]]) -> int:
+    total = 0
+    for paths_of_agent in paths.values():
+        total += sum(os.path.getsize(path) for path in paths_of_agent if os.path.isfile(path))
+    return total
 
 
 def _read(paths: list[str]) -> Transcript:
-    return read_transcript(list(map(Path, paths)))
+    return read_transcript([Path(path) for path in paths])
 
 
-def _start(share: dict[str, list[str]], stack: ExitStack) -> "tuple[subprocess.Popen[bytes], IO[bytes]] | None":
-    """Through nameless files, so that neither side waits for the other to empty a pipe."""
-    with suppress(OSError), tempfile.TemporaryFile() as question:
+def _start_worker(share: dict[str, list[str]], stack: ExitStack) -> _Worker:
+    """A worker talks through nameless files, so that neither side waits for the other to empty a pipe."""
+    with tempfile.TemporaryFile() as question:
         question.write(json.dumps(share).encode())
         question.seek(0)
         answers = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         command = [sys.executable, "-P", "-m", __name__]
-        worker = stack.enter_context(
-            subprocess.Popen(command, stdin=question, stdout=answers, stderr=subprocess.DEVNULL)
-        )
-        stack.callback(worker.kill)
-        return worker, answers
-    return None
+        process = subprocess.Popen(command, stdin=question, stdout=answers, stderr=subprocess.DEVNULL)
+        stack.enter_context(process)
+        stack.callback(process.kill)
+        return _Worker(process, answers)
+
+
+def _collect(worker: _Worker) -> dict[str, Transcript]:
+    worker.process.wait()
+    worker.answers.seek(0)
+    transcripts = {}
+    for line in worker.answers:
+        with suppress(msgspec.DecodeError):
+            agent_id, transcript = msgspec.json.decode(line, type=tuple[str, Transcript])
+            transcripts[agent_id] = transcript
+    return transcripts
+
+
+def _work() -> None:
+    gc.disable()
+    for agent_id, paths in json.load(sys.stdin).items():
+        with suppress(UnicodeEncodeError):  # a lone surrogate
+            sys.stdout.buffer.write(msgspec.json.encode((agent_id, _read(paths))) + b"\n")
 
 
 if __name__ == "__main__":
-    gc.disable()
-    for agent_id, group in json.load(sys.stdin).items():
-        with suppress(UnicodeEncodeError):  # a lone surrogate
-            sys.stdout.buffer.write(msgspec.json.encode((agent_id, _read(group))) + b"\n")
+    _work()

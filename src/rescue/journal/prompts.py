@@ -15,18 +15,21 @@ NOTE_HEADING = "\n\n[rescue: this task continues a run that was interrupted]\n"
 
 # Below 2**37, so that one step of the same sum in prelude.js stays exact in a double.
 _PRIMES = (137_438_953_447, 137_438_953_441)
+_MADE_UP_LABEL_LENGTH = 60
 KEYED_OPTIONS = ("agentType", "effort", "isolation", "model", "schema")
 
 
 def unframe(message: str) -> str | None:
     """The prompt that the script passed, or None if this message is one of the runtime's other frames."""
     if message.startswith(_TASK_FRAME):
-        body = message.partition("\n")[2].partition("\n\n---\n")[0]
-        return without_note(body.removeprefix("  ").replace("\n  ", "\n"))
+        _header, _, body = message.partition("\n")
+        indented = body.partition("\n\n---\n")[0]  # a note about its worktree may follow
+        return without_note(indented.removeprefix("  ").replace("\n  ", "\n"))
     if message.startswith(FRAME):
         return None
-    prompt, found, _ = message.rpartition(_WORKTREE_NOTE)
-    return without_note(prompt if found else message)
+    if _WORKTREE_NOTE in message:
+        message = message.rpartition(_WORKTREE_NOTE)[0]
+    return without_note(message)
 
 
 def without_note(prompt: str) -> str:
@@ -35,8 +38,9 @@ def without_note(prompt: str) -> str:
 
 def normalise(prompt: str) -> str:
     """Undo what differs between a prompt and its framed copy: line breaks and lone surrogates."""
-    plain = "\n".join(f"{prompt}.".splitlines())[:-1]  # splitlines knows the same breaks as the runtime
-    return without_lone_surrogates(plain)
+    # splitlines knows the same breaks as the runtime. The full stop keeps it from dropping one at the end.
+    lines = f"{prompt}.".splitlines()
+    return without_lone_surrogates("\n".join(lines).removesuffix("."))
 
 
 @lru_cache(maxsize=4096)  # each replay asks again for the same prompts
@@ -48,8 +52,15 @@ def fingerprint(prompt: str) -> str:
 
 def given_label(label: str, prompt: str) -> str:
     """Drop the label that the runtime makes up from the start of a prompt."""
-    start = prompt.encode("utf-16-le", "surrogatepass")[:120].decode("utf-16-le", "ignore")
-    return "" if prompt and label.split() in (start.split(), prompt.strip()[:60].split()) else label
+    if not prompt:
+        return label
+    # JavaScript counts in UTF-16 units, of two bytes each.
+    units = prompt.encode("utf-16-le", "surrogatepass")
+    start_in_units = units[: 2 * _MADE_UP_LABEL_LENGTH].decode("utf-16-le", "ignore")
+    start_in_characters = prompt.strip()[:_MADE_UP_LABEL_LENGTH]
+    if label.split() in (start_in_units.split(), start_in_characters.split()):
+        return ""
+    return label
 
 
 def keyed_options(options: Mapping[str, Any]) -> str:
@@ -59,5 +70,6 @@ def keyed_options(options: Mapping[str, Any]) -> str:
 
 
 def journal_key(previous: str, prompt: str, options: Mapping[str, Any]) -> str:
+    """The key that the runtime journals a call under. `previous` is that of the call before, or empty."""
     material = "\0".join((previous, prompt, keyed_options(options)))
     return "v2:" + hashlib.sha256(material.encode("utf-8", "replace")).hexdigest()

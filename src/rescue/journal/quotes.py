@@ -13,8 +13,11 @@ from rescue.journal.model import Attempt, Spot
 def strings_in(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
+    elif isinstance(value, dict):
+        for item in value.values():
+            yield from strings_in(item)
+    elif isinstance(value, list):
+        for item in value:
             yield from strings_in(item)
 
 
@@ -29,13 +32,22 @@ def text_at(spot: Spot) -> str:
 
 def never_shown(attempt: Attempt, texts: Iterable[str]) -> list[str]:
     """Those of `texts` that are in no tool call of the attempt and in nothing that it was given."""
-    unseen = [it for it in texts if not any(it in tool.target or it in tool.output for tool in attempt.tools)]
-    for path in attempt.transcripts if unseen else ():
+    unseen = [text for text in texts if not _is_in_a_tool_call(text, attempt)]
+    if not unseen:
+        return []
+    for path in attempt.transcripts:
         with suppress(OSError):
             for raw in read_lines(Path(path)):
-                if (
-                    found := [it for it in unseen if it.encode("utf-8", "replace") in raw]
-                ) and b'"assistant"' not in raw:
-                    # Newer runtimes also log each request, which repeats the agent's own words.
-                    unseen = unseen if b'"api-request' in raw[:40] else [it for it in unseen if it not in found]
+                found = [text for text in unseen if text.encode("utf-8", "replace") in raw]
+                if found and not _holds_the_agents_own_words(raw):
+                    unseen = [text for text in unseen if text not in found]
     return unseen
+
+
+def _is_in_a_tool_call(text: str, attempt: Attempt) -> bool:
+    return any(text in tool.target or text in tool.output for tool in attempt.tools)
+
+
+def _holds_the_agents_own_words(raw: bytes) -> bool:
+    # Newer runtimes also log each request, which repeats the agent's own words.
+    return b'"assistant"' in raw or b'"api-request' in raw[:40]

@@ -10,6 +10,8 @@ from rescue.journal.model import Damage
 
 
 class Row(Struct, rename="camel"):
+    """One item of the record's progress list."""
+
     type: str = ""
     index: int = 0
     label: str = ""
@@ -48,7 +50,7 @@ class Record(Struct, rename="camel"):
 
 
 def read_records(paths: list[str], damage: list[Damage]) -> list[Record]:
-    """Oldest first. A run that went on in another session can have two that disagree."""
+    """The records, oldest first. A run that went on in another session can have two that disagree."""
     records = []
     for path in paths:
         record = read_document(Path(path), Record)

@@ -8,10 +8,11 @@ from typing import Any
 
 from msgspec import UNSET, Struct, field
 
-from rescue.journal.lines import fit, moment, parse, read_lines
+from rescue.journal.lines import moment, parse, read_lines
+from rescue.journal.shapes import fit
 
-_WORKFLOW_CALL = re.compile(rb'"name":\s?"Workflow"')
-_FIRST_TO_PARSE_ARGS = (2, 1, 212)
+_WORKFLOW_CALL = re.compile(rb'"name":\s?"Workflow"')  # "name":"Workflow"
+_FIRST_VERSION_TO_PARSE_ARGS = (2, 1, 212)
 
 
 class _Block(Struct):
@@ -55,7 +56,7 @@ class Launch:
 
 
 def read_launches(sessions: list[str], run_id: str) -> list[Launch]:
-    """Oldest first. A resume is one more launch of the same run."""
+    """The launches of a run, oldest first. A resume is one more launch of the same run."""
     launches: list[Launch] = []
     for session in sessions:
         with suppress(OSError):
@@ -64,25 +65,34 @@ def read_launches(sessions: list[str], run_id: str) -> list[Launch]:
 
 
 def _launches_in(session: Path, run_id: str) -> list[Launch]:
-    inputs: dict[str, Any] = {}
+    inputs: dict[str, Any] = {}  # of each call of the Workflow tool, by tool use id
     launches: list[Launch] = []
-    needle = run_id.encode()
+    encoded_run_id = run_id.encode()
+    # A main transcript is long, so a line is decoded only if its bytes show that it may matter.
     for raw in read_lines(session):
         if b'"Workflow"' in raw and _WORKFLOW_CALL.search(raw):
-            inputs |= {block.id: block.input for block in _decoded(raw).blocks if block.name == "Workflow"}
-        if needle in raw and b'"toolUseResult"' in raw:
-            if (line := _decoded(raw)).tool_use_result.run_id == run_id:
+            for block in _decode(raw).blocks:
+                if block.name == "Workflow":
+                    inputs[block.id] = block.input
+        if encoded_run_id in raw and b'"toolUseResult"' in raw:
+            line = _decode(raw)
+            if line.tool_use_result.run_id == run_id:
                 launches.append(_launch(line, inputs))
         elif launches and b"<task-notification>" in raw:
             for launch in launches:
-                told = rb"<task-id>%s</task-id>.{0,2000}?<status>(\w+)<" % re.escape(launch.task_id.encode())
-                if found := re.search(told, raw):
-                    launch.status = found[1].decode()
+                launch.status = _notified_status(raw, launch.task_id) or launch.status
     return launches
 
 
-def _decoded(raw: bytes) -> _Line:
-    """With the exact parser, since the script and its args must come back as they were."""
+def _notified_status(raw: bytes, task_id: str) -> str:
+    # <task-id>w1</task-id> … <status>completed</status>
+    pattern = rb"<task-id>%s</task-id>.{0,2000}?<status>(\w+)<" % re.escape(task_id.encode())
+    found = re.search(pattern, raw)
+    return found[1].decode() if found else ""
+
+
+def _decode(raw: bytes) -> _Line:
+    """Decode with the exact parser, since the script and its args must come back as they were."""
     try:
         return fit(parse(raw.decode("utf-8", "replace")), _Line) or _Line()
     except ValueError:
@@ -92,16 +102,24 @@ def _decoded(raw: bytes) -> _Line:
 def _launch(line: _Line, inputs: dict[str, Any]) -> Launch:
     outcome = line.tool_use_result
     launch = Launch(line.cwd, moment(line.timestamp), outcome.task_id, outcome.script_path)
-    for given in (inputs.get(block.tool_use_id) for block in line.blocks):
+    for block in line.blocks:
+        given = inputs.get(block.tool_use_id)
         if isinstance(given, dict):
-            launch.script = given["script"] if isinstance(given.get("script"), str) else ""
-            launch.args = _as_the_script_saw(given.get("args", UNSET), line.version)
+            script = given.get("script")
+            launch.script = script if isinstance(script, str) else ""
+            launch.args = _args_as_the_script_saw(given.get("args", UNSET), line.version)
     return launch
 
 
-def _as_the_script_saw(args: Any, version: str) -> Any:
+def _args_as_the_script_saw(args: Any, version: str) -> Any:
     """Newer runtimes parse `args` that were given as a string of JSON. The planner tries the other reading too."""
-    if isinstance(args, str) and tuple(map(int, re.findall(r"\d{1,9}", version))) >= _FIRST_TO_PARSE_ARGS:
-        with suppress(ValueError):
-            return parsed if isinstance(parsed := parse(args), dict | list) else args
+    version_numbers = tuple(int(digits) for digits in re.findall(r"\d{1,9}", version))
+    if not isinstance(args, str) or version_numbers < _FIRST_VERSION_TO_PARSE_ARGS:
+        return args
+    try:
+        parsed = parse(args)
+    except ValueError:
+        return args
+    if isinstance(parsed, dict | list):
+        return parsed
     return args

@@ -1,7 +1,6 @@
 """Plain subagents have no journal to tie attempts together, so their prompts must."""
 
 import re
-from itertools import islice
 from pathlib import Path
 
 from rescue.journal.lines import read_lines
@@ -14,34 +13,47 @@ _CONTINUES = re.compile(re.escape(CONTINUES).encode() + rb"([\w-]+)")
 
 
 def continued_session(files: RunFiles) -> str:
-    for path in (path for folder in files.folders for path in Path(folder).glob("agent-*.jsonl")):
-        try:
-            found = _CONTINUES.search(b"".join(islice(read_lines(path, only_some=True), 1)))
-        except OSError:
-            continue
-        if found and found[1].decode() != files.id:
-            return found[1].decode()
+    """The id of the session whose relaunch brief these subagents were started from, or an empty string."""
+    for folder in files.folders:
+        for path in Path(folder).glob("agent-*.jsonl"):
+            session_id = _session_named_in_prompt(path)
+            if session_id and session_id != files.id:
+                return session_id
     return ""
+
+
+def _session_named_in_prompt(transcript: Path) -> str:
+    try:
+        first_line = next(read_lines(transcript, only_some=True), b"")
+    except OSError:
+        return ""
+    found = _CONTINUES.search(first_line)
+    return found[1].decode() if found else ""
 
 
 def with_relaunches_joined(calls: list[Call]) -> list[Call]:
     """A subagent that was started again after it died is one call. `calls` are oldest first."""
     kept: list[Call] = []
     for call in calls:
-        place = next((place for place, dead in enumerate(kept) if _starts_again(call, dead)), None)
-        if place is None:
-            kept.append(call)
+        for place, earlier in enumerate(kept):
+            if _is_relaunch_of(call, earlier):
+                kept[place] = joined(call, earlier)
+                break
         else:
-            kept[place] = joined(call, kept[place])
+            kept.append(call)
     return kept
 
 
-def _starts_again(call: Call, dead: Call) -> bool:
-    if dead.completed or not (call.standing and dead.standing):
+def _is_relaunch_of(call: Call, earlier: Call) -> bool:
+    if earlier.completed or not call.standing or not earlier.standing:
         return False
+    earlier_ended = earlier.standing.ended or 0
+    started = call.standing.started or call.standing.ended or 0
     # Two that were at work at the same time are two tasks, however alike.
-    afterwards = (dead.standing.ended or 0) < (call.standing.started or call.standing.ended or 0)
-    same_task = (
-        call.fingerprint == dead.fingerprint if call.fingerprint and dead.fingerprint else call.label == dead.label
-    )
-    return afterwards and same_task and bool(call.fingerprint or call.label)
+    return earlier_ended < started and _is_same_task(call, earlier)
+
+
+def _is_same_task(call: Call, earlier: Call) -> bool:
+    if call.fingerprint and earlier.fingerprint:
+        return call.fingerprint == earlier.fingerprint
+    return call.label == earlier.label and bool(call.fingerprint or call.label)

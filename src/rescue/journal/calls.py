@@ -1,0 +1,237 @@
+"""Join what the journal, the record and the transcripts say of each agent into attempts, and those into calls."""
+
+import itertools
+import re
+from collections import Counter
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rescue.journal.endings import Evidence, judge
+from rescue.journal.entries import JournalEntry
+from rescue.journal.lines import moment, read_document
+from rescue.journal.model import Attempt, Call, Damage
+from rescue.journal.paths import call_of_worktree, split_worktree_path
+from rescue.journal.pool import Progress, read_transcripts
+from rescue.journal.prompts import fingerprint, given_label, without_note
+from rescue.journal.record import Row
+from rescue.journal.sources import Sources
+from rescue.journal.subagents import with_relaunches_joined
+from rescue.journal.transcript import Transcript, read_end, read_transcript
+from rescue.text import count
+
+_RESTART_SUFFIX = re.compile(r" \(retry \d+\)$")  # build:a (retry 2)
+_KEPT_LAST_WORDS = 4000
+
+
+class _Meta(Struct, rename="camel"):
+    """The agent-<id>.meta.json beside a transcript."""
+
+    worktree_path: str = ""
+    description: str = ""
+    workflow_phase: str = ""
+    model: str = ""
+
+
+def read_calls(sources: Sources, progress: Progress | None) -> list[Call]:
+    """The run's calls, by number. What is wrong with their transcripts is added to `sources.damage`."""
+    queued_rows = _queued_rows(sources)
+    reader = _CallReader(sources, progress)
+    calls = [reader.read_call(entries) for entries in _entries_of_each_call(sources, queued_rows)]
+    calls += [_queued_call(sources.files.id, row) for row in queued_rows]
+    if not sources.journal.entries:
+        calls.sort(key=_time_of)
+    if sources.files.plain:
+        calls = with_relaunches_joined(calls)
+    return numbered(calls)
+
+
+def numbered(calls: list[Call]) -> list[Call]:
+    """Keep the runtime's numbers where it gave each call its own, and fill the rest in the order given."""
+    uses = Counter(call.number for call in calls)
+    kept_numbers = {number for number in uses if number > 0 and uses[number] == 1}
+    free_numbers = (number for number in itertools.count(1) if number not in kept_numbers)
+    numbered_calls = []
+    for call in calls:
+        if call.number in kept_numbers:
+            numbered_calls.append(call)
+        else:
+            numbered_calls.append(replace(call, number=next(free_numbers)))
+    return sorted(numbered_calls, key=lambda call: call.number)
+
+
+def _queued_rows(sources: Sources) -> list[Row]:
+    if not sources.current_record:
+        return []
+    return [row for row in sources.current_record.rows if not row.agent_id and not row.cached]
+
+
+def _queued_call(run_id: str, row: Row) -> Call:
+    return Call(
+        id=f"{run_id}#{row.index}",
+        number=row.index,
+        label=given_label(row.label, row.prompt_preview),
+        phase=row.phase_title,
+        preview=without_note(row.prompt_preview),
+    )
+
+
+def _entries_of_each_call(sources: Sources, queued_rows: list[Row]) -> list[list[JournalEntry]]:
+    """Agents that share a key are attempts at one call. One that the journal lacks gets a blank entry."""
+    entries = dict(sources.journal.entries)
+    for agent_id in (*sources.rows, *sources.transcript_paths):
+        entries.setdefault(agent_id, JournalEntry(agent_id))
+
+    by_key: dict[str, list[JournalEntry]] = {}
+    for entry in entries.values():
+        left_a_trace = entry.arrival or entry.agent_id in sources.transcript_paths or entry.agent_id in sources.rows
+        if queued_rows and not left_a_trace:
+            continue  # a stop journals the calls that were still queued as started
+        by_key.setdefault(entry.key or entry.agent_id, []).append(entry)
+    return list(by_key.values())
+
+
+def _time_of(call: Call) -> float:
+    if not call.standing:
+        return 0
+    return call.standing.started or call.standing.ended or 0
+
+
+def _standing_attempt(attempts: list[Attempt]) -> Attempt:
+    for attempt in reversed(attempts):
+        if attempt.completed:
+            return attempt
+    return attempts[-1]
+
+
+def _start_and_end(transcript: Transcript, row: Row | None) -> tuple[float | None, float | None]:
+    if not row:
+        return transcript.started, transcript.ended
+    started = transcript.started or moment(row.started_at)
+    ended = transcript.ended
+    if started and not ended:
+        ended = moment(started + row.duration_ms / 1000)
+    return started, ended
+
+
+class _CallReader:
+    def __init__(self, sources: Sources, progress: Progress | None) -> None:
+        self.sources = sources
+        self.reads_all = sources.depth == "all"
+        self.read_ahead: dict[str, Transcript] = {}
+        if self.reads_all:
+            self.read_ahead = read_transcripts(sources.transcript_paths, progress)
+
+    def read_call(self, entries: list[JournalEntry]) -> Call:
+        attempts = []
+        prompt = None
+        # An attempt with no row or meta file of its own keeps that of the attempt before.
+        row = Row()
+        meta = _Meta()
+        for entry in entries:
+            transcript = self._transcript(entry)
+            if prompt is None:
+                prompt = transcript.prompt
+            row = self.sources.rows.get(entry.agent_id, row)
+            if self._needs_meta(entry, row):
+                meta = self._meta(entry.agent_id) or meta
+            attempts.append(self._attempt(entry, transcript, meta, restarted=entry is not entries[-1]))
+
+        preview = without_note(row.prompt_preview)
+        label = entries[0].label or row.label or meta.description
+        if len(entries) > 1:
+            label = _RESTART_SUFFIX.sub("", label)
+        return Call(
+            id=attempts[0].id,
+            number=row.index or self._number_in_worktree_name(attempts[-1]),
+            label=given_label(label, prompt or preview),
+            phase=entries[-1].phase or row.phase_title or meta.workflow_phase,
+            prompt=prompt,
+            preview=preview,
+            fingerprint="" if prompt is None else fingerprint(prompt),
+            model=row.model or meta.model,
+            attempts=tuple(attempts),
+            standing=_standing_attempt(attempts),
+        )
+
+    def _number_in_worktree_name(self, attempt: Attempt) -> int:
+        named_after = call_of_worktree(attempt.worktree)
+        if self.sources.files.plain or named_after is None:
+            return 0
+        _, number = named_after
+        return number
+
+    def _needs_meta(self, entry: JournalEntry, row: Row) -> bool:
+        if self.sources.files.plain:
+            return True
+        return self.reads_all and not entry.label and not row.label
+
+    def _meta(self, agent_id: str) -> _Meta | None:
+        paths = self.sources.transcript_paths.get(agent_id)
+        if not paths:
+            return None
+        return read_document(Path(paths[0].removesuffix(".jsonl") + ".meta.json"), _Meta)
+
+    def _transcript(self, entry: JournalEntry) -> Transcript:
+        """The agent's transcript, or a blank one if it is gone or this depth passes over it."""
+        if entry.agent_id not in self.sources.transcript_paths:
+            return Transcript()
+        if entry.returned and not self.reads_all:
+            return Transcript()
+
+        paths = [Path(path) for path in self.sources.transcript_paths[entry.agent_id]]
+        if entry.agent_id in self.read_ahead:
+            transcript = self.read_ahead.pop(entry.agent_id)
+        elif self.sources.depth == "endings":
+            transcript = read_end(paths)
+        else:
+            transcript = read_transcript(paths)
+        self._note_damage(transcript, paths[0])
+        return transcript
+
+    def _note_damage(self, transcript: Transcript, path: Path) -> None:
+        if transcript.unread:
+            message = f"Could not read {count(transcript.unread, 'line')} of {path}."
+            self.sources.damage.append(Damage("unreadable_lines", message))
+        elif self.reads_all and transcript.prompt is None and transcript.last == "nothing":
+            message = f"The transcript {path} is empty: what that attempt did is unknown."
+            self.sources.damage.append(Damage("no_transcript", message))
+
+    def _attempt(self, entry: JournalEntry, transcript: Transcript, meta: _Meta, restarted: bool) -> Attempt:
+        row = self.sources.rows.get(entry.agent_id)
+        ending, result = judge(Evidence(entry, transcript, row, self.sources.current_record, restarted))
+        started, ended = _start_and_end(transcript, row)
+        tokens = transcript.tokens
+        if row and not tokens:
+            tokens = row.tokens
+        last_words = ""
+        if transcript.last_words != result:
+            last_words = transcript.last_words[-_KEPT_LAST_WORDS:]
+        return Attempt(
+            id=entry.agent_id,
+            run_id=self.sources.files.id,
+            ending=ending,
+            result=result,
+            journalled=entry.returned,
+            key=entry.key,
+            arrival=entry.arrival,
+            transcripts=tuple(transcript.paths),
+            cwd=transcript.cwd,
+            worktree=self._worktree_name(entry, transcript, meta),
+            started=started,
+            ended=ended,
+            tokens=tokens,
+            tools=tuple(transcript.tools),
+            last_words=last_words,
+            drafts=tuple(transcript.drafts),
+        )
+
+    def _worktree_name(self, entry: JournalEntry, transcript: Transcript, meta: _Meta) -> str:
+        if self.sources.owns_worktree(entry.worktree):
+            return entry.worktree
+        for folder in (transcript.cwd, meta.worktree_path):
+            worktree = split_worktree_path(folder)
+            if worktree and self.sources.owns_worktree(worktree.name):
+                return worktree.name
+        return ""

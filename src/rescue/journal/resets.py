@@ -1,0 +1,52 @@
+"""Read from the message of a usage limit when that limit resets."""
+
+import re
+from datetime import UTC, datetime, timedelta, tzinfo
+from zoneinfo import ZoneInfo
+
+_RESET = re.compile(
+    r"resets (?:at )?"
+    r"(?:(?P<month>[A-Z][a-z]{2}) (?P<day>\d{1,2}),? (?:at )?)?"  # Sep 23,
+    r"(?P<hour>\d{1,2})(?::(?P<minute>\d\d))? ?(?P<half>[ap]m)"  # 7:52am
+    r"(?: \((?P<zone>[\w/+-]+)\))?"  # (Asia/Tokyo)
+)
+_MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"]
+
+
+def reset_time(message: str, said_at: float | None) -> float | None:
+    """The first time after `said_at` that fits "resets 7:52am (UTC)" or "resets Sep 23, 1 pm (Asia/Tokyo)"."""
+    found = _RESET.search(message)
+    if not found or not said_at:
+        return None
+    try:
+        said = datetime.fromtimestamp(said_at, _zone(found["zone"]))
+        reset = _next_time_that_fits(found, said.replace(second=0, microsecond=0))
+    except (ValueError, KeyError, OSError):  # no such date or zone
+        return None
+    return reset.timestamp()
+
+
+def _zone(name: str | None) -> tzinfo | None:
+    if not name:
+        return None  # local time
+    if name == "UTC":
+        return UTC
+    return ZoneInfo(name)
+
+
+def _next_time_that_fits(found: re.Match[str], said: datetime) -> datetime:
+    hour = int(found["hour"]) % 12
+    if found["half"] == "pm":
+        hour += 12
+    reset = said.replace(hour=hour, minute=int(found["minute"] or 0))
+    if not found["month"]:
+        if reset < said:
+            reset += timedelta(days=1)
+        return reset
+
+    month = _MONTHS.index(found["month"]) + 1
+    day = int(found["day"])
+    year = said.year
+    if (month, day) < (said.month, said.day):
+        year += 1
+    return reset.replace(year=year, month=month, day=day)

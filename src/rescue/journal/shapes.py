@@ -1,0 +1,74 @@
+"""Fit parsed JSON to a Struct, though a new release of the runtime may have changed the type of a field."""
+
+from functools import cache
+from types import UnionType
+from typing import Any, TypeVar, get_args, get_origin
+
+import msgspec
+from msgspec import Raw, Struct
+
+T = TypeVar("T")
+
+_MISFIT = object()
+
+
+def fit(value: Any, shape: type[T]) -> T | None:
+    """Fit parsed JSON to `shape`, leaving out each field whose type is not the one we know."""
+    try:
+        return msgspec.convert(value, shape, strict=False)
+    except msgspec.ValidationError:
+        pass
+    try:
+        return msgspec.convert(without_misfits(value, shape, strict=False), shape, strict=False)
+    except msgspec.ValidationError:
+        return None
+
+
+def without_misfits(value: Any, shape: type, strict: bool) -> Any:
+    """`value` without the fields and list items of another type than `shape` says. None if it is a misfit itself.
+
+    With `strict`, as in msgspec, "3" does not pass for a number.
+    """
+    kept = _fitting_part(value, shape, strict)
+    return None if kept is _MISFIT else kept
+
+
+def _fitting_part(value: Any, expected: Any, strict: bool) -> Any:
+    if expected is Any or expected is Raw:
+        return value
+    choices = get_args(expected) if isinstance(expected, UnionType) else (expected,)
+    for choice in choices:
+        if isinstance(value, list) and get_origin(choice) is list:
+            return _fitting_items(value, get_args(choice)[0], strict)
+        if isinstance(value, dict) and _is_struct(choice):
+            return _fitting_fields(value, choice, strict)
+    try:
+        msgspec.convert(value, expected, strict=strict)
+    except msgspec.ValidationError:
+        return _MISFIT
+    return value
+
+
+def _is_struct(annotation: Any) -> bool:
+    return isinstance(annotation, type) and issubclass(annotation, Struct)
+
+
+def _fitting_items(items: list[Any], item_type: Any, strict: bool) -> list[Any]:
+    parts = [_fitting_part(item, item_type, strict) for item in items]
+    return [part for part in parts if part is not _MISFIT]
+
+
+def _fitting_fields(fields: dict[str, Any], struct: Any, strict: bool) -> dict[str, Any]:
+    kept = {}
+    for name, field_type in _field_types(struct).items():
+        if name in fields:
+            part = _fitting_part(fields[name], field_type, strict)
+            if part is not _MISFIT:
+                kept[name] = part
+    return kept
+
+
+@cache  # msgspec evaluates the annotations anew each time
+def _field_types(struct: Any) -> dict[str, Any]:
+    """The type of each field, by the name that it has in JSON."""
+    return {field.encode_name: field.type for field in msgspec.structs.fields(struct)}

@@ -1,0 +1,106 @@
+"""Open the files that tell of one run, and work out which of them speak of its last launch."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from rescue.journal.entries import Journal, read_journal
+from rescue.journal.locate import RunFiles, modified, names_in
+from rescue.journal.model import Damage
+from rescue.journal.paths import call_of_worktree
+from rescue.journal.record import Record, Row, read_records
+from rescue.journal.session import Launch, read_launches
+from rescue.journal.transcript import read_start
+
+# How much of the transcripts is read: all of them, those of attempts with no result, or only how those end.
+Depth = Literal["all", "gaps", "endings"]
+
+_CLOCK_SLACK_SECONDS = 1
+
+
+@dataclass
+class Sources:
+    files: RunFiles
+    depth: Depth
+    journal: Journal
+    records: list[Record]  # oldest first
+    current_record: Record | None  # None unless the last launch wrote one
+    launches: list[Launch]  # oldest first
+    rows: dict[str, Row]  # by agent id, from every record
+    transcript_paths: dict[str, list[str]]  # by agent id
+    damage: list[Damage]  # grows as more is read
+
+    @property
+    def last_launch(self) -> Launch | None:
+        return self.launches[-1] if self.launches else None
+
+    def owns_worktree(self, name: str) -> bool:
+        """The session itself may run in a worktree, which is the user's and not the run's."""
+        if self.files.plain:
+            return name.startswith("agent-") and name.removeprefix("agent-") in self.transcript_paths
+        named_after = call_of_worktree(name)
+        if named_after is None:
+            return False
+        run_id, _ = named_after
+        return run_id == self.files.id
+
+
+def read_sources(files: RunFiles, depth: Depth) -> Sources:
+    journal = read_journal(sorted(files.journals, key=modified))
+    damage = list(journal.damage)
+    records = read_records(files.records, damage)
+    rows = _rows_by_agent(records)
+    transcript_paths = _transcript_paths_by_agent(files)
+
+    # The record of an earlier launch can lie beside a resume that has not written its own.
+    record = records[-1] if records else None
+    if record and _an_agent_started_after(record, rows, transcript_paths):
+        record = None
+
+    # The main transcript is long, so a quick view makes do with the record.
+    record_is_enough = depth != "all" and record is not None
+    launches: list[Launch] = []
+    if not files.plain and not record_is_enough:
+        launches = read_launches(files.sessions, files.id)
+    if record and launches and _was_launched_after(record, launches[-1]):
+        record = None
+
+    return Sources(files, depth, journal, records, record, launches, rows, transcript_paths, damage)
+
+
+def _rows_by_agent(records: list[Record]) -> dict[str, Row]:
+    rows = {}
+    for record in records:
+        for row in record.rows:
+            if row.agent_id:
+                rows[row.agent_id] = row
+    return rows
+
+
+def _transcript_paths_by_agent(files: RunFiles) -> dict[str, list[str]]:
+    paths: dict[str, list[str]] = {}
+    for folder in files.folders:
+        for name in names_in(folder):
+            if name.startswith("agent-") and name.endswith(".jsonl"):
+                agent_id = name.removeprefix("agent-").removesuffix(".jsonl")
+                paths.setdefault(agent_id, []).append(f"{folder}/{name}")
+    return paths
+
+
+def _an_agent_started_after(record: Record, rows: dict[str, Row], transcript_paths: dict[str, list[str]]) -> bool:
+    ended = record.ended
+    if not ended:
+        return False
+    for agent_id, paths in transcript_paths.items():
+        if agent_id in rows:
+            continue
+        started = read_start(Path(paths[0])).started
+        if started and started > ended:
+            return True
+    return False
+
+
+def _was_launched_after(record: Record, launch: Launch) -> bool:
+    if not launch.at or not record.ended:
+        return False
+    return launch.at > record.ended + _CLOCK_SLACK_SECONDS
