@@ -32,6 +32,7 @@ def evidence(run):
 
 
 def rewrite(path, change):
+    """Pass each line of JSON through `change`, which drops it by returning nothing."""
     rows = [change(json.loads(line)) for line in path.read_text().splitlines()]
     path.write_text("".join(json.dumps(row) + "\n" for row in rows if row))
 
@@ -62,9 +63,8 @@ def test_a_last_line_cut_inside_a_character(world, run):
 def test_garbage_blank_lines_and_unknown_types(world, run):
     for path in run.folder.glob("*.jsonl"):
         first, *rest = path.read_bytes().splitlines()
-        path.write_bytes(
-            b"\n".join([first, b"", b"\0\xff garbage", b'{"type":"new","x":[]}', b"  ", b"[1]", *rest, b""])
-        )
+        noise = [b"", b"\0\xff garbage", b'{"type":"new","x":[]}', b"  ", b"[1]"]
+        path.write_bytes(b"\n".join([first, *noise, *rest]) + b"\n")
     assert "lines 3, 6 of" in assert_right(world, run)["warnings"][0]
 
 
@@ -79,11 +79,17 @@ def test_a_line_that_a_resume_appended_to_a_cut_one(world, run):
     "field", ["label", "key", "timestamp", "cwd", "usage", "id", "tokens", "index", "logs", "startTime", "quotaLimits"]
 )
 def test_a_known_field_with_a_new_type(world, run, field):
+    new_value = "new" if field in ("usage", "quotaLimits") else {"new": ["type"]}
+
     def retyped(value):
-        if isinstance(value, dict):
-            new = {"new": ["type"]} if field not in ("usage", "quotaLimits") else "new"
-            return {name: new if name == field else retyped(it) for name, it in value.items()}
-        return [retyped(it) for it in value] if isinstance(value, list) else value
+        if isinstance(value, list):
+            return [retyped(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        fields = {name: retyped(item) for name, item in value.items()}
+        if field in fields:
+            fields[field] = new_value
+        return fields
 
     for path in evidence(run):
         if path.suffix != ".js":
@@ -94,9 +100,11 @@ def test_a_known_field_with_a_new_type(world, run, field):
 @pytest.mark.parametrize("lacks", ["started", "key", "agentId"])
 def test_a_result_that_lacks_something(world, run, lacks):
     def without(line):
-        return (
-            None if line["type"] == lacks else {k: v for k, v in line.items() if k != lacks or line["type"] != "result"}
-        )
+        if line["type"] == lacks:
+            return None
+        if line["type"] == "result":
+            line.pop(lacks, None)
+        return line
 
     rewrite(run.journal, without)
     assert assert_right(world, run)["warnings"] == []
@@ -104,7 +112,8 @@ def test_a_result_that_lacks_something(world, run, lacks):
 
 def test_a_run_split_over_sessions_and_projects(world, run):
     later = world.config / "projects/elsewhere/another-session"
-    (folder := later / "subagents/workflows" / run.id).mkdir(parents=True)
+    folder = later / "subagents/workflows" / run.id
+    folder.mkdir(parents=True)
     (later / "workflows").mkdir()
     stale = json.loads(run.record.read_text()) | {
         "timestamp": "2020-01-01T00:00:00Z",
@@ -131,29 +140,41 @@ PARTS = ("journal", "record", "script", "transcripts")
 
 @pytest.mark.parametrize("fates", list(itertools.product(["whole", "missing", "empty"], repeat=4)), ids="-".join)
 def test_every_combination_of_missing_and_empty(world, run, fates):
-    files = ([run.journal], [run.record], [run.script_path, run.main], list(run.folder.glob("agent-*")))
-    for paths, fate in zip(files, fates, strict=True):
-        for path in paths if fate != "whole" else ():
-            path.unlink() if fate == "missing" else path.write_text("")
-    has = {part for part, fate in zip(PARTS, fates, strict=True) if fate == "whole"}
+    fate_of = dict(zip(PARTS, fates, strict=True))
+    paths_of = {
+        "journal": [run.journal],
+        "record": [run.record],
+        "script": [run.script_path, run.main],
+        "transcripts": list(run.folder.glob("agent-*")),
+    }
+    for part in PARTS:
+        for path in paths_of[part]:
+            if fate_of[part] == "missing":
+                path.unlink()
+            elif fate_of[part] == "empty":
+                path.write_text("")
+    whole = {part for part in PARTS if fate_of[part] == "whole"}
+    results_are_lost = whole <= {"script"}
+    script_is_lost = "record" not in whole and "script" not in whole
 
-    if has <= {"script"} and fates[3] == "missing":
+    if results_are_lost and fate_of["transcripts"] == "missing":
         assert "Nothing usable is left" in world.rescue("plan", run.id, "-y", status=1).stderr
-    elif has <= {"script"}:
+    elif results_are_lost:
         plan = world.plan(run)
-        assert "reuse" not in actions(plan).values() and "journal is missing or empty" in " ".join(plan["warnings"])
-    elif not has & {"record", "script"}:
+        assert "reuse" not in actions(plan).values()
+        assert "journal is missing or empty" in " ".join(plan["warnings"])
+    elif script_is_lost:
         plan = world.plan(run)
-        assert (plan["outcome"], plan["launch"]) == ("needs_script", None) and len(
-            os.listdir(f"{plan['out_dir']}/facts")
-        ) == 2
+        assert plan["outcome"] == "needs_script"
+        assert plan["launch"] is None
+        assert len(os.listdir(f"{plan['out_dir']}/facts")) == 2
         assert "--script FILE" in world.rescue("plan", run.id, "-y").stdout
         (world.root / "found.js").write_text(run.script)
         assert_right(world, run, "--script", world.root / "found.js", "--args", '{"topic": "charts"}')
     else:
         said = " ".join(assert_right(world, run)["warnings"]).lower()
-        assert ("journal is missing" in said) == ("journal" not in has)
-        assert ("unknown" in said) == ("transcripts" not in has)
+        assert ("journal is missing" in said) == ("journal" not in whole)
+        assert ("unknown" in said) == ("transcripts" not in whole)
 
 
 def test_a_folder_copied_from_a_windows_machine(world):
@@ -166,14 +187,13 @@ def test_a_folder_copied_from_a_windows_machine(world):
     shutil.rmtree(world.config)
 
     def on_windows(value):
-        if isinstance(value, dict | list):
-            return (
-                {k: on_windows(v) for k, v in value.items()}
-                if isinstance(value, dict)
-                else list(map(on_windows, value))
-            )
-        here = isinstance(value, str) and value.startswith(str(world.root))
-        return value.replace(str(world.root), "C:/Users/me").replace("/", "\\") if here else value
+        if isinstance(value, dict):
+            return {name: on_windows(item) for name, item in value.items()}
+        if isinstance(value, list):
+            return [on_windows(item) for item in value]
+        if isinstance(value, str) and value.startswith(str(world.root)):
+            return value.replace(str(world.root), "C:/Users/me").replace("/", "\\")
+        return value
 
     for path in copy.parent.rglob("*.json*"):
         rewrite(path, on_windows)
@@ -201,7 +221,8 @@ def test_files_that_grow_while_they_are_read(world, run):
 
 
 def test_reading_stops_at_the_size_that_a_file_had(tmp_path):
-    (path := tmp_path / "log").write_bytes(b"1\n2\n")
+    path = tmp_path / "log"
+    path.write_bytes(b"1\n2\n")
     seen = []
     for line in lines.read_lines(path):
         seen.append(line)
@@ -213,7 +234,9 @@ def test_reading_stops_at_the_size_that_a_file_had(tmp_path):
     "result", ["[" * 100_000, "[" * 300 + "]" * 300, "NaN", "1e999", "9" * 5000, '"' + "x" * 30_000 + '"']
 )
 def test_a_line_past_a_limit_is_reported(world, run, result, monkeypatch):
-    monkeypatch.setattr(lines, "MAX_LINE_BYTES", 10_000 if "x" in result else lines.MAX_LINE_BYTES)
+    is_the_long_string = result.startswith('"')
+    if is_the_long_string:
+        monkeypatch.setattr(lines, "MAX_LINE_BYTES", 10_000)
     run.journal.write_text(f'{{"type":"result","agentId":"z","result":{result}}}\n{run.journal.read_text()}')
     assert "Could not read line 1 of" in assert_right(world, run)["warnings"][0]
 
@@ -235,9 +258,12 @@ def test_a_hostile_script_is_stopped_and_the_transcripts_still_give_a_plan(world
     monkeypatch.setattr(sandbox, "SECONDS", 1.0)
     monkeypatch.setattr(sandbox, "MEMORY_BYTES", 100 * 2**20)
     run = FakeRun(world, f"await agent('a'); {mischief}; await agent('b'); await agent('c')")
-    run.agent("a").returns("A").run.agent("b").returns("B").run.agent("c")
+    run.agent("a").returns("A")
+    run.agent("b").returns("B")
+    run.agent("c")
     plan = world.plan(run)
-    assert actions(plan) == {"a": "reuse", "b": "reuse", "c": "run"} and plan["launch"]
+    assert actions(plan) == {"a": "reuse", "b": "reuse", "c": "run"}
+    assert plan["launch"]
     assert "could not be replayed" in plan["warnings"][0]
 
 
@@ -246,8 +272,10 @@ def test_a_hostile_script_is_stopped_and_the_transcripts_still_give_a_plan(world
 )
 def test_a_script_that_never_ends_by_itself_is_still_narrowed(world, loop):
     run = FakeRun(world, f"await agent('a'); agent('b'); {loop}")
-    plan = world.plan(run.agent("a").returns("A").run)
-    assert list(actions(plan).items())[:2] == [("a", "reuse"), ("b", "run")] and len(plan["calls"]) <= 3
+    run.agent("a").returns("A")
+    plan = world.plan(run)
+    assert list(actions(plan).items())[:2] == [("a", "reuse"), ("b", "run")]
+    assert len(plan["calls"]) <= 3
 
 
 HOSTILE = "../../x\x1b]0;t\x07\x1b[2J\u202e[/bold] [link=x]\n# <script>alert(1)</script> `$(touch pwned)` \ud83d"
@@ -255,44 +283,45 @@ HOSTILE = "../../x\x1b]0;t\x07\x1b[2J\u202e[/bold] [link=x]\n# <script>alert(1)<
 
 def test_hostile_text_never_leaves_its_place(world):
     text = json.dumps(HOSTILE)
-    script = f"export const meta = {{ name: {text}, description: 'd' }}\n"
-    run = FakeRun(
-        world,
-        script + f"await parallel([1, 2].map(n => () => agent(n + {text}, {{ label: {text} }})))",
-    )
+    meta = f"export const meta = {{ name: {text}, description: 'd' }}\n"
+    body = f"await parallel([1, 2].map(n => () => agent(n + {text}, {{ label: {text} }})))"
+    run = FakeRun(world, meta + body)
     run.agent("1" + HOSTILE, HOSTILE, phase=HOSTILE).returns(f"I was unable to complete {HOSTILE}")
-    run.isolated("2" + HOSTILE, HOSTILE).bash("git switch -qc '<b>$(touch${IFS}pwned)`x`' && echo >x").claims_to_run(
-        f"git reset --hard # {HOSTILE}"
-    ).fails(HOSTILE)
+    isolated = run.isolated("2" + HOSTILE, HOSTILE)
+    isolated.bash("git switch -qc '<b>$(touch${IFS}pwned)`x`' && echo >x")
+    isolated.claims_to_run(f"git reset --hard # {HOSTILE}")
+    isolated.fails(HOSTILE)
     run.ends("failed", workflowName=HOSTILE, error=HOSTILE)
     before = set(tree(world.root))
 
     commands = [
-        ["plan", "-y"],
-        ["status"],
-        ["show"],
-        ["check"],
-        ["watch"],
-        ["retro"],
-        ["checklist"],
-        ["checklist", "--format=html"],
+        ["plan", "-y", run.id],
+        ["status", run.id],
+        ["show", run.id],
+        ["check", run.id],
+        ["watch", run.id],
+        ["retro", run.id],
+        ["checklist", run.id],
+        ["checklist", "--format=html", run.id],
+        ["list"],
+        ["show", run.id, 1],
+        ["show", run.id, 2],
+        ["retro", "--sweep"],
     ]
-    outputs = [world.rescue(*words, run.id).stdout for words in commands]
-    outputs += [
-        world.rescue(*words).stdout
-        for words in (["list"], ["show", run.id, 1], ["show", run.id, 2], ["retro", "--sweep"])
-    ]
+    for words in commands:
+        output = world.rescue(*words).stdout
+        assert output.replace("\n", "").replace("\t", "").isprintable(), words
+        if words == ["show", run.id]:
+            assert "[/bold]" in output
 
-    assert all(text.replace("\n", "").replace("\t", "").isprintable() for text in outputs)
-    assert "[/bold]" in outputs[2]
-    assert all(
-        name.startswith((f"repo/.claude/rescue/{run.id}/", "home/.local/state"))
-        for name in set(tree(world.root)) - before
-    )
+    for new_file in set(tree(world.root)) - before:
+        assert new_file.startswith((f"repo/.claude/rescue/{run.id}/", "home/.local/state"))
+
     plan = world.plan(run)
     world.follow_steps(plan)
     world.restore(plan["salvage"][0])
-    assert play(world, plan).tasks == [("2" + HOSTILE).partition("\n")[0]] and not list(world.root.rglob("pwned"))
+    assert play(world, plan).tasks == [("2" + HOSTILE).partition("\n")[0]]
+    assert not list(world.root.rglob("pwned"))
 
 
 ODD_VALUES = [
@@ -319,31 +348,36 @@ def mutated(value, rng):
     if rng.random() < 0.04:
         return rng.choice(ODD_VALUES)
     if isinstance(value, dict):
-        return {name: mutated(it, rng) for name, it in value.items() if rng.random() > 0.02}
-    return [mutated(it, rng) for it in value] if isinstance(value, list) else value
+        return {name: mutated(item, rng) for name, item in value.items() if rng.random() > 0.02}
+    if isinstance(value, list):
+        return [mutated(item, rng) for item in value]
+    return value
+
+
+def corrupt_a_byte_and_perhaps_cut(path, rng):
+    data = bytearray(path.read_bytes())
+    if data:
+        data[rng.randrange(len(data))] = rng.randrange(256)
+        end = rng.choice([None, rng.randrange(len(data))])
+        path.write_bytes(data[:end])
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("RESCUE_SEEDS", 30))))
 def test_mutated_evidence_never_gives_a_traceback(world, seed):
     rng = random.Random(seed)
     run = FakeRun(world, SCRIPT, {"topic": "charts"})
-    run.agent("é charts").claims_to_run("gh pr create", "https://github.com/a/b/pull/1").stalls().returns(
-        {"commit": "abc1234"}
-    )
-    gone = (
-        run.isolated("b [object Object]")
-        .write("x", "x")
-        .edit("x", "x", "y")
-        .tool("mcp__x__create_issue", {"title": "t"})
-    )
-    world.sh(f"git worktree remove --force {gone.hits_limit().worktree}")
-    run.agent("c").write("shared", "x").bash("echo >y").run.ends()
+    restarted = run.agent("é charts").claims_to_run("gh pr create", "https://github.com/a/b/pull/1").stalls()
+    restarted.returns({"commit": "abc1234"})
+    isolated = run.isolated("b [object Object]").write("x", "x").edit("x", "x", "y")
+    isolated.tool("mcp__x__create_issue", {"title": "t"}).hits_limit()
+    world.sh(f"git worktree remove --force {isolated.worktree}")
+    run.agent("c").write("shared", "x").bash("echo >y")
+    run.ends()
     for path in evidence(run):
         if path.suffix != ".js":
             rewrite(path, lambda line: mutated(line, rng))
-        if rng.random() < 0.15 and (data := bytearray(path.read_bytes())):
-            data[rng.randrange(len(data))] = rng.randrange(256)
-            path.write_bytes(data[: rng.choice([None, rng.randrange(len(data))])])
+        if rng.random() < 0.15:
+            corrupt_a_byte_and_perhaps_cut(path, rng)
 
     for words in (
         ["plan", "-y", "--repo=."],
@@ -368,4 +402,5 @@ def test_reading_on_several_cores_gives_the_same_run_even_if_a_worker_fails(worl
     monkeypatch.setattr(pool, "BYTES_FOR_A_WORKER", 1)
     monkeypatch.setattr(os, "cpu_count", lambda: 3)
     monkeypatch.setattr(sys, "executable", python)
-    assert read_run(files) == alone and [tool.outcome for tool in alone.calls[-1].standing.tools] == ["ok", "ok"]
+    assert read_run(files) == alone
+    assert [tool.outcome for tool in alone.calls[-1].standing.tools] == ["ok", "ok"]
