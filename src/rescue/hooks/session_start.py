@@ -43,8 +43,7 @@ def _unseen_runs(archive: Archive) -> list[RunFiles]:
 
 
 def _announce(archive: Archive, unseen: list[RunFiles], root: Path) -> str:
-    from rescue.journal.chain import lineage
-    from rescue.runs.overview import is_here, overview
+    from rescue.runs.overview import is_here, overview, summary_of
 
     runs = overview(archive, chosen=unseen).runs
     waiting = {run.run_id: run for run in runs if run.needs_attention and is_here(run.folder, root)}
@@ -57,7 +56,7 @@ def _announce(archive: Archive, unseen: list[RunFiles], root: Path) -> str:
             if files.id not in waiting or seen.get(files.id) == _TOLD:
                 continue
             seen[files.id] = _TOLD
-            if lineage(archive, files)[-1] is files:  # its rescue may have been read in an earlier session
+            if summary_of(archive, files).needs_attention:  # its rescue may have been read in an earlier session
                 return _announcement(waiting[files.id])
     return ""
 

@@ -1,6 +1,5 @@
 """Decide how an attempt ended. The runtime's own words for it ("done", "completed") are never enough."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,27 +8,14 @@ from msgspec.structs import replace
 from rescue.journal.entries import JournalEntry
 from rescue.journal.lines import parse
 from rescue.journal.model import Ending, Spot
+from rescue.journal.non_answers import API_ERROR_MESSAGE, LIMIT_MESSAGE, PROSE
 from rescue.journal.record import Record, Row
 from rescue.journal.resets import reset_time
 from rescue.journal.transcript import Transcript
 
 __all__ = ["Evidence", "judge", "reset_time"]
 
-_LIMIT = re.compile(
-    r"(?i)(?:you.ve (?:hit|reached) your [\w -]{0,40}limit"  # You've hit your session limit
-    r"|(?:claude ai )?(?:usage|5-hour|weekly|session) limit reached"  # 5-hour limit reached
-    r"|you.re out of (?:extra )?usage)"  # You're out of extra usage
-    r"(?:\.?$"  # and then nothing more,
-    r"|\s?[·∙|].{0,200}$"  # or " · resets 7:52am (UTC)"
-    r"|\. (?:Resets|Run /|Visit ).{0,200}$)"  # or ". Resets at 1 pm"
-)
-_API_ERROR = re.compile(
-    r"(?:Please run /login · )?API Error(?:: | \().{0,600}$"  # API Error: 529 Overloaded
-    r"|(?:Prompt is too long|Request timed out|Credit balance is too low"  # Request timed out.
-    r"|(?:Invalid API key|Not logged in|OAuth token \w+)(?: · .{0,80})?)\.?$"  # Not logged in · Please run /login
-)
 _LONGEST_WHOLE_PREVIEW = 300
-_MOST_WORDS_IN_AN_ERROR = 12
 _NO_OUTPUT = "agent({schema}): subagent completed without calling StructuredOutput"
 
 
@@ -117,10 +103,10 @@ def _judge_value(value: Any, spot: Spot, evidence: Evidence) -> Ending:
     text = value.strip()
     transcript = evidence.transcript
     repeats_the_error = transcript.last in ("limit", "error") and text == transcript.error.strip()
-    if _LIMIT.match(text) or (repeats_the_error and transcript.last == "limit"):
+    if LIMIT_MESSAGE.match(text) or (repeats_the_error and transcript.last == "limit"):
         return Ending("usage_limit", text, "value", _resets_at(text, evidence), spot)
-    explains_an_error = transcript.last == "text" and len(text.split()) > _MOST_WORDS_IN_AN_ERROR and "{" not in text
-    if repeats_the_error or (_API_ERROR.match(text) and not explains_an_error):
+    explains_an_error = transcript.last == "text" and PROSE.match(text)
+    if repeats_the_error or (API_ERROR_MESSAGE.match(text) and not explains_an_error):
         return Ending("api_error", text, spot=spot)
     return Ending(spot=spot)
 
@@ -129,7 +115,7 @@ def _why_no_result(evidence: Evidence) -> Ending:
     """The surest signs come first."""
     last = evidence.transcript.last
     error = _error_message(evidence)
-    if last == "limit" or _LIMIT.match(error):
+    if last == "limit" or LIMIT_MESSAGE.match(error):
         resets_at = _resets_at(error, evidence)
         if evidence.row_state == "done":
             # 2.1.154 takes a limit for an agent that ended without its structured output, and throws.
