@@ -1,3 +1,5 @@
+"""An effect: something that outlasts the attempt that made it, such as a pull request."""
+
 from typing import Literal
 
 from msgspec import Struct
@@ -35,10 +37,21 @@ class Effect(Struct, frozen=True):
 
     @property
     def subject(self) -> str:
-        return self.url or (self.ref if self.kind != "issue" else "") or self.title
+        """The best name that there is for the thing."""
+        if self.url:
+            return self.url
+        if self.ref and self.kind != "issue":
+            return self.ref
+        return self.title
 
     def describe(self) -> str:
-        unknown = "may exist: the command gave no answer" if self.certainty == "unknown" else ""
-        remark = unknown or self.state
-        on = " on" if self.kind in ("comment", "pr") and self.ref and not self.url else ""
-        return f"{KIND_WORDS[self.kind]}{on} {one_line(self.subject, 300)}".strip() + (f" ({remark})" if remark else "")
+        lead = KIND_WORDS[self.kind]
+        if self.kind in ("comment", "pr") and self.ref and not self.url:
+            lead += " on"
+        description = f"{lead} {one_line(self.subject, 300)}".strip()
+
+        if self.certainty == "unknown":
+            return f"{description} (may exist: the command gave no answer)"
+        if self.state:
+            return f"{description} ({self.state})"
+        return description

@@ -3,20 +3,29 @@
 import os
 import re
 from dataclasses import dataclass, field
+from itertools import zip_longest
 
+# From <<'EOF' to the line EOF. Group 3 is the rest of the first line, which is still shell.
 _HEREDOC = re.compile(r"""(?<!<)<<-?\s*\\?(['"]?)(\w+)\1([^\n]*)\n(.*?)^\s*\2\s*$""", re.DOTALL | re.MULTILINE)
 _TOKEN = re.compile(
-    r"""(?P<skip>[ \t]+|\\\n|\#[^\n]*)
-      | (?P<redirect>\d?>&[\d-]+|(?:\d|&)?>>?\|?|<<<|<<-?|<)
-      | (?P<operator>&&|\|\||[;|&\n()`]|\$\()
-      | (?P<word>(?:'[^']*+'|"(?:[^"\\]++|\\.)*+"|\\.|\$(?!\()|[^\s'"\\;|&()<>`$]++)++)
-      | (?P<stray>.)""",
+    r"""(?P<skip>[ \t]+|\\\n|\#[^\n]*)                       # blanks, a continued line, a comment
+      | (?P<redirect>\d?>&[\d-]+|(?:\d|&)?>>?\|?|<<<|<<-?|<)  # 2>&1  >>  <
+      | (?P<operator>&&|\|\||[;|&\n()`]|\$\()                # &&  ;  $(
+      | (?P<word>(?:'[^']*+'|"(?:[^"\\]++|\\.)*+"|\\.|\$(?!\()|[^\s'"\\;|&()<>`$]++)++)  # --title="a b"
+      | (?P<stray>.)                                         # a quote that is never closed
+    """,
     re.VERBOSE | re.DOTALL,
 )
+# 'a b' or "a b" or \a
 _QUOTED = re.compile(r"""'([^']*)'|"((?:[^"\\]++|\\.)*+)"|\\(.)""", re.DOTALL)
+# \" or \$
+_ESCAPE_IN_DOUBLE_QUOTES = re.compile(r'\\(["\\$`])')
+# $(git rev-parse HEAD)
 _SUBSTITUTION = re.compile(r"\$\(([^()]*)\)")
-_WRAPPERS = re.compile(r"if|then|else|elif|do|while|until|!|\{|time|sudo|env|command|exec|nohup|timeout|xargs")
-_ASSIGNMENT = re.compile(r"\w+=|-|\d+[smh]?$")
+# The `sudo` of `sudo rm x`
+_WRAPPER = re.compile(r"if|then|else|elif|do|while|until|!|\{|time|sudo|env|command|exec|nohup|timeout|xargs")
+# CI=1, or what a wrapper takes, as the -k and 30s of `timeout -k 5 30s make`
+_ASSIGNMENT_OR_WRAPPER_ARGUMENT = re.compile(r"\w+=|-|\d+[smh]?$")
 _GIT_OPTIONS_WITH_VALUE = ("-C", "-c", "--git-dir", "--work-tree")
 _MAX_DEPTH = 3
 
@@ -34,61 +43,110 @@ class Command:
     @property
     def git(self) -> list[str]:
         """The subcommand and its arguments, if this is git."""
-        words = self.words[1:] if self.program == "git" else []
+        if self.program != "git":
+            return []
+        words = self.words[1:]
         while words and words[0].startswith("-"):
-            words = words[2 if words[0] in _GIT_OPTIONS_WITH_VALUE else 1 :]
+            option_length = 2 if words[0] in _GIT_OPTIONS_WITH_VALUE else 1
+            words = words[option_length:]
         return words
 
+    @property
+    def git_subcommand(self) -> str:
+        words = self.git
+        return words[0] if words else ""
+
     def option(self, *names: str) -> str:
-        for word, following in zip(self.words, [*self.words[1:], ""], strict=True):
+        """The value of the first of these options, written as `--name value` or `--name=value`."""
+        for word, next_word in zip_longest(self.words, self.words[1:], fillvalue=""):
             name, equals, value = word.partition("=")
             if name in names:
-                return value if equals else following
+                return value if equals else next_word
         return ""
 
 
 def operands(words: list[str], options_with_value: tuple[str, ...] = ()) -> list[str]:
-    before = ["", *words]
-    return [it for it, last in zip(words, before, strict=False) if it[:1] != "-" and last not in options_with_value]
+    """The words that are neither an option nor the value of one."""
+    found = []
+    previous = ""
+    for word in words:
+        if not word.startswith("-") and previous not in options_with_value:
+            found.append(word)
+        previous = word
+    return found
 
 
 def has_flag(words: list[str], letter: str, *long_names: str) -> bool:
-    short = (word for word in words if word.startswith("-") and word[1:].isalpha())
-    return any(letter in word for word in short if letter) or any(
-        word.partition("=")[0] in long_names for word in words
-    )
-
-
-def _unquote(word: str) -> str:
-    def plain(found: re.Match[str]) -> str:
-        return found[1] or found[3] or re.sub(r'\\(["\\$`])', r"\1", found[2] or "")
-
-    return _QUOTED.sub(plain, word)
+    """The letter may stand among others, as `f` in `-rf`. It is empty for a flag with no short form."""
+    for word in words:
+        if letter and word.startswith("-") and word[1:].isalpha() and letter in word:
+            return True
+        if word.partition("=")[0] in long_names:
+            return True
+    return False
 
 
 def split(script: str, depth: int = 0) -> list[Command]:
-    commands, redirect = [Command()], ""
-    inner: list[str] = []
-    for token in _TOKEN.finditer(_HEREDOC.sub(r"\3", script) if "<<" in script else script):
-        kind, text, command = token.lastgroup, token[0], commands[-1]
-        if kind == "operator":
-            command.then = text
+    """The commands inside `"$(...)"` and `sh -c` come first."""
+    commands, inner_scripts = _parse(script)
+    for command in commands:
+        if _is_shell_with_script(command):
+            inner_scripts.append(command.words[2])
+
+    inner_commands = []
+    if depth < _MAX_DEPTH:
+        for inner_script in inner_scripts:
+            inner_commands += split(inner_script, depth + 1)
+    return inner_commands + [command for command in commands if command.words or command.writes]
+
+
+def _parse(script: str) -> tuple[list[Command], list[str]]:
+    """The script's own commands, and the scripts that are substituted inside its quoted words."""
+    if "<<" in script:
+        script = _HEREDOC.sub(r"\3", script)
+
+    commands = [Command()]
+    substitutions: list[str] = []
+    redirect = ""  # that waits for its file
+    for token in _TOKEN.finditer(script):
+        text = token[0]
+        if token.lastgroup == "operator":
+            commands[-1].then = text
             commands.append(Command())
-        elif kind == "redirect":
+        elif token.lastgroup == "redirect":
+            # 2>&1 is followed by no file.
             redirect = "" if ">&" in text else text
-        elif kind == "word":
-            word = _unquote(text)
-            if "$(" in text and text[0] != "'":
-                inner += _SUBSTITUTION.findall(text)
-            if ">" in redirect and not word.startswith("/dev/"):
-                command.writes.append(word)
-            elif not redirect and (command.words or not (_WRAPPERS.fullmatch(word) or _ASSIGNMENT.match(word))):
-                command.words.append(word)
+        elif token.lastgroup == "word":
+            if "$(" in text and not text.startswith("'"):
+                substitutions += _SUBSTITUTION.findall(text)
+            _add_word(commands[-1], _unquote(text), redirect)
             redirect = ""
-    inner += [it.words[2] for it in commands if it.program in ("sh", "bash", "zsh") and _runs_a_string(it.words)]
-    nested = [it for text in inner if depth < _MAX_DEPTH for it in split(text, depth + 1)]
-    return nested + [command for command in commands if command.words or command.writes]
+    return commands, substitutions
 
 
-def _runs_a_string(words: list[str]) -> bool:
-    return len(words) > 2 and has_flag(words[1:2], "c")
+def _add_word(command: Command, word: str, redirect: str) -> None:
+    if redirect:
+        if ">" in redirect and not word.startswith("/dev/"):
+            command.writes.append(word)
+    elif command.words or not _comes_before_the_program(word):
+        command.words.append(word)
+
+
+def _comes_before_the_program(word: str) -> bool:
+    return bool(_WRAPPER.fullmatch(word) or _ASSIGNMENT_OR_WRAPPER_ARGUMENT.match(word))
+
+
+def _unquote(word: str) -> str:
+    return _QUOTED.sub(_text_in_quotes, word)
+
+
+def _text_in_quotes(found: re.Match[str]) -> str:
+    single_quoted, double_quoted, escaped = found.groups("")
+    if double_quoted:
+        return _ESCAPE_IN_DOUBLE_QUOTES.sub(r"\1", double_quoted)
+    return single_quoted or escaped
+
+
+def _is_shell_with_script(command: Command) -> bool:
+    """Whether this is `sh -c SCRIPT` or the like."""
+    return command.program in ("sh", "bash", "zsh") and len(command.words) > 2 and has_flag(command.words[1:2], "c")

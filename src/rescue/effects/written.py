@@ -8,17 +8,22 @@ from rescue.effects.shell import Command, has_flag, operands, split
 from rescue.journal.model import Attempt, ToolCall
 from rescue.journal.transcript import WRITING_TOOLS
 
+# Splitting is slow, so it is kept for commands with one of these: echo x > a, sed -i, ruff check --fix
 _MAY_WRITE = re.compile(
     r">|\b(?:sed|perl|tee|cp|mv|rm|touch|patch|ln|chmod|install|tar|unzip|python3?|node|sh|bash|make|fmt|format|black"
     r"|generate|gen|codegen|add|commit|apply|merge|rebase|restore|reset|checkout|stash|cherry-pick)\b|--(?:fix|write)"
 )
-_TOUCHING = frozenset({"tee", "touch", "rm", "mv"})
+_PROGRAMS_THAT_CHANGE_EACH_OPERAND = frozenset({"tee", "touch", "rm", "mv"})
 _WRITING_PROGRAMS = frozenset({"patch", "ln", "chmod", "tar", "unzip", "black", "gofmt", "rustfmt"})
 _WRITING_VERBS = frozenset({"fmt", "format", "generate", "gen", "codegen", "install", "add", "--fix", "--write"})
 _WRITING_GIT = frozenset(
     {"add", "commit", "apply", "merge", "rebase", "restore", "reset", "checkout", "stash", "cherry-pick", "mv", "rm"}
 )
 _INTERPRETERS = frozenset({"python", "python3", "node", "sh", "bash", "make", "perl"})
+_READING_PROGRAMS = frozenset({"grep", "rg", "echo", "cat", "ls"})
+# -i, -pi or --in-place
+_IN_PLACE_FLAG = re.compile(r"-\w*i|--in-place")
+# /tmp/notes or $TMPDIR/notes
 SCRATCH = re.compile(r"(?:/private)?/(?:tmp|var/tmp|var/folders|dev)/|\$\{?(?:TMP|TEMP|tmp|temp)")
 
 
@@ -36,21 +41,34 @@ class Written:
 
 def slashed(path: str) -> str:
     """A path from Windows, with the separators of this machine."""
-    return path.replace("\\", "/") if re.match(r"[A-Za-z]:\\|\\\\", path) else path
+    if re.match(r"[A-Za-z]:\\|\\\\", path):  # C:\repo or \\server\repo
+        return path.replace("\\", "/")
+    return path
 
 
 def absolute(path: str, cwd: str) -> str:
-    return path if re.match(r"/|[A-Za-z]:", path) else f"{cwd}/{path}"
+    if re.match(r"/|[A-Za-z]:", path):  # /repo or C:
+        return path
+    return f"{cwd}/{path}"
 
 
 def inside(path: str, folder: str) -> str | None:
     """`path` relative to `folder`, or None if it leads anywhere else or into .git."""
     folder = slashed(folder).rstrip("/")
+    if not folder:
+        return None
+
     path = slashed(path)
-    full = posixpath.normpath(path if re.match(r"[A-Za-z]:/", path) else posixpath.join(folder, path))
-    relative = full.removeprefix(folder + "/")
-    safe = folder and relative != full and "\0" not in relative and ".git" not in relative.lower().split("/")
-    return relative if safe else None
+    if not re.match(r"[A-Za-z]:/", path):  # posixpath takes C:/repo for a relative path
+        path = posixpath.join(folder, path)
+    path = posixpath.normpath(path)
+    if not path.startswith(f"{folder}/"):
+        return None
+
+    relative = path.removeprefix(f"{folder}/")
+    if "\0" in relative or ".git" in relative.lower().split("/"):
+        return None
+    return relative
 
 
 def written_by(attempt: Attempt) -> Written:
@@ -59,36 +77,61 @@ def written_by(attempt: Attempt) -> Written:
     for tool in attempt.tools:
         if tool.name in WRITING_TOOLS and tool.outcome != "error":
             written.by_tool.append(tool.target)
-            written.certain |= _is_work(tool.target, attempt)
+            if _is_work(tool.target, attempt):
+                written.certain = True
         elif tool.name == "Bash" and _MAY_WRITE.search(tool.target):
-            commands = split(tool.target)
-            targets = [it for command in commands for it in _targets(command) if _is_work(it, attempt)]
-            certain = bool(targets) or any(map(_changes_files, commands))
-            written.by_shell += targets
-            written.certain |= certain
-            if certain or any(command.program in _INTERPRETERS for command in commands):
-                written.commands.append(tool)
+            _record_shell_call(tool, attempt, written)
     return written
 
 
+def _record_shell_call(tool: ToolCall, attempt: Attempt, written: Written) -> None:
+    commands = split(tool.target)
+    paths = []
+    for command in commands:
+        for path in command.writes + _changed_operands(command):
+            if _is_work(path, attempt):
+                paths.append(path)
+    written.by_shell += paths
+
+    if paths or any(_changes_files(command) for command in commands):
+        written.certain = True
+        written.commands.append(tool)
+    elif any(command.program in _INTERPRETERS for command in commands):
+        written.commands.append(tool)
+
+
 def _is_work(path: str, attempt: Attempt) -> bool:
-    return not SCRATCH.match(path) or (path.startswith("/") and inside(path, attempt.cwd) is not None)
+    if not SCRATCH.match(path):
+        return True
+    # The attempt's own folder may itself lie under /tmp.
+    return path.startswith("/") and inside(path, attempt.cwd) is not None
 
 
-def _targets(command: Command) -> list[str]:
+def _changed_operands(command: Command) -> list[str]:
+    if command.git_subcommand in ("rm", "mv"):
+        return operands(command.git[1:])
+
     names = operands(command.words[1:])
-    if command.git[:1] in (["rm"], ["mv"]):
-        return command.writes + operands(command.git[1:])
-    if command.program in _TOUCHING:
-        return command.writes + names
-    if command.program in ("sed", "perl") and any(re.match(r"-\w*i|--in-place", word) for word in command.words):
-        return command.writes + [name for name in names if name][1:]
-    return command.writes + (names[-1:] if command.program == "cp" else [])
+    if command.program in _PROGRAMS_THAT_CHANGE_EACH_OPERAND:
+        return names
+    if command.program == "cp":
+        return names[-1:]
+    if command.program in ("sed", "perl") and any(_IN_PLACE_FLAG.match(word) for word in command.words):
+        # macOS wants an empty word after -i.
+        script_and_files = [name for name in names if name]
+        return script_and_files[1:]
+    return []
 
 
 def _changes_files(command: Command) -> bool:
-    if words := command.git:
-        return words[0] in _WRITING_GIT and words[:2] not in (["stash", "list"], ["stash", "show"])
-    if has_flag(command.words, "", "--check", "--dry-run") or command.program in ("grep", "rg", "echo", "cat", "ls"):
+    git_words = command.git
+    if git_words[:2] in (["stash", "list"], ["stash", "show"]):
         return False
-    return command.program in _WRITING_PROGRAMS or not _WRITING_VERBS.isdisjoint(command.words[1:4])
+    if git_words:
+        return git_words[0] in _WRITING_GIT
+    if command.program in _READING_PROGRAMS or has_flag(command.words, "", "--check", "--dry-run"):
+        return False
+    if command.program in _WRITING_PROGRAMS:
+        return True
+    # The verb stands near the front, as in `npm run format`.
+    return not _WRITING_VERBS.isdisjoint(command.words[1:4])

@@ -5,13 +5,18 @@ import re
 import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
+from rescue.forge.model import NotChecked
+
+__all__ = ["NotChecked", "Target", "find_target"]
+
+_PUBLIC_HOST = "github.com"
+_PREFERRED_REMOTES = ("upstream", "github", "origin")
+# https://github.com/acme/shop.git or git@github.com:acme/shop
 _REMOTE_URL = re.compile(r"(?:\w[\w+]*://)?(?:[^/@]+@)?([\w.-]+)(?::\d+)?[:/]([\w.-]+/[\w.-]+?)(?:\.git)?/?")
+# acme/shop or git.example.com/acme/shop
 _GH_REPO = re.compile(r"(?:([\w.:-]+)/)?([\w.-]+/[\w.-]+)")
-
-
-class NotChecked(Exception):
-    """Why GitHub was not asked, or did not answer."""
 
 
 @dataclass(frozen=True)
@@ -22,34 +27,86 @@ class Target:
     token: str = field(repr=False)
 
 
+class _Location(NamedTuple):
+    host: str  # github.com
+    repository: str  # acme/shop
+
+
 def find_target(remote_urls: Mapping[str, str]) -> Target:
-    environment = os.environ
-    api, given_host = environment.get("GITHUB_API_URL", "").rstrip("/"), environment.get("GH_HOST", "").lower()
-    remotes = {name: found for name, url in remote_urls.items() if (found := _REMOTE_URL.fullmatch(url))}
-    hosts = {name: found[1].lower().removeprefix("ssh.") for name, found in remotes.items()}
-    usable = [name for name in remotes if hosts[name] == (given_host or "github.com") or (api and not given_host)]
-    usable.sort(key=lambda name: (name != "upstream", name != "github", name != "origin"))
-    if given := environment.get("GH_REPO"):
-        if not (found := _GH_REPO.fullmatch(given) or _REMOTE_URL.fullmatch(given)):
-            raise NotChecked("GH_REPO is not of the form OWNER/NAME")
-        host, repository = (found[1] or given_host or "github.com").lower(), found[2]
-    elif usable:
-        host, repository = hosts[usable[0]], remotes[usable[0]][2]
-    else:
-        raise NotChecked("no remote is on GitHub; set GH_REPO, and GH_HOST for another server")
-    head_owner = (remotes["origin"][2] if "origin" in usable else repository).partition("/")[0]
-    if api:
-        token = environment.get("GH_TOKEN") or environment.get("GITHUB_TOKEN")
-    elif host == "github.com":
-        api = "https://api.github.com"
-        token = environment.get("GH_TOKEN") or environment.get("GITHUB_TOKEN") or _token_from_gh(host)
-    else:
-        api = f"https://api.{host}" if host.endswith(".ghe.com") else f"https://{host}/api/v3"
-        token = environment.get("GH_ENTERPRISE_TOKEN") or environment.get("GITHUB_ENTERPRISE_TOKEN")
-        token = (host == given_host and token) or _token_from_gh(host)
-    if not token or not token.strip():
+    remotes = _remotes_on_github(remote_urls)
+    location = _location_to_ask(remotes)
+    pushed_to = remotes.get("origin", location)
+    head_owner = pushed_to.repository.partition("/")[0]
+
+    token = _token_for(location.host).strip()
+    if not token:
         raise NotChecked("there is no token; set GH_TOKEN or run `gh auth login`")
-    return Target(api, repository, head_owner, token.strip())
+    return Target(_api_of(location.host), location.repository, head_owner, token)
+
+
+def _given_api() -> str:
+    return os.environ.get("GITHUB_API_URL", "").rstrip("/")
+
+
+def _given_host() -> str:
+    return os.environ.get("GH_HOST", "").lower()
+
+
+def _remotes_on_github(remote_urls: Mapping[str, str]) -> dict[str, _Location]:
+    remotes = {}
+    for name, url in remote_urls.items():
+        found = _REMOTE_URL.fullmatch(url)
+        if not found:
+            continue
+        host = found[1].lower().removeprefix("ssh.")
+        if _is_github(host):
+            remotes[name] = _Location(host, found[2])
+    return remotes
+
+
+def _is_github(host: str) -> bool:
+    if _given_host():
+        return host == _given_host()
+    # An API that is given with no host stands for whichever host the remotes are on.
+    return host == _PUBLIC_HOST or bool(_given_api())
+
+
+def _location_to_ask(remotes: dict[str, _Location]) -> _Location:
+    if given := os.environ.get("GH_REPO"):
+        return _parse_gh_repo(given)
+    for name in (*_PREFERRED_REMOTES, *remotes):
+        if name in remotes:
+            return remotes[name]
+    raise NotChecked("no remote is on GitHub; set GH_REPO, and GH_HOST for another server")
+
+
+def _parse_gh_repo(given: str) -> _Location:
+    found = _GH_REPO.fullmatch(given) or _REMOTE_URL.fullmatch(given)
+    if not found:
+        raise NotChecked("GH_REPO is not of the form OWNER/NAME")
+    host = found[1] or _given_host() or _PUBLIC_HOST
+    return _Location(host.lower(), found[2])
+
+
+def _api_of(host: str) -> str:
+    if _given_api():
+        return _given_api()
+    if host == _PUBLIC_HOST or host.endswith(".ghe.com"):
+        return f"https://api.{host}"
+    return f"https://{host}/api/v3"
+
+
+def _token_for(host: str) -> str:
+    public_token = os.environ.get("GH_TOKEN") or os.environ.get("GITHUB_TOKEN", "")
+    enterprise_token = os.environ.get("GH_ENTERPRISE_TOKEN") or os.environ.get("GITHUB_ENTERPRISE_TOKEN", "")
+    if _given_api():
+        # gh's token is for the host, and a given API may be anywhere.
+        return public_token
+    if host == _PUBLIC_HOST:
+        return public_token or _token_from_gh(host)
+    if host == _given_host():
+        return enterprise_token or _token_from_gh(host)
+    return _token_from_gh(host)
 
 
 def _token_from_gh(host: str) -> str:
@@ -57,9 +114,11 @@ def _token_from_gh(host: str) -> str:
     environment = {name: value for name, value in os.environ.items() if not name.endswith("_ENTERPRISE_TOKEN")}
     command = ["gh", "auth", "token", "--hostname", host]
     try:
-        done = subprocess.run(
+        process = subprocess.run(
             command, capture_output=True, text=True, timeout=5, stdin=subprocess.DEVNULL, env=environment
         )
     except (OSError, subprocess.TimeoutExpired):
         return ""
-    return "" if done.returncode else done.stdout
+    if process.returncode:
+        return ""
+    return process.stdout

@@ -1,0 +1,44 @@
+"""The links to pull requests and issues that an attempt gave, and whether it could have made them."""
+
+import json
+
+from rescue.effects.published import Published, only_reads
+from rescue.effects.urls import TICKET_URL
+from rescue.journal.model import Attempt, Call
+
+
+def urls_in_result(attempt: Attempt) -> list[str]:
+    text = attempt.result if isinstance(attempt.result, str) else json.dumps(attempt.result)
+    if "://" not in text:
+        return []
+    return list(dict.fromkeys(TICKET_URL.findall(text)))
+
+
+def claimed_urls(call: Call, attempt: Attempt, published: Published) -> list[str]:
+    """Links in the attempt's result or from its scripts that it was not given and did not look up."""
+    urls = dict.fromkeys(urls_in_result(attempt) + published.links)
+    if not urls:
+        return []
+    known = _urls_given_or_read(call, attempt)
+    return [url for url in urls if url not in known]
+
+
+def _urls_given_or_read(call: Call, attempt: Attempt) -> set[str]:
+    texts = [call.prompt or ""]
+    for tool in attempt.tools:
+        texts.append(tool.target)
+        if only_reads(tool.name, tool.target):
+            texts.append(tool.output)
+    return set(TICKET_URL.findall("\n".join(texts)))
+
+
+def may_have_printed(attempt: Attempt, url: str) -> bool:
+    """Whether a program that the attempt ran printed this link. With no transcript, nothing rules that out."""
+    if not attempt.transcripts:
+        return True
+    return any(url in tool.output and not only_reads(tool.name, tool.target) for tool in attempt.tools)
+
+
+def ran_programs(attempt: Attempt) -> bool:
+    """Whether the attempt ran anything that might publish unseen."""
+    return any(tool.name == "Bash" and not only_reads(tool.name, tool.target) for tool in attempt.tools)

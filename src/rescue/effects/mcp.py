@@ -1,0 +1,74 @@
+"""What a call of an MCP tool published. Each server names its own tools, so the name has to tell."""
+
+import json
+import re
+
+from rescue.effects.intents import without_owner
+from rescue.effects.model import Certainty, Effect, Kind
+from rescue.effects.urls import URL_OF_KIND
+from rescue.journal.model import ToolCall
+from rescue.secrets import mask
+
+# The first that matches decides.
+_KIND_OF_NAME: list[tuple[str, Kind | None]] = [
+    (r"(?:^|_)(?:get|list|search|read|fetch|view|find|query|download)(?:_|$)", None),  # get_issue
+    (r"(?:add|create|post|submit|reply).*(?:comment|review)|review_write", "comment"),  # add_issue_comment
+    (r"create_?(?:pull|merge)_?request", "pr"),  # create_pull_request
+    (r"create_?issue|issue_write", "issue"),  # create_issue
+    (r"create_?release", "release"),  # create_release
+    (r"create_?tag", "tag"),  # create_tag
+    (r"merge_?pull", "merge"),  # merge_pull_request
+    (r"push_files|create_or_update_file|create_branch", "push"),  # push_files
+    (r"(?:^|_)(?:create|update|delete|send|post|publish|deploy|close)(?:_|$)", "other"),  # send_message
+]
+# The join in createIssue or create-issue
+_BETWEEN_WORDS = re.compile(r"(?<=[a-z])(?=[A-Z])|-")
+_ARGUMENTS_THAT_NAME_A_REF = ("head", "branch", "tag_name", "tag", "issue_number", "pullNumber", "pull_number")
+
+
+def effect_of_mcp_call(tool: ToolCall) -> Effect | None:
+    kind = _kind_of(tool.name)
+    failed = tool.outcome == "error" and not tool.unanswered
+    if not kind or failed:
+        return None
+
+    arguments = _arguments_of(tool)
+    ref = _ref_in(arguments)
+    certainty: Certainty = "unknown" if tool.unanswered else "reported"
+
+    # issue_write both creates and updates.
+    updates_an_issue = kind == "issue" and arguments.get("method", "create") != "create"
+    if kind == "other" or updates_an_issue:
+        return Effect("other", certainty, title=f"{tool.name} {ref}".strip())
+    title = mask(str(arguments.get("title", "")))
+    return Effect(kind, certainty, url=_first_url(kind, tool.output), ref=ref, title=title)
+
+
+def _kind_of(tool_name: str) -> Kind | None:
+    without_server = tool_name.rpartition("__")[2]
+    snake_case = _BETWEEN_WORDS.sub("_", without_server).lower()
+    for pattern, kind in _KIND_OF_NAME:
+        if re.search(pattern, snake_case):
+            return kind
+    return None
+
+
+def _arguments_of(tool: ToolCall) -> dict[str, object]:
+    try:
+        return dict(json.loads(tool.target))
+    except (ValueError, TypeError):
+        return {}
+
+
+def _ref_in(arguments: dict[str, object]) -> str:
+    for name in _ARGUMENTS_THAT_NAME_A_REF:
+        if name in arguments:
+            return without_owner(str(arguments[name]))
+    return ""
+
+
+def _first_url(kind: Kind, output: str) -> str:
+    if kind not in URL_OF_KIND:
+        return ""
+    found = URL_OF_KIND[kind].search(output)
+    return found[0] if found else ""

@@ -1,0 +1,88 @@
+"""Check one effect that a transcript reports against what the remote has."""
+
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from rescue.effects.model import Effect
+from rescue.forge.model import Hub, Ticket
+from rescue.inventory.repository import Remotes
+
+
+def effect_of_ticket(ticket: Ticket, attempt_id: str = "") -> Effect:
+    return Effect(
+        ticket.kind,
+        "confirmed",
+        url=ticket.url,
+        ref=ticket.branch,
+        title=ticket.title,
+        state=ticket.state,
+        attempt=attempt_id,
+    )
+
+
+@dataclass
+class Confirmer:
+    hub: Hub
+    remotes: Remotes
+    run_start: float
+    explained_urls: set[str] = field(default_factory=set)  # so that no ticket is credited to two commands
+
+    def confirm_all(self, effects: list[Effect]) -> list[Effect]:
+        """The effects as the remote has them, without those that it shows never happened."""
+        # An effect that has a URL has the first claim to its ticket.
+        for effect in effects:
+            if effect.url:
+                self.explained_urls.add(effect.url)
+            if ticket := self.hub.item_at(effect.url):
+                self.explained_urls.add(ticket.url)
+
+        confirmed = []
+        for effect in effects:
+            if on_remote := self._confirm(effect):
+                confirmed.append(on_remote)
+        return confirmed
+
+    def _confirm(self, effect: Effect) -> Effect | None:
+        if effect.kind in ("pr", "issue"):
+            return self._confirm_ticket(effect)
+        if effect.kind in ("push", "tag"):
+            return self._confirm_ref(effect)
+        if effect.kind == "release" and effect.ref in self.hub.releases:
+            return replace(effect, certainty="confirmed", url=self.hub.releases[effect.ref])
+        return effect
+
+    def _confirm_ticket(self, effect: Effect) -> Effect:
+        ticket = self.hub.item_at(effect.url) if effect.url else self._find_ticket(effect)
+        if ticket:
+            self.explained_urls.add(ticket.url)
+            return replace(effect_of_ticket(ticket, effect.attempt), ref=ticket.branch or effect.ref)
+        if self.hub.denies(effect.url):
+            return replace(effect, state="gone")
+        return effect
+
+    def _find_ticket(self, effect: Effect) -> Ticket | None:
+        """What a command made although its URL never reached the transcript."""
+        same_branch = []
+        same_title = []
+        for ticket in self.hub.items.values():
+            if ticket.kind != effect.kind or ticket.url in self.explained_urls or ticket.created < self.run_start:
+                continue
+            if effect.ref and ticket.branch == effect.ref:
+                same_branch.append(ticket)
+            if effect.title and ticket.title == effect.title:
+                same_title.append(ticket)
+        return min(same_branch or same_title, key=lambda ticket: ticket.number, default=None)
+
+    def _confirm_ref(self, effect: Effect) -> Effect | None:
+        if not effect.ref or self.remotes.not_checked:
+            return effect
+        if effect.kind == "push" and effect.ref in self.remotes.branches:
+            return replace(effect, certainty="confirmed")
+        if effect.ref in self.remotes.tags:
+            # `git push origin v1` does not say that v1 is a tag.
+            return replace(effect, kind="tag", certainty="confirmed")
+        if effect.certainty == "unknown":
+            # The command gave no answer and the remote has nothing, so it never happened.
+            return None
+        return replace(effect, state="gone")
