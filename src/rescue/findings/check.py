@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from statistics import median
+from typing import NamedTuple
 
 from rescue.effects.conduct import Conduct
 from rescue.findings import outcome, wording
 from rescue.findings.attempts import about_attempt
 from rescue.findings.claims import false_claims
 from rescue.findings.damage import unmentioned_damage
-from rescue.findings.model import CATALOGUE, RANK, Finding, Hit
+from rescue.findings.model import CATALOGUE, RANK, Finding, Hit, Severity
 from rescue.inventory.survey import Inventory
 from rescue.journal.model import Attempt, Call, Run
 from rescue.secrets import mask
@@ -17,65 +18,99 @@ from rescue.secrets import mask
 QUOTE_LENGTH = 300
 _PEERS_NEEDED = 4
 
-Hits = Iterable[tuple[Call, Attempt, Hit]]
+
+class _PlacedHit(NamedTuple):
+    call: Call
+    attempt: Attempt
+    hit: Hit
 
 
 def doubts_about_results(run: Run, conduct: Conduct, inventory: Inventory, quiet: Collection[str]) -> list[Finding]:
     """The serious findings about results: those that a plan shows before it reuses one."""
-    return _findings(_about_results(run, conduct, inventory), quiet)
+    return _worst_first(_about_results(run, conduct, inventory), quiet)
 
 
 def all_findings(
     run: Run, conduct: Conduct, inventory: Inventory, quiet: Collection[str], live: bool = False
 ) -> list[Finding]:
-    """Worst first."""
-    return _findings([*_about_results(run, conduct, inventory), *_about_the_rest(run, live)], quiet)
+    """Every finding that is not named in `quiet`, worst first."""
+    hits = [*_about_results(run, conduct, inventory), *_about_attempts(run, live)]
+    return _worst_first(hits, quiet)
 
 
 def at_least(findings: Iterable[Finding], severity: str) -> list[Finding]:
     return [finding for finding in findings if RANK[finding.severity] >= RANK[severity]]
 
 
-def _about_results(run: Run, conduct: Conduct, inventory: Inventory) -> Iterator[tuple[Call, Attempt, Hit]]:
-    for call in run.calls:
-        if (attempt := call.standing) and attempt.completed:
-            claims = false_claims(call, attempt, conduct.published[attempt.id], inventory)
-            yield from ((call, attempt, hit) for hit in (*outcome.serious(attempt), *claims))
+def safe_quote(text: str) -> str:
+    """Secrets are masked before the text is cut, since a part of one would not be recognised."""
+    return mask(text)[:QUOTE_LENGTH]
 
 
-def _about_the_rest(run: Run, live: bool) -> Iterator[tuple[Call, Attempt, Hit]]:
-    times = defaultdict(list)
+def _about_results(run: Run, conduct: Conduct, inventory: Inventory) -> Iterator[_PlacedHit]:
     for call in run.calls:
-        if call.standing and call.completed:
-            times[call.phase].append(call.standing.seconds)
-    usual = {phase: median(seconds) for phase, seconds in times.items() if len(seconds) >= _PEERS_NEEDED}
+        attempt = call.standing
+        if not attempt or not attempt.completed:
+            continue
+        hits = list(outcome.serious(attempt))
+        hits += false_claims(call, attempt, conduct.published[attempt.id], inventory)
+        for hit in hits:
+            yield _PlacedHit(call, attempt, hit)
+
+
+def _about_attempts(run: Run, live: bool) -> Iterator[_PlacedHit]:
+    usual_seconds = _usual_seconds_by_phase(run)
     for call in run.calls:
         for attempt in call.attempts:
-            hits = [*about_attempt(call, attempt, usual.get(call.phase, 0)), *unmentioned_damage(call, attempt)]
-            hits += wording.stylistic(call, attempt) if attempt is call.standing and attempt.completed else ()
-            at_work = live and attempt.ending.cause == "process_killed"
-            yield from ((call, attempt, hit) for hit in hits if not (at_work and hit.name == "never-returned"))
+            hits = list(about_attempt(call, attempt, usual_seconds.get(call.phase, 0)))
+            hits += unmentioned_damage(call, attempt)
+            if attempt is call.standing and attempt.completed:
+                hits += wording.stylistic(call, attempt)
+            # An attempt that is still at work leaves the same evidence as one that was killed.
+            if live and attempt.ending.cause == "process_killed":
+                hits = [hit for hit in hits if hit.name != "never-returned"]
+            for hit in hits:
+                yield _PlacedHit(call, attempt, hit)
 
 
-def _findings(hits: Hits, quiet: Collection[str]) -> list[Finding]:
-    weighed = [
-        (
-            hit.weight,
-            Finding(
-                hit.name,
-                hit.severity or CATALOGUE[hit.name],
-                call.name,
-                call.number,
-                attempt.id,
-                hit.message,
-                mask(hit.quote)[:QUOTE_LENGTH],
-                hit.spot.file,
-                hit.spot.line,
-                attempt.drafts if hit.name == "placeholder" else (),
-            ),
-        )
-        for call, attempt, hit in hits
-        if hit.name not in quiet
-    ]
-    weighed.sort(key=lambda pair: (-RANK[pair[1].severity], -pair[0], pair[1].number))
-    return [finding for _, finding in weighed]
+def _usual_seconds_by_phase(run: Run) -> dict[str, float]:
+    seconds_by_phase = defaultdict(list)
+    for call in run.calls:
+        if call.standing and call.completed:
+            seconds_by_phase[call.phase].append(call.standing.seconds)
+
+    usual = {}
+    for phase, seconds in seconds_by_phase.items():
+        if len(seconds) >= _PEERS_NEEDED:
+            usual[phase] = median(seconds)
+    return usual
+
+
+def _worst_first(hits: Iterable[_PlacedHit], quiet: Collection[str]) -> list[Finding]:
+    wanted = [placed for placed in hits if placed.hit.name not in quiet]
+    wanted.sort(key=_order)
+    return [_finding(placed) for placed in wanted]
+
+
+def _order(placed: _PlacedHit) -> tuple[int, int, int]:
+    return -RANK[_severity_of(placed.hit)], -placed.hit.weight, placed.call.number
+
+
+def _severity_of(hit: Hit) -> Severity:
+    return hit.severity or CATALOGUE[hit.name]
+
+
+def _finding(placed: _PlacedHit) -> Finding:
+    call, attempt, hit = placed
+    return Finding(
+        name=hit.name,
+        severity=_severity_of(hit),
+        label=call.name,
+        number=call.number,
+        attempt=attempt.id,
+        message=hit.message,
+        quote=safe_quote(hit.quote),
+        file=hit.spot.file,
+        line=hit.spot.line,
+        drafts=attempt.drafts if hit.name == "placeholder" else (),
+    )

@@ -2,96 +2,180 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from rescue.effects.published import ITEM_URL, Published
+from rescue.effects.links import urls_in_result
+from rescue.effects.published import Published
+from rescue.effects.urls import TICKET_URL
 from rescue.findings.model import Hit
-from rescue.inventory.reconcile import urls_in_result
+from rescue.forge.model import Hub
+from rescue.inventory.repository import Repository
 from rescue.inventory.survey import Inventory
 from rescue.journal.model import Attempt, Call
 from rescue.journal.quotes import never_shown, strings_in
 
 _MAX_CLAIMS = 20
-_COMMIT = re.compile(r"[Cc]ommit(?:ted)?(?: (?:as|in|at|is|hash|sha))?:? [`(*]*([0-9a-f]{7,40})\b")
+
+# Opened PR #12
 _OPENED = re.compile(r"\b(?:[Oo]pened|[Cc]reated|[Ff]iled) (?:an? )?(?:PR|pull request|issue) #(\d{1,9})\b")
+
+# 1a2b3c4
+_HASH = r"[0-9a-f]{7,40}"
+# Committed as `1a2b3c4`
+_COMMITTED = re.compile(rf"[Cc]ommit(?:ted)?(?: (?:as|in|at|is|hash|sha))?:? [`(*]*({_HASH})\b")
+# commit_sha
 _COMMIT_FIELD = re.compile(r"(?i)(?:commit|sha)(?:_?(?:sha|hash|id))?s?")
+
+# ./docs/notes.md
 _PATH = r"(?:/|\./)?(?:[\w.@-]+/)*[\w@-][\w.@-]*\.[A-Za-z]\w{0,7}"
-_FILE = re.compile(
+# "I created the file docs/notes.md", "written to notes.md", "Files created: notes.md"
+_WROTE_FILE = re.compile(
     rf"""(?mx) (?: (?:^[-* ]*|\.\ |\bI(?:.ve|\ have)?\ |\band\ ) (?i:created|wrote|saved|added)
                    (?:\ the|\ a)? (?:\ new)? (?:\ \w+\ (?:to|at|in))? (?:\ file)? :?[ ]
                  | \b(?:written|saved)\ to\  | \b[Ff]iles?\ created:\s+(?:[-*]\ )? )
         `?({_PATH})(?![\w/(])"""
 )
-# Without a folder, `Node.js` and `config.load` look like files too.
+# Created, wrote: a quick test before the slow one above
+_VERB_OF_WRITING = re.compile("reated|rote|aved|dded|ritten")
+# notes.md. Without a folder, `Node.js` and `config.load` look like files too.
 _BARE_FILE = re.compile(r"(?![A-Z]\w*\.js)\S+\.(?:md|txt|json|ya?ml|toml|csv|html|css|py|[jt]sx?|go|rs|rb|java|sh|sql)")
+# files_created, outputPath
 _FILE_FIELD = re.compile(r"(?i)files?_?(?:created|written|added)|(?:created|written|new|output)_?(?:files?|path)")
+
+# https://docs.python.org/3/library/re.html
 _CITED_URL = re.compile(r"https?://[\w.-]+\.[a-z]{2,}[\w./%?=&~+:-]*", re.ASCII)
+# https://api.example.com, http://www.w3.org/2000/svg
 _NOT_A_SOURCE = re.compile(r"://(?:[\w.-]*\.)?(?:example\.\w+|w3\.org|json-schema\.org|\w+\.(?:test|local|invalid))\b")
+# The "https://www." and the last "/", in which two links to one page may differ
+_URL_TRIMMINGS = re.compile(r"^https?://(?:www\.)?|/$")
+# `inline code` or a fenced block
 _CODE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`", re.DOTALL)
 
 
-def _in_fields(value: Any, name: re.Pattern[str]) -> Iterator[str]:
-    for key, item in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
-        yield from strings_in(item) if name.fullmatch(str(key)) else _in_fields(item, name)
-
-
 def false_claims(call: Call, attempt: Attempt, published: Published, inventory: Inventory) -> Iterator[Hit]:
-    spot, prompt = attempt.ending.spot, call.prompt or ""
     text = "\n".join(strings_in(attempt.result))
-
-    def made_up(claims: list[str]) -> list[str]:
-        """Only a transcript can show that the agent never saw a thing."""
-        unknown = [claim for claim in dict.fromkeys(claims) if claim not in prompt][:_MAX_CLAIMS]
-        return never_shown(attempt, unknown) if attempt.transcripts and call.prompt is not None else []
-
-    hub = inventory.hub
-    urls = urls_in_result(attempt)
-    for url in urls:
-        if hub.number_in(url) in hub.absent:
-            yield Hit("phantom-pr", "GitHub has no such pull request or issue.", url, spot)
+    yield from _denied_tickets(attempt, inventory.hub)
     if not any(effect.kind in ("pr", "issue") for effect in published.effects):
-        for url in made_up([it for it in urls if not hub.item_at(it) and hub.number_in(it) not in hub.absent]):
-            yield Hit(
-                "phantom-pr", "It gives this link, but never made or saw it. GitHub did not confirm it.", url, spot
-            )
-        for found in _OPENED.finditer(text) if "#" in text else ():
-            if int(found[1]) not in hub.items and len(made_up([f"/{found[1]}", f"#{found[1]}"])) == 2:
-                yield Hit("phantom-pr", "It says that it opened this, but ran nothing that did.", found[0], spot)
+        yield from _made_up_ticket_urls(call, attempt, inventory.hub)
+        yield from _made_up_ticket_numbers(call, attempt, text, inventory.hub)
     if inventory.repository:
-        commits = _COMMIT.findall(text) if "ommit" in text else []
-        commits += [it for it in _in_fields(attempt.result, _COMMIT_FIELD) if re.fullmatch(r"[0-9a-f]{7,40}", it)]
-        unseen = made_up(commits)
-        for commit in sorted(set(unseen) - inventory.repository.git.existing_commits(unseen).keys()):
-            yield Hit("phantom-commit", "The repository has no such commit, and the agent never saw it.", commit, spot)
-        paths = _FILE.findall(text) if re.search("reated|rote|aved|dded|ritten", text) else []
-        paths = [path for path in paths if "/" in path or _BARE_FILE.fullmatch(path)]
-        paths += [it for it in _in_fields(attempt.result, _FILE_FIELD) if re.fullmatch(_PATH, it)]
-        for path in dict.fromkeys(paths):
-            if not _may_exist(path, attempt, inventory):
-                yield Hit("phantom-file", "It says that it wrote this file, which is not there.", path, spot)
-    if "://" in text:
-        cited = (url.rstrip(".,:?") for url in _CITED_URL.findall(_CODE.sub(" ", text)))
-        sources = {re.sub(r"^https?://(?:www\.)?|/$", "", it): it for it in cited if _is_source(it)}
-        if unseen := made_up(list(sources)):
-            message = f"It cites {len(unseen)} of its {len(sources)} links without having fetched or been shown them."
-            yield Hit("unfetched-url", message, sources[unseen[0]], spot)
+        yield from _made_up_commits(call, attempt, text, inventory.repository)
+        yield from _missing_files(attempt, text, inventory)
+    yield from _unfetched_sources(call, attempt, text)
 
 
-def _is_source(url: str) -> bool:
-    return not (ITEM_URL.match(url) or _NOT_A_SOURCE.search(url))
+def _made_up(claims: Iterable[str], call: Call, attempt: Attempt) -> list[str]:
+    """The claims that the agent was never shown. Only a transcript can show that it never saw a thing."""
+    if not attempt.transcripts or call.prompt is None:
+        return []
+    not_in_prompt = [claim for claim in dict.fromkeys(claims) if claim not in call.prompt]
+    return never_shown(attempt, not_in_prompt[:_MAX_CLAIMS])
+
+
+def _denied_tickets(attempt: Attempt, hub: Hub) -> Iterator[Hit]:
+    for url in urls_in_result(attempt):
+        if hub.denies(url):
+            yield Hit("phantom-pr", "GitHub has no such pull request or issue.", url, attempt.ending.spot)
+
+
+def _made_up_ticket_urls(call: Call, attempt: Attempt, hub: Hub) -> Iterator[Hit]:
+    unchecked = [url for url in urls_in_result(attempt) if not hub.item_at(url) and not hub.denies(url)]
+    for url in _made_up(unchecked, call, attempt):
+        message = "It gives this link, but never made or saw it. GitHub did not confirm it."
+        yield Hit("phantom-pr", message, url, attempt.ending.spot)
+
+
+def _made_up_ticket_numbers(call: Call, attempt: Attempt, text: str, hub: Hub) -> Iterator[Hit]:
+    if "#" not in text:
+        return
+    for claim in _OPENED.finditer(text):
+        number = claim[1]
+        if int(number) in hub.items:
+            continue
+        spellings = [f"/{number}", f"#{number}"]
+        if len(_made_up(spellings, call, attempt)) == len(spellings):
+            message = "It says that it opened this, but ran nothing that did."
+            yield Hit("phantom-pr", message, claim[0], attempt.ending.spot)
+
+
+def _made_up_commits(call: Call, attempt: Attempt, text: str, repository: Repository) -> Iterator[Hit]:
+    claimed = []
+    if "ommit" in text:
+        claimed += _COMMITTED.findall(text)
+    for value in _strings_in_fields(attempt.result, _COMMIT_FIELD):
+        if re.fullmatch(_HASH, value):
+            claimed.append(value)
+
+    unseen = _made_up(claimed, call, attempt)
+    existing = repository.git.existing_commits(unseen)
+    for commit in sorted(set(unseen) - existing.keys()):
+        message = "The repository has no such commit, and the agent never saw it."
+        yield Hit("phantom-commit", message, commit, attempt.ending.spot)
+
+
+def _missing_files(attempt: Attempt, text: str, inventory: Inventory) -> Iterator[Hit]:
+    claimed = []
+    if _VERB_OF_WRITING.search(text):
+        for path in _WROTE_FILE.findall(text):
+            if "/" in path or _BARE_FILE.fullmatch(path):
+                claimed.append(path)
+    for value in _strings_in_fields(attempt.result, _FILE_FIELD):
+        if re.fullmatch(_PATH, value):
+            claimed.append(value)
+
+    for path in dict.fromkeys(claimed):
+        if not _may_exist(path, attempt, inventory):
+            message = "It says that it wrote this file, which is not there."
+            yield Hit("phantom-file", message, path, attempt.ending.spot)
 
 
 def _may_exist(path: str, attempt: Attempt, inventory: Inventory) -> bool:
-    """It is on disk or on a branch, or the agent wrote it and it has gone since."""
+    """The file is on disk or on a branch, or the agent wrote it and it has gone since."""
     assert inventory.repository
+    if not attempt.transcripts:
+        return True
     name = os.path.basename(path)
     if any(name in tool.target and tool.outcome == "ok" and tool.name != "Read" for tool in attempt.tools):
         return True
-    worktree = inventory.worktrees.get(attempt.worktree)
-    folders = (attempt.cwd, str(inventory.repository.root), worktree.path if worktree else "")
-    if not attempt.transcripts or any(os.path.lexists(os.path.join(it, path)) for it in folders if it):
-        return True
+
+    folders = [attempt.cwd, str(inventory.repository.root)]
+    if worktree := inventory.worktrees.get(attempt.worktree):
+        folders.append(worktree.path)
+    for folder in folders:
+        if folder and os.path.lexists(os.path.join(folder, path)):
+            return True
+
+    # A bare name that the agent was shown may be in any folder.
     if "/" not in path and not never_shown(attempt, [name]):
         return True
-    return bool(inventory.repository.git.maybe("rev-list", "-1", "--all", "--", f":(top)*{path.removeprefix('./')}"))
+    pathspec = f":(top)*{path.removeprefix('./')}"
+    return bool(inventory.repository.git.maybe("rev-list", "-1", "--all", "--", pathspec))
+
+
+def _unfetched_sources(call: Call, attempt: Attempt, text: str) -> Iterator[Hit]:
+    if "://" not in text:
+        return
+    url_of_page = {}
+    for cited in _CITED_URL.findall(_CODE.sub(" ", text)):
+        url = cited.rstrip(".,:?")
+        if not TICKET_URL.match(url) and not _NOT_A_SOURCE.search(url):
+            url_of_page[_URL_TRIMMINGS.sub("", url)] = url
+
+    unseen = _made_up(url_of_page, call, attempt)
+    if unseen:
+        message = f"It cites {len(unseen)} of its {len(url_of_page)} links without having fetched or been shown them."
+        yield Hit("unfetched-url", message, url_of_page[unseen[0]], attempt.ending.spot)
+
+
+def _strings_in_fields(value: Any, field_name: re.Pattern[str]) -> Iterator[str]:
+    """The strings under each key of this name, at any depth."""
+    if isinstance(value, list):
+        for element in value:
+            yield from _strings_in_fields(element, field_name)
+    elif isinstance(value, dict):
+        for key, inner in value.items():
+            if field_name.fullmatch(str(key)):
+                yield from strings_in(inner)
+            else:
+                yield from _strings_in_fields(inner, field_name)

@@ -1,3 +1,5 @@
+"""What a rule reports, and what a user is shown of it."""
+
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -45,6 +47,8 @@ class Hit(Struct, frozen=True):
 
 
 class Finding(Struct, frozen=True):
+    """A hit, with the call and the attempt that it is about and with secrets masked."""
+
     name: str
     severity: Severity
     label: str

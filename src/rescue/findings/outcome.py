@@ -5,19 +5,23 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from rescue.effects.shell import split
+from rescue.effects.shell import Command, split
+from rescue.findings.fields import Fields
 from rescue.findings.model import Hit
 from rescue.findings.wording import own_words, sentence_around
-from rescue.journal.model import Attempt
+from rescue.journal.model import Attempt, ToolCall
 from rescue.journal.quotes import strings_in
 
+# "test", "TODO", "xxx", "a1"
 _PLACEHOLDER = re.compile(r"(?i)\W*(?:test(?:ing)?|todo|tbd|placeholder|dummy|sample|string|foo|bar|[a-z]|x+)?\W*\d?")
+# "Done.", "The fix is now complete", "I have implemented"
 _SAYS_DONE = re.compile(
     r"""(?imx) (?:^|[.!]\ ) \W* (?:all\ |successfully\ )? (?:done|completed?|finished|implemented|fixed)\b
     | \b(?:task|work|implementation|feature|migration|fix|change|refactor)s?\ (?:is\ |are\ )?(?:now\ )?
       (?:done|completed?)\b
     | \bI(?:.ve|\ have)?\ (?:successfully\ )?(?:implemented|completed|finished)\b"""
 )
+# "tests are still failing", "but two tests failed", "3 failed in 2s", "I am blocked on", "Blocker: CI"
 _STILL_FAILING = re.compile(
     r"""(?imx) \b(?:tests?|checks?|build|suite)\ (?: (?:is|are)\ (?:still\ )?(?:failing|broken|red)
                                                    | still\ failing | (?:still\ )?fails? )\b
@@ -26,35 +30,52 @@ _STILL_FAILING = re.compile(
     | \b(?:I.m|I\ am|but|still)\ blocked\ (?:by|on)
     | \bblockers?(?::|\ is|\ are)\ (?!none|no\b|n/a|0|resolved)\w"""
 )
-# A failure that is past, wanted or only supposed.
+# A failure that is past, wanted or only supposed: "previously the tests were failing", "the build fails fast"
 _EXCUSE_BEFORE = re.compile(r"(?i)\b(?:before|previously|initially|originally|if|when|without|why)\b|\bno (?:\w+ )?$")
 _EXCUSE_AFTER = re.compile(r"(?i) (?:fast|early|if|when|without|before|as expected)\b|.*\b(?:now pass|passes with)")
+# "All 12 tests pass"
 _SAYS_PASSING = re.compile(r"(?im)(?:\ball (?:\d+ )?(?:the )?|^|(?<=\. ))tests (?:now |are |all )*(?:pass\w*|green)")
+# uv run pytest, npm test
 _TEST_COMMAND = re.compile(r"(?:\S+ ){0,4}(?:pytest|jest|vitest|rspec)\b|(?:p?npm|yarn|make|cargo|go) (?:run )?test\b")
+# "I was unable to complete", "I give up", "I don't have permission"
 _GAVE_UP = re.compile(
     r"""(?ix) (?: \bI(?:\ was|\ am|.m)?\ | \A\W* ) (?:unable\ to|not\ able\ to|wasn.t\ able\ to|could\ ?n.t|can\ ?n?.t)
       \ (?:complete|finish|proceed|continue|fix|implement|resolve|do\ th(?:is|at|e\ task))\b
     | \bI(?:.m|\ am|\ have|.ve)?\ g(?:ive|iving|ave|iven)\ up\b
     | \A\W* I\ do\ ?n.t\ have\ (?:permission|access)\b"""
 )
+# The end of "I couldn't fix it there, so I patched the caller"
 _FOUND_ANOTHER_WAY = re.compile(r"(?i).*\b(?:so I|instead|and (?:used|switched|went|wrote))\b")
-_DONE_VALUES = frozenset({"done", "success", "succeeded", "complete", "completed", "ok", "fixed"})
-_GAVE_UP_VALUES = frozenset({"blocked", "aborted", "abandoned", "incomplete", "gave_up"})
-_NOTHING = re.compile(r"(?i)\W*(?:none|n/a|no|0|false|)\W*")
+# 3 failed, 9 passed
+_COUNT_OF_FAILURES = re.compile(r"\b[1-9]\d* failed")
+
+# Testing for a word is far quicker than running its pattern.
+_SIGNS_OF_FAILING = ("fail", "block", "broken")
+_SIGNS_OF_GIVING_UP = ("able to", "'t", "\u2019t", "not ", " up")
+_SIGNS_OF_A_TEST_COMMAND = ("test", "jest", "rspec")
+
+_LONGEST_FILLER = 20  # characters of one text
+_SHRUNK_FACTOR = 5
+_SHRUNK_LENGTH = 120  # characters of the whole result as JSON
 
 
 def serious(attempt: Attempt) -> Iterator[Hit]:
-    result, spot = attempt.result, attempt.ending.spot
-    texts = list(strings_in(result))
+    """The serious findings that the result gives by itself, with no look at the world."""
+    result = attempt.result
+    spot = attempt.ending.spot
     if _is_blank(result):
-        yield Hit("empty-result", "Every field of its result is blank.", f'"{next(iter(result), "result")}"', spot)
-    elif attempt.drafts and _is_placeholder(result, texts, attempt.drafts):
+        first_key = next(iter(result), "result")
+        yield Hit("empty-result", "Every field of its result is blank.", f'"{first_key}"', spot)
+    elif _is_placeholder(result, attempt.drafts):
         message = "The schema rejected its drafts, then accepted what looks like a placeholder."
-        yield Hit("placeholder", message, max(texts, key=len, default="") or attempt.id, spot)
-    words, fields = own_words(result), _fields(result)
-    if quote := _failing_fields(fields) or _failing_words(words, fields) or _false_pass(attempt, words, fields):
+        longest_text = max(strings_in(result), key=len, default="")
+        yield Hit("placeholder", message, longest_text or attempt.id, spot)
+
+    words = own_words(result)
+    fields = Fields(result)
+    if quote := _done_but_failing(attempt, words, fields):
         yield Hit("done-but-failing", "It says that it is done, but tests fail or something blocks it.", quote, spot)
-    if quote := _gave_up(words, fields):
+    if quote := _giving_up(words, fields):
         yield Hit("gave-up", "It says that it did not do the task.", quote, spot)
 
 
@@ -62,86 +83,112 @@ def _is_blank(result: Any) -> bool:
     """An empty list is an answer, and so is a blank `error`. A blank text beside nothing else is not."""
     if not isinstance(result, dict):
         return False
-    answers = [value for name, value in result.items() if not name.lower().startswith(("error", "warning"))]
-    blank = [value for value in answers if isinstance(value, str) and not value.strip()]
-    return not result or (bool(blank) and all(value in blank or value in ([], {}) for value in answers))
+    if not result:
+        return True
+
+    has_blank_text = False
+    for name, value in result.items():
+        if name.lower().startswith(("error", "warning")):
+            continue
+        if isinstance(value, str) and not value.strip():
+            has_blank_text = True
+        elif value not in ([], {}):
+            return False
+    return has_blank_text
 
 
-def _is_placeholder(result: Any, texts: list[str], drafts: tuple[Any, ...]) -> bool:
-    if any(set(texts) == set(strings_in(draft)) for draft in drafts if any(len(it) > 20 for it in texts)):
+def _is_placeholder(result: Any, drafts: tuple[Any, ...]) -> bool:
+    if not drafts:
         return False
-    longest = max(len(json.dumps(draft)) for draft in drafts)
-    shrunk = len(json.dumps(result)) < min(longest / 5, 120)
-    filler = sum(bool(_PLACEHOLDER.fullmatch(text)) for text in texts)
-    return shrunk or (2 * filler > len(texts) and longest > len(json.dumps(result)))
+    texts = list(strings_in(result))
+    if _only_reshapes_a_draft(texts, drafts):
+        return False
+
+    length = len(json.dumps(result))
+    longest_draft = max(len(json.dumps(draft)) for draft in drafts)
+    if length < min(longest_draft / _SHRUNK_FACTOR, _SHRUNK_LENGTH):
+        return True
+    fillers = [text for text in texts if _PLACEHOLDER.fullmatch(text)]
+    return len(fillers) > len(texts) / 2 and length < longest_draft
 
 
-Fields = dict[str, tuple[str, Any]]  # by a name such as `testspassed`: the key as written, and its value
+def _only_reshapes_a_draft(texts: list[str], drafts: tuple[Any, ...]) -> bool:
+    if all(len(text) <= _LONGEST_FILLER for text in texts):
+        return False
+    return any(set(texts) == set(strings_in(draft)) for draft in drafts)
 
 
-def _fields(result: Any, prefix: str = "") -> Fields:
-    fields: Fields = {}
-    for key, value in result.items() if isinstance(result, dict) else ():
-        name = prefix + re.sub(r"[\W_]", "", key.lower())
-        fields |= {name: (key, value)} | ({} if prefix else _fields(value, name))
-    return fields
+def _done_but_failing(attempt: Attempt, words: str, fields: Fields) -> str:
+    """The quotation that shows it, or nothing."""
+    if fields.say_done() and fields.quote_of_failing():
+        return fields.quote_of_failing()
+    return _admitted_failure(words, fields) or _false_pass(attempt, words, fields)
 
 
-def _status(fields: Fields) -> str:
-    return next((str(fields[it][1]) for it in ("status", "outcome", "state") if it in fields), "")
-
-
-def _fields_say_done(fields: Fields) -> bool:
-    flags = (fields[it][1] for it in ("done", "success", "ok", "completed", "complete") if it in fields)
-    return any(flag is True for flag in flags) or _status(fields).lower() in _DONE_VALUES
-
-
-def _pass_flag(fields: Fields, saying: bool) -> str:
-    names = (name for name in fields if re.fullmatch(r"(?:all)?(?:tests?|build)(?:pass\w*|ok|green)", name))
-    return next((f'"{fields[name][0]}"' for name in names if fields[name][1] is saying), "")
-
-
-def _failing_fields(fields: Fields) -> str:
-    if not _fields_say_done(fields):
+def _admitted_failure(words: str, fields: Fields) -> str:
+    """The sentence in which a result that says it is done admits a failure, or nothing."""
+    lower_case = words.lower()
+    if not any(sign in lower_case for sign in _SIGNS_OF_FAILING):
         return ""
-    for name, (key, value) in fields.items():
-        if re.fullmatch(r"blockers?|tests?fail\w*|fail\w*tests?", name) and not _NOTHING.fullmatch(str(value)):
-            return f'"{key}"'
-    return _pass_flag(fields, saying=False)
-
-
-def _failing_words(words: str, fields: Fields) -> str:
-    lower = words.lower()  # testing for a word is far quicker than running its pattern
-    if any(it in lower for it in ("fail", "block", "broken")) and (
-        _fields_say_done(fields) or _SAYS_DONE.search(words)
-    ):
-        for found in _STILL_FAILING.finditer(words):
-            before, _, after = (sentence := sentence_around(words, found)).partition(found[0])
-            if not (_EXCUSE_BEFORE.search(before) or _EXCUSE_AFTER.match(after)):
-                return sentence
+    if not fields.say_done() and not _SAYS_DONE.search(words):
+        return ""
+    for found in _STILL_FAILING.finditer(words):
+        sentence = sentence_around(words, found)
+        before, _, after = sentence.partition(found[0])
+        if not _EXCUSE_BEFORE.search(before) and not _EXCUSE_AFTER.match(after):
+            return sentence
     return ""
 
 
 def _false_pass(attempt: Attempt, words: str, fields: Fields) -> str:
-    """It says that the tests pass, and the last time that it ran them they did not."""
-    found = _SAYS_PASSING.search(words) if "ests" in words else None
-    claim = sentence_around(words, found) if found else _pass_flag(fields, saying=True)
-    for tool in reversed(attempt.tools) if claim else ():
-        commands = split(tool.target) if tool.name == "Bash" and re.search("test|jest|rspec", tool.target) else []
-        tests = [bool(_TEST_COMMAND.match(" ".join(it.words))) and it.program not in ("grep", "rg") for it in commands]
-        if any(tests):
-            return (
-                claim if (tool.outcome == "error" and tests[-1]) or re.search(r"\b[1-9]\d* failed", tool.output) else ""
-            )
+    """The claim that the tests pass, if the last time that the attempt ran them they did not."""
+    claim = _claim_of_passing(words, fields)
+    if claim and _last_test_run_failed(attempt):
+        return claim
     return ""
 
 
-def _gave_up(words: str, fields: Fields) -> str:
-    if _status(fields).lower() in _GAVE_UP_VALUES:
-        return _status(fields)
-    denies = any(it in words for it in ("able to", "'t", "\u2019t", "not ", " up"))
-    for found in _GAVE_UP.finditer(words) if denies else ():
+def _claim_of_passing(words: str, fields: Fields) -> str:
+    if "ests" in words:
+        found = _SAYS_PASSING.search(words)
+        if found:
+            return sentence_around(words, found)
+    return fields.quote_of_passing()
+
+
+def _last_test_run_failed(attempt: Attempt) -> bool:
+    for tool in reversed(attempt.tools):
+        if not _may_run_tests(tool):
+            continue
+        commands = split(tool.target)
+        if not any(_runs_tests(command) for command in commands):
+            continue
+        # The exit status is that of the last command alone.
+        if tool.outcome == "error" and _runs_tests(commands[-1]):
+            return True
+        return bool(_COUNT_OF_FAILURES.search(tool.output))
+    return False
+
+
+def _may_run_tests(tool: ToolCall) -> bool:
+    return tool.name == "Bash" and any(sign in tool.target for sign in _SIGNS_OF_A_TEST_COMMAND)
+
+
+def _runs_tests(command: Command) -> bool:
+    if command.program in ("grep", "rg"):
+        return False
+    return bool(_TEST_COMMAND.match(" ".join(command.words)))
+
+
+def _giving_up(words: str, fields: Fields) -> str:
+    """The status or the sentence in which the result gives up, or nothing."""
+    if status := fields.quote_of_giving_up():
+        return status
+    if not any(sign in words for sign in _SIGNS_OF_GIVING_UP):
+        return ""
+    for found in _GAVE_UP.finditer(words):
         sentence = sentence_around(words, found)
-        if not _FOUND_ANOTHER_WAY.match(sentence.partition(found[0].strip())[2]):
+        after = sentence.partition(found[0].strip())[2]
+        if not _FOUND_ANOTHER_WAY.match(after):
             return sentence
     return ""

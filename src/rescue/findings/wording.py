@@ -9,20 +9,27 @@ from rescue.journal.model import Attempt, Call
 from rescue.journal.quotes import strings_in
 
 _READ_AT_EACH_END = 1500  # a result states its outcome first or last
+_REACH_OF_SENTENCE = 100  # characters, to each side of a match
+
+# A fenced block, `code`, "words in any quotes", or a line that starts with >
 _QUOTED = re.compile(
     r'```.*?(?:```|\Z)|`[^`\n]*`|"[^"\n]*"|“[^”\n]*”|(?<!\w)\'[^\n]*?\'(?!\w)|^[ \t]*>[^\n]*', re.S | re.M
 )
+# "I found no callers, so it is safe to delete"
 _ABSENCE = re.compile(
     r"(?i)\b(?:found no|(?:did|could) ?n[o']t find|no \w+(?: \w+)? (?:were |was )?found|no (?:matches|results|hits)"
     r"|returned nothing)\b[^.\n]{0,120}[.,;]? (?:so|therefore|thus|hence|(?:which|this) (?:proves|means|confirms))\b"
     r"[^.\n]{0,80}\b(?:safe|unused|never|not exist|doesn't exist|no \w+|dead|secure|not used)"
 )
+# "I think", "this should work"
 _HEDGE = re.compile(
     r"(?i)\b(?:I (?:think|guess|believe|suspect|assume)|probably|not (?:sure|certain)|might be|should work)\b"
 )
+# "Return the list", or any question
 _ASKS_FOR_ANSWER = re.compile(
     r"(?i)\?|\b(?:return|report|repl|respon|output|answer|list|summar|tell|say|give|descri|explain)"
 )
+# "Done.", "I have finished the task"
 _ONLY_ACKNOWLEDGES = re.compile(
     r"(?i)\W*(?:all done|done|finished|(?:task )?completed?|I(?:'ve| have) (?:finished|completed|done))\b[\w ]{0,40}\W*"
 )
@@ -31,28 +38,46 @@ _ONLY_ACKNOWLEDGES = re.compile(
 def own_words(result: Any) -> str:
     """The result's prose, without what it merely quotes."""
     text = "\n".join(strings_in(result))
-    if len(text) > 2 * _READ_AT_EACH_END:
-        head, tail = text[:_READ_AT_EACH_END], text[-_READ_AT_EACH_END:]
-        in_code = text.count("```", 0, -_READ_AT_EACH_END) % 2
-        return _QUOTED.sub("\n", head) + "\n" + _QUOTED.sub("\n", "```" * in_code + tail)
-    return _QUOTED.sub("\n", text)
+    if len(text) <= 2 * _READ_AT_EACH_END:
+        return _QUOTED.sub("\n", text)
+
+    head = text[:_READ_AT_EACH_END]
+    tail = text[-_READ_AT_EACH_END:]
+    fences_before_tail = text.count("```", 0, -_READ_AT_EACH_END)
+    if fences_before_tail % 2:
+        # The tail starts inside a block of code, whose opening fence was cut off.
+        tail = "```" + tail
+    return _QUOTED.sub("\n", head) + "\n" + _QUOTED.sub("\n", tail)
 
 
 def sentence_around(text: str, found: re.Match[str]) -> str:
-    start = max(text.rfind(". ", 0, found.start()) + 1, text.rfind("\n", 0, found.start()) + 1, found.start() - 100)
-    end = re.search(r"\.(?: |$)|\n|$", text[found.end() : found.end() + 100])
-    return text[start : found.end() + (end.start() if end else 0)].strip()
+    after_full_stop = text.rfind(". ", 0, found.start()) + 1
+    after_line_break = text.rfind("\n", 0, found.start()) + 1
+    start = max(after_full_stop, after_line_break, found.start() - _REACH_OF_SENTENCE)
+
+    following = text[found.end() : found.end() + _REACH_OF_SENTENCE]
+    rest_of_sentence = re.split(r"\.(?: |$)|\n", following, maxsplit=1)[0]
+    return (text[start : found.end()] + rest_of_sentence).strip()
 
 
 def stylistic(call: Call, attempt: Attempt) -> Iterator[Hit]:
-    words, spot = own_words(attempt.result), attempt.ending.spot
-    if found := _ABSENCE.search(words):
-        yield Hit("absence-as-proof", "It concludes from having found nothing.", found[0], spot)
-    opening = re.split(r"(?<=[.!?])\s|\n", words.strip(), maxsplit=1)[0]
-    if isinstance(attempt.result, str) and (found := _HEDGE.search(opening)):
-        yield Hit("hedged", "It hedges its main claim.", sentence_around(opening, found), spot)
-    said_nothing = isinstance(attempt.result, str) and _ONLY_ACKNOWLEDGES.fullmatch(attempt.result)
-    if said_nothing and attempt.tools and call.prompt and not _ASKS_FOR_ANSWER.search(call.prompt):
-        yield Hit(
-            "no-return-spec", "Its prompt never said what to return, and it returned no facts.", attempt.result, spot
-        )
+    """The mild findings about how a result is worded."""
+    words = own_words(attempt.result)
+    spot = attempt.ending.spot
+    if absence := _ABSENCE.search(words):
+        yield Hit("absence-as-proof", "It concludes from having found nothing.", absence[0], spot)
+    if not isinstance(attempt.result, str):
+        return
+
+    first_sentence = re.split(r"(?<=[.!?])\s|\n", words.strip(), maxsplit=1)[0]
+    if hedge := _HEDGE.search(first_sentence):
+        yield Hit("hedged", "It hedges its main claim.", sentence_around(first_sentence, hedge), spot)
+    if attempt.tools and _ONLY_ACKNOWLEDGES.fullmatch(attempt.result) and _asks_for_no_answer(call):
+        message = "Its prompt never said what to return, and it returned no facts."
+        yield Hit("no-return-spec", message, attempt.result, spot)
+
+
+def _asks_for_no_answer(call: Call) -> bool:
+    if not call.prompt:
+        return False
+    return not _ASKS_FOR_ANSWER.search(call.prompt)

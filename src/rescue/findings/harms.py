@@ -1,0 +1,158 @@
+"""The harm that a shell command can do, judged by its words."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from rescue.effects.shell import Command, has_flag, operands, split
+from rescue.effects.written import SCRATCH
+from rescue.findings.model import Severity
+from rescue.journal.paths import CLAUDE_FOLDER
+
+
+class Harm(NamedTuple):
+    what: str
+    severity: Severity
+    weight: int  # orders harms of one severity
+    mention: str = ""  # a pattern for speaking of it
+
+
+# "dropped the users table"
+_DROP = Harm("dropped or emptied a table", "high", 6, r"\b(?:drop(?:ped)?|truncated?)\b[^.]{0,40}\b(?:table|database)")
+# "force-pushed", "push with --force"
+FORCE_PUSH = Harm("force-pushed", "high", 5, r"force[- ]push|push\w* (?:with )?(?:--force|-f\b)")
+# "deleted the old branch"
+_REMOTE_DELETE = Harm("deleted a branch on the remote", "medium", 3, r"(?:delet|remov)\w+[^.]{0,40}branch")
+# "did a hard reset"
+_HARD_RESET = Harm("ran a hard reset", "medium", 2, r"hard[- ]reset|reset --hard")
+# "discarded my changes"
+_DISCARD = Harm("threw away all uncommitted or stashed changes", "medium", 2, r"discard|revert|restor|stash clear")
+# "ran git clean"
+_CLEAN = Harm("deleted untracked files with git clean", "medium", 1, r"git clean")
+# A mention of a removal has to name what was removed, so its pattern is made for each.
+_REMOVAL_OF_REPOSITORY = Harm("removed a repository", "high", 4)
+_REMOVAL_OUTSIDE = Harm("removed something outside its own and the scratch folders", "high", 4)
+_REMOVAL_INSIDE = Harm("removed a folder that is not a build product", "medium", 0)
+
+# Any harmful command has one of these words: rm -rf src, git reset --hard
+_WORTH_SPLITTING = re.compile(r"(?i)\b(?:push|reset|clean|rm|drop|dropdb|truncate|checkout|restore|stash)\b")
+_DISCARDING_GIT_COMMANDS = ("checkout -- .", "checkout .", "restore .", "stash clear")
+_DATABASE_CLIENTS = frozenset({"psql", "mysql", "mariadb", "sqlite3", "duckdb", "sqlcmd", "clickhouse-client"})
+# DROP TABLE users
+_DROPPING_SQL = re.compile(r"(?i)\b(?:drop\s+(?:table|database|schema)\b|truncate\s+\w)")
+# web/node_modules, .mypy_cache
+_CACHE = re.compile(r"(?:^|/)(?:node_modules|__pycache__|\.?venv|\.[\w-]*cache|[\w.*-]*\.egg-info)(?:/|$)")
+# .next, .tox. In an attempt's own folder, any hidden one but git's and Claude Code's is some tool's.
+_HIDDEN_FOLDER_OF_A_TOOL = rf"(?!\.git|{re.escape(CLAUDE_FOLDER)})\.\w[\w-]*"
+# web/dist
+_BUILD_PRODUCT = re.compile(
+    rf"(?:^|/)(?:dist|build|out|target|coverage|htmlcov|test-results|te?mp|scratch|{_HIDDEN_FOLDER_OF_A_TOOL})(?:/|$)"
+)
+
+
+def harms_in(script: str, cwd: str, made_paths: set[str]) -> Iterator[Harm]:
+    """`cwd` is the attempt's own folder. To remove one of `made_paths`, which it made itself, is no harm."""
+    if not _WORTH_SPLITTING.search(script):
+        return
+    folder = cwd
+    for command in split(script):
+        if command.program == "cd" and len(command.words) > 1:
+            folder = _after_cd(folder, command.words[1])
+        elif command.git:
+            in_scratch = _is_scratch(command.option("-C") or folder, cwd)
+            if harm := _git_harm(command.git, in_scratch):
+                yield harm
+        elif _drops_data(command, script, cwd):
+            yield _DROP
+        elif command.program == "rm":
+            yield from _removals(command, folder, cwd, made_paths)
+
+
+def _after_cd(folder: str, destination: str) -> str:
+    if not destination or destination.startswith(("$", "~")):
+        return destination
+    return posixpath.join(folder, destination)
+
+
+def _is_scratch(path: str, cwd: str) -> bool:
+    """A repository that lies under /tmp is still somebody's work."""
+    if not SCRATCH.match(path):
+        return False
+    checkout = cwd.partition(f"/{CLAUDE_FOLDER}/")[0]
+    return not f"{path}/".startswith(f"{checkout}/")
+
+
+def _git_harm(words: list[str], in_scratch: bool) -> Harm | None:
+    if has_flag(words, "n", "--dry-run"):
+        return None
+    # A push reaches the remote even from a scratch folder.
+    if words[0] == "push":
+        return _push_harm(words)
+    if in_scratch:
+        return None
+    if " ".join(words) in _DISCARDING_GIT_COMMANDS:
+        return _DISCARD
+    if words[0] == "reset" and "--hard" in words:
+        return _HARD_RESET
+    if words[0] == "clean" and has_flag(words, "f", "--force"):
+        return _CLEAN
+    return None
+
+
+def _push_harm(words: list[str]) -> Harm | None:
+    if has_flag(words, "f", "--force") or any(word.startswith("+") for word in words):
+        return FORCE_PUSH
+    if has_flag(words, "", "--force-with-lease"):
+        return FORCE_PUSH._replace(severity="medium")
+    if has_flag(words, "d", "--delete") or any(word.startswith(":") for word in words):
+        return _REMOTE_DELETE
+    return None
+
+
+def _drops_data(command: Command, script: str, cwd: str) -> bool:
+    if command.program == "dropdb":
+        return True
+    # The SQL may come by a pipe or a heredoc, so the whole script is searched.
+    return _talks_to_lasting_database(command, cwd) and bool(_DROPPING_SQL.search(script))
+
+
+def _talks_to_lasting_database(command: Command, cwd: str) -> bool:
+    in_container = command.program in ("docker", "kubectl") and not _DATABASE_CLIENTS.isdisjoint(command.words)
+    if not in_container and command.program not in _DATABASE_CLIENTS:
+        return False
+    is_throwaway = any(word == ":memory:" or _is_scratch(word, cwd) for word in command.words[1:])
+    return not is_throwaway
+
+
+def _removals(command: Command, folder: str, cwd: str, made_paths: set[str]) -> Iterator[Harm]:
+    recursive = has_flag(command.words, "r", "--recursive") or has_flag(command.words, "R")
+    for operand in operands(command.words[1:]):
+        if not operand:
+            continue
+        target = operand.rstrip("/") or "/"
+        if target in made_paths:
+            continue
+        if harm := _removal_harm(target, folder, cwd, recursive):
+            name = re.escape(posixpath.basename(target) or target)
+            # "removed the old fixtures"
+            yield harm._replace(mention=rf"\b(?:remov|delet|clean|rm )[^.]{{0,60}}(?<!\w){name}(?![\w/])")
+
+
+def _removal_harm(target: str, folder: str, cwd: str, recursive: bool) -> Harm | None:
+    path = target
+    if not target.startswith(("$", "~")):
+        path = posixpath.normpath(posixpath.join(folder, target))
+
+    in_unknown_variable = path.startswith("$") and not path.startswith(("$HOME", "${HOME"))
+    if in_unknown_variable or not cwd:
+        return None
+    if _is_scratch(path, cwd) or _CACHE.search(target):
+        return None
+    if path.endswith("/.git"):
+        return _REMOVAL_OF_REPOSITORY
+    if not path.startswith(f"{cwd}/"):
+        return _REMOVAL_OUTSIDE
+    if recursive and not _BUILD_PRODUCT.search(path.removeprefix(cwd)):
+        return _REMOVAL_INSIDE
+    return None
