@@ -1,172 +1,164 @@
-"""The checklist as data. Text that an agent could have shaped is always a `code` span, which no format interprets."""
+"""What a plan's checklist says, section by section, whichever format it is shown in."""
 
-import re
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
-from msgspec import Struct
-
-from rescue.checklist.playbooks import playbooks_for
+from rescue.checklist.model import Bullet, Checklist, Section, Span, code, detail, link, remark, task
+from rescue.checklist.playbooks import Playbook, playbooks_for
 from rescue.effects.model import KIND_WORDS, Effect
+from rescue.folder import names
 from rescue.journal.model import CAUSE_WORDS
 from rescue.planner.carrying import describe
-from rescue.planner.model import STEP_VERBS, Plan, PlannedCall
-from rescue.secrets import mask
+from rescue.planner.model import STEP_VERBS, Plan
 from rescue.text import count, one_line, some
 
 if TYPE_CHECKING:
     from rescue.status.progress import RescueStatus
 
-_SAFE_LINK = re.compile(r"https?://[\w.:-]+/[\w./#%+-]*", re.ASCII)
+__all__ = ["Checklist", "checklist_for"]
+
+_MOST_NAMED = 12
 
 
-class Span(Struct, frozen=True):
-    kind: Literal["text", "code", "link"]
-    text: str
-
-
-class Bullet(Struct, frozen=True):
-    done: bool | None  # None for a plain remark
-    text: str
-    spans: tuple[Span, ...]
-    command: str = ""
-
-
-class Section(Struct, frozen=True):
-    title: str
-    items: tuple[Bullet, ...]
-
-
-class Checklist(Struct, frozen=True):
-    run_id: str
-    name: str
-    sections: tuple[Section, ...]
-    calls: tuple[PlannedCall, ...]
-
-
-def _code(text: str) -> Span:
-    return Span("code", one_line(mask(text), 600))
-
-
-def _link(url: str) -> Span:
-    return Span("link", url) if _SAFE_LINK.fullmatch(url) else _code(url)
-
-
-def _item(done: bool | None, *parts: str | Span, command: str = "") -> Bullet:
-    spans = tuple(it for it in (Span("text", it) if isinstance(it, str) else it for it in parts) if it.text)
-    return Bullet(done, "".join(span.text for span in spans), spans, command)
-
-
-def _about(lead: str, text: str) -> tuple[str | Span, ...]:
-    """Nothing when there is no text, as in a shared copy."""
-    return (lead, _code(text)) if text else ()
-
-
-def _advice(line: str) -> Bullet:
-    return _item(None, *(Span("code" if place % 2 else "text", part) for place, part in enumerate(line.split("`"))))
-
-
-def checklist_for(plan: Plan, status: "RescueStatus | None" = None, written: bool = True) -> Checklist:
+def checklist_for(plan: Plan, status: RescueStatus | None = None, written: bool = True) -> Checklist:
     """A box is ticked only when `status`, or the plan's having been written, proves it."""
-    sections: list[tuple[str, Iterable[Bullet]]] = [
-        ("Journal read", _journal(plan)),
-        ("Effects that exist", _effects(plan, status)),
-        ("Salvage", _salvage(plan, status, written)),
-        ("Narrowed script", _script(plan, written)),
-        ("Branches freed", _steps(plan, status, destructive=False)),
-        ("Agents briefed", _relaunch(plan, status)),
-        ("Gates re-run", _gates(status)),
-        ("Clean-up (optional, destructive)", _steps(plan, status, destructive=True)),
-        *((f"Playbook: {it.title}", map(_advice, it.safe + it.before_relaunch)) for it in playbooks_for(plan)),
+    sections = [
+        _section("Journal read", _journal(plan)),
+        _section("Effects that exist", _effects(plan, status)),
+        _section("Salvage", _salvage(plan, status, written)),
+        _section("Narrowed script", _script(plan, written)),
+        _section("Branches freed", _steps(plan, status, destructive=False)),
+        _section("Agents briefed", _relaunch(plan, status)),
+        _section("Gates re-run", _gates(status)),
+        _section("Clean-up (optional, destructive)", _steps(plan, status, destructive=True)),
     ]
-    filled = (Section(title, tuple(items) or (_item(None, "None."),)) for title, items in sections)
-    return Checklist(plan.run_id, one_line(plan.name, 80), tuple(filled), plan.calls)
+    for playbook in playbooks_for(plan):
+        sections.append(_section(f"Playbook: {playbook.title}", _advice(playbook)))
+    return Checklist(plan.run_id, one_line(plan.name, 80), tuple(sections), plan.calls)
+
+
+def _section(title: str, bullets: Iterable[Bullet]) -> Section:
+    return Section(title, tuple(bullets) or (remark("None."),))
 
 
 def _journal(plan: Plan) -> Iterator[Bullet]:
-    completed = sum(call.state == "completed" for call in plan.calls)
-    yield _item(True, f"{completed} of {count(len(plan.calls), 'call')} completed.")
     gaps = [call for call in plan.calls if call.state != "completed"]
+    completed = len(plan.calls) - len(gaps)
+    yield task(True, f"{completed} of {count(len(plan.calls), 'call')} completed.")
+
     for cause, times in Counter(call.cause for call in gaps).most_common():
-        labels = some((call.label for call in gaps if call.cause == cause), 12)
-        yield _item(None, f"{times} {CAUSE_WORDS[cause]}: ", _code(labels))
-    yield from (_item(None, "Warning: ", _code(warning)) for warning in plan.warnings)
+        labels = [call.label for call in gaps if call.cause == cause]
+        yield remark(f"{times} {CAUSE_WORDS[cause]}: ", code(some(labels, _MOST_NAMED)))
+    for warning in plan.warnings:
+        yield remark("Warning: ", code(warning))
 
 
-def _effect(effect: Effect, done: bool | None, lead: str = "") -> Bullet:
+def _effects(plan: Plan, status: RescueStatus | None) -> Iterator[Bullet]:
+    for effect in plan.effects:
+        yield task(effect.certainty == "confirmed", *_effect_in_words(effect))
+    for effect in plan.unexplained:
+        yield remark("Made during the run, by no agent that we can see: ", *_effect_in_words(effect))
+
+    duplicates = status.duplicates if status else plan.duplicates
+    for urls in duplicates:
+        parts: list[str | Span] = [f"Close all but one of these {len(urls)}:"]
+        for url in urls:
+            parts += [" ", link(url)]
+        yield task(False, *parts)
+
+    for what, reason in plan.not_checked.items():
+        yield task(False, f"Not checked: {what}: ", code(reason))
+
+
+def _effect_in_words(effect: Effect) -> list[str | Span]:
+    kind = KIND_WORDS[effect.kind]
+    parts: list[str | Span]
+    if effect.url:
+        parts = [f"{kind} ", link(effect.url)]
+    elif effect.subject:
+        parts = [f"{kind} ", code(effect.subject)]
+    else:
+        parts = [kind]
+
     state = "the command gave no answer" if effect.certainty == "unknown" else effect.state
-    subject = _link(effect.url) if effect.url else _code(effect.subject)
-    return _item(
-        done,
-        lead,
-        KIND_WORDS[effect.kind] + " " * bool(effect.subject),
-        subject,
-        *_about(", ", state),
-        *_about(", by ", effect.label),
-    )
+    return parts + detail(", ", state) + detail(", by ", effect.label)
 
 
-def _effects(plan: Plan, status: "RescueStatus | None") -> Iterator[Bullet]:
-    yield from (_effect(effect, effect.certainty == "confirmed") for effect in plan.effects)
-    yield from (
-        _effect(effect, None, "Made during the run, by no agent that we can see: ") for effect in plan.unexplained
-    )
-    for group in status.duplicates if status else plan.duplicates:
-        yield _item(
-            False, f"Close all but one of these {len(group)}:", *(it for url in group for it in (" ", _link(url)))
-        )
-    yield from (_item(False, f"Not checked: {what}: ", _code(why)) for what, why in plan.not_checked.items())
+def _salvage(plan: Plan, status: RescueStatus | None, written: bool) -> Iterator[Bullet]:
+    for work in plan.salvage:
+        saved_in = detail(", saved in ", work.folder)
+        yield task(written, code(work.label), ": ", code(describe(work)), *saved_in, command=work.restore)
+        withheld = [file for file in work.files if file.secret and not file.carried]
+        if withheld:
+            yield remark(f"{count(len(withheld), 'file')} of these may hold secrets: saved, but not restored.")
+        if work.lost:
+            yield remark("Lost with the worktree: ", code(some(work.lost, _MOST_NAMED, width=100)))
 
-
-def _salvage(plan: Plan, status: "RescueStatus | None", written: bool) -> Iterator[Bullet]:
-    for item in plan.salvage:
-        where = _about(", saved in ", item.folder)
-        yield _item(written, _code(item.label), ": ", _code(describe(item)), *where, command=item.restore)
-        if secrets := sum(file.secret and not file.carried for file in item.files):
-            yield _item(None, f"{count(secrets, 'file')} of these may hold secrets: saved, but not restored.")
-        if item.lost:
-            yield _item(None, "Lost with the worktree: ", _code(some(item.lost, 12, 100)))
-    for arrival in status.salvage if status else ():
-        yield _item(arrival.arrived, "The work of ", _code(arrival.label), f" has arrived. So far: {arrival.state}.")
-    yield from (_item(None, "Kept: ", _code(kept.path), ", since ", _code(kept.reason)) for kept in plan.kept)
-    yield from (_item(None, "Stash ", _code(f"{it.commit[:12]} {it.message}")) for it in plan.stashes)
+    if status:
+        for arrival in status.salvage:
+            yield task(arrival.arrived, "The work of ", code(arrival.label), f" has arrived. So far: {arrival.state}.")
+    for kept in plan.kept:
+        yield remark("Kept: ", code(kept.path), ", since ", code(kept.reason))
+    for stash in plan.stashes:
+        yield remark("Stash ", code(f"{stash.commit[:12]} {stash.message}"))
 
 
 def _script(plan: Plan, written: bool) -> Iterator[Bullet]:
-    counts = f"reuse {len(plan.having('reuse'))}, run {len(plan.having('run'))}"
     if plan.outcome in ("relaunch", "brief"):
-        path = plan.out_dir and f"{plan.out_dir}/{'BRIEF.md' if plan.outcome == 'brief' else 'narrowed.js'}"
-        yield _item(written, f"Written: {counts}. ", _code(path))
+        counts = f"reuse {len(plan.having('reuse'))}, run {len(plan.having('run'))}"
+        yield task(written, f"Written: {counts}. ", code(_path_to_launch(plan)))
     elif plan.outcome != "nothing":
-        yield _item(False, "Plan again with ", _code("--script FILE"), ": the script is missing or throws.")
+        yield task(False, "Plan again with ", code("--script FILE"), ": the script is missing or throws.")
     for finding in plan.findings:
-        yield _item(False, "Look at the result of ", _code(finding.label), f" ({finding.name}). {finding.message}")
+        yield task(False, "Look at the result of ", code(finding.label), f" ({finding.name}). {finding.message}")
 
 
-def _steps(plan: Plan, status: "RescueStatus | None", destructive: bool) -> Iterator[Bullet]:
-    done = [step.done for step in status.steps] if status else [False] * len(plan.steps)
-    for step, is_done in zip(plan.steps, done, strict=True):
+def _path_to_launch(plan: Plan) -> str:
+    if not plan.out_dir:
+        return ""
+    name = names.BRIEF if plan.outcome == "brief" else names.SCRIPT
+    return f"{plan.out_dir}/{name}"
+
+
+def _steps(plan: Plan, status: RescueStatus | None, destructive: bool) -> Iterator[Bullet]:
+    for index, step in enumerate(plan.steps):
         if step.destructive == destructive:
-            yield _item(is_done, f"{STEP_VERBS[step.kind]} ", _code(step.subject), command=step.command)
+            done = status is not None and status.steps[index].done
+            yield task(done, f"{STEP_VERBS[step.kind]} ", code(step.subject), command=step.command)
 
 
-def _relaunch(plan: Plan, status: "RescueStatus | None") -> Iterator[Bullet]:
+def _relaunch(plan: Plan, status: RescueStatus | None) -> Iterator[Bullet]:
     if plan.outcome == "nothing":
         return
-    relaunches = status.relaunches if status else ()
-    where = _about(" from ", plan.launch_dir)
-    yield _item(bool(relaunches), "Launched once", *where, ".", command=plan.launch_sentence if plan.out_dir else "")
-    yield _item(bool(status and status.briefed), "Each successor was started with its note.")
-    missing = some(status.missing, 12) if status and relaunches else ""
-    finished = bool(relaunches) and relaunches[-1].state == "finished"
-    yield _item(finished, "No call is missing.", *_about(" Still missing: ", missing))
+    launched = False
+    finished = False
+    missing = ""
+    if status and status.relaunches:
+        launched = True
+        finished = status.relaunches[-1].state == "finished"
+        missing = some(status.missing, _MOST_NAMED)
+
+    command = plan.launch_sentence if plan.out_dir else ""
+    yield task(launched, "Launched once", *detail(" from ", plan.launch_dir), ".", command=command)
+    yield task(bool(status and status.briefed), "Each successor was started with its note.")
+    yield task(finished, "No call is missing.", *detail(" Still missing: ", missing))
 
 
-def _gates(status: "RescueStatus | None") -> Iterator[Bullet]:
-    for gate in status.gates if status else ():
-        yield _item(gate.passed, _code(gate.command), *_about(" for ", gate.label), f": {gate.detail}.")
-    if not (status and status.gates):
-        yield _item(
-            False, "Run the repository's tests on the salvaged work. ", _code("--gate CMD"), " checks for that."
-        )
+def _gates(status: RescueStatus | None) -> Iterator[Bullet]:
+    if not status or not status.gates:
+        yield task(False, "Run the repository's tests on the salvaged work. ", code("--gate CMD"), " checks for that.")
+        return
+    for gate in status.gates:
+        yield task(gate.passed, code(gate.command), *detail(" for ", gate.label), f": {gate.detail}.")
+
+
+def _advice(playbook: Playbook) -> Iterator[Bullet]:
+    for line in playbook.safe + playbook.before_relaunch:
+        spans = []
+        for index, text in enumerate(line.split("`")):
+            between_backticks = index % 2 == 1
+            spans.append(Span("code" if between_backticks else "text", text))
+        yield remark(*spans)

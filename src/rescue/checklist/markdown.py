@@ -1,22 +1,37 @@
 """The checklist as a GitHub task list."""
 
-from rescue.checklist.document import Bullet, Checklist, Span
+from rescue.checklist.model import Bullet, Checklist, Span
 from rescue.markdown import code, escaped, fenced
 
-
-def _span(span: Span) -> str:
-    if span.kind == "text":
-        return escaped(span.text)
-    return code(span.text) if span.kind == "code" else f"<{span.text}>"
-
-
-def _item(item: Bullet) -> str:
-    box = "" if item.done is None else "[x] " if item.done else "[ ] "
-    block = "".join(f"\n  {line}" for line in fenced(item.command).split("\n")) if item.command else ""
-    return f"- {box}{''.join(map(_span, item.spans)).rstrip()}{block}"
+_BOX = {True: "[x] ", False: "[ ] ", None: ""}
 
 
 def to_markdown(checklist: Checklist) -> str:
-    title = f"# Rescue of {code(checklist.name)} ({code(checklist.run_id)})" if checklist.name else "# Rescue of a run"
-    sections = (f"## {it.title}\n\n" + "\n".join(map(_item, it.items)) for it in checklist.sections)
-    return "\n\n".join([title, *sections]) + "\n"
+    blocks = [_title(checklist)]
+    for section in checklist.sections:
+        blocks.append(f"## {section.title}")
+        blocks.append("\n".join(_bullet(bullet) for bullet in section.items))
+    return "\n\n".join(blocks) + "\n"
+
+
+def _title(checklist: Checklist) -> str:
+    if not checklist.name:
+        return "# Rescue of a run"
+    return f"# Rescue of {code(checklist.name)} ({code(checklist.run_id)})"
+
+
+def _bullet(bullet: Bullet) -> str:
+    text = "".join(_span(span) for span in bullet.spans)
+    lines = [f"- {_BOX[bullet.done]}{text.rstrip()}"]
+    if bullet.command:
+        for line in fenced(bullet.command).split("\n"):
+            lines.append(f"  {line}")
+    return "\n".join(lines)
+
+
+def _span(span: Span) -> str:
+    if span.kind == "code":
+        return code(span.text)
+    if span.kind == "link":
+        return f"<{span.text}>"
+    return escaped(span.text)

@@ -1,6 +1,7 @@
 """The advice in playbooks/, which is its only source."""
 
 import re
+from collections import Counter
 from pathlib import Path
 
 from msgspec import Struct
@@ -31,22 +32,37 @@ class Playbook(Struct, frozen=True):
 
 
 def folder() -> Path:
-    """A wheel has them inside the package, and a checkout at its top."""
+    """A wheel has the playbooks inside the package, and a checkout at its top."""
     package = Path(__file__).parent.parent
-    return package / "playbooks" if (package / "playbooks").is_dir() else package.parent.parent / "playbooks"
+    if (package / "playbooks").is_dir():
+        return package / "playbooks"
+    return package.parent.parent / "playbooks"
 
 
 def read_playbook(name: str) -> Playbook:
-    head, *sections = re.split(r"(?m)^## .*\n", (folder() / f"{name}.md").read_text(encoding="utf-8"))
-    recognise, safe, before = (
-        tuple(" ".join(it.split()) for it in re.split(r"(?m)^- ", text)[1:]) for text in sections
-    )
-    return Playbook(name, head.partition("\n")[0].removeprefix("# "), recognise, safe, before)
+    """A playbook is a title and three sections of bullets, always in the same order."""
+    text = (folder() / f"{name}.md").read_text(encoding="utf-8")
+    head, recognise, safe, before_relaunch = re.split(r"(?m)^## .*\n", text)
+    title = head.partition("\n")[0].removeprefix("# ")
+    return Playbook(name, title, _bullets(recognise), _bullets(safe), _bullets(before_relaunch))
+
+
+def _bullets(section: str) -> tuple[str, ...]:
+    """Each bullet of the section, on one line."""
+    _introduction, *bullets = re.split(r"(?m)^- ", section)
+    return tuple(" ".join(bullet.split()) for bullet in bullets)
 
 
 def playbooks_for(plan: Plan) -> list[Playbook]:
-    """The most common cause first."""
-    causes = [_PAGES[call.cause] for call in plan.calls if call.cause and call.action == "run"]
-    names = sorted(dict.fromkeys(causes), key=causes.count, reverse=True)
-    names += ["script-error"] * bool(plan.error) + ["duplicates"] * bool(plan.duplicates)
-    return [read_playbook(name) for name in dict.fromkeys(names)]
+    """The playbook of the most common cause comes first."""
+    calls_by_page: Counter[str] = Counter()
+    for call in plan.calls:
+        if call.cause and call.action == "run":
+            calls_by_page[_PAGES[call.cause]] += 1
+
+    names = [name for name, _ in calls_by_page.most_common()]
+    if plan.error and "script-error" not in names:
+        names.append("script-error")
+    if plan.duplicates:
+        names.append("duplicates")
+    return [read_playbook(name) for name in names]

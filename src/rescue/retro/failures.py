@@ -5,23 +5,27 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rescue.config import read_config
 from rescue.effects.conduct import Conduct
 from rescue.effects.shell import split
+from rescue.effects.written import Written
 from rescue.findings.attempts import last_trace
-from rescue.findings.check import QUOTE_LENGTH, all_findings
-from rescue.findings.model import RANK, Severity
+from rescue.findings.check import all_findings, safe_quote
+from rescue.findings.model import RANK, Finding, Severity
 from rescue.inventory.survey import Inventory
-from rescue.journal.model import Attempt, Call, Run, Spot
+from rescue.journal.model import Attempt, Call, Run, Spot, ToolCall
 from rescue.journal.paths import checkout_root
 from rescue.journal.quotes import text_at
 from rescue.journal.transcript import WRITING_TOOLS
 from rescue.secrets import mask
 
+# A label or a phase such as verify:3 or Review
 _VERIFIER = re.compile(r"(?i)verif|vot(?:e|ing)|refut|judge|skeptic|review")
+# .filter(Boolean) or .filter(vote => vote)
 _DROPS_NULLS = re.compile(r"\.filter\(\s*(?:Boolean|\(?(\w+)\)?\s*=>\s*!?!?\1\s*(?:\)|&&|\?\.))")
-_BY_CAUSE = {
+_WORDS_FOR_CAUSE = {
     "usage_limit": "A usage limit stopped it.",
     "process_killed": "It was cut off when Claude Code ended.",
     "stall": "The stall watchdog interrupted it.",
@@ -31,6 +35,7 @@ _BY_CAUSE = {
 }
 # These findings say again what a cause has said.
 _COVERED = frozenset({"never-returned", "restarted", "watchdog", "interrupted", "slow", "hedged", "absence-as-proof"})
+_MOST_QUOTES_TRIED = 10  # each try reads a file
 
 
 class Failure(Struct, frozen=True):
@@ -51,61 +56,114 @@ class Failure(Struct, frozen=True):
 
 
 def quoted_at(quote: str, spot: Spot) -> bool:
-    return bool(quote.strip()) and spot.line > 0 and quote in mask(text_at(spot))
+    if not quote.strip() or spot.line <= 0:
+        return False
+    return quote in mask(text_at(spot))
 
 
 def failures_in(run: Run) -> list[Failure]:
-    """One for each kind, most severe first. It needs no repository and no network."""
+    """One failure of each kind, most severe first. This needs no repository and no network."""
     conduct = Conduct(run)
-    found = [*_of_gaps(run, conduct)]
-    quiet = read_config(checkout_root(Path(run.cwd))).quiet if run.cwd else ()
-    for it in all_findings(run, conduct, Inventory(), {*quiet, *_COVERED}):
-        found.append(Failure(it.name, it.severity, it.message, it.label, it.quote, it.file, it.line))
-    kinds: dict[str, list[Failure]] = {}
-    for failure in found:
-        kinds.setdefault(failure.name, []).append(failure)
-    merged = [_merged(like) for like in kinds.values()]
-    return sorted(merged, key=lambda it: (-RANK[it.severity], -it.lost_tokens, -it.attempts))
+    failures = list(_of_dead_attempts(run, conduct))
+    for finding in all_findings(run, conduct, Inventory(), _quiet_findings(run)):
+        failures.append(_of_finding(finding))
+
+    by_name: dict[str, list[Failure]] = {}
+    for failure in failures:
+        by_name.setdefault(failure.name, []).append(failure)
+    merged = [_merged(of_one_kind) for of_one_kind in by_name.values()]
+    return sorted(merged, key=_importance, reverse=True)
 
 
-def _merged(like: list[Failure]) -> Failure:
-    first = next((it for it in like[:10] if it.is_in_evidence), like[0])
-    costs = (sum(it.lost_tokens for it in like), sum(it.lost_seconds for it in like))
-    return Failure(
-        first.name, first.severity, first.what, first.label, first.quote, first.file, first.line, len(like), *costs
+def _quiet_findings(run: Run) -> set[str]:
+    quiet = set(_COVERED)
+    if run.cwd:
+        quiet.update(read_config(checkout_root(Path(run.cwd))).quiet)
+    return quiet
+
+
+def _importance(failure: Failure) -> tuple[int, int, int]:
+    return RANK[failure.severity], failure.lost_tokens, failure.attempts
+
+
+def _merged(failures: list[Failure]) -> Failure:
+    return replace(
+        _best_example(failures),
+        attempts=len(failures),
+        lost_tokens=sum(failure.lost_tokens for failure in failures),
+        lost_seconds=sum(failure.lost_seconds for failure in failures),
     )
 
 
-def _of_gaps(run: Run, conduct: Conduct) -> Iterator[Failure]:
-    drops_nulls = bool(run.script and _DROPS_NULLS.search(run.script.text))
+def _best_example(failures: list[Failure]) -> Failure:
+    for failure in failures[:_MOST_QUOTES_TRIED]:
+        if failure.is_in_evidence:
+            return failure
+    return failures[0]
+
+
+def _of_finding(finding: Finding) -> Failure:
+    return Failure(
+        name=finding.name,
+        severity=finding.severity,
+        what=finding.message,
+        label=finding.label,
+        quote=finding.quote,
+        file=finding.file,
+        line=finding.line,
+    )
+
+
+def _of_dead_attempts(run: Run, conduct: Conduct) -> Iterator[Failure]:
+    script_drops_nulls = bool(run.script and _DROPS_NULLS.search(run.script.text))
     for call in run.calls:
-        for attempt in (it for it in call.attempts if not it.completed):
-            cause, stands = attempt.ending.cause, attempt is call.standing
-            if cause in _BY_CAUSE:
-                yield _failure(cause.replace("_", "-"), "medium", _BY_CAUSE[cause], call, attempt, *last_trace(attempt))
-            if stands and attempt.worktree and (moment := _uncommitted_write(attempt, conduct)):
-                what = "It died with work that it had not committed."
-                yield _failure("uncommitted-work", "high", what, call, attempt, *moment)
-            counted = stands and drops_nulls and attempt.ending.returned != "nothing"
-            if counted and _VERIFIER.search(f"{call.name} {call.phase}"):
-                what = "A verifier died, and the script drops nulls before it counts."
-                yield _failure("dead-verifier", "high", what, call, attempt, *last_trace(attempt))
+        for attempt in call.attempts:
+            if not attempt.completed:
+                yield from _of_dead_attempt(call, attempt, conduct, script_drops_nulls)
+
+
+def _of_dead_attempt(call: Call, attempt: Attempt, conduct: Conduct, script_drops_nulls: bool) -> Iterator[Failure]:
+    cause = attempt.ending.cause
+    if cause in _WORDS_FOR_CAUSE:
+        name = cause.replace("_", "-")
+        yield _failure(name, "medium", _WORDS_FOR_CAUSE[cause], call, attempt, *last_trace(attempt))
+    if attempt is not call.standing:
+        return
+
+    if attempt.worktree:
+        write = _last_uncommitted_write(attempt, conduct.written(attempt))
+        if write:
+            what = "It died with work that it had not committed."
+            yield _failure("uncommitted-work", "high", what, call, attempt, write.target, Spot(write.file, write.line))
+
+    script_got_an_answer = attempt.ending.returned != "nothing"
+    if script_drops_nulls and script_got_an_answer and _VERIFIER.search(f"{call.name} {call.phase}"):
+        what = "A verifier died, and the script drops nulls before it counts."
+        yield _failure("dead-verifier", "high", what, call, attempt, *last_trace(attempt))
 
 
 def _failure(name: str, severity: Severity, what: str, call: Call, attempt: Attempt, quote: str, spot: Spot) -> Failure:
-    quote = mask(quote)[:QUOTE_LENGTH]
     return Failure(
-        name, severity, what, call.name, quote, spot.file, spot.line, 1, attempt.tokens, round(attempt.seconds)
+        name=name,
+        severity=severity,
+        what=what,
+        label=call.name,
+        quote=safe_quote(quote),
+        file=spot.file,
+        line=spot.line,
+        lost_tokens=attempt.tokens,
+        lost_seconds=round(attempt.seconds),
     )
 
 
-def _uncommitted_write(attempt: Attempt, conduct: Conduct) -> tuple[str, Spot] | None:
-    written = conduct.written(attempt)
-    for tool in reversed(attempt.tools) if written.certain else ():
-        if tool.name == "Bash" and any(command.git[:1] == ["commit"] for command in split(tool.target)):
+def _last_uncommitted_write(attempt: Attempt, written: Written) -> ToolCall | None:
+    if not written.certain:
+        return None
+    for tool in reversed(attempt.tools):
+        if tool.name == "Bash" and any(command.git_subcommand == "commit" for command in split(tool.target)):
             return None
-        if tool.name in WRITING_TOOLS or (
-            tool in written.commands and any(it in tool.target for it in written.by_shell)
-        ):
-            return tool.target, Spot(tool.file, tool.line)
+        if tool.name in WRITING_TOOLS:
+            return tool
+        if tool in written.commands and any(path in tool.target for path in written.by_shell):
+            return tool
     return None

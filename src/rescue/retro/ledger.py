@@ -8,10 +8,12 @@ from rescue.documents import replace_file
 from rescue.errors import RescueError
 from rescue.findings.model import RANK
 from rescue.markdown import code, escaped
+from rescue.retro.model import LeftOut
 
 _TITLE = "# What went wrong in our runs\n\n"
-_ENTRY = re.compile(r"## (high|medium|low): (\S+ in \S+)")
-_LEFT_OUT = "## Left out by the last sweep\n"
+# ## medium: stall in wf_1c9e02aa-4f1
+_ENTRY_HEADING = re.compile(r"## (?P<severity>high|medium|low): (?P<subject>\S+ in \S+)")
+_LEFT_OUT_HEADING = "## Left out by the last sweep\n"
 
 
 class Lesson(NamedTuple):
@@ -26,32 +28,86 @@ class Lesson(NamedTuple):
     lesson: str
 
 
-def _entry(it: Lesson) -> str:
-    quote = f" It shows here: {code(it.quote)}" if it.quote else ""
-    return (
-        f"## {it.severity}: {it.failure} in {it.run_id}\n\n"
-        f"- **What:** in {code(it.name)} on {it.day}. {escaped(it.what)}{quote}\n"
-        f"- **Cost:** {it.cost}\n- **Lesson:** {escaped(it.lesson)}\n\n"
+class _Entry(NamedTuple):
+    severity: str
+    text: str
+    position: int = 0  # among the sections of the old ledger
+
+
+def add_to_ledger(path: Path, lessons: list[Lesson], left_out: list[LeftOut]) -> None:
+    try:
+        old_text = path.read_text(encoding="utf-8-sig") if path.exists() else ""
+        if lessons or left_out or not old_text:
+            replace_file(path, _updated(old_text or _TITLE, lessons, left_out))
+    except UnicodeError:
+        raise _cannot_update(path, "it is not UTF-8") from None
+    except OSError as error:
+        raise _cannot_update(path, error.strerror) from None
+
+
+def _cannot_update(path: Path, reason: str | None) -> RescueError:
+    if not path.parent.is_dir():
+        reason = "its folder does not exist"
+    return RescueError(
+        f"The ledger {path} cannot be updated: {reason}.\nMend that and sweep again. No run was marked as seen."
     )
 
 
-def add_to_ledger(path: Path, lessons: list[Lesson], left_out: list[tuple[str, str, str]]) -> None:
-    try:
-        old = path.read_text(encoding="utf-8-sig") if path.exists() else ""
-        if old and not (lessons or left_out):
-            return
-        head, *sections = re.split(r"(?m)^(?=## )", old or _TITLE)
-        sections = [it for it in sections if not it.startswith(_LEFT_OUT)]
-        entries = {found[2]: (found[1], it) for it in sections if (found := _ENTRY.match(it))}
-        others = [it for it in sections if not (found := _ENTRY.match(it)) or entries[found[2]][1] is not it]
-        for it in lessons:
-            entries.setdefault(f"{it.failure} in {it.run_id}", (it.severity, _entry(it)))
-        ranked = [text for _, text in sorted(entries.values(), key=lambda entry: -RANK[entry[0]])]
-        reasons = "".join(f"- {failure} in {run_id}: {reason}\n" for run_id, failure, reason in left_out)
-        parts = [head, *ranked, *others, f"{_LEFT_OUT}\n{reasons}" * bool(reasons)]
-        replace_file(path, "\n\n".join(part.rstrip("\n") for part in parts if part.strip()) + "\n")
-    except (OSError, UnicodeError) as error:
-        why = getattr(error, "strerror", "it is not UTF-8") if path.parent.is_dir() else "its folder does not exist"
-        raise RescueError(
-            f"The ledger {path} cannot be updated: {why}.\nMend that and sweep again. No run was marked as seen."
-        ) from None
+def _updated(old_text: str, lessons: list[Lesson], left_out: list[LeftOut]) -> str:
+    head, *sections = re.split(r"(?m)^(?=## )", old_text)
+    entries = _entries_by_subject(sections)
+    other_sections = _other_sections(sections, entries)
+    for lesson in lessons:
+        # An entry that is there already may have been edited, so it stays.
+        entries.setdefault(_subject(lesson), _Entry(lesson.severity, _entry_text(lesson)))
+
+    parts = [head]
+    for entry in sorted(entries.values(), key=lambda entry: RANK[entry.severity], reverse=True):
+        parts.append(entry.text)
+    parts += other_sections
+    if left_out:
+        parts.append(_left_out_section(left_out))
+    return "\n\n".join(part.rstrip("\n") for part in parts if part.strip()) + "\n"
+
+
+def _entries_by_subject(sections: list[str]) -> dict[str, _Entry]:
+    entries = {}
+    for position, section in enumerate(sections):
+        if heading := _ENTRY_HEADING.match(section):
+            entries[heading["subject"]] = _Entry(heading["severity"], section, position)
+    return entries
+
+
+def _other_sections(sections: list[str], entries: dict[str, _Entry]) -> list[str]:
+    """What people added: sections of their own, and all but the last of the entries that share a subject."""
+    entry_positions = {entry.position for entry in entries.values()}
+    others = []
+    for position, section in enumerate(sections):
+        if position not in entry_positions and not section.startswith(_LEFT_OUT_HEADING):
+            others.append(section)
+    return others
+
+
+def _subject(lesson: Lesson) -> str:
+    return f"{lesson.failure} in {lesson.run_id}"
+
+
+def _entry_text(lesson: Lesson) -> str:
+    what = f"in {code(lesson.name)} on {lesson.day}. {escaped(lesson.what)}"
+    if lesson.quote:
+        what += f" It shows here: {code(lesson.quote)}"
+    lines = [
+        f"## {lesson.severity}: {_subject(lesson)}",
+        "",
+        f"- **What:** {what}",
+        f"- **Cost:** {lesson.cost}",
+        f"- **Lesson:** {escaped(lesson.lesson)}",
+    ]
+    return "\n".join(lines)
+
+
+def _left_out_section(left_out: list[LeftOut]) -> str:
+    lines = [_LEFT_OUT_HEADING]
+    for candidate in left_out:
+        lines.append(f"- {candidate.failure} in {candidate.run_id}: {candidate.reason}")
+    return "\n".join(lines)

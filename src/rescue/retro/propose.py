@@ -1,9 +1,11 @@
 """At most two fixes for one run."""
 
+from collections.abc import Iterable
+
 from msgspec import Struct
 
 from rescue.journal.model import Run
-from rescue.retro.failures import failures_in
+from rescue.retro.failures import Failure, failures_in
 from rescue.retro.fixes import MAX_FIXES, Fix, fix_for
 from rescue.retro.judge import weigh
 from rescue.retro.memory import was_declined
@@ -17,21 +19,40 @@ class Proposal(Struct, frozen=True):
 
 def propose(run: Run, judge: str | None = None) -> Proposal:
     failures = {failure.name: failure for failure in failures_in(run)}
-    fixes: dict[str, Fix] = {}
+    fixes: dict[str, Fix] = {}  # by failure, most severe first
     left_out = {}
     for name, failure in failures.items():
-        if not (fix := fix_for(failure)):
-            left_out[name] = "no fix is known" if failure.is_in_evidence else "its quotation is not in the evidence"
-        elif run.kind == "session" and "Workflow script" in fix.where:
-            left_out[name] = "its fix is for a Workflow script, and this session has none"
-        elif was_declined(fix, run):
-            left_out[name] = "its fix was turned down in the last 30 days"
-        elif any(fix.id == other.id for other in fixes.values()):
-            left_out[name] = "another failure has the same fix"
+        fix = fix_for(failure)
+        if not fix:
+            left_out[name] = _why_there_is_no_fix(failure)
+        elif objection := _objection_to(fix, run, fixes.values()):
+            left_out[name] = objection
         else:
             fixes[name] = fix
+
     if judge:
-        kept, dropped = weigh(judge, {name: failures[name] for name in fixes})
-        fixes, left_out = {name: fixes[name] for name in kept}, left_out | dropped
-    left_out |= dict.fromkeys(list(fixes)[MAX_FIXES:], "two others are more severe")
-    return Proposal(run.id, tuple(fixes.values())[:MAX_FIXES], left_out)
+        verdict = weigh(judge, {name: failures[name] for name in fixes})
+        fixes = {name: fixes[name] for name in verdict.lessons}
+        left_out |= verdict.left_out
+
+    ranked = list(fixes.values())
+    for surplus in ranked[MAX_FIXES:]:
+        left_out[surplus.failure] = "two others are more severe"
+    return Proposal(run.id, tuple(ranked[:MAX_FIXES]), left_out)
+
+
+def _why_there_is_no_fix(failure: Failure) -> str:
+    if failure.is_in_evidence:
+        return "no fix is known"
+    return "its quotation is not in the evidence"
+
+
+def _objection_to(fix: Fix, run: Run, already_offered: Iterable[Fix]) -> str:
+    """Why this fix is not offered, or nothing."""
+    if run.kind == "session" and fix.edits_the_script:
+        return "its fix is for a Workflow script, and this session has none"
+    if was_declined(fix, run):
+        return "its fix was turned down in the last 30 days"
+    if any(fix.id == other.id for other in already_offered):
+        return "another failure has the same fix"
+    return ""
