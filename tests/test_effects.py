@@ -8,7 +8,8 @@ import time
 import pytest
 
 from rescue.forge import github as github_client
-from rescue.forge.github_target import NotChecked, find_target
+from rescue.forge.github_target import find_target
+from rescue.forge.model import NotChecked
 from rescue.inventory import repository
 from tests.support.github import TOKEN, error
 from tests.support.runs import FakeRun

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from rescue import recover
-from rescue.journal.endings import reset_time
+from rescue.journal.resets import reset_time
 from tests.support.runs import LIMIT, FakeRun, append
 from tests.support.simulator import echo, failing, play
 from tests.support.world import RESCUE, actions, call_named, tree

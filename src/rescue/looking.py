@@ -9,9 +9,10 @@ from rescue.config import read_config
 from rescue.errors import MayBeLive
 from rescue.findings.check import all_findings
 from rescue.findings.model import Finding
+from rescue.planner.case import Case
 from rescue.planner.choices import Choices
 from rescue.planner.model import Plan
-from rescue.planner.plan import Case, make_plan
+from rescue.planner.plan import make_plan
 from rescue.status.progress import RescueStatus, status_of, stored_plan
 
 

@@ -14,9 +14,10 @@ from rescue.generator.notes import Notes
 from rescue.generator.script import Generated
 from rescue.inventory.git import GitFailed
 from rescue.narrowing.model import Narrowing
+from rescue.planner.case import Case
 from rescue.planner.model import Plan, Step
-from rescue.planner.plan import Case
-from rescue.salvage.save import copy_saved, holds_all_of, save, write_patches
+from rescue.salvage.patches import write_patches
+from rescue.salvage.save import copy_saved, holds_all_of, save
 from rescue.text import one_line
 
 

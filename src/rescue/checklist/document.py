@@ -18,7 +18,6 @@ from rescue.text import count, one_line, some
 if TYPE_CHECKING:
     from rescue.status.progress import RescueStatus
 
-__all__ = ["Checklist", "checklist_for"]
 
 _MOST_NAMED = 12
 

@@ -7,7 +7,7 @@ from rescue.cli import options
 from rescue.errors import RescueError
 
 if TYPE_CHECKING:
-    from rescue.checklist.document import Checklist
+    from rescue.checklist.model import Checklist
 
 
 @click.command("checklist", short_help="Export a plan for a colleague or an issue.")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from rescue import looking
 from rescue.cli.render.screen import progress
-from rescue.planner.plan import Case
+from rescue.planner.case import Case
 
 
 def look_at(run: str, offline: bool, repo: Path | None, out: Path | None = None) -> Case:

@@ -8,7 +8,7 @@ from rescue.errors import BadUsage
 from rescue.text import one_line, some
 
 if TYPE_CHECKING:
-    from rescue.planner.plan import Case
+    from rescue.planner.case import Case
 
 
 @click.command("show", short_help="Show how a run went, or one call in full.")

@@ -18,7 +18,8 @@ def command(here: bool, since: float, as_json: bool) -> None:
     from rescue.journal.locate import Archive
     from rescue.journal.paths import checkout_root
     from rescue.retro.memory import outcomes_of_fixes
-    from rescue.runs.overview import is_here, live_among, read_all
+    from rescue.runs.liveness import live_among
+    from rescue.runs.overview import is_here, read_all
     from rescue.runs.stats import tally
 
     archive = Archive()

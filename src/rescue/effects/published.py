@@ -15,7 +15,7 @@ from rescue.effects.shell import has_flag, operands, split
 from rescue.effects.urls import TICKET_URL_ENDING_A_LINE, urls_made
 from rescue.journal.model import Attempt, ToolCall
 from rescue.journal.paths import first_branch
-from rescue.journal.transcript import READING_TOOLS
+from rescue.journal.tools import READING_TOOLS
 
 # Any command that can publish or change branch has one of these: gh pr create, git switch fix
 _WORTH_SPLITTING = re.compile(r"gh |push|checkout|switch|branch -[mM]|publish")

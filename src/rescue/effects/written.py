@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from rescue.effects.shell import Command, has_flag, operands, split
 from rescue.journal.model import Attempt, ToolCall
-from rescue.journal.transcript import WRITING_TOOLS
+from rescue.journal.tools import WRITING_TOOLS
 
 # Splitting is slow, so it is kept for commands with one of these: echo x > a, sed -i, ruff check --fix
 _MAY_WRITE = re.compile(

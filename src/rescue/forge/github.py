@@ -10,8 +10,6 @@ from rescue.forge.github_target import Target
 from rescue.forge.model import Hub, Lookup, NotChecked, Ticket
 from rescue.journal.lines import moment
 
-__all__ = ["TOTAL_SECONDS", "Hub", "ask_github"]
-
 TOTAL_SECONDS = 45
 _PAGE_SIZE = 100
 _MAX_PAGES = 10

@@ -9,8 +9,6 @@ from typing import NamedTuple
 
 from rescue.forge.model import NotChecked
 
-__all__ = ["NotChecked", "Target", "find_target"]
-
 _PUBLIC_HOST = "github.com"
 _PREFERRED_REMOTES = ("upstream", "github", "origin")
 # https://github.com/acme/shop.git or git@github.com:acme/shop

@@ -17,11 +17,11 @@ from rescue.inventory.status import (
     LINK_MODE,
     NO_MODE,
     PLAIN_MODE,
+    FileStatus,
     IndexEntry,
     add_hidden_changes,
     read_status,
 )
-from rescue.inventory.status import FileStatus as FileStatus
 from rescue.journal.paths import LOCAL_SETTINGS
 from rescue.secrets import SNIFFED_BYTES, looks_secret
 

@@ -175,7 +175,7 @@ class Joiner:
         return any(self._created(owner, branch) for owner in self.owners[branch])
 
     def _created(self, attempt: Attempt, branch: str) -> bool:
-        return branch in self.published[attempt.id].created or attempt.worktree in branch
+        return branch in self.published[attempt.id].created or branch == first_branch(attempt.worktree)
 
     def _unexplained_tickets(self, hub: Hub, explained_urls: set[str]) -> list[Effect]:
         unexplained = []

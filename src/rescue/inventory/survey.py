@@ -10,8 +10,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rescue.effects.conduct import Conduct
-from rescue.forge.github import Hub, ask_github
-from rescue.forge.github_target import NotChecked, find_target
+from rescue.forge.github import ask_github
+from rescue.forge.github_target import find_target
+from rescue.forge.model import Hub, NotChecked
 from rescue.inventory.reconcile import Effects, Joiner, span_of
 from rescue.inventory.repository import Remotes, Repository, commit_times, files_changed, read_remotes
 from rescue.inventory.worktrees import Worktree, checked_out_branches, inspect, worktree_names

@@ -9,9 +9,6 @@ from msgspec.structs import replace
 from rescue.inventory import heads
 from rescue.inventory.changes import Change, read_changes
 from rescue.inventory.git import Git, GitFailed
-from rescue.inventory.heads import AUTOSTASH as AUTOSTASH
-from rescue.inventory.heads import FREED as FREED
-from rescue.inventory.heads import LEFT_BEHIND as LEFT_BEHIND
 from rescue.inventory.heads import read_git_file
 from rescue.inventory.repository import Remotes, Repository
 from rescue.inventory.status import staged_in_index

@@ -3,11 +3,13 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
+from rescue.journal.calls import numbered
 from rescue.journal.locate import Archive, RunFiles
 from rescue.journal.model import Attempt, Call, Damage, Ending, Run, Script
 from rescue.journal.narrowed import Narrowed, read_narrowed
+from rescue.journal.origin import parent_of, read_script
 from rescue.journal.pool import Progress
-from rescue.journal.read import numbered, parent_of, read_run, read_script
+from rescue.journal.read import read_run
 from rescue.journal.record import read_records
 from rescue.journal.session import read_launches
 from rescue.journal.subagents import with_relaunches_joined

@@ -13,8 +13,6 @@ from rescue.journal.record import Record, Row
 from rescue.journal.resets import reset_time
 from rescue.journal.transcript import Transcript
 
-__all__ = ["Evidence", "judge", "reset_time"]
-
 _LONGEST_WHOLE_PREVIEW = 300
 _NO_OUTPUT = "agent({schema}): subagent completed without calling StructuredOutput"
 

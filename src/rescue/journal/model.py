@@ -209,10 +209,6 @@ class Run(Struct, frozen=True):
         return self.over and not self.stopped and not self.error
 
     @property
-    def finished(self) -> bool:
-        return self.lost_nothing
-
-    @property
     def lost_nothing(self) -> bool:
         return self.came_to_its_end and not self.gaps and not self.held_back
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import UNSET
 
-from rescue.journal.calls import numbered, read_calls
+from rescue.journal.calls import read_calls
 from rescue.journal.lines import moment
 from rescue.journal.locate import RunFiles
 from rescue.journal.model import Attempt, Call, Damage, Run, Script
@@ -19,8 +19,6 @@ from rescue.journal.pool import Progress
 from rescue.journal.sources import Depth, Sources, read_sources
 from rescue.journal.transcript import read_start
 from rescue.text import count
-
-__all__ = ["Depth", "numbered", "parent_of", "read_run", "read_script"]
 
 # export const meta = { name: 'ship', …
 _META_NAME = re.compile(r"""\bmeta\s*=\s*\{.{0,2000}?\bname["']?\s*:\s*["'`]([^"'`\n]+)""", re.DOTALL)

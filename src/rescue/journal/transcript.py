@@ -16,9 +16,7 @@ from rescue.journal.lines import moment, read_lines
 from rescue.journal.messages import Block, Line, Message
 from rescue.journal.model import Fate, Spot, ToolCall
 from rescue.journal.prompts import unframe
-from rescue.journal.tools import READING_TOOLS, WRITING_TOOLS, excerpt_of, fate_of, full_inputs, target_of
-
-__all__ = ["READING_TOOLS", "WRITING_TOOLS", "Transcript", "full_inputs", "read_end", "read_start", "read_transcript"]
+from rescue.journal.tools import READING_TOOLS, WRITING_TOOLS, excerpt_of, fate_of, target_of
 
 # What a transcript ends with.
 Last = Literal[

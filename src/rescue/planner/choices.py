@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 
 from rescue.errors import BadUsage
 from rescue.journal.model import Call
-from rescue.narrowing.model import Override as Override
+from rescue.narrowing.model import Override
 from rescue.text import one_line, shell_word, some
 
 DEFAULT_MAX_PARALLEL = 16

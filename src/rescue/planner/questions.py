@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from rescue.findings.model import Finding
 from rescue.journal.api_errors import is_passing
 from rescue.journal.model import CAUSE_WORDS, Call
-from rescue.planner.choices import Choices, Override
+from rescue.narrowing.model import Override
+from rescue.planner.choices import Choices
 from rescue.planner.model import Plan, PlannedCall, Salvage, SavedFile
 from rescue.text import one_line
 

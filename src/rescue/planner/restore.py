@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rescue.effects.written import slashed
+from rescue.inventory.heads import AUTOSTASH, LEFT_BEHIND
 from rescue.inventory.survey import Inventory
-from rescue.inventory.worktrees import AUTOSTASH, LEFT_BEHIND
 from rescue.journal.model import Attempt
 from rescue.planner.model import Position
-from rescue.salvage.rebuild import recorded_root
+from rescue.salvage.edits import recorded_root
 from rescue.salvage.snapshot import BUNDLE, Snapshot
 from rescue.text import shell_word
 

@@ -6,7 +6,8 @@ Each names its repository outright, so none can fall through to the main checkou
 import json
 import re
 
-from rescue.inventory.worktrees import FREED, Worktree
+from rescue.inventory.heads import FREED
+from rescue.inventory.worktrees import Worktree
 from rescue.journal.paths import FIRST_BRANCH_PREFIX, first_branch, is_runtime_lock
 from rescue.narrowing.model import Verdict
 from rescue.planner.case import Case

@@ -8,7 +8,7 @@ from rescue.retro.fixes import Fix
 from rescue.retro.memory import remember
 from rescue.retro.propose import Proposal
 from rescue.runs.default_run import or_newest
-from rescue.runs.overview import live_among
+from rescue.runs.liveness import live_among
 from rescue.text import one_line
 
 NO_FIX = "none"

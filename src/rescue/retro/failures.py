@@ -18,7 +18,7 @@ from rescue.inventory.survey import Inventory
 from rescue.journal.model import Attempt, Call, Run, Spot, ToolCall
 from rescue.journal.paths import checkout_root
 from rescue.journal.quotes import text_at
-from rescue.journal.transcript import WRITING_TOOLS
+from rescue.journal.tools import WRITING_TOOLS
 from rescue.secrets import mask
 
 # A label or a phase such as verify:3 or Review

@@ -14,7 +14,8 @@ from rescue.retro.ledger import Lesson, add_to_ledger
 from rescue.retro.model import Candidate, Seen, Sweep
 from rescue.retro.outliers import confirmed_outlier, possible_outlier
 from rescue.retro.shortlist import shortlist
-from rescue.runs.overview import live_among, read_all
+from rescue.runs.liveness import live_among
+from rescue.runs.overview import read_all
 from rescue.secrets import mask
 from rescue.state import remembering
 from rescue.text import count, duration
@@ -105,7 +106,7 @@ class _Reader:
 
 def _notable_failures(run: Run) -> list[Failure]:
     failures = [failure for failure in failures_in(run) if failure.severity != "low"]
-    if not failures and not run.finished:
+    if not failures and not run.lost_nothing:
         return [_failure_of_whole_run(run)]
     return failures
 

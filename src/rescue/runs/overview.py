@@ -15,7 +15,8 @@ from rescue.journal.chain import lineage
 from rescue.journal.locate import Archive, RunFiles
 from rescue.journal.model import CAUSE_WORDS, Cause, Run
 from rescue.journal.paths import WORKTREES, checkout_root, plan_folder
-from rescue.journal.read import Depth, read_run
+from rescue.journal.read import read_run
+from rescue.journal.sources import Depth
 from rescue.runs.liveness import live_among
 from rescue.runs.standing import is_finished
 from rescue.text import count, one_line

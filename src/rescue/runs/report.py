@@ -8,8 +8,8 @@ from rescue.findings.check import at_least
 from rescue.findings.model import Finding
 from rescue.journal.model import Call
 from rescue.planner.carrying import describe
+from rescue.planner.case import Case
 from rescue.planner.model import Plan, PlannedAttempt, PlannedCall
-from rescue.planner.plan import Case
 from rescue.secrets import mask
 
 Grade = Literal["clean", "degraded", "failed"]

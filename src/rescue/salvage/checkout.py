@@ -8,9 +8,9 @@ from pathlib import Path
 
 from rescue.effects.conduct import Conduct
 from rescue.effects.written import absolute, inside, slashed
-from rescue.inventory.changes import Change, FileStatus, describe
+from rescue.inventory.changes import Change, describe
 from rescue.inventory.repository import Repository
-from rescue.inventory.status import read_status
+from rescue.inventory.status import FileStatus, read_status
 from rescue.journal.model import Attempt, Run, ToolCall
 from rescue.journal.paths import is_made_by_a_tool
 from rescue.salvage.edits import recorded_root

@@ -12,7 +12,7 @@ from rescue.effects.written import Written, absolute, inside, slashed
 from rescue.inventory.git import Git, GitFailed
 from rescue.journal.model import Attempt, ToolCall
 from rescue.journal.paths import LOCAL_SETTINGS
-from rescue.journal.transcript import WRITING_TOOLS, full_inputs
+from rescue.journal.tools import WRITING_TOOLS, full_inputs
 from rescue.secrets import mask
 from rescue.text import one_line
 

@@ -7,14 +7,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from rescue.effects.conduct import Conduct
-from rescue.inventory.changes import Change, FileStatus, describe
+from rescue.inventory.changes import Change, describe
 from rescue.inventory.git import Git
 from rescue.inventory.repository import Remotes, Repository
-from rescue.inventory.status import EXECUTABLE_MODE, NO_MODE, SUBMODULE_MODE, IndexEntry
+from rescue.inventory.status import EXECUTABLE_MODE, NO_MODE, SUBMODULE_MODE, FileStatus, IndexEntry
 from rescue.inventory.survey import Inventory
 from rescue.journal.model import Attempt
 from rescue.salvage.edits import RepeatedEdits, repeat_edits
-from rescue.salvage.edits import recorded_root as recorded_root
 from rescue.salvage.snapshot import Leftover, Snapshot
 from rescue.secrets import SNIFFED_BYTES, looks_secret
 

@@ -14,7 +14,6 @@ from rescue.inventory.heads import OPERATIONS
 from rescue.inventory.repository import Repository
 from rescue.salvage.bundle import write_bundle
 from rescue.salvage.patches import link_or_copy, staged_patch
-from rescue.salvage.patches import write_patches as write_patches
 from rescue.salvage.snapshot import (
     BUNDLE,
     FILES,

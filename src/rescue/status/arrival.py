@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from rescue.effects.shell import split
 from rescue.inventory.git import Git
 from rescue.journal.model import Attempt
+from rescue.planner.case import Case
 from rescue.planner.model import Salvage
-from rescue.planner.plan import Case
 from rescue.salvage.snapshot import Snapshot, read_snapshot
 
 

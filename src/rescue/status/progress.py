@@ -14,8 +14,8 @@ from rescue.folder.reading import read_plan
 from rescue.inventory.reconcile import duplicates
 from rescue.inventory.survey import Inventory
 from rescue.journal.model import Attempt, Run
+from rescue.planner.case import Case
 from rescue.planner.model import Plan, Salvage, Step
-from rescue.planner.plan import Case
 from rescue.secrets import mask
 from rescue.status.arrival import Arrival, arrival_of, restored_at
 from rescue.status.gates import Gate, gate_seen

@@ -4,8 +4,9 @@ from pathlib import Path
 
 from rescue.cli.render.screen import Screen
 from rescue.retro.fixes import Fix
+from rescue.retro.model import Sweep
 from rescue.retro.propose import Proposal
-from rescue.retro.sweep import Sweep, cost_of
+from rescue.retro.sweep import cost_of
 from rescue.text import count, one_line
 
 

@@ -3,9 +3,9 @@
 from rescue.cli.render.screen import Screen
 from rescue.cli.wizard.asking import choose, read_through, tick
 from rescue.planner.carrying import describe
+from rescue.planner.case import Case
 from rescue.planner.choices import Choices
 from rescue.planner.model import Plan, Salvage, SavedFile
-from rescue.planner.plan import Case
 from rescue.planner.questions import salvage_to_choose_from, with_carried_files
 from rescue.salvage.preview import preview
 from rescue.text import count, one_line, size, some

@@ -3,9 +3,9 @@
 from rescue.cli.render.screen import Screen
 from rescue.cli.wizard.asking import choose, read_through
 from rescue.generator.handoff import handoff, result_text
-from rescue.planner.choices import Override
+from rescue.narrowing.model import Override
+from rescue.planner.case import Case
 from rescue.planner.model import Plan, PlannedCall
-from rescue.planner.plan import Case
 from rescue.planner.questions import Question, first_doubt, other_choice, questions_for
 from rescue.text import one_line, some
 

@@ -12,9 +12,9 @@ from rescue.cli.wizard.asking import choose, type_in
 from rescue.cli.wizard.carry_forward import choose_files
 from rescue.cli.wizard.decisions import Decisions
 from rescue.cli.wizard.picker import pick_run
+from rescue.planner.case import Case
 from rescue.planner.choices import Choices, overrides_for
 from rescue.planner.model import Plan
-from rescue.planner.plan import Case
 from rescue.planner.questions import with_overrides
 from rescue.text import shell_word
 
