@@ -31,7 +31,7 @@ def command(here: bool, since: float, as_json: bool) -> None:
         runs = [run for run in runs if run.id not in live]
         if here:
             runs = [run for run in runs if is_here(run.cwd, root)]
-        stats = tally(runs)
+        stats = tally(runs, archive)
         fixes = outcomes_of_fixes(archive, runs)
     if as_json:
         options.print_json(asdict(stats) | {"fixes": fixes, "live": len(live), "unreadable": unreadable})
