@@ -17,6 +17,13 @@ def to_json(value: object, indent: int | None = 2) -> str:
     return text.replace("\x7f", "\\u007f")
 
 
+def result_text(result: object) -> str:
+    """An agent's or a script's result, for somebody to read."""
+    if isinstance(result, str):
+        return result
+    return json.dumps(result, indent=2, ensure_ascii=False) + "\n"
+
+
 def load(path: Path, shape: type[T]) -> T | None:
     """The file's content, or None when it is missing or is not of this shape."""
     try:

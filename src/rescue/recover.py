@@ -26,7 +26,9 @@ from rescue.generator.script import MAX_CHARACTERS, MAX_LINE, Original, generate
 from rescue.inventory.git import GitFailed
 from rescue.inventory.place import Place, find_place
 from rescue.inventory.survey import take_inventory
+from rescue.inventory.workplace import Workplaces
 from rescue.journal.chain import Chain, read_chain
+from rescue.journal.conversation import setting_of
 from rescue.journal.lines import read_text
 from rescue.journal.locate import find
 from rescue.journal.model import Run, Script
@@ -36,6 +38,7 @@ from rescue.planner.case import Case
 from rescue.planner.choices import Choices, overrides_for
 from rescue.planner.model import Plan
 from rescue.planner.plan import make_plan
+from rescue.planner.revival import Setbacks
 from rescue.replay import source
 from rescue.replay.sandbox import Replayer
 from rescue.runs.liveness import live_run, may_be_live
@@ -72,7 +75,9 @@ def recover(run: str, choices: Choices | None = None, options: Options | None = 
 def open_case(reference: str, options: Options | None = None, report: Announce = lambda _: None) -> Case:
     options = options or Options()
     archive, files = find(reference, options.config)
-    chain = read_chain(archive, files, lambda done, total: report(f"Reading transcripts ({done} of {total})"))
+    chain = read_chain(
+        archive, files, lambda done, total: report(f"Reading transcripts ({done} of {total})"), options.repo
+    )
     chain = replace(chain, merged=_with_given_input(chain.merged, options))
     if not options.only_looking:
         _require_evidence(chain.merged)
@@ -106,6 +111,8 @@ def open_case(reference: str, options: Options | None = None, report: Announce =
         inventory=inventory,
         leftovers=leftovers,
         other_changes=shared.others,
+        workplaces=Workplaces(run, conduct, inventory, place.folder, archive.config).by_call(list(run.calls)),
+        runtime_version=setting_of(run.attempts[0]).version if run.attempts else (),
         narrower=narrower,
         by_default=narrower.by_default,
         left=what_is_left(chain, narrower.by_default, Choices()),
@@ -120,9 +127,15 @@ def open_case(reference: str, options: Options | None = None, report: Announce =
     )
 
 
-def prepare(case: Case, choices: Choices) -> Prepared:
-    narrowing = case.narrower.narrow(overrides_for(choices, case.calls))
-    plan = make_plan(case, choices, narrowing, what_is_left(case.chain, narrowing, choices))
+def prepare(case: Case, choices: Choices, setbacks: Setbacks | None = None) -> Prepared:
+    """Only `rescue finish` has `setbacks`."""
+    setbacks = setbacks or Setbacks()
+    overrides = overrides_for(choices, case.calls)
+    for call in case.calls:
+        if not call.completed and any(attempt.id in setbacks.given_up for attempt in call.attempts):
+            overrides[call.id] = "hold"
+    narrowing = case.narrower.narrow(overrides)
+    plan = make_plan(case, choices, narrowing, what_is_left(case.chain, narrowing, choices), setbacks)
     notes = write_notes(plan, case.inventory.effects.earlier)
     if not plan.launch or not case.narrower.past:
         return Prepared(plan, narrowing, notes, None)

@@ -6,17 +6,18 @@ from pathlib import Path
 
 from rescue.checklist.document import checklist_for
 from rescue.checklist.markdown import to_markdown
-from rescue.documents import to_json
+from rescue.documents import result_text, to_json
 from rescue.errors import RescueError
 from rescue.folder import names, swap
-from rescue.generator.handoff import brief, handoff, result_text
+from rescue.generator.brief import brief
+from rescue.generator.handoff import handoff
 from rescue.generator.notes import Notes
 from rescue.generator.script import Generated
 from rescue.inventory.git import GitFailed
 from rescue.narrowing.model import Narrowing
 from rescue.planner.case import Case
 from rescue.planner.model import Plan, Step
-from rescue.salvage.patches import write_patches
+from rescue.salvage.patches import link_or_copy, write_patches
 from rescue.salvage.save import copy_saved, holds_all_of, save
 from rescue.text import one_line
 
@@ -51,9 +52,9 @@ def write(case: Case, prepared: Prepared) -> None:
                 "Mend that and run this again, and remove no worktree until then."
             ) from None
         for name, text in _documents(case, prepared).items():
-            (draft / name).parent.mkdir(exist_ok=True)
+            (draft / name).parent.mkdir(parents=True, exist_ok=True)
             (draft / name).write_bytes(text.encode("utf-8", "backslashreplace"))
-        _keep_the_users_files(case.out_dir, draft)
+        _keep_other_files(case.out_dir, draft)
 
 
 def _save_all(case: Case, plan: Plan, target: Path) -> None:
@@ -90,7 +91,7 @@ def _documents(case: Case, prepared: Prepared) -> dict[str, str]:
         if planned.fact:
             documents[planned.fact] = result_text(calls[planned.id].result)
         if planned.handoff:
-            documents[planned.handoff] = handoff(calls[planned.id], case.conduct)
+            documents |= handoff(calls[planned.id], plan.out_dir, planned.handoff)
     for name, destructive in ((names.HARMLESS_STEPS, False), (names.DESTRUCTIVE_STEPS, True)):
         if steps := [step for step in plan.steps if step.destructive == destructive]:
             documents[name] = _shell_script(steps)
@@ -112,14 +113,15 @@ def _shell_script(steps: list[Step]) -> str:
     return f'#!/bin/sh\nstatus=0\n{lines}\nexit "$status"\n'
 
 
-def _keep_the_users_files(old: Path, draft: Path) -> None:
-    """Keep what the person put there, such as a mended original.js or an exported checklist."""
+def _keep_other_files(old: Path, draft: Path) -> None:
+    """Keep the revived conversations, and what the person put there, such as a mended original.js."""
     if not old.is_dir():
         return
     for path in old.iterdir():
         if path.name in names.WRITTEN_ANEW:
             continue
         if path.is_dir() and not path.is_symlink():
-            shutil.copytree(path, draft / path.name, symlinks=True)
+            # With links, a revived agent that is still writing there goes on writing into the new folder.
+            shutil.copytree(path, draft / path.name, symlinks=True, copy_function=link_or_copy)
         else:
             shutil.copy2(path, draft / path.name, follow_symlinks=False)

@@ -12,6 +12,7 @@ from rescue.errors import RescueError
 from rescue.text import printable
 
 COMMANDS = (
+    "finish",
     "plan",
     "status",
     "checklist",
@@ -65,5 +66,5 @@ def _fail(message: str, exit_status: int) -> NoReturn:
 def cli() -> None:
     """Finish a Claude Code Workflow run that died partway, with nothing lost and nothing done twice.
 
-    Start with `rescue plan`. It only reads: every command that changes git or GitHub is printed for you to run.
+    `rescue finish` takes a run to its end by itself. `rescue plan` only reads, and prints the steps for you to take.
     """

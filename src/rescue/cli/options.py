@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-_SECONDS_IN = {"m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 def _complete_run(_context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
@@ -23,7 +23,7 @@ def _moment_ago(_context: click.Context, _parameter: click.Parameter, span: str 
     found = re.fullmatch(r"(?P<number>\d{1,6}(?:\.\d+)?) ?(?P<unit>[mhdw])", span)
     if not found:
         raise click.BadParameter("give a number and a unit, such as 90m, 24h, 7d or 2w")
-    seconds = float(found["number"]) * _SECONDS_IN[found["unit"]]
+    seconds = float(found["number"]) * SECONDS_IN[found["unit"]]
     # 0 stands for no --since at all, so even the longest span stops short of it.
     return max(time.time() - seconds, 1.0)
 

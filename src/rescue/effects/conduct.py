@@ -7,7 +7,10 @@ from rescue.journal.model import Attempt, Run
 
 class Conduct:
     def __init__(self, run: Run) -> None:
-        self.published: dict[str, Published] = {attempt.id: published_by(attempt) for attempt in run.attempts}
+        self.published: dict[str, Published] = {}
+        for attempt in run.attempts:
+            revived = self.published.get(attempt.revives)
+            self.published[attempt.id] = published_by(attempt, revived.branch if revived else "")
         self._written: dict[str, Written] = {}
 
     def written(self, attempt: Attempt) -> Written:

@@ -38,9 +38,11 @@ def _under_one_title(tickets: list[Effect]) -> list[list[Effect]]:
 
 def _by_attempts_at_one_call(calls: list[Call], tickets: list[Effect]) -> list[list[Effect]]:
     call_of_attempt = {}
+    conversation_of_attempt = {}
     for call in calls:
         for attempt in call.attempts:
             call_of_attempt[attempt.id] = call.id
+            conversation_of_attempt[attempt.id] = call.conversation_of(attempt)[0].id
 
     by_call = defaultdict(list)
     for ticket in tickets:
@@ -49,7 +51,7 @@ def _by_attempts_at_one_call(calls: list[Call], tickets: list[Effect]) -> list[l
     groups = []
     for group in by_call.values():
         # A call that files several issues has not doubled them by going on in a second attempt.
-        attempts = {ticket.attempt for ticket in group}
-        if len(group) > 1 and len(attempts) == len(group):
+        conversations = {conversation_of_attempt.get(ticket.attempt) for ticket in group}
+        if len(group) > 1 and len(conversations) == len(group):
             groups.append(group)
     return groups

@@ -36,9 +36,9 @@ class Published:
     branch: str = ""  # the last that it was on
 
 
-def published_by(attempt: Attempt) -> Published:
-    published = Published()
-    if attempt.worktree:
+def published_by(attempt: Attempt, starting_branch: str = "") -> Published:
+    published = Published(branch=starting_branch)
+    if attempt.worktree and not starting_branch:
         published.branch = first_branch(attempt.worktree)
 
     # This sees every tool call of a run, so a cheap test stands before each costly step.

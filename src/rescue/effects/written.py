@@ -31,6 +31,7 @@ SCRATCH = re.compile(r"(?:/private)?/(?:tmp|var/tmp|var/folders|dev)/|\$\{?(?:TM
 class Written:
     by_tool: list[str] = field(default_factory=list)  # Write and Edit: these can be rebuilt from the transcript
     by_shell: list[str] = field(default_factory=list)  # named by a command
+    removed: list[str] = field(default_factory=list)  # of those, the ones that it deleted or moved away
     commands: list[ToolCall] = field(default_factory=list)  # commands that wrote, or may have
     certain: bool = False  # it did change something; a script that it ran only may have
 
@@ -91,6 +92,8 @@ def _record_shell_call(tool: ToolCall, attempt: Attempt, written: Written) -> No
         for path in command.writes + _changed_operands(command):
             if _is_work(path, attempt):
                 paths.append(path)
+        if (command.git_subcommand or command.program) in ("rm", "mv"):
+            written.removed += _changed_operands(command)
     written.by_shell += paths
 
     if paths or any(_changes_files(command) for command in commands):

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from rescue.journal.paths import set_aside
+
 PLAN = "plan.json"
 CHECKLIST = "CHECKLIST.md"
 BRIEF = "BRIEF.md"
@@ -29,11 +31,6 @@ WRITTEN_ANEW = (
     HANDOFF,
     SALVAGE,
 )
-
-
-def set_aside(folder: Path) -> Path:
-    """Where a plan waits while the next one takes its place."""
-    return folder.with_name(f".{folder.name}.previous")
 
 
 def current(folder: Path) -> Path:

@@ -6,6 +6,8 @@ from msgspec.structs import replace
 
 from rescue.documents import load
 from rescue.folder import names
+from rescue.journal.lines import read_text
+from rescue.journal.narrowed import Narrowed, read_narrowed
 from rescue.planner.model import Plan, Step, StepKind
 
 
@@ -14,6 +16,13 @@ def read_plan(folder: Path) -> Plan | None:
     if not plan:
         return None
     return replace(plan, steps=tuple(map(_with_kind, plan.steps)))
+
+
+def read_script(folder: Path) -> Narrowed | None:
+    try:
+        return read_narrowed(read_text(names.current(folder) / names.SCRIPT))
+    except OSError:
+        return None
 
 
 def _with_kind(step: Step) -> Step:

@@ -8,9 +8,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from rescue.errors import RescueError
-from rescue.folder.names import IGNORE_FILE, current, set_aside
+from rescue.folder.names import IGNORE_FILE, current
 from rescue.folder.reading import read_plan
-from rescue.journal.paths import PLANS
+from rescue.journal.paths import PLANS, set_aside
 
 
 def check_is_ours(folder: Path, run_ids: tuple[str, ...]) -> None:

@@ -100,7 +100,7 @@ def _paragraphs(plan: Plan, call: PlannedCall, effects: list[Effect], salvage: l
     if call.set_aside:
         yield "\n".join(["More about the earlier attempt:", *(f"- {line}" for line in call.set_aside)])
     if call.handoff:
-        yield f"What the earlier attempt read, ran, wrote and last said: {plan.out_dir}/{call.handoff}"
+        yield f"First read what the earlier attempt learned, and do not redo that work: {plan.out_dir}/{call.handoff}"
 
 
 def about_own_effects(plan: Plan, effects: list[Effect], lead: str) -> Iterator[str]:

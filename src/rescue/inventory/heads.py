@@ -87,6 +87,11 @@ def freed_branch(repository: Repository, git_dir: Path, head: str) -> str:
     return ""
 
 
+def was_freed(git_dir: Path) -> bool:
+    """Whether the last thing that happened to HEAD was the step that frees its branch."""
+    return f"\t{FREED}" in _read_reflog(git_dir).rpartition("\n")[2]
+
+
 def other_heads(git: Git, git_dir: Path) -> dict[str, str]:
     """Commits besides HEAD that removing the worktree could lose, by what they are."""
     commits = {}

@@ -45,15 +45,19 @@ def open_sessions(config: Path) -> dict[str, tuple[int, float]]:
 
 def live_process(run: Run, sessions: dict[str, tuple[int, float]], git_dir: Path | None = None) -> int | None:
     """The pid that may still be running `run`. A run that is over is not live, however long Claude Code stays open."""
+    if run.reviver:
+        return run.reviver
     if run.over:
         return None
 
+    own_ends = [attempt.ended or 0 for attempt in run.attempts if not attempt.revives]
+    last_activity = max([run.touched, *own_ends])
     for session_id in run.sessions:
         if session_id not in sessions:
             continue
         pid, process_start = sessions[session_id]
         # `claude --resume` opens the session again, but not the run that died with it.
-        if process_start <= max(run.touched, run.ended or 0) + _SLACK_SECONDS:
+        if process_start <= last_activity + _SLACK_SECONDS:
             return pid
 
     if not git_dir:

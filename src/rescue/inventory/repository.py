@@ -25,7 +25,9 @@ class Repository:
     root: Path  # the checkout that the run was launched in
     main: Path  # the main checkout, which differs when that one is itself a worktree
     common: Path  # the .git folder that all worktrees share
+    git_dir: Path  # that of `root`
     head: str
+    branch: str  # that `root` is on; empty when it is detached
     branches: dict[str, str]
 
     @property
@@ -47,6 +49,8 @@ def open_repository(folder: Path) -> Repository | None:
         root=root,
         main=common.parent if common.name == ".git" else root,
         common=common,
+        git_dir=Path(git.text("rev-parse", "--absolute-git-dir")),
+        branch=git.maybe("symbolic-ref", "-q", "HEAD").removeprefix("refs/heads/"),
         head=git.maybe("rev-parse", "-q", "--verify", "HEAD"),
         branches=_refs(git, "refs/heads/"),
     )

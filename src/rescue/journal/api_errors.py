@@ -1,20 +1,38 @@
-"""What the runtime's wording of an API error says about trying again."""
+"""What the runtime's wording of a limit or an API error says about trying again."""
 
-_MARKS_OF_A_PASSING_ERROR = (
-    "429",  # too many requests
-    "500",  # these four are the server's own trouble
-    "502",
-    "503",
-    "529",
-    "verloaded",  # Overloaded, overloaded_error
-    "onnection",  # Connection error, connection reset
-    "timed out",  # Request timed out
-    "401",  # these three end when the user logs in again
-    "403",
-    "login",  # Please run /login
-)
+import re
+from typing import Literal
+
+from rescue.journal.model import Cause
+
+# Trouble that has nothing to do with the request, so that the same request may succeed later.
+Trouble = Literal["", "usage_limit", "spend_limit", "throttling", "outage", "login"]
+
+_SIGNS: dict[Trouble, re.Pattern[str]] = {
+    # Server is temporarily limiting requests (not your usage limit); API Error: Request rejected (429)
+    "throttling": re.compile(r"(?i)not your usage limit|API Error:? (?:Request rejected )?\(?429\b|rate limit"),
+    # You've hit your monthly spend limit; Credit balance is too low
+    "spend_limit": re.compile(r"(?i)spend(?:ing)? (?:limit|cap)|credit balance|monthly (?:usage )?limit"),
+    # Invalid API key · Please run /login; API Error: 401
+    "login": re.compile(
+        r"(?i)/login|not logged in|failed to authenticate|invalid api key|oauth token|Error:? \(?40[13]\b"
+    ),
+    # API Error: 529 Overloaded; Unable to connect to API; Request timed out
+    "outage": re.compile(r"(?i)Error:? \(?5\d\d\b|overloaded|connection|unable to connect|timed out|server error"),
+}
 
 
-def is_passing(message: str) -> bool:
-    """Whether the error had nothing to do with the request, so that the same request may succeed later."""
-    return any(mark in message for mark in _MARKS_OF_A_PASSING_ERROR)
+def trouble_of(cause: Cause, message: str) -> Trouble:
+    if cause not in ("usage_limit", "api_error"):
+        return ""
+    for trouble, sign in _SIGNS.items():
+        if sign.search(message):
+            return trouble
+    return "usage_limit" if cause == "usage_limit" else ""
+
+
+def will_recur(cause: Cause, message: str) -> bool:
+    """Whether the call brought this ending on itself, so that running it unchanged will probably end the same way."""
+    if cause == "api_error":
+        return not trouble_of(cause, message)
+    return cause in ("stall", "no_structured_output")

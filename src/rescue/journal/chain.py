@@ -1,5 +1,7 @@
 """A run and the narrowed runs that continue it, read as one."""
 
+from pathlib import Path
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -31,13 +33,26 @@ class Chain(Struct, frozen=True):
         return [run.id for run in self.runs]
 
     @property
+    def original_id(self) -> str:
+        """The id of the first run, even if its files have expired."""
+        return self.runs[0].continues or self.runs[0].id
+
+    @property
+    def unseen_results(self) -> set[str]:
+        """The revived attempts that completed, and whose results no script has been given yet."""
+        given = {entry.attempt for entry in self.earlier.completed} if self.earlier else set()
+        return {attempt.id for attempt in self.merged.attempts if attempt.revives and attempt.completed} - given
+
+    @property
     def distrusted(self) -> set[str]:
         """The attempts whose results an earlier plan set aside."""
         return set(self.earlier.header.distrusted) if self.earlier else set()
 
 
-def read_chain(archive: Archive, files: RunFiles, progress: Progress | None = None) -> Chain:
-    return chain_of([read_run(member, progress=progress) for member in lineage(archive, files)])
+def read_chain(
+    archive: Archive, files: RunFiles, progress: Progress | None = None, moved_to: Path | None = None
+) -> Chain:
+    return chain_of([read_run(member, "all", progress, moved_to) for member in lineage(archive, files)])
 
 
 def lineage(archive: Archive, files: RunFiles) -> list[RunFiles]:

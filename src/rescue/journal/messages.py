@@ -61,6 +61,7 @@ class Line(Struct, rename="camel", gc=False):
     is_api_error_message: bool = False
     error: Any = None
     quota_limits: Quota | None = None
+    tool_denial_kind: Any = None
 
 
 _decode_line = msgspec.json.Decoder(Line).decode

@@ -100,6 +100,7 @@ class Attempt(Struct, frozen=True):
     tools: tuple[ToolCall, ...] = ()
     last_words: str = ""
     drafts: tuple[Any, ...] = ()  # structured outputs that the schema rejected
+    revives: str = ""  # the attempt whose conversation this one went on with
 
     @property
     def completed(self) -> bool:
@@ -146,6 +147,14 @@ class Call(Struct, frozen=True):
     @property
     def result(self) -> Any:
         return self.standing.result if self.standing else None
+
+    def conversation_of(self, attempt: Attempt) -> list[Attempt]:
+        """The attempt and those that it went on from, oldest first."""
+        by_id = {other.id: other for other in self.attempts}
+        conversation = [attempt]
+        while earlier := by_id.pop(conversation[0].revives, None):
+            conversation.insert(0, earlier)
+        return conversation
 
 
 def holds_prompt(whole: str | None, part: str | None) -> bool:
@@ -194,6 +203,8 @@ class Run(Struct, frozen=True):
     superseded: frozenset[str] = frozenset()  # calls of an earlier launch that the last one did not make
     continues: str = ""  # the run that a narrowed script was made for
     damage: tuple[Damage, ...] = ()
+    result: Any = None  # what the script returned
+    reviver: int | None = None  # the process in which one of its agents is going on right now
 
     @property
     def attempts(self) -> list[Attempt]:
@@ -210,7 +221,12 @@ class Run(Struct, frozen=True):
 
     @property
     def lost_nothing(self) -> bool:
-        return self.came_to_its_end and not self.gaps and not self.held_back
+        return self.came_to_its_end and not self.gaps and not self.held_back and not self.has_unseen_results
+
+    @property
+    def has_unseen_results(self) -> bool:
+        """Whether a revived agent has given a result since the script last ran."""
+        return self.kind == "workflow" and any(attempt.revives and attempt.completed for attempt in self.attempts)
 
     @property
     def damage_messages(self) -> tuple[str, ...]:

@@ -57,6 +57,7 @@ class Answer(Struct, frozen=True, omit_defaults=True):
     throws: str | UnsetType = UNSET
     failed: bool = False  # it is a failure that is played again
     live: bool = False
+    held: bool = False  # it fails this time only: the call stays missing, and the next plan takes it up
 
 
 class TableEntry(Struct, frozen=True):
@@ -88,6 +89,8 @@ class Narrowed(Struct, frozen=True):
     children: dict[str, str]
     args: str | None
     whole: bool  # False if its data scripts are gone
+    max_parallel: int
+    stop_after: int
 
 
 def continued_run(script: str) -> str:
@@ -123,6 +126,8 @@ def _read(script: str) -> Narrowed:
         children=dict(zip(header.children, children, strict=True)),
         args=json.dumps(args[0]) if args else None,
         whole=spilled is not None,
+        max_parallel=int(_constant(script, "MAX_PARALLEL")),
+        stop_after=int(_constant(script, "STOP_AFTER")),
     )
 
 

@@ -12,6 +12,7 @@ WORKFLOWS = ".claude/workflows"
 LOCAL_SETTINGS = ".claude/settings.local.json"
 # The runtime refuses a script from outside the folder that it was started in, so plans go there too.
 PLANS = ".claude/rescue"
+MCP_SERVERS = ".mcp.json"
 REPOSITORY_CONFIG = ".claude/rescue.toml"
 # In a worktree's git folder, newer runtimes name the commit that it started from.
 BASE_COMMIT_FILE = "CLAUDE_BASE"
@@ -60,6 +61,11 @@ def is_made_by_a_tool(path: str) -> bool:
 
 def plan_folder(launch_dir: str | Path, run_id: str) -> Path:
     return Path(launch_dir, PLANS, run_id)
+
+
+def set_aside(folder: Path) -> Path:
+    """Where a plan waits while the next one takes its place."""
+    return folder.with_name(f".{folder.name}.previous")
 
 
 def checkout_root(folder: Path) -> Path:

@@ -16,6 +16,7 @@ from rescue.journal.narrowed import CALLS_ARE_MISSING
 from rescue.journal.origin import parent_of, read_script
 from rescue.journal.paths import split_worktree_path
 from rescue.journal.pool import Progress
+from rescue.journal.revivals import with_revivals
 from rescue.journal.sources import Depth, Sources, read_sources
 from rescue.journal.transcript import read_start
 from rescue.text import count
@@ -24,9 +25,19 @@ from rescue.text import count
 _META_NAME = re.compile(r"""\bmeta\s*=\s*\{.{0,2000}?\bname["']?\s*:\s*["'`]([^"'`\n]+)""", re.DOTALL)
 
 
-def read_run(files: RunFiles, depth: Depth = "all", progress: Progress | None = None) -> Run:
-    """The run that `files` tell of. Views over many runs pass a lesser `depth`, to read less."""
-    sources = read_sources(files, depth)
+def read_run(
+    files: RunFiles, depth: Depth = "all", progress: Progress | None = None, moved_to: Path | None = None
+) -> Run:
+    """The run that `files` tell of. Views over many runs pass a lesser `depth`, to read less.
+
+    `moved_to` is where its launch folder is now, if that is not where it was.
+    """
+    run = _as_the_runtime_left_it(read_sources(files, depth), progress)
+    return with_revivals(run, moved_to or run.cwd)
+
+
+def _as_the_runtime_left_it(sources: Sources, progress: Progress | None) -> Run:
+    files = sources.files
     calls = read_calls(sources, progress)
     attempts = [attempt for call in calls for attempt in call.attempts]
     script = read_script(files, sources.records, sources.launches)
@@ -53,6 +64,7 @@ def read_run(files: RunFiles, depth: Depth = "all", progress: Progress | None = 
         superseded=superseded,
         continues=parent_of(files, script, sources.launches),
         damage=tuple(sources.damage + _missing_files(sources, attempts, script)),
+        result=record.result if record else None,
     )
 
 

@@ -32,6 +32,7 @@ class Record(Struct, rename="camel"):
     script: str = ""
     script_path: str = ""
     args: Any = UNSET
+    result: Any = None
     error: Any = None
     status: str = ""
     workflow_name: str = ""

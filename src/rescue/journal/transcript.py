@@ -68,6 +68,25 @@ def read_transcript(paths: list[Path]) -> Transcript:
     return reader.finish()
 
 
+def read_continuation(path: Path, mark: bytes) -> Transcript:
+    """Read a conversation from the message that holds `mark`. What comes before is a copy of another transcript."""
+    reader = _Reader()
+    reader.read(path, lines_from(path, mark))
+    return reader.finish()
+
+
+def lines_from(path: Path, mark: bytes) -> Iterator[bytes]:
+    """The file's lines, with those before the marked message left blank so that the rest keep their numbers."""
+    lines = read_lines(path)
+    for raw in lines:
+        line = messages.decode(raw) if mark in raw else None
+        if line and line.type == "user":
+            yield raw
+            yield from lines
+            return
+        yield b"\n"
+
+
 def read_start(path: Path) -> Transcript:
     """Read only the prompt, the folder and the time at which an agent started."""
     reader = _Reader()
@@ -163,7 +182,7 @@ class _Reader:
         has_tool_result = False
         for block in message.blocks:
             if block.type == "tool_result":
-                self._take_tool_result(block)
+                self._take_tool_result(block, line)
                 has_tool_result = True
         if has_tool_result:
             return
@@ -237,7 +256,7 @@ class _Reader:
         if transcript.last != "output":
             transcript.last = "tool"
 
-    def _take_tool_result(self, block: Block) -> None:
+    def _take_tool_result(self, block: Block, line: Line) -> None:
         transcript = self.transcript
         if transcript.last != "output":
             transcript.last = "waiting"
@@ -253,6 +272,8 @@ class _Reader:
             output = messages.text_of(block.content)
             excerpt = excerpt_of(call, output)
             fate = fate_of(call, output, outcome)
+            if not fate and block.is_error and line.tool_denial_kind:
+                fate = "denied"
         transcript.tools[index] = ToolCall(
             call.name, call.target, call.file, call.line, outcome, excerpt, self.line_number, fate
         )

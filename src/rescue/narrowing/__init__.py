@@ -26,5 +26,8 @@ script that s came from, so it is s with a new prompt. Last it asks for t, which
     s  run    its prompt will be different; its note says what it published the first time
     t  reuse  reached, though only after a stand-in, so it is flagged `after_gap`
 
+If `rescue finish` revives b, its result is in the table too. But the script has never seen it, so step 1 still gives
+the null, and the result is released last, as a live one would be. The verdicts on s and t are then the same.
+
 The entry for s stays in the table, unused. A verdict is a forecast: at the relaunch, the prompts alone decide.
 """

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from rescue.journal.model import Call
 from rescue.journal.narrowed import Answer, Fallback, TableEntry
 from rescue.narrowing.counterparts import Fallbacks
-from rescue.narrowing.model import CHOSE_TO_RERUN, CHOSE_TO_SKIP, Override
+from rescue.narrowing.model import CHOSE_TO_RERUN, CHOSE_TO_SKIP, HELD, Override
 from rescue.narrowing.past import Past
 from rescue.narrowing.rehearsal import Rehearsal, rehearse
 from rescue.replay.table import LIVE, as_a_failure, identities
@@ -49,6 +49,8 @@ class Draft:
                 self.keep.add(call_id)
             elif override == "skip":
                 self.skip[call_id] = CHOSE_TO_SKIP
+            elif override == "hold":
+                self.skip[call_id] = HELD
             else:
                 self.rerun[call_id] = CHOSE_TO_RERUN
 
@@ -60,7 +62,7 @@ class Draft:
 
     def _inherit_from_earlier_plan(self) -> None:
         """What was decided for an earlier rescue of this run still holds."""
-        entries = {entry.attempt: entry for entry in self.past.earlier_table}
+        entries = {entry.attempt: entry for entry in self.past.earlier_table if not entry.answer.held}
         for call in self.calls:
             if call.id not in self.overrides:
                 self._inherit(call, entries.get(_answering_id(call)))
@@ -98,7 +100,7 @@ class Draft:
     def _entry(self, call: Call) -> TableEntry:
         identity = self.identities[call.id]
         if call.id in self.skip:
-            answer = as_a_failure(call)
+            answer = replace(as_a_failure(call), held=self.overrides.get(call.id) == "hold")
         elif (call.completed or call.id in self.keep) and call.id not in self.rerun:
             answer = Answer(call.result)
         else:
@@ -106,14 +108,17 @@ class Draft:
         if call.id in self.fallbacks:
             identity = replace(identity, fallback=self.fallbacks[call.id])
         arrived = self.past.history.arrived.get(call.id, len(self.calls) + 1)
+        if call.id in self.past.late:  # as a live result would, it comes after all that the script has seen
+            arrived += len(self.past.history.calls) + 1
         return TableEntry(call.id, identity, answer, _answering_id(call), arrived)
 
     def _revise(self, rehearsal: Rehearsal) -> bool:
         """Whether the rehearsal showed that the table must change."""
         decisions_before = len(self.fallbacks) + len(self.rerun)
         self._add_fallbacks(rehearsal)
-        for call in self._outdated_checks(rehearsal):
-            self.rerun[call.id] = "it checked a checkout that a gap has yet to finish editing"
+        for call in self.outdated_checks(rehearsal):
+            if call.completed:
+                self.rerun[call.id] = "it checked a checkout that a gap has yet to finish editing"
         return len(self.fallbacks) + len(self.rerun) > decisions_before
 
     def _add_fallbacks(self, rehearsal: Rehearsal) -> None:
@@ -127,11 +132,11 @@ class Draft:
             if fallback := fallbacks.of(call, rehearsal.becomes.get(call.id)):
                 self.fallbacks.setdefault(call.id, fallback)
 
-    def _outdated_checks(self, rehearsal: Rehearsal) -> list[Call]:
+    def outdated_checks(self, rehearsal: Rehearsal) -> list[Call]:
         """Reviews and test runs with an unchanged prompt, whose real input was the state of the shared checkout."""
         asks = self.past.asks
-        after_a_gap = rehearsal.filled.reached.keys() - rehearsal.certain.reached.keys() - self.keep
-        checks = [call for call in self.calls if call.completed and call.id in after_a_gap and call.id in asks]
+        after_a_gap = rehearsal.filled.reached.keys() - rehearsal.undisturbed.reached.keys() - self.keep
+        checks = [call for call in self.calls if call.id in after_a_gap and call.id in asks]
         if not checks:
             return []
         editing_gaps = self._gaps_that_edit_the_checkout()
@@ -150,7 +155,7 @@ class Draft:
         gaps = []
         for call in made:
             will_run = not call.completed and call.id not in self.skip and call.id not in self.keep
-            if will_run and asks[call.id].settled is not None:
+            if (will_run or call.id in self.past.late) and asks[call.id].settled is not None:
                 gaps.append(asks[call.id])
         sites_of_gaps = {gap.site for gap in gaps}
         editing_sites = set()

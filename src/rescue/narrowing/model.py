@@ -7,12 +7,14 @@ from msgspec import Struct
 
 from rescue.journal.model import Call
 from rescue.journal.narrowed import Identity, TableEntry
-from rescue.replay.trace import Trace
+from rescue.replay.trace import Ask, Trace
 
 Action = Literal["reuse", "run", "skip"]
-Override = Literal["rerun", "keep", "skip"]  # what the person asked for, in place of the default
+# What was asked for in place of the default. To hold a call is to skip it for one launch only.
+Override = Literal["rerun", "keep", "skip", "hold"]
 
 CHOSE_TO_SKIP = "you chose to leave it as it failed"
+HELD = "it keeps failing, so it is left out this time"
 CHOSE_TO_RERUN = "you chose to run it again"
 
 
@@ -24,6 +26,9 @@ class Verdict(Struct, frozen=True):
     unproven: bool = False  # the replay could not confirm this
     foreseen: bool = False  # it follows a gap, so its prompt and even its existence depend on results to come
     site: str = ""
+    relaunched_as: Ask | None = None  # the agent() that it will be, if its prompt still stands
+    waits_for_a_gap: bool = False  # the script gets to it only after a live result
+    saw_unfinished_work: bool = False  # it looked at a checkout that a gap had yet to finish editing
 
 
 @dataclass

@@ -8,7 +8,7 @@ from rescue.journal.chain import Chain
 from rescue.journal.child_scripts import ChildScripts
 from rescue.journal.model import CAUSE_WORDS, Call
 from rescue.narrowing.draft import Draft
-from rescue.narrowing.model import CHOSE_TO_RERUN, CHOSE_TO_SKIP, Narrowing, Override, Verdict
+from rescue.narrowing.model import CHOSE_TO_RERUN, CHOSE_TO_SKIP, HELD, Narrowing, Override, Verdict
 from rescue.narrowing.past import Past
 from rescue.narrowing.verdicts import conclude
 from rescue.replay.history import replay_history
@@ -36,7 +36,7 @@ class Narrower:
         if not self.past:
             return Narrowing([_by_state_alone(call, overrides.get(call.id)) for call in known_calls])
         never_started = [call for call in known_calls if call.origin == "replayed"]
-        skipped = [call for call in never_started if overrides.get(call.id) == "skip"]
+        skipped = [call for call in never_started if overrides.get(call.id) in ("skip", "hold")]
         draft = Draft(self.past, self.past.calls + skipped, overrides)
         return conclude(draft, draft.settle(), {call.id: call.number for call in never_started})
 
@@ -44,6 +44,8 @@ class Narrower:
 def _by_state_alone(call: Call, override: Override | None) -> Verdict:
     if override == "skip":
         return Verdict(call, "skip", CHOSE_TO_SKIP)
+    if override == "hold":
+        return Verdict(call, "skip", HELD)
     if not call.completed:
         return Verdict(call, "run", CAUSE_WORDS[call.cause])
     if override == "rerun":

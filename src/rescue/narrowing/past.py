@@ -18,6 +18,8 @@ class Past:
         self.conduct = conduct
         self.asks = history.trace.reached  # the agent() that each call was, by call id
         self.retried = proven_retries(history)
+        # Calls that the script saw fail, or never saw end, and that a revived agent has completed since.
+        self.late = history.before_revival.keys()
         self.stale = frozenset(call.id for call in history.calls if self._is_stale(call))
         self.calls = self._with_twins_joined(history.calls)
 

@@ -2,10 +2,14 @@
 
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from rescue.journal.model import Call
 from rescue.journal.narrowed import TableEntry
 from rescue.narrowing.counterparts import counterparts
 from rescue.narrowing.past import Past
+from rescue.replay.sandbox import Replayer
+from rescue.replay.table import LIVE
 from rescue.replay.trace import Ask, Trace
 
 
@@ -14,6 +18,7 @@ class Rehearsal:
     table: list[TableEntry]
     filled: Trace  # the whole relaunch, with a stand-in success for each live call
     certain: Trace  # the part of it that comes before any live result
+    undisturbed: Trace  # and the part that also comes before any revived agent's result
     in_place: bool = False  # equal calls keep their places, and are not handed the recorded results first
     becomes: dict[str, Ask] = field(default_factory=dict)  # for a call whose prompt will change, its new self
 
@@ -26,7 +31,7 @@ def rehearse(entries: list[TableEntry], calls: list[Call], past: Past, in_place:
     results_first = sorted(entries, key=lambda entry: entry.answer.live)
     table = entries if in_place else results_first
     if past.history.trace.broken:
-        return Rehearsal(table, past.history.trace, past.history.trace)
+        return Rehearsal(table, past.history.trace, past.history.trace, past.history.trace)
 
     replayer = past.history.replayer
     answered = {entry.call for entry in entries if not entry.answer.live}
@@ -37,12 +42,11 @@ def rehearse(entries: list[TableEntry], calls: list[Call], past: Past, in_place:
         if len(answered & other.reached.keys()) > len(answered & filled.reached.keys()):
             in_place, table, filled = True, entries, other
 
-    if filled.uses_timers or filled.missing_children:
-        certain = replayer.play(table)
-    else:
-        certain = _before_first_live_result(filled, answered)
+    certain = undisturbed = _with_only(answered, table, filled, replayer)
+    if past.late:
+        undisturbed = _with_only(answered - past.late, table, filled, replayer)
     unreached = [call for call in calls if call.id not in filled.reached]
-    return Rehearsal(table, filled, certain, in_place, counterparts(unreached, past.asks, filled))
+    return Rehearsal(table, filled, certain, undisturbed, in_place, counterparts(unreached, past.asks, filled))
 
 
 def _a_prompt_is_both_answered_and_live(entries: list[TableEntry]) -> bool:
@@ -50,8 +54,12 @@ def _a_prompt_is_both_answered_and_live(entries: list[TableEntry]) -> bool:
     return any(entry.identity.prompt in live_prompts for entry in entries if not entry.answer.live)
 
 
-def _before_first_live_result(filled: Trace, answered: set[str]) -> Trace:
-    """Live results are released last. So unless timers come between, this saves a replay with the gaps pending."""
+def _with_only(answered: set[str], table: list[TableEntry], filled: Trace, replayer: Replayer) -> Trace:
+    """How far the script gets while every other call is pending."""
+    if filled.uses_timers or filled.missing_children:
+        pending = [entry if entry.call in answered else replace(entry, answer=LIVE) for entry in table]
+        return replayer.play(pending)
+    # The other results are released last, so this is how the filled replay began.
     live_turns = [ask.settled for ask in filled.asks if ask.settled and ask.call not in answered]
     if not live_turns:
         return filled

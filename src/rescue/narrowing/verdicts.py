@@ -15,7 +15,8 @@ from rescue.narrowing.rehearsal import Rehearsal
 def conclude(draft: Draft, rehearsal: Rehearsal, numbers_shown: Mapping[str, int]) -> Narrowing:
     """`numbers_shown` has the numbers that an earlier answer gave to calls that never started."""
     calls = _with_unmade_calls_joined(draft, rehearsal)
-    verdicts = [_verdict(call, draft, rehearsal) for call in calls] + _never_started(rehearsal)
+    outdated = {call.id for call in draft.outdated_checks(rehearsal)}
+    verdicts = [_verdict(call, draft, rehearsal, call.id in outdated) for call in calls] + _never_started(rehearsal)
     highest_number = max([0, *numbers_shown.values(), *(call.number for call in draft.past.history.calls)])
 
     # A note must find its call even if the prompt changes.
@@ -61,21 +62,31 @@ def _heir_of(call: Call, made: list[Call], draft: Draft) -> Call | None:
             return same_label[0]
     elif not call.completed and call.id in past.asks and call.id not in draft.skip:
         for first_try in made:
-            if not first_try.completed and holds_prompt(call.prompt, first_try.prompt):
+            failed = not first_try.completed or first_try.id in past.late
+            if failed and holds_prompt(call.prompt, first_try.prompt):
                 return first_try
     return None
 
 
-def _verdict(call: Call, draft: Draft, rehearsal: Rehearsal) -> Verdict:
+def _verdict(call: Call, draft: Draft, rehearsal: Rehearsal, is_outdated: bool) -> Verdict:
     past = draft.past
     ask = past.asks.get(call.id)
     reached = call.id in rehearsal.filled.reached
     stale = call.id in past.stale
-    after_gap = call.completed and call.id not in rehearsal.certain.reached and (ask is not None or reached)
+    after_gap = call.completed and call.id not in rehearsal.undisturbed.reached and (ask is not None or reached)
 
     def verdict(action: Action, reason: str, unproven: bool = False) -> Verdict:
-        site = ask.site if ask else ""
-        return Verdict(call, action, reason, after_gap and not past.history.trace.broken, unproven, site=site)
+        return Verdict(
+            call,
+            action,
+            reason,
+            after_gap=after_gap and not past.history.trace.broken,
+            unproven=unproven,
+            site=ask.site if ask else "",
+            relaunched_as=rehearsal.filled.reached.get(call.id),
+            waits_for_a_gap=call.id not in rehearsal.certain.reached,
+            saw_unfinished_work=is_outdated,
+        )
 
     if call.id in draft.skip:
         return verdict("skip", draft.skip[call.id])

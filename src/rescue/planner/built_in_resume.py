@@ -2,17 +2,24 @@
 
 import json
 
+from rescue.journal.resume import continues_conversations, run_again_by_resume
 from rescue.narrowing.model import Verdict
 from rescue.planner.case import Case
 from rescue.planner.choices import Choices
 
 
-def safe_resume(case: Case, choices: Choices, verdicts: list[Verdict]) -> dict[str, object] | None:
+def safe_resume(case: Case, choices: Choices, verdicts: list[Verdict], revives: bool) -> dict[str, object] | None:
     """The session to resume and the Workflow tool's input, or None where that would be worse."""
     run = case.chain.merged
     if choices != Choices() or run.continues or not case.script_unchanged or not run.script or not run.sessions:
         return None
     if _anything_was_changed(case, verdicts):
+        return None
+    repeated = run_again_by_resume([verdict.call for verdict in verdicts], case.runtime_version)
+    not_to_repeat = {verdict.call.id for verdict in verdicts if verdict.action != "run"}
+    if any(call.id in not_to_repeat for call in repeated) or case.chain.unseen_results:
+        return None
+    if revives and not continues_conversations(case.runtime_version):
         return None
     tool_input: dict[str, object] = {"scriptPath": run.script.path, "resumeFromRunId": run.id}
     if run.args is not None:

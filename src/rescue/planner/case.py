@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from rescue.effects.conduct import Conduct
 from rescue.findings.model import Finding
 from rescue.inventory.survey import Inventory
+from rescue.inventory.workplace import Workplace
 from rescue.journal.chain import Chain
 from rescue.journal.model import Call, Run
 from rescue.narrowing.model import Narrowing
@@ -30,6 +31,8 @@ class Case:
     inventory: Inventory
     leftovers: list[Leftover]
     other_changes: list[str]
+    workplaces: dict[str, Workplace]  # by call
+    runtime_version: tuple[int, ...]
     narrower: Narrower
     by_default: Narrowing
     left: Outcome  # what is left to do, by default

@@ -88,3 +88,23 @@ def names_path(patterns: Iterable[str], path: str, owner: str) -> bool:
             if spelling == pattern or spelling.startswith(as_folder) or fnmatchcase(spelling, pattern):
                 return True
     return False
+
+
+def laid_over(new: Choices, earlier: Choices) -> Choices:
+    """Both sets of choices. Where they name the same call, file or setting, the new one wins."""
+    calls_named = {*new.rerun, *new.keep, *new.skip}
+    paths_named = {*new.leave, *new.carry}
+
+    def without(patterns: tuple[str, ...], named: set[str]) -> tuple[str, ...]:
+        return tuple(pattern for pattern in patterns if pattern not in named)
+
+    return Choices(
+        rerun=without(earlier.rerun, calls_named) + new.rerun,
+        keep=without(earlier.keep, calls_named) + new.keep,
+        skip=without(earlier.skip, calls_named) + new.skip,
+        leave=without(earlier.leave, paths_named) + new.leave,
+        carry=without(earlier.carry, paths_named) + new.carry,
+        note=new.note or earlier.note,
+        max_parallel=new.max_parallel or earlier.max_parallel,
+        stop_after=earlier.stop_after if new.stop_after is None else new.stop_after,
+    )

@@ -4,29 +4,55 @@ from collections import defaultdict
 from itertools import accumulate
 from statistics import median
 
-from rescue.journal.model import Attempt
+from rescue.inventory.workplace import Workplace
+from rescue.journal.model import Attempt, Call
 from rescue.narrowing.model import Verdict
+
+_Group = tuple[str, str]
 
 
 def remaining_tokens(verdicts: list[Verdict]) -> int | None:
-    """For each call to run, the median of completed calls from its place in the script, its phase, or the run."""
-    costs: dict[tuple[str, str], list[int]] = defaultdict(list)
+    """What the calls that run will take if each starts afresh.
+
+    Each is taken to cost what like calls did: those from its place in the script, else its phase, else the run.
+    A dead attempt shows the least that its own call costs, and speaks for its like where none has completed.
+    """
+    completed: dict[_Group, list[int]] = defaultdict(list)
+    dead: dict[_Group, list[int]] = defaultdict(list)
     for verdict in verdicts:
-        standing = verdict.call.standing
-        if standing and standing.completed and standing.tokens:
+        costs = completed if verdict.call.completed else dead
+        if tokens := _longest_conversation(verdict.call):
             for group in _groups(verdict):
-                costs[group].append(standing.tokens)
-    medians = {group: median(tokens) for group, tokens in costs.items()}
+                costs[group].append(tokens)
+    typical = {group: median(tokens) for group, tokens in dead.items()}
+    for group, of_completed in completed.items():
+        typical[group] = max(median(of_completed), typical.get(group, 0))
+
     to_run = [verdict for verdict in verdicts if verdict.action == "run"]
-    if not medians or not to_run:
+    if not typical or not to_run:
         return None
     total = 0.0
     for verdict in to_run:
-        total += next(medians[group] for group in _groups(verdict) if group in medians)
+        like_calls = next(typical[group] for group in _groups(verdict) if group in typical)
+        total += max(like_calls, _longest_conversation(verdict.call))
     return round(total)
 
 
-def _groups(verdict: Verdict) -> list[tuple[str, str]]:
+def tokens_of(call: Call, attempt: Attempt) -> int:
+    """What the attempt's whole conversation has taken."""
+    return sum(part.tokens for part in call.conversation_of(attempt))
+
+
+def saved_by_reviving(call: Call, workplace: Workplace) -> int:
+    """A revived agent repeats no work, but the cache has expired, so its conversation is paid for once more."""
+    return max(tokens_of(call, workplace.attempt) - workplace.setting.context_tokens, 0)
+
+
+def _longest_conversation(call: Call) -> int:
+    return max((tokens_of(call, attempt) for attempt in call.attempts), default=0)
+
+
+def _groups(verdict: Verdict) -> list[_Group]:
     """The groups of like calls that it belongs to, closest first."""
     groups = [("site", verdict.site), ("phase", verdict.call.phase), ("run", "all")]
     return [(kind, name) for kind, name in groups if name]

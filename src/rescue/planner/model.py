@@ -25,10 +25,19 @@ class PlannedAttempt(Struct, frozen=True):
     ended: float | None
     cause: Cause
     tool_calls: int
+    revives: str = ""  # the attempt whose conversation it went on with
 
     @classmethod
     def of(cls, attempt: Attempt) -> "PlannedAttempt":
-        return cls(attempt.id, attempt.run_id, attempt.started, attempt.ended, attempt.ending.cause, len(attempt.tools))
+        return cls(
+            attempt.id,
+            attempt.run_id,
+            attempt.started,
+            attempt.ended,
+            attempt.ending.cause,
+            len(attempt.tools),
+            attempt.revives,
+        )
 
 
 class PlannedCall(Struct, frozen=True):
@@ -50,6 +59,9 @@ class PlannedCall(Struct, frozen=True):
     set_aside: tuple[str, ...] = ()  # stashes, branches and commits that its successor would not see
     fact: str = ""  # its result in full, relative to out_dir
     handoff: str = ""
+    # For a call that runs: whether `rescue finish` goes on with a killed agent's conversation, and why or why not.
+    start: Literal["", "revive", "afresh"] = ""
+    start_reason: str = ""
 
 
 class SavedFile(Struct, frozen=True):
@@ -126,7 +138,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     findings: tuple[Finding, ...] = ()
     warnings: tuple[str, ...] = ()
     tokens_saved: int = 0
-    tokens_remaining: int | None = None  # an estimate, when like calls completed
+    tokens_remaining: int | None = None  # an estimate, with every call started afresh
+    tokens_revival_saves: int = 0  # of those
     max_parallel: int = 0
     stop_after: int = 0
     choices: Choices = Choices()
@@ -135,6 +148,10 @@ class Plan(Struct, frozen=True, kw_only=True):
 
     def having(self, action: Action) -> list[PlannedCall]:
         return [call for call in self.calls if call.action == action]
+
+    @property
+    def to_revive(self) -> list[PlannedCall]:
+        return [call for call in self.calls if call.start == "revive"]
 
     @property
     def is_empty(self) -> bool:

@@ -10,15 +10,16 @@ from rescue.planner.built_in_resume import safe_resume
 from rescue.planner.carrying import Carrier
 from rescue.planner.case import Case as Case  # released at this path
 from rescue.planner.cautions import cautions
-from rescue.planner.choices import DEFAULT_MAX_PARALLEL, DEFAULT_STOP_AFTER, Choices
-from rescue.planner.estimate import peak_parallel, remaining_tokens
+from rescue.planner.choices import DEFAULT_MAX_PARALLEL, DEFAULT_STOP_AFTER, Choices, overrides_for
+from rescue.planner.estimate import peak_parallel, remaining_tokens, saved_by_reviving, tokens_of
 from rescue.planner.model import Outcome, Plan, PlannedAttempt, PlannedCall
+from rescue.planner.revival import Setbacks, why_afresh, why_revived
 from rescue.planner.steps import plan_steps
 from rescue.secrets import mask
 from rescue.text import file_name
 
 
-def make_plan(case: Case, choices: Choices, narrowing: Narrowing, outcome: Outcome) -> Plan:
+def make_plan(case: Case, choices: Choices, narrowing: Narrowing, outcome: Outcome, setbacks: Setbacks) -> Plan:
     run, inventory = case.chain.merged, case.inventory
     if outcome == "nothing":
         verdicts = _with_nothing_to_run(narrowing.verdicts)
@@ -30,8 +31,12 @@ def make_plan(case: Case, choices: Choices, narrowing: Narrowing, outcome: Outco
     salvage = Carrier(inventory, case.conduct, choices, inherited, case.out_dir).plan(case.leftovers, verdicts)
     restored_branches = {item.branch for item in salvage if item.restore}
     steps, kept = plan_steps(case, verdicts, salvage)
-    reused = [verdict.call.standing for verdict in verdicts if verdict.action == "reuse" and verdict.call.standing]
-    reused_ids = {attempt.id for attempt in reused}
+    reused = [verdict.call for verdict in verdicts if verdict.action == "reuse"]
+    reused_ids = {call.standing.id for call in reused if call.standing}
+    overrides = overrides_for(choices, case.calls)
+    to_run = [verdict for verdict in verdicts if verdict.action == "run"]
+    afresh = {verdict.call.id: why_afresh(verdict, case, choices, overrides, setbacks) for verdict in to_run}
+    revived = [verdict.call for verdict in to_run if not afresh[verdict.call.id]]
     will_throw = bool(narrowing.certain_error) and outcome != "nothing"
     relaunches = outcome == "relaunch"
     return Plan(
@@ -47,7 +52,9 @@ def make_plan(case: Case, choices: Choices, narrowing: Narrowing, outcome: Outco
         resets_at=case.chain.newest.resets_at,
         error=mask(run.error),
         will_throw=will_throw,
-        calls=tuple(_planned(verdict, case, restored_branches) for verdict in verdicts),
+        calls=tuple(
+            _planned(verdict, case, restored_branches, afresh.get(verdict.call.id, "")) for verdict in verdicts
+        ),
         effects=tuple(inventory.effects.made),
         unexplained=tuple(inventory.effects.unexplained),
         duplicates=tuple(map(tuple, duplicates([verdict.call for verdict in verdicts], inventory.effects))),
@@ -59,12 +66,15 @@ def make_plan(case: Case, choices: Choices, narrowing: Narrowing, outcome: Outco
         kept=tuple(kept),
         findings=tuple(finding for finding in case.findings if finding.attempt in reused_ids),
         warnings=warnings,
-        tokens_saved=sum(attempt.tokens for attempt in reused),
+        tokens_saved=sum(tokens_of(call, call.standing) for call in reused if call.standing),
+        tokens_revival_saves=sum(saved_by_reviving(call, case.workplaces[call.id]) for call in revived),
         tokens_remaining=remaining_tokens(verdicts),
-        max_parallel=choices.max_parallel or max(DEFAULT_MAX_PARALLEL, peak_parallel(run.attempts)),
-        stop_after=DEFAULT_STOP_AFTER if choices.stop_after is None else choices.stop_after,
+        max_parallel=choices.max_parallel
+        or inherited.max_parallel
+        or max(DEFAULT_MAX_PARALLEL, peak_parallel(run.attempts)),
+        stop_after=_stop_after(choices, inherited),
         choices=replace(choices, note=choices.note or inherited.note),
-        resume=safe_resume(case, choices, verdicts) if relaunches and not will_throw else None,
+        resume=safe_resume(case, choices, verdicts, bool(revived)) if relaunches and not will_throw else None,
         launch={"scriptPath": str(case.out_dir / "narrowed.js")} if relaunches else None,
     )
 
@@ -73,8 +83,21 @@ def _inherited_choices(case: Case) -> Choices:
     """What was chosen for the rescue that this one follows. Choices about calls come back through its table."""
     if not case.chain.earlier:
         return Choices()
-    header = case.chain.earlier.header
-    return Choices(leave=header.leave, carry=header.carry, note=header.note)
+    earlier = case.chain.earlier
+    return Choices(
+        leave=earlier.header.leave,
+        carry=earlier.header.carry,
+        note=earlier.header.note,
+        max_parallel=earlier.max_parallel,
+        stop_after=earlier.stop_after,
+    )
+
+
+def _stop_after(choices: Choices, inherited: Choices) -> int:
+    for given in (choices.stop_after, inherited.stop_after):
+        if given is not None:  # 0 is a choice too: never stop
+            return given
+    return DEFAULT_STOP_AFTER
 
 
 def _with_nothing_to_run(verdicts: list[Verdict]) -> list[Verdict]:
@@ -91,7 +114,7 @@ def _with_nothing_to_run(verdicts: list[Verdict]) -> list[Verdict]:
     return settled
 
 
-def _planned(verdict: Verdict, case: Case, restored_branches: set[str]) -> PlannedCall:
+def _planned(verdict: Verdict, case: Case, restored_branches: set[str], why_not_revived: str) -> PlannedCall:
     call = verdict.call
     planned = PlannedCall(
         id=call.id,
@@ -117,6 +140,10 @@ def _planned(verdict: Verdict, case: Case, restored_branches: set[str]) -> Plann
     if verdict.action == "run":
         out_of_sight = set_aside(call, case.conduct, case.inventory, restored_branches)
         planned = replace(planned, set_aside=tuple(dict.fromkeys(out_of_sight)))
+        if why_not_revived:
+            planned = replace(planned, start="afresh", start_reason=why_not_revived)
+        else:
+            planned = replace(planned, start="revive", start_reason=why_revived(verdict, case))
         if any(attempt.tools or attempt.last_words for attempt in call.attempts):
             planned = replace(planned, handoff=f"handoff/{_file_stem(call)}.md")
     return planned

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from rescue.findings.model import Finding
-from rescue.journal.api_errors import is_passing
+from rescue.journal.api_errors import will_recur
 from rescue.journal.model import CAUSE_WORDS, Call
 from rescue.narrowing.model import Override
 from rescue.planner.choices import Choices
@@ -52,16 +52,10 @@ def _why_ask(call: PlannedCall, plan: Plan) -> str:
         return "Completed after a gap, but its prompt will be the same."
     if call.action == "run" and call.state == "completed":
         return f"Completed, but {call.reason}."
-    if call.action == "run" and _will_recur(call):
+    if call.action == "run" and will_recur(call.cause, call.detail):
         failure = one_line(call.detail, 120) or CAUSE_WORDS[call.cause]
         return f"This will probably happen again: {failure}"
     return ""
-
-
-def _will_recur(call: PlannedCall) -> bool:
-    if call.cause == "api_error":
-        return not is_passing(call.detail)
-    return call.cause in ("stall", "no_structured_output")
 
 
 def other_choice(call: PlannedCall) -> Override:

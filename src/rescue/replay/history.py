@@ -30,6 +30,8 @@ class History:
     calls: list[Call]  # in the order in which the script made them, then those that it did not reach
     trace: Trace
     arrived: dict[str, int]
+    # For each call that a revived agent has completed since: the call as the script last saw it.
+    before_revival: dict[str, Call]
 
     def replay_with(self, answers: Mapping[str, Answer]) -> Trace:
         """Replay with other answers for some calls, and stand-ins for all that would be left waiting."""
@@ -41,7 +43,8 @@ class History:
             waiting = call_ids[ask.fingerprint, ask.label]
             return waiting.pop(0) if waiting else ""
 
-        return self.replayer.play(_table(self.calls, self.arrived, answers), fill_gaps=True, identify=as_before)
+        calls = [self.before_revival.get(call.id, call) for call in self.calls]
+        return self.replayer.play(_table(calls, self.arrived, answers), fill_gaps=True, identify=as_before)
 
 
 def replay_history(chain: Chain, replayer: Replayer) -> History:
@@ -55,7 +58,7 @@ def replay_history(chain: Chain, replayer: Replayer) -> History:
     made = [_as_asked(call, reached[call.id]) for call in search.calls if call.id in reached]
     made.sort(key=lambda call: reached[call.id].index)
     missed = [call for call in search.calls if call.id not in reached]
-    return History(search.replayer, made + missed, search.trace, search.arrived)
+    return History(search.replayer, made + missed, search.trace, search.arrived, search.before_revival)
 
 
 def _table(calls: list[Call], arrived: dict[str, int], answers: Mapping[str, Answer]) -> list[TableEntry]:
@@ -75,8 +78,10 @@ class _Search:
         self.first_run_id = chain.runs[0].id
         self.calls = list(_one_result_each(run.calls))
         self.relaunched = run.resumed or bool(run.continues) or len(self.calls) > len(run.calls)
-        self.arrived = arrival_order(self.calls, chain.run_ids)
-        self.table = _table(self.calls, self.arrived, {})
+        self.before_revival = _before_revival(self.calls, chain.unseen_results)
+        as_the_script_saw_them = [self.before_revival.get(call.id, call) for call in self.calls]
+        self.arrived = arrival_order(as_the_script_saw_them, chain.run_ids)
+        self.table = _table(as_the_script_saw_them, self.arrived, {})
         distrusted = chain.distrusted
         self.usable: set[str] = set()
         self.by_prompt: Preference = defaultdict(list)
@@ -150,6 +155,15 @@ class _Search:
         return placed + [call for call in self._oldest_first(calls) if call not in placed]
 
 
+def _before_revival(calls: list[Call], unseen_results: set[str]) -> dict[str, Call]:
+    before = {}
+    for call in calls:
+        if call.standing and call.standing.id in unseen_results:
+            attempts = tuple(attempt for attempt in call.attempts if not attempt.revives)
+            before[call.id] = replace(call, attempts=attempts, standing=attempts[-1])
+    return before
+
+
 def _one_result_each(calls: tuple[Call, ...]) -> Iterator[Call]:
     """A resume can leave several results under one key. Each competes on its own, and they are joined again later."""
     for call in calls:
@@ -177,7 +191,7 @@ def _as_asked(call: Call, ask: Ask) -> Call:
     prompt = ask.prompt if call.prompt is None else call.prompt
     call = replace(call, label=ask.label, phase=call.phase or ask.phase, prompt=prompt, fingerprint=ask.fingerprint)
     standing = call.standing
-    if not standing or not standing.completed or standing.journalled:
+    if not standing or not standing.completed or standing.journalled or standing.revives:
         return call
     if not isinstance(standing.result, str) or "schema" not in ask.options:
         return call

@@ -156,6 +156,7 @@ function narrow(plan, runtime) {
     }
     if (entry) runtime.matched?.(options, entry)
     if (entry && !entry.live) {
+      if (entry.held) notStarted.push(name)
       await inOrder(entry.arrived)
       if ('throws' in entry) throw new Error(entry.throws)
       return entry.output

@@ -48,7 +48,8 @@ def _first_to_answer(call: Call) -> Attempt | None:
     for attempt in call.attempts:
         if attempt.completed and attempt.result == call.result:
             return attempt
-    return call.standing
+    # A revival that failed gave the script nothing.
+    return call.conversation_of(call.standing)[0] if call.standing else None
 
 
 def as_it_happened(call: Call) -> Answer:

@@ -15,7 +15,7 @@ from rescue.text import local_time
 def live_among(runs: list[Run], archive: Archive) -> set[str]:
     """The ids of those that may be live. It runs no git, so it can be asked of many."""
     sessions = open_sessions(archive.config)
-    unended = [run for run in runs if not run.over]
+    unended = [run for run in runs if run.reviver or not run.over]
     git_dirs = {folder: checkout_root(Path(folder)) / ".git" for folder in {run.cwd for run in unended}}
     return {run.id for run in unended if live_process(run, sessions, git_dirs[run.cwd])}
 

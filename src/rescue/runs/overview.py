@@ -92,8 +92,11 @@ def overview(archive: Archive, since: float = 0.0, chosen: Iterable[RunFiles] | 
 
 def summary_of(archive: Archive, files: RunFiles) -> Summary:
     """One run, seen with the rest of its chain."""
-    family = [read_run(member, "endings") for member in lineage(archive, files)]
-    return next(summary for summary in _summaries(family, archive) if summary.run_id == files.id)
+    return next(summary for summary in summaries_of_chain(archive, files) if summary.run_id == files.id)
+
+
+def summaries_of_chain(archive: Archive, files: RunFiles) -> list[Summary]:
+    return _summaries([read_run(member, "endings") for member in lineage(archive, files)], archive)
 
 
 def _summaries(runs: list[Run], archive: Archive) -> list[Summary]:

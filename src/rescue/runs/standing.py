@@ -36,7 +36,7 @@ def what_is_left(chain: Chain, narrowing: "Narrowing", choices: "Choices") -> "O
         return "script_error"
     # With no agent left to run, a relaunch still delivers the result that the run never returned.
     filled_by_another_launch = any(call.id in narrowing.stale for call in newest.gaps)
-    if not newest.came_to_its_end or filled_by_another_launch:
+    if not newest.came_to_its_end or filled_by_another_launch or newest.has_unseen_results:
         return "relaunch"
     return "nothing"  # the script made its own gaps good
 

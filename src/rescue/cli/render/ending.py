@@ -19,7 +19,8 @@ def show_ending(screen: Screen, plan: Plan, written: bool) -> None:
         screen.heading(f"A dry run: nothing was written. Without --dry-run, the plan goes to {plan.out_dir}", style="")
         return
     _show_frees(screen, plan)
-    _show_removals(screen, plan)
+    when = "If you like" if plan.outcome == "nothing" else "After the relaunch"
+    show_removals(screen, [step for step in plan.steps if step.destructive], plan.out_dir, when)
     _show_built_in_resume(screen, plan)
     _show_launch(screen, plan)
 
@@ -31,12 +32,10 @@ def _show_frees(screen: Screen, plan: Plan) -> None:
         _show_steps(screen, frees, f"{plan.out_dir}/{names.HARMLESS_STEPS}", "cyan")
 
 
-def _show_removals(screen: Screen, plan: Plan) -> None:
-    removals = [step for step in plan.steps if step.destructive]
+def show_removals(screen: Screen, removals: list[Step], out_dir: str, when: str) -> None:
     if removals:
-        when = "If you like" if plan.outcome == "nothing" else "After the relaunch"
         screen.heading(f"{when}, remove {count(len(removals), 'worktree')} (optional, DESTRUCTIVE, guarded):")
-        _show_steps(screen, removals, f"{plan.out_dir}/{names.DESTRUCTIVE_STEPS}", "red")
+        _show_steps(screen, removals, f"{out_dir}/{names.DESTRUCTIVE_STEPS}", "red")
 
 
 def _show_steps(screen: Screen, steps: list[Step], script: str, style: str) -> None:
@@ -62,13 +61,15 @@ def _fit_on_screen(screen: Screen, steps: list[Step]) -> bool:
 def _show_built_in_resume(screen: Screen, plan: Plan) -> None:
     if plan.resume:
         where = f"claude --resume {plan.resume['session']}"
-        screen.heading(f"No agent had an effect, so the built-in resume is safe too. In `{where}`:", style="")
+        screen.heading(f"The built-in resume is safe too, and costs no more. In `{where}`:", style="")
         screen.command(f"Workflow({json.dumps(plan.resume['input'])})", style="")
 
 
 def _show_launch(screen: Screen, plan: Plan) -> None:
     if plan.launch_sentence and not plan.will_throw:
-        screen.heading(f"Start Claude Code in {plan.launch_dir} and paste this, only once:")
+        screen.heading(
+            f"Run `rescue finish {plan.run_id}`, or start Claude Code in {plan.launch_dir} and paste this, only once:"
+        )
         screen.command(plan.launch_sentence, "bold green")
     elif plan.outcome == "nothing":
         screen.heading(f"Written to {plan.out_dir}", style="")

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from rescue.cli.render.screen import Row, Screen
+from rescue.documents import result_text
 from rescue.findings.model import Finding
-from rescue.generator.handoff import result_text
 from rescue.journal.model import CAUSE_WORDS
 from rescue.planner.model import PlannedAttempt, PlannedCall
 from rescue.runs.report import CallReport, RunReport

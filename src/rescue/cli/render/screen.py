@@ -23,8 +23,8 @@ class Row(NamedTuple):
 
 
 class Screen:
-    def __init__(self) -> None:
-        self.console = Console(highlight=False, markup=False, emoji=False)
+    def __init__(self, stderr: bool = False) -> None:
+        self.console = Console(highlight=False, markup=False, emoji=False, stderr=stderr)
         self.width = min(self.console.width, _WIDEST)
         self._last_line_was_blank = True
 

@@ -20,7 +20,7 @@ def show_plan(screen: Screen, plan: Plan, written: bool) -> None:
     if plan.outcome == "nothing":
         _show_nothing_to_rescue(screen, plan)
     else:
-        _show_deaths(screen, plan)
+        show_deaths(screen, plan)
         show_effects(screen, plan)
     show_salvage(screen, plan, written)
     show_count(screen, plan)
@@ -43,7 +43,7 @@ def _show_nothing_to_rescue(screen: Screen, plan: Plan) -> None:
     _show_duplicates(screen, plan)
 
 
-def _show_deaths(screen: Screen, plan: Plan) -> None:
+def show_deaths(screen: Screen, plan: Plan) -> None:
     screen.heading(title_of(plan))
     if len(plan.chain) > 1:
         which = "both" if len(plan.chain) == 2 else "all the"
@@ -162,6 +162,7 @@ def show_count(screen: Screen, plan: Plan) -> None:
     if plan.outcome != "nothing":
         screen.heading(_count_line(plan))
         _show_costs(screen, plan)
+        _show_revivals(screen, plan)
         _show_surprises(screen, plan)
     warnings = _warnings(plan)
     if warnings:
@@ -190,6 +191,24 @@ def _show_costs(screen: Screen, plan: Plan) -> None:
         screen.line(" ".join(sentences))
 
 
+def _show_revivals(screen: Screen, plan: Plan) -> None:
+    if plan.to_revive:
+        labels = some([call.label for call in plan.to_revive], 3, 24)
+        saving = f", which saves {plan.tokens_revival_saves:,} of those" if plan.tokens_revival_saves else ""
+        screen.line(f"`rescue finish` would revive {labels}{saving}.")
+    show_why_afresh(screen, plan)
+
+
+def show_why_afresh(screen: Screen, plan: Plan) -> None:
+    """Only for a killed agent that had done some work, where the person would expect a revival."""
+    labels_by_reason = defaultdict(list)
+    for call in plan.calls:
+        if call.start == "afresh" and call.state == "killed" and call.handoff:
+            labels_by_reason[call.start_reason].append(call.label)
+    lines = [f"Cannot be revived: {some(labels, 3, 24)} ({reason})" for reason, labels in labels_by_reason.items()]
+    screen.listing(lines, 3, where=_IN_PLAN)
+
+
 def _show_surprises(screen: Screen, plan: Plan) -> None:
     """Show where the plan is more than reusing what completed and running what did not."""
     labels_by_fate = defaultdict(list)
@@ -209,12 +228,17 @@ def _show_surprises(screen: Screen, plan: Plan) -> None:
         screen.line(f"The count may change: it includes {count(len(foreseen), 'call')} that later results decide.")
 
 
-def _warnings(plan: Plan) -> list[str]:
+def doubts(plan: Plan) -> list[str]:
     warnings = []
     for finding in plan.findings[:_MAX_DOUBTS]:
         warnings.append(f"Doubtful result of {one_line(finding.label, 30)} ({finding.name}): {finding.message}")
     if plan.findings:
         warnings[-1] += f" See `rescue check {plan.run_id}`; --rerun runs a call again."
+    return warnings
+
+
+def _warnings(plan: Plan) -> list[str]:
+    warnings = doubts(plan)
     if plan.resets_at and plan.resets_at > time.time() and plan.outcome != "nothing":
         wait = duration(plan.resets_at - time.time())
         warnings.append(f"The limit has not reset yet. Relaunch after {local_time(plan.resets_at)}, in {wait}.")

@@ -2,7 +2,8 @@
 
 from rescue.cli.render.screen import Screen
 from rescue.cli.wizard.asking import choose, read_through
-from rescue.generator.handoff import handoff, result_text
+from rescue.documents import result_text
+from rescue.generator.handoff import handoff_in_one_piece
 from rescue.narrowing.model import Override
 from rescue.planner.case import Case
 from rescue.planner.model import Plan, PlannedCall
@@ -122,7 +123,7 @@ def _full_text(planned: PlannedCall, case: Case) -> str:
             text += f" Its prompt:\n\n{call.prompt}"
         return text
     if not call.completed:
-        return handoff(call, case.conduct)
+        return handoff_in_one_piece(call)
     text = result_text(call.result)
     for draft in call.standing.drafts:
         text += f"\n\nA draft that the schema rejected:\n{result_text(draft)}"

@@ -1,9 +1,13 @@
 """`rescue plan` in a terminal. Each question's first choice is what --yes would do, and only the last step writes."""
 
+import shlex
+import shutil
+
 from msgspec.structs import replace
 
 from rescue import recover
 from rescue.checklist.playbooks import playbooks_for
+from rescue.cli.finishing import finish_and_show
 from rescue.cli.render import summary
 from rescue.cli.render.ending import show_ending
 from rescue.cli.render.phases import show_phases
@@ -12,6 +16,9 @@ from rescue.cli.wizard.asking import choose, type_in
 from rescue.cli.wizard.carry_forward import choose_files
 from rescue.cli.wizard.decisions import Decisions
 from rescue.cli.wizard.picker import pick_run
+from rescue.errors import BadUsage
+from rescue.finish.entry import find_claude
+from rescue.finish.model import Settings
 from rescue.planner.case import Case
 from rescue.planner.choices import Choices, overrides_for
 from rescue.planner.model import Plan
@@ -51,6 +58,25 @@ class Wizard:
         self._show_command_line(reference)
         if agreed:
             show_ending(self.screen, prepared.plan, written=not self.dry_run)
+        if agreed and not self.dry_run:
+            self._offer_to_finish(reference, prepared.plan)
+
+    def _offer_to_finish(self, reference: str, plan: Plan) -> None:
+        # The demo's run lies in a folder of its own, where no Claude Code should be started.
+        if self.options.config or plan.will_throw or not plan.launch_sentence or not shutil.which("claude"):
+            return
+        self.screen.gap()
+        menu = [("No: I will take the steps above", False), ("Yes: first show me what it would start", True)]
+        if not choose("Let rescue finish the run by itself?", menu):
+            return
+        flags = type_in("Flags for Claude Code:", "--allowedTools Workflow")
+        try:
+            settings = Settings(find_claude(None), tuple(shlex.split(flags)))
+        except ValueError as error:
+            raise BadUsage(
+                f"Those flags cannot be read: {error}.\nRun: rescue finish {plan.run_id} -- FLAG..."
+            ) from None
+        finish_and_show(reference, Choices(), self.options, settings)
 
     def _write(self, case: Case, prepared: recover.Prepared) -> None:
         if self.dry_run:

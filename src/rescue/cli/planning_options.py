@@ -1,0 +1,63 @@
+"""The flags that `plan`, `finish` and their like share."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from rescue.cli.options import offline_option, repo_option
+
+if TYPE_CHECKING:
+    from rescue.planner.choices import Choices
+    from rescue.recover import Options
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def _as_json(_context: click.Context, _parameter: click.Parameter, text: str | None) -> str | None:
+    if text is None:
+        return None
+    try:
+        return json.dumps(json.loads(text), allow_nan=False)
+    except (ValueError, RecursionError) as error:
+        raise click.BadParameter(f"""it is not JSON ({error}). Quote it for the shell: '{{"topic": "x"}}'""") from None
+
+
+# Each is named after a field, either of Choices or of Options.
+_OPTIONS = [
+    click.option("--rerun", multiple=True, metavar="CALL", help="Run a completed call again."),
+    click.option("--keep", multiple=True, metavar="CALL", help="Trust a recorded result, even if its prompt changes."),
+    click.option("--skip", multiple=True, metavar="CALL", help="Leave a gap as it failed."),
+    click.option("--leave", multiple=True, metavar="PATH", help="Save a file, but do not carry it forward."),
+    click.option("--carry", multiple=True, metavar="PATH", help="Carry a file forward although it looks secret."),
+    click.option("--note", default="", metavar="TEXT", help="A correction for every remaining agent."),
+    click.option(
+        "--max-parallel", type=click.IntRange(1), metavar="N", help="Agents at a time. [16, or the run's peak]"
+    ),
+    click.option(
+        "--stop-after", type=click.IntRange(0), metavar="N", help="Start no more after N fail in a row. [5; 0: never]"
+    ),
+    offline_option,
+    click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="Write the plan here."),
+    repo_option,
+    click.option("--script", type=click.Path(path_type=Path), metavar="FILE", help="The script, if lost or mended."),
+    click.option("--args", metavar="JSON", callback=_as_json, help="The script's args, if lost."),
+    click.option("--force", is_flag=True, help="Go on although the run may be live."),
+]
+
+
+def planning_options(command: Command) -> Command:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def choices_and_options(given: dict[str, Any]) -> tuple["Choices", "Options"]:
+    from rescue.planner.choices import Choices
+    from rescue.recover import Options
+
+    chosen = {name: value for name, value in given.items() if name in Choices.__struct_fields__}
+    others = {name: value for name, value in given.items() if name not in chosen}
+    return Choices(**chosen), Options(**others)

@@ -1,0 +1,75 @@
+"""Wait by the wall clock, which goes on while a laptop sleeps, and see whether the person was at work meanwhile."""
+
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+from rescue.finish.model import Voice
+from rescue.finish.planning import Round
+from rescue.inventory.git import Git, GitFailed
+from rescue.inventory.status import read_status
+from rescue.journal.api_errors import trouble_of
+from rescue.journal.locate import modified
+from rescue.journal.model import Ending
+from rescue.journal.paths import is_made_by_a_tool
+from rescue.text import duration, local_time
+
+_SECONDS_PAST_THE_RESET = 3  # for a clock that is a little ahead of the server's
+_SECONDS_BETWEEN_LINES = 1800
+BACKOFF_SECONDS = (10, 30, 60, 120, 300, 600, 900, 1800)
+
+
+def known_reset(endings: Iterable[Ending]) -> float:
+    """When the last usage limit ends, or 0. A spend limit is not waited for: the person has to raise it."""
+    limits = [ending for ending in endings if trouble_of(ending.cause, ending.message) == "usage_limit"]
+    return max((ending.resets_at + _SECONDS_PAST_THE_RESET for ending in limits if ending.resets_at), default=0)
+
+
+def sleep_until(moment: float, why: str, voice: Voice) -> None:
+    said_at = 0.0
+    try:
+        while (left := moment - time.time()) > 0:
+            if time.time() - said_at >= _SECONDS_BETWEEN_LINES:
+                said_at = time.time()
+                voice.say(f"Waiting until {local_time(moment)} ({duration(left)}) {why}")
+            minutes, seconds = divmod(round(left), 60)
+            voice.count_down(f"{minutes // 60}:{minutes % 60:02}:{seconds:02} to go. Ctrl-C is safe.")
+            time.sleep(min(left, 1))
+    finally:
+        voice.count_down("")
+
+
+def folders_needed(this_round: Round) -> set[Path]:
+    """The checkouts that the remaining agents will work in."""
+    case = this_round.case
+    if not case.inventory.repository:
+        return set()
+    revived = {call.id for call in this_round.plan.to_revive}
+    folders = set()
+    for call_id in revived:
+        worktree = case.inventory.worktrees.get(case.workplaces[call_id].attempt.worktree)
+        folders.add(Path(worktree.path) if worktree else case.inventory.repository.root)
+    if _a_fresh_agent_shares_the_checkout(this_round):
+        folders.add(case.inventory.repository.root)
+    return folders
+
+
+def _a_fresh_agent_shares_the_checkout(this_round: Round) -> bool:
+    narrowing = this_round.prepared.narrowing
+    if not narrowing.trace.asks:  # with no replay, only the earlier attempts can tell
+        to_run = [verdict.call for verdict in narrowing.verdicts if verdict.action == "run"]
+        return any(not call.standing or not call.standing.worktree for call in to_run)
+    answered = {entry.call for entry in narrowing.table if not entry.answer.live}
+    live_asks = [ask for ask in narrowing.trace.asks if ask.call not in answered]
+    return any(ask.options.get("isolation") != "worktree" for ask in live_asks)
+
+
+def state_of(checkout: Path) -> object:
+    """Something that differs after an edit, a commit or a change of branch."""
+    git = Git(checkout)
+    try:
+        paths = [path for path in read_status(git, ignored=False).paths if not is_made_by_a_tool(path)]
+    except GitFailed:
+        return None
+    position = git.maybe("rev-parse", "HEAD", "--symbolic-full-name", "HEAD")
+    return position, {path: modified(checkout / path) for path in paths}

@@ -1,0 +1,29 @@
+"""Plain subagents have no script to narrow, so Claude is given their prompts to start them with."""
+
+from rescue.generator.notes import Notes
+from rescue.journal.model import Call
+from rescue.journal.prompts import NOTE_HEADING
+from rescue.journal.subagents import CONTINUES
+from rescue.markdown import code, fenced
+from rescue.planner.model import Plan
+
+
+def brief(plan: Plan, calls: list[Call], notes: Notes) -> str:
+    lines = ["# Relaunch brief", "", f"Some subagents of session {plan.run_id} did not finish.", ""]
+    lines += ["## Done: do not start these again", ""]
+    for planned in plan.having("reuse"):
+        lines.append(f"- {code(planned.label)}: its result is in {code(f'{plan.out_dir}/{planned.fact}')}")
+    lines += ["", "## To start, once each, with the Agent tool"]
+    by_id = {call.id: call for call in calls}
+    for planned in plan.having("run"):
+        lines += _how_to_start(by_id[planned.id], plan, notes)
+    return "\n".join(lines) + "\n"
+
+
+def _how_to_start(call: Call, plan: Plan, notes: Notes) -> list[str]:
+    order = "Give it this prompt, whole."
+    if any(attempt.worktree for attempt in call.attempts):
+        order += ' Use `isolation: "worktree"`.'
+    note = f"{notes.for_call(call.id) or NOTE_HEADING}\n{CONTINUES}{plan.run_id}."
+    prompt = (call.prompt or "(its prompt was not recorded)") + note
+    return ["", f"### {code(call.name)}", "", order, "", fenced(prompt)]

@@ -1,0 +1,96 @@
+"""What the earlier attempts at a call learned, in order and with secrets masked."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from rescue.documents import result_text
+from rescue.effects.written import inside
+from rescue.journal.conversation import Said, Used, still_reads_the_same, turns_of
+from rescue.journal.lines import read_text
+from rescue.journal.model import CAUSE_WORDS, Attempt, Call
+from rescue.journal.tools import WRITING_TOOLS
+from rescue.markdown import code
+from rescue.salvage.edits import recorded_root
+from rescue.secrets import mask, names_secret_file
+from rescue.text import count, one_line
+
+_LONGEST_TITLE = 300
+_BOOKKEEPING_TOOLS = ("ToolSearch",)
+
+
+@dataclass
+class Lesson:
+    """One thing that an attempt said or saw. The title is our Markdown, and the body is somebody else's text."""
+
+    title: str
+    body: str = ""
+    is_own_words: bool = False  # which are worth more room than an output
+
+
+def lessons_of(call: Call) -> list[Lesson]:
+    lessons = []
+    for number, attempt in enumerate(call.attempts, 1):
+        how = "completed" if attempt.completed else CAUSE_WORDS[attempt.ending.cause]
+        lessons.append(Lesson(f"## Attempt {number}: {how}, after {count(len(attempt.tools), 'tool call')}"))
+        for turn in turns_of(attempt):
+            if isinstance(turn, Said):
+                lessons.append(Lesson("It said:", turn.text, is_own_words=True))
+            elif turn.tool not in _BOOKKEEPING_TOOLS:
+                lessons += _from_tool(turn, attempt)
+    return [Lesson(lesson.title, mask(lesson.body), lesson.is_own_words) for lesson in lessons]
+
+
+def _from_tool(used: Used, attempt: Attempt) -> Iterator[Lesson]:
+    if used.tool == "StructuredOutput":
+        yield from _from_draft(used)
+    elif used.tool in WRITING_TOOLS:
+        verb = "Could not write" if used.failed else "Wrote"
+        yield Lesson(f"{verb} {_path(used.target, attempt)}.")
+    elif names_secret_file(used.target):
+        yield Lesson(f"Used {code(used.tool)} on a file that may be secret. That is left out.")
+    elif used.tool == "Read" and used.output is not None and not used.failed:
+        yield _from_read(used.target, used.output, attempt)
+    else:
+        yield from _from_output(used)
+
+
+def _from_draft(used: Used) -> Iterator[Lesson]:
+    if used.failed:
+        yield Lesson("A draft of its result, which the schema rejected:", result_text(used.input), is_own_words=True)
+        yield Lesson("The reason was:", used.output or "")
+    else:
+        yield Lesson("Its result:", result_text(used.input), is_own_words=True)
+
+
+def _from_read(path: str, seen: str, attempt: Attempt) -> Lesson:
+    try:
+        unchanged = Path(path).is_file() and still_reads_the_same(seen, read_text(Path(path)))
+    except (OSError, ValueError):
+        unchanged = False
+    if unchanged:
+        return Lesson(f"Read {_path(path, attempt)}, which is unchanged.")
+    return Lesson(f"Read {_path(path, attempt)}, which has changed or gone. It saw this (data):", seen)
+
+
+def _from_output(used: Used) -> Iterator[Lesson]:
+    asked = mask(used.target if used.tool == "Bash" else result_text(used.input))
+    verb = "Ran" if used.tool == "Bash" else f"Used {code(used.tool)} with"
+    title = f"{verb} {code(one_line(asked, _LONGEST_TITLE))}"
+    if len(" ".join(asked.split())) > _LONGEST_TITLE:
+        yield Lesson(f"{title}. In full, that was:", asked)
+        title = "It ran that"
+    if used.output is None:
+        yield Lesson(f"{title} (no answer: its effect is unknown).")
+    elif not used.output.strip():
+        yield Lesson(f"{title} (failed)." if used.failed else f"{title} (no output).")
+    else:
+        yield Lesson(
+            f"{title} (failed) and got this (data):" if used.failed else f"{title} and got this (data):", used.output
+        )
+
+
+def _path(path: str, attempt: Attempt) -> str:
+    """A successor has a worktree of its own, so a path in the old one is given from its top."""
+    relative = inside(path, recorded_root(attempt)) if attempt.worktree else None
+    return code(mask(relative or path))

@@ -1,0 +1,175 @@
+"""Whether the folder that a killed agent worked in is still as the agent remembers it."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from rescue.effects.conduct import Conduct
+from rescue.effects.written import absolute, inside
+from rescue.inventory import heads
+from rescue.inventory.survey import Inventory
+from rescue.inventory.worktrees import Worktree
+from rescue.journal.agent_types import BUILT_IN_TYPES, ORDINARY_TYPES, Definition, find_definition
+from rescue.journal.conversation import Setting, agent_type_of, setting_of
+from rescue.journal.locate import modified
+from rescue.journal.model import Attempt, Call, Run
+from rescue.journal.paths import CLAUDE_FOLDER, LOCAL_SETTINGS, MCP_SERVERS, is_made_by_a_tool
+from rescue.text import one_line, some
+
+_SECONDS_OF_SLACK = 0.05  # between a file's time and a transcript's
+_KILLED_COMMAND_SECONDS = 600  # a command that never answered may have gone on writing
+
+
+@dataclass(frozen=True)
+class Workplace:
+    """What it takes to go on with one conversation."""
+
+    attempt: Attempt  # the last of the conversation
+    setting: Setting
+    agent_type: str  # empty for an ordinary agent
+    definition: Definition | None  # of that type, unless it is built in
+    obstacle: str  # why it must not be revived there
+    freed: Worktree | None = None  # its worktree, if that has to take its branch back first
+
+
+class Workplaces:
+    def __init__(self, run: Run, conduct: Conduct, inventory: Inventory, launch_dir: Path, config: Path) -> None:
+        self.conduct = conduct
+        self.inventory = inventory
+        self.checkout = inventory.repository.root if inventory.repository else launch_dir
+        self.config = config
+        self.last_writes: dict[str, float] = defaultdict(float)  # by worktree; the shared checkout has no name
+        for attempt in run.attempts:
+            self.last_writes[attempt.worktree] = max(self.last_writes[attempt.worktree], _last_write(attempt))
+
+    def by_call(self, calls: list[Call]) -> dict[str, Workplace]:
+        """For each gap at which an attempt had done some work, the workplace of the last that had."""
+        workplaces = {}
+        for call in calls:
+            worked = [attempt for attempt in call.attempts if attempt.tools or attempt.last_words]
+            if worked and not call.completed:
+                workplaces[call.id] = self._inspect(call.conversation_of(worked[-1]))
+        return workplaces
+
+    def _inspect(self, conversation: list[Attempt]) -> Workplace:
+        attempt = conversation[-1]
+        setting = setting_of(attempt)
+        worktree = self.inventory.worktrees.get(attempt.worktree)
+        agent_type = agent_type_of(conversation[0])
+        if agent_type in ORDINARY_TYPES:
+            agent_type = ""
+        obstacle = self._obstacle(conversation, setting, worktree)
+        definition = None
+        if agent_type and not obstacle:
+            definition = find_definition(agent_type, Path(attempt.cwd), self.config)
+            if not definition and agent_type not in BUILT_IN_TYPES:
+                # Without a word, the runtime would give it every tool.
+                obstacle = f"its agent type {one_line(agent_type, 60)} is not defined here"
+        freed = worktree if worktree and _was_freed(worktree) else None
+        return Workplace(attempt, setting, agent_type, definition, obstacle, freed)
+
+    def _obstacle(self, conversation: list[Attempt], setting: Setting, worktree: Worktree | None) -> str:
+        attempt = conversation[-1]
+        if not os.path.isabs(attempt.cwd) or not os.path.isdir(attempt.cwd):
+            return "its worktree is gone" if attempt.worktree else "its folder is gone"
+        if attempt.worktree:
+            obstacle = self._obstacle_in_worktree(attempt, worktree)
+        else:
+            obstacle = self._obstacle_in_checkout(attempt, setting)
+        if obstacle:
+            return obstacle
+        root = Path(worktree.path) if worktree else self.checkout
+        if changed := list(self._edits_not_intact(conversation, root)):
+            return f"its edits are no longer as it left them: {some(dict.fromkeys(changed), 3, 80)}"
+        if changed := list(self._settings_changed(conversation, root)):
+            return f"it changed {some(dict.fromkeys(changed), 2, 80)}, which a new session would obey"
+        return ""
+
+    def _obstacle_in_worktree(self, attempt: Attempt, worktree: Worktree | None) -> str:
+        # Without its link, git in that folder would act on the main checkout.
+        if not worktree or not worktree.head or not worktree.linked:
+            return "git no longer knows its worktree"
+        branch = one_line(worktree.branch, 60)
+        if _was_freed(worktree):
+            assert self.inventory.repository
+            has_moved = self.inventory.repository.branches.get(worktree.branch) != worktree.head
+            if has_moved or worktree.branch in self.inventory.holders:
+                return f"its branch {branch} has been taken up elsewhere"
+            return ""
+        if worktree.branch != self.conduct.published[attempt.id].branch and _moved_after(attempt, worktree.git_dir):
+            return f"its worktree is now on {branch or 'no branch'}"
+        if worktree.operation == "rebase" and not worktree.holds_branch:
+            return "its branch was freed in the middle of a rebase"
+        return ""
+
+    def _obstacle_in_checkout(self, attempt: Attempt, setting: Setting) -> str:
+        repository = self.inventory.repository
+        if not repository:
+            return ""
+        if not Path(attempt.cwd).resolve().is_relative_to(repository.root.resolve()):
+            return "it worked in another copy of the repository"
+        branch_then = self.conduct.published[attempt.id].branch or setting.branch
+        if branch_then and branch_then != repository.branch and _moved_after(attempt, repository.git_dir):
+            return f"it worked on {one_line(branch_then, 60)}, and the checkout has left that branch"
+        return ""
+
+    def _edits_not_intact(self, conversation: list[Attempt], root: Path) -> Iterator[str]:
+        """Its files that are gone, or that changed when no agent was at work in that folder."""
+        last = conversation[-1]
+        last_write = self.last_writes[last.worktree]
+        removed = [path for attempt in conversation for path in self._below(root, attempt, removed=True)]
+        for attempt in conversation:
+            for path in self._below(root, attempt):
+                if os.path.lexists(root / path):
+                    changed_at = (root / path).lstat().st_mtime
+                    if not (root / path).is_dir() and changed_at > last_write:
+                        yield path
+                elif not any(Path(path).is_relative_to(gone) for gone in removed):
+                    yield path
+
+    def _below(self, root: Path, attempt: Attempt, removed: bool = False) -> Iterator[str]:
+        written = self.conduct.written(attempt)
+        for path in written.removed if removed else written.paths:
+            relative = inside(absolute(path, attempt.cwd), str(root))
+            if relative and not any(sign in relative for sign in "$*?{["):  # what the shell made of these is unknown
+                yield relative
+
+    def _settings_changed(self, conversation: list[Attempt], root: Path) -> Iterator[str]:
+        """By the paths that it named, and by time for whatever a script or git did."""
+        for attempt in conversation:
+            for path in self._below(root, attempt):
+                if CLAUDE_FOLDER in Path(path).parts or Path(path).name == MCP_SERVERS:
+                    yield path
+        writers = [attempt for attempt in conversation if self.conduct.written(attempt).commands]
+        for folder in {root, Path(conversation[-1].cwd)} if writers else ():
+            for path in _settings_files(folder):
+                changed_at = (folder / path).lstat().st_ctime
+                if any((attempt.started or 0) < changed_at <= _last_write(attempt) for attempt in writers):
+                    yield path
+
+
+def _was_freed(worktree: Worktree) -> bool:
+    return bool(worktree.branch) and not worktree.holds_branch and heads.was_freed(Path(worktree.git_dir))
+
+
+def _moved_after(attempt: Attempt, git_dir: str | Path) -> bool:
+    """A transcript can mislead about the branch. If HEAD has not been written since, it is as the attempt left it."""
+    keeps_no_head_file = Path(git_dir, "reftable").exists()
+    return keeps_no_head_file or modified(Path(git_dir, "HEAD")) > (attempt.ended or 0)
+
+
+def _last_write(attempt: Attempt) -> float:
+    still_running = any(tool.unanswered for tool in attempt.tools[-1:])
+    return (attempt.ended or 0) + (_KILLED_COMMAND_SECONDS if still_running else _SECONDS_OF_SLACK)
+
+
+def _settings_files(folder: Path) -> Iterator[str]:
+    """The runtime writes the local settings whenever a person grants a permission, so their time says nothing."""
+    if os.path.lexists(folder / MCP_SERVERS):
+        yield MCP_SERVERS
+    for parent, folders, files in os.walk(folder / CLAUDE_FOLDER):
+        below = Path(parent).relative_to(folder)
+        folders[:] = [name for name in folders if not is_made_by_a_tool(f"{below / name}/")]
+        yield from (str(below / name) for name in files if str(below / name) != LOCAL_SETTINGS)

@@ -1,0 +1,24 @@
+"""What Claude Code's own `resumeFromRunId` does, by version."""
+
+from rescue.journal.model import Call
+
+# The first version on which the better resume has been seen. It may have come sooner.
+_BETTER_RESUME = (2, 1, 358)
+
+
+def continues_conversations(version: tuple[int, ...]) -> bool:
+    return version >= _BETTER_RESUME
+
+
+def run_again_by_resume(calls: list[Call], version: tuple[int, ...]) -> list[Call]:
+    """The gaps, and every call after the first gap that ends the cache. On newer versions a usage limit does not."""
+    repeated = []
+    cache_has_ended = False
+    for call in sorted(calls, key=lambda call: call.number):
+        # The runtime knows nothing of a revival.
+        is_gap = not any(attempt.completed and not attempt.revives for attempt in call.attempts)
+        if is_gap or cache_has_ended:
+            repeated.append(call)
+        if is_gap and not (version >= _BETTER_RESUME and call.cause == "usage_limit"):
+            cache_has_ended = True
+    return repeated
