@@ -253,7 +253,7 @@ def test_the_folder_and_the_json(world):
         json.loads(printed).items()
         >= {"schema": 1, "out_dir": str(folder), "launch": {"scriptPath": f"{folder}/narrowed.js"}}.items()
     )
-    assert all(text in (folder / "handoff/002-b.md").read_text() for text in ("- `ls`", "Next, the tests."))
+    assert all(text in (folder / "handoff/002-b.md").read_text() for text in ("Ran `ls`", "Next, the tests."))
     note = play(world, json.loads(printed)).prompts[0]
     assert f"{folder}/handoff/002-b.md" in note and f"{folder}/facts/" in note
 
@@ -265,12 +265,21 @@ def test_a_program_can_call_it(world, run):
 
 class TestTheBuiltInResume:
     def test_it_is_mentioned_with_its_exact_call_when_safe(self, world):
-        run = play(world, THREE, failing("b"), args={"n": 1}).run
+        run = play(world, THREE, failing("c"), args={"n": 1}).run
         call = {"scriptPath": str(run.script_path), "resumeFromRunId": run.id, "args": {"n": 1}}
         output = world.rescue("plan", run.id, "--yes").stdout
         assert f"claude --resume {run.session}" in output and f"Workflow({json.dumps(call)})" in output
 
-    def test_not_after_the_script_has_changed(self, world, run):
+    @pytest.mark.parametrize(
+        ("version", "how", "offered"),
+        [("2.1.358", "hits_limit", True), ("2.1.358", "fails", False), ("2.1.211", "hits_limit", False)],
+    )
+    def test_only_if_it_would_repeat_no_completed_call(self, world, version, how, offered):
+        run = play(world, THREE, failing("a", how=how), version=version)
+        assert bool(world.plan(run)["resume"]) == offered
+
+    def test_not_after_the_script_has_changed(self, world):
+        run = play(world, THREE, failing("c")).run
         run.script_path.write_text(run.script + "\n// edited")
         assert world.plan(run)["resume"] is None
 

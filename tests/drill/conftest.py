@@ -1,6 +1,7 @@
 import pytest
 
 from rescue import demo
+from tests.drill.night import Night
 from tests.drill.runtime import NEWEST, Claude
 from tests.support.world import World
 
@@ -18,3 +19,10 @@ def claude(world, request):
     claude = Claude(world, getattr(request, "param", NEWEST))
     yield claude
     claude.close()
+
+
+@pytest.fixture
+def night(world, request):
+    night = Night(world, getattr(request, "param", NEWEST))
+    yield night
+    night.close()

@@ -169,27 +169,31 @@ class Claude:
         request = json.loads(http.body)
         actor = self._actor_for(request)
         turn = actor._turns.get() if actor else {"type": "text", "text": "That is all."}
-        return turn if isinstance(turn, tuple) else (200, {"Content-Type": "text/event-stream"}, _stream(turn, request))
+        return turn if isinstance(turn, tuple) else streamed([turn], request)
 
 
-def _stream(block, request):
-    uses_tool = block["type"] == "tool_use"
-    usage = {"input_tokens": 9000, "output_tokens": 1}
+def streamed(blocks, request, input_tokens=9000):
+    """An HTTP reply in which the model gives these content blocks."""
+    usage = {"input_tokens": input_tokens, "output_tokens": 1}
     message = {"id": f"msg_{uuid.uuid4().hex}", "type": "message", "role": "assistant", "content": [], "usage": usage}
-    if uses_tool:
-        opening, delta = block | {"input": {}}, {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
-    else:
-        opening, delta = block | {"text": ""}, {"type": "text_delta", "text": block["text"]}
-    events = [
-        {"type": "message_start", "message": message | {"model": request["model"]}},
-        {"type": "content_block_start", "index": 0, "content_block": opening},
-        {"type": "content_block_delta", "index": 0, "delta": delta},
-        {"type": "content_block_stop", "index": 0},
-        {
-            "type": "message_delta",
-            "delta": {"stop_reason": "tool_use" if uses_tool else "end_turn"},
-            "usage": {"output_tokens": 400},
-        },
-        {"type": "message_stop"},
-    ]
-    return "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
+    events = [{"type": "message_start", "message": message | {"model": request["model"]}}]
+    for index, block in enumerate(blocks):
+        opening, deltas = _in_pieces(block)
+        events.append({"type": "content_block_start", "index": index, "content_block": opening})
+        events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
+        events.append({"type": "content_block_stop", "index": index})
+    stop_reason = "tool_use" if blocks[-1]["type"] == "tool_use" else "end_turn"
+    events.append({"type": "message_delta", "delta": {"stop_reason": stop_reason}, "usage": {"output_tokens": 400}})
+    events.append({"type": "message_stop"})
+    body = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
+    return 200, {"Content-Type": "text/event-stream"}, body
+
+
+def _in_pieces(block):
+    if block["type"] == "tool_use":
+        return block | {"input": {}}, [{"type": "input_json_delta", "partial_json": json.dumps(block["input"])}]
+    if block["type"] == "thinking":
+        thought = {"type": "thinking_delta", "thinking": block["thinking"]}
+        signature = {"type": "signature_delta", "signature": block["signature"]}
+        return block | {"thinking": "", "signature": ""}, [thought, signature]
+    return block | {"text": ""}, [{"type": "text_delta", "text": block["text"]}]

@@ -28,7 +28,10 @@ def append(path, line):
 
 
 class FakeRun:
-    def __init__(self, world, body="", args=None, *, script_path=None, cwd=None, session=None, ago=0.0):
+    def __init__(
+        self, world, body="", args=None, *, script_path=None, cwd=None, session=None, ago=0.0, version="2.1.358"
+    ):
+        self.version = version
         self.world, self.cwd, self.args, self.ago = world, cwd or world.repo, args, ago
         self.id = f"wf_{uuid.uuid4().hex[:8]}-{uuid.uuid4().hex[:3]}"
         self.session = session or str(uuid.uuid4())
@@ -43,6 +46,9 @@ class FakeRun:
             self.script_path.write_text(self.script)
         self._given = {"scriptPath": str(script_path)} if script_path else {"script": self.script}
         self._clock = 0.0
+        self.branch = world.try_sh(
+            "git branch --show-current 2>/dev/null", world.repo if world.repo.is_dir() else "/"
+        ).stdout.strip()
         self.launch()
 
     def now(self):
@@ -54,7 +60,7 @@ class FakeRun:
         self.agents, self.key, self.started = [], "", self.now()
         use = {"type": "tool_use", "id": uuid.uuid4().hex, "name": "Workflow", "input": dict(self._given)}
         use["input"] |= {} if self.args is None else {"args": self.args}
-        common = {"cwd": str(self.cwd), "timestamp": iso(self.started), "version": "2.1.358"}
+        common = {"cwd": str(self.cwd), "timestamp": iso(self.started), "version": self.version}
         append(self.main, {"type": "assistant", "message": {"role": "assistant", "content": [use]}} | common)
         outcome = {"status": "async_launched", "taskId": "task1", "runId": self.id, "scriptPath": str(self.script_path)}
         content = [{"type": "tool_result", "tool_use_id": use["id"], "content": "launched"}]
@@ -113,9 +119,16 @@ class FakeAgent:
     def _say(self, role, content, **fields):
         message = {"role": role, "content": content}
         if role == "assistant":
-            message |= {"id": uuid.uuid4().hex, "usage": {"input_tokens": 900, "output_tokens": 100}}
+            message |= {
+                "id": uuid.uuid4().hex,
+                "model": "claude-test",
+                "usage": {"input_tokens": 900, "output_tokens": 100},
+            }
         line = {"agentId": self.id, "type": role, "message": message, "timestamp": iso(self.run.now())}
-        append(self.transcript, line | {"cwd": str(self.cwd)} | fields)
+        append(
+            self.transcript,
+            line | {"cwd": str(self.cwd), "version": self.run.version, "gitBranch": self.run.branch} | fields,
+        )
 
     def tool(self, name, given, output="", error=False):
         """With None as its output, the agent died during the call."""

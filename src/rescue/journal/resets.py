@@ -11,6 +11,8 @@ _RESET = re.compile(
     r"(?: \((?P<zone>[\w/+-]+)\))?"  # (Asia/Tokyo)
 )
 _MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"]
+# A limit can outlast the minute that it names, and clocks differ. Such a time does not mean tomorrow.
+_JUST_PAST = timedelta(minutes=10)
 
 
 def reset_time(message: str, said_at: float | None) -> float | None:
@@ -40,7 +42,7 @@ def _next_time_that_fits(found: re.Match[str], said: datetime) -> datetime:
         hour += 12
     reset = said.replace(hour=hour, minute=int(found["minute"] or 0))
     if not found["month"]:
-        if reset < said:
+        if reset < said - _JUST_PAST:
             reset += timedelta(days=1)
         return reset
 

@@ -10,17 +10,18 @@ from msgspec import Raw, Struct
 T = TypeVar("T")
 
 _MISFIT = object()
+_DOES_NOT_FIT = (msgspec.ValidationError, UnicodeEncodeError)  # the second for a lone surrogate in a key or a number
 
 
 def fit(value: Any, shape: type[T]) -> T | None:
     """Fit parsed JSON to `shape`, leaving out each field whose type is not the one we know."""
     try:
         return msgspec.convert(value, shape, strict=False)
-    except msgspec.ValidationError:
+    except _DOES_NOT_FIT:
         pass
     try:
         return msgspec.convert(without_misfits(value, shape, strict=False), shape, strict=False)
-    except msgspec.ValidationError:
+    except _DOES_NOT_FIT:
         return None
 
 
@@ -44,7 +45,7 @@ def _fitting_part(value: Any, expected: Any, strict: bool) -> Any:
             return _fitting_fields(value, choice, strict)
     try:
         msgspec.convert(value, expected, strict=strict)
-    except msgspec.ValidationError:
+    except _DOES_NOT_FIT:
         return _MISFIT
     return value
 

@@ -67,9 +67,7 @@ def _show_built_in_resume(screen: Screen, plan: Plan) -> None:
 
 def _show_launch(screen: Screen, plan: Plan) -> None:
     if plan.launch_sentence and not plan.will_throw:
-        screen.heading(
-            f"Run `rescue finish {plan.run_id}`, or start Claude Code in {plan.launch_dir} and paste this, only once:"
-        )
+        screen.heading(f"Run `rescue finish`, or in Claude Code in {plan.launch_dir} paste, only once:")
         screen.command(plan.launch_sentence, "bold green")
     elif plan.outcome == "nothing":
         screen.heading(f"Written to {plan.out_dir}", style="")

@@ -194,8 +194,8 @@ def _show_costs(screen: Screen, plan: Plan) -> None:
 def _show_revivals(screen: Screen, plan: Plan) -> None:
     if plan.to_revive:
         labels = some([call.label for call in plan.to_revive], 3, 24)
-        saving = f", which saves {plan.tokens_revival_saves:,} of those" if plan.tokens_revival_saves else ""
-        screen.line(f"`rescue finish` would revive {labels}{saving}.")
+        saving = f", saving {plan.tokens_revival_saves:,}" if plan.tokens_revival_saves else ""
+        screen.line(f"`rescue finish` revives {labels}{saving}.")
     show_why_afresh(screen, plan)
 
 
