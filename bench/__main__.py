@@ -12,8 +12,9 @@ from pathlib import Path
 
 from bench.generate import Generator
 from rescue import demo
-from tests.drill.runtime import Claude
-from tests.support.runs import FakeRun
+from tests.drill.night import Night, after, refusal, usage_limit, uses
+from tests.drill.runtime import NEWEST, OLDER, Claude
+from tests.support.runs import META, FakeRun
 from tests.support.world import RESCUE, World
 
 ROUNDS = 5
@@ -135,10 +136,33 @@ def relaunch(root):
     report("first live agent after 1,000 reused results, on the real runtime", f"{wait:.2f} s", wait <= 3, "within 3 s")
 
 
+def repeats(root):
+    """Six agents of three steps each. A limit stops three of them after two steps, and the first may fail at once."""
+    script = "await agent('JOB f'); return parallel(['a', 'b', 'c', 'd', 'e'].map(x => () => agent('JOB ' + x)))"
+    fails, limit = after(0, refusal(400, "invalid_request_error"), "f"), after(2, usage_limit(), "c", "d", "e")
+    for version, first_fails in ((NEWEST, False), (NEWEST, True), (OLDER, False)):
+        repeated = {}
+        for method in ("finish", "resume", "rerun"):
+            night = Night(World(root / f"{version}-{first_fails}-{method}"), version)
+            night.dies(script, (lambda turn: fails(turn) or limit(turn)) if first_fails else limit)
+            if method == "finish":
+                night.finish()
+            else:
+                again = {"resumeFromRunId": night.dead_run} if method == "resume" else {}
+                night.first_call = uses("Workflow", script=META + script, **again)
+                night.converse(None, None, resume=method == "resume")
+            assert len(night.steps_run) == 18
+            repeated[method] = night.repeated
+            night.close()
+        deaths = "an API error and a limit" if first_fails else "a limit"
+        measured = f"{repeated['finish']}; the built-in resume {repeated['resume']}, a rerun {repeated['rerun']}"
+        report(f"tool calls that `finish` repeats after {deaths}, on {version}", measured, not repeated["finish"], "0")
+
+
 if __name__ == "__main__":
     print(f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
     print("| Work | Measured | Target | |\n| --- | --- | --- | --- |")
-    for benchmark in (plan, listing, startup, relaunch):
+    for benchmark in (plan, listing, startup, relaunch, repeats):
         if benchmark.__name__ in (sys.argv[1:] or [benchmark.__name__]):
             with tempfile.TemporaryDirectory() as folder:
                 benchmark(Path(folder).resolve())

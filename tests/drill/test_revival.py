@@ -140,7 +140,7 @@ def test_a_conversation_that_the_api_refuses_starts_afresh_with_its_handoff(nigh
     night.mishap = lambda turn: refusal(400, "invalid_request_error") if turn.is_revived else None
 
     assert night.finish()["result"] == "a took 3 steps"
-    assert sum(turn.is_revived for turn in night.turns) <= 2 and "/handoff/" in night.turns_of("a")[-1].text
+    assert night.said.count("going on from") == 1 and "/handoff/" in night.turns_of("a")[-1].text
 
 
 def test_an_agent_type_that_the_session_does_not_know_is_not_revived(world, night):

@@ -79,6 +79,7 @@ def _act_again(attempt: Attempt, repository: Path) -> None:
         if tool.name == "Write":
             Path(tool.target).parent.mkdir(parents=True, exist_ok=True)
             Path(tool.target).write_text(given["content"], encoding="utf-8")
+            os.utime(Path(tool.target), (attempt.started or 0,) * 2)  # or it would look edited since
         elif tool.name == "Bash" and not tool.target.startswith("gh "):
             _shell(tool.target, Path(attempt.cwd))
 

@@ -26,7 +26,9 @@ def remaining_tokens(verdicts: list[Verdict]) -> int | None:
                 costs[group].append(tokens)
     typical = {group: median(tokens) for group, tokens in dead.items()}
     for group, of_completed in completed.items():
-        typical[group] = max(median(of_completed), typical.get(group, 0))
+        # An attempt that died early says nothing, and one that had already used more than is usual does.
+        usual = median(of_completed)
+        typical[group] = median(of_completed + [tokens for tokens in dead[group] if tokens > usual])
 
     to_run = [verdict for verdict in verdicts if verdict.action == "run"]
     if not typical or not to_run:
