@@ -12,7 +12,6 @@ from rescue.findings.model import Finding
 from rescue.planner.case import Case
 from rescue.planner.choices import Choices
 from rescue.planner.model import Plan
-from rescue.planner.plan import make_plan
 from rescue.planner.revival import Setbacks
 from rescue.status.progress import RescueStatus, status_of, stored_plan
 
@@ -23,7 +22,8 @@ def look_at(run: str, offline: bool, repo: Path | None, out: Path | None, announ
 
 
 def default_plan(case: Case) -> Plan:
-    return make_plan(case, Choices(), case.by_default, case.left, Setbacks())
+    _, plan = recover.decide(case, Choices(), Setbacks())
+    return plan
 
 
 def findings_in(case: Case) -> list[Finding]:

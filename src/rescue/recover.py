@@ -25,16 +25,20 @@ from rescue.generator.notes import write_notes
 from rescue.generator.script import MAX_CHARACTERS, MAX_LINE, Original, generate
 from rescue.inventory.git import GitFailed
 from rescue.inventory.place import Place, find_place
+from rescue.inventory.run_branch import left_branch
 from rescue.inventory.survey import take_inventory
 from rescue.inventory.workplace import Workplaces
 from rescue.journal.chain import Chain, read_chain
 from rescue.journal.conversation import setting_of
 from rescue.journal.lines import read_text
-from rescue.journal.locate import find
+from rescue.journal.locate import Archive, RunFiles, find
 from rescue.journal.model import Run, Script
 from rescue.journal.paths import PLANS, plan_folder
+from rescue.narrowing.model import Narrowing
 from rescue.narrowing.narrower import Narrower
+from rescue.pack.unpacking import is_pack, unpack
 from rescue.planner.case import Case
+from rescue.planner.checkout_steps import calls_to_redo
 from rescue.planner.choices import Choices, overrides_for
 from rescue.planner.model import Plan
 from rescue.planner.plan import make_plan
@@ -44,6 +48,7 @@ from rescue.replay.sandbox import Replayer
 from rescue.runs.liveness import live_run, may_be_live
 from rescue.runs.standing import what_is_left
 from rescue.salvage.checkout import in_checkout
+from rescue.salvage.checkout_commits import commits_to_bring_back
 from rescue.salvage.leftovers import in_worktrees, saved_copies
 from rescue.text import one_line, shell_word
 from rescue.writing import Prepared, write
@@ -63,6 +68,7 @@ class Options:
     args: str | None = None  # as JSON
     config: Path | None = None  # Claude Code's folder
     only_looking: bool = False  # go on although the run is live or its folder is gone; `write` refuses such a case
+    unpack_in: Path | None = None  # where a pack goes, if not into the plan's folder
 
 
 def recover(run: str, choices: Choices | None = None, options: Options | None = None) -> Plan:
@@ -74,7 +80,7 @@ def recover(run: str, choices: Choices | None = None, options: Options | None = 
 
 def open_case(reference: str, options: Options | None = None, report: Announce = lambda _: None) -> Case:
     options = options or Options()
-    archive, files = find(reference, options.config)
+    archive, files = _find(reference, options)
     chain = read_chain(
         archive, files, lambda done, total: report(f"Reading transcripts ({done} of {total})"), options.repo
     )
@@ -93,11 +99,13 @@ def open_case(reference: str, options: Options | None = None, report: Announce =
 
     report("Looking at worktrees, branches and GitHub")
     out_dir = Path(os.path.realpath(options.out)) if options.out else plan_folder(place.folder, run.id)
-    earlier_folders = _earlier_folders(chain, place)
-    saved = saved_copies([names.current(folder) for folder in (*earlier_folders, out_dir)])
+    packs = [pack for run_id in chain.run_ids if (pack := archive.runs[run_id].pack)]
+    earlier_folders = _earlier_folders(chain, place, from_a_pack=archive.runs[run.id].pack is not None)
+    saved = saved_copies([*packs, *(names.current(folder) for folder in (*earlier_folders, out_dir))])
     try:
         inventory = take_inventory(run, chain.run_ids, conduct, place.repository, options.offline)
-        shared = in_checkout(run, conduct, place.folder, place.repository, saved)
+        left = left_branch(run, conduct, inventory)
+        shared = in_checkout(run, conduct, place.folder, place.repository, saved, left.name if left else "")
         leftovers = in_worktrees(run.attempts, conduct, inventory, saved) + shared.leftovers
     except GitFailed as error:
         raise RescueError(
@@ -111,6 +119,10 @@ def open_case(reference: str, options: Options | None = None, report: Announce =
         inventory=inventory,
         leftovers=leftovers,
         other_changes=shared.others,
+        missing_work=shared.missing,
+        unpacked_commits=commits_to_bring_back(saved, place.repository),
+        left_branch=left,
+        saved=saved,
         workplaces=Workplaces(run, conduct, inventory, place.folder, archive.config).by_call(list(run.calls)),
         runtime_version=setting_of(run.attempts[0]).version if run.attempts else (),
         narrower=narrower,
@@ -129,13 +141,7 @@ def open_case(reference: str, options: Options | None = None, report: Announce =
 
 def prepare(case: Case, choices: Choices, setbacks: Setbacks | None = None) -> Prepared:
     """Only `rescue finish` has `setbacks`."""
-    setbacks = setbacks or Setbacks()
-    overrides = overrides_for(choices, case.calls)
-    for call in case.calls:
-        if not call.completed and any(attempt.id in setbacks.given_up for attempt in call.attempts):
-            overrides[call.id] = "hold"
-    narrowing = case.narrower.narrow(overrides)
-    plan = make_plan(case, choices, narrowing, what_is_left(case.chain, narrowing, choices), setbacks)
+    narrowing, plan = decide(case, choices, setbacks or Setbacks())
     notes = write_notes(plan, case.inventory.effects.earlier)
     if not plan.launch or not case.narrower.past:
         return Prepared(plan, narrowing, notes, None)
@@ -158,6 +164,25 @@ def prepare(case: Case, choices: Choices, setbacks: Setbacks | None = None) -> P
             "so a terminal cannot approve it. Launch it with `claude -p`, or shorten it and pass --script."
         )
     return Prepared(replace(plan, warnings=tuple(warnings)), narrowing, notes, generated)
+
+
+def decide(case: Case, choices: Choices, setbacks: Setbacks) -> tuple[Narrowing, Plan]:
+    overrides = calls_to_redo(case) | overrides_for(choices, case.calls)
+    for call in case.calls:
+        if not call.completed and any(attempt.id in setbacks.given_up for attempt in call.attempts):
+            overrides[call.id] = "hold"
+    narrowing = case.narrower.narrow(overrides)
+    return narrowing, make_plan(case, choices, narrowing, what_is_left(case.chain, narrowing, choices), setbacks)
+
+
+def _find(reference: str, options: Options) -> tuple[Archive, RunFiles]:
+    if not is_pack(reference):
+        return find(reference, options.config, options.repo)
+    launch_dir = (options.repo or Path()).absolute()
+    run_id, pack = unpack(Path(reference).expanduser(), launch_dir, options.unpack_in or options.out)
+    archive = Archive(options.config, near=launch_dir)
+    archive.add_pack(pack, launch_dir)
+    return archive, archive.by_prefix(run_id)
 
 
 def own_command() -> str:
@@ -205,9 +230,9 @@ def _read_given_script(path: Path) -> str:
     return text
 
 
-def _earlier_folders(chain: Chain, place: Place) -> list[Path]:
+def _earlier_folders(chain: Chain, place: Place, from_a_pack: bool) -> list[Path]:
     folders = [plan_folder(place.folder, run_id) for run_id in chain.run_ids]
-    if chain.earlier:  # it may have been made with --out
+    if chain.earlier and not from_a_pack:  # it may have been made with --out
         folders.append(Path(chain.earlier.header.folder))
     return folders
 

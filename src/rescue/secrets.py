@@ -56,5 +56,9 @@ def looks_secret(path: str, start: bytes = b"") -> bool:
     return bool((_SECRET_NAME.search(path) and not _TEMPLATE.search(path)) or _TOKEN_IN_FILE.search(start))
 
 
+def tokens_in(content: bytes) -> set[bytes]:
+    return set(_TOKEN_IN_FILE.findall(content))
+
+
 def names_secret_file(command: str) -> bool:
     return any(looks_secret(word) for word in re.split(r"""[\s'"<>|;&=]+""", command))

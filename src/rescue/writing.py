@@ -1,5 +1,6 @@
 """Fill a plan's folder."""
 
+import glob
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,7 @@ from rescue.inventory.git import GitFailed
 from rescue.narrowing.model import Narrowing
 from rescue.planner.case import Case
 from rescue.planner.model import Plan, Step
+from rescue.salvage.earlier_copies import name_to_keep
 from rescue.salvage.patches import link_or_copy, write_patches
 from rescue.salvage.save import copy_saved, holds_all_of, save
 from rescue.text import one_line
@@ -60,26 +62,39 @@ def write(case: Case, prepared: Prepared) -> None:
 def _save_all(case: Case, plan: Plan, target: Path) -> None:
     repository = case.inventory.repository
     leftovers = {leftover.snapshot.name: leftover for leftover in case.leftovers}
+    leftovers |= {leftover.richer.snapshot.name: leftover.richer for leftover in case.leftovers if leftover.richer}
     for item in plan.salvage:
         leftover = leftovers[item.name]
-        if leftover.saved and not leftover.saved.exists():  # it was set aside by a plan that was killed
-            leftover.saved = case.out_dir / names.SALVAGE / item.name
+        if leftover.saved:
+            leftover.saved = _where_it_is_now(leftover.saved, case)
         snapshot = save(leftover, target / item.name, repository)
         if repository:
             write_patches(repository, target / item.name, snapshot, item.patches)
-    # Whatever an earlier plan saved and this one did not, its source may be gone.
-    for earlier in sorted((case.out_dir / names.SALVAGE).glob("*")):
-        if not holds_all_of(target / earlier.name, earlier):
-            copy_saved(earlier, _unused_name(target / earlier.name))
+
+    # Whatever an earlier plan of this run saved and this one did not, its source may be gone.
+    earlier_copies = {path.name: path for path in sorted((case.out_dir / names.SALVAGE).glob("*"))}
+    for name in _copies_that_steps_name(case):
+        earlier_copies.setdefault(name, _where_it_is_now(case.saved[name], case))
+    for name, earlier in earlier_copies.items():
+        if not (target / name).exists():
+            copy_saved(earlier, target / name)
+        elif not any(holds_all_of(copy, earlier) for copy in target.glob(f"{glob.escape(name)}*")):
+            taken = {*earlier_copies, *case.saved, *(path.name for path in target.iterdir())}
+            copy_saved(earlier, target / name_to_keep(name, taken))
 
 
-def _unused_name(wanted: Path) -> Path:
-    path = wanted
-    number = 0
-    while path.exists():
-        number += 1
-        path = wanted.with_name(f"{wanted.name}~{number}")
-    return path
+def _where_it_is_now(copy: Path, case: Case) -> Path:
+    """A plan that a kill had left set aside has been put back by now."""
+    return copy if copy.exists() else case.out_dir / names.SALVAGE / copy.name
+
+
+def _copies_that_steps_name(case: Case) -> list[str]:
+    """They may lie in the folder of an earlier run of the chain, or in a pack."""
+    named = [name for work in case.missing_work.values() for name in work.in_copy]
+    named += [leftover.richer.saved.name for leftover in case.leftovers if leftover.richer and leftover.richer.saved]
+    if case.unpacked_commits:
+        named.append(case.unpacked_commits.snapshot.name)
+    return named
 
 
 def _documents(case: Case, prepared: Prepared) -> dict[str, str]:
@@ -92,9 +107,7 @@ def _documents(case: Case, prepared: Prepared) -> dict[str, str]:
             documents[planned.fact] = result_text(calls[planned.id].result)
         if planned.handoff:
             documents |= handoff(calls[planned.id], plan.out_dir, planned.handoff)
-    for name, destructive in ((names.HARMLESS_STEPS, False), (names.DESTRUCTIVE_STEPS, True)):
-        if steps := [step for step in plan.steps if step.destructive == destructive]:
-            documents[name] = _shell_script(steps)
+    documents |= _shell_scripts(plan.steps)
     if prepared.generated:
         documents[names.SCRIPT] = prepared.generated.script
         for path, text in prepared.generated.parts.items():
@@ -107,10 +120,21 @@ def _documents(case: Case, prepared: Prepared) -> dict[str, str]:
     return documents
 
 
-def _shell_script(steps: list[Step]) -> str:
-    """A step that fails does not stop the others."""
-    lines = "".join(f"\n# {step.title}\n{step.command} || status=1\n" for step in steps)
-    return f'#!/bin/sh\nstatus=0\n{lines}\nexit "$status"\n'
+def _shell_scripts(steps: tuple[Step, ...]) -> dict[str, str]:
+    commands = {
+        names.HARMLESS_STEPS: [(step.title, step.command) for step in steps if not step.destructive],
+        names.CHECKOUT_STEPS: [(step.title, step.command) for step in steps if step.needs_the_person],
+        names.REMOVALS: [(step.title, step.command) for step in steps if step.kind == "remove"],
+    }
+    scripts = {}
+    for name, titled in commands.items():
+        # A step that fails does not stop the others.
+        lines = "".join(f"\n# {title}\n{command} || status=1\n" for title, command in titled)
+        if lines:
+            scripts[name] = f'#!/bin/sh\nstatus=0\n{lines}\nexit "$status"\n'
+    if undos := "".join(f"\n# Undo: {step.title}\n{step.undo}\n" for step in steps if step.undo):
+        scripts[names.UNDO] = f"#!/bin/sh\n{undos}"
+    return scripts
 
 
 def _keep_other_files(old: Path, draft: Path) -> None:
@@ -118,7 +142,7 @@ def _keep_other_files(old: Path, draft: Path) -> None:
     if not old.is_dir():
         return
     for path in old.iterdir():
-        if path.name in names.WRITTEN_ANEW:
+        if path.name in names.WRITTEN_ANEW or (path.name == names.UNDO and (draft / path.name).exists()):
             continue
         if path.is_dir() and not path.is_symlink():
             # With links, a revived agent that is still writing there goes on writing into the new folder.

@@ -12,7 +12,7 @@ from rescue.effects.model import KIND_WORDS, Effect
 from rescue.folder import names
 from rescue.journal.model import CAUSE_WORDS
 from rescue.planner.carrying import describe
-from rescue.planner.model import STEP_VERBS, Plan
+from rescue.planner.model import CHECKOUT_KINDS, STEP_VERBS, Plan, StepKind
 from rescue.text import count, one_line, some
 
 if TYPE_CHECKING:
@@ -29,10 +29,11 @@ def checklist_for(plan: Plan, status: RescueStatus | None = None, written: bool 
         _section("Effects that exist", _effects(plan, status)),
         _section("Salvage", _salvage(plan, status, written)),
         _section("Narrowed script", _script(plan, written)),
-        _section("Branches freed", _steps(plan, status, destructive=False)),
+        _section("Branches freed", _steps(plan, status, ("pin", "free"))),
+        _section("Checkout made ready", _steps(plan, status, CHECKOUT_KINDS)),
         _section("Agents briefed", _relaunch(plan, status)),
         _section("Gates re-run", _gates(status)),
-        _section("Clean-up (optional, destructive)", _steps(plan, status, destructive=True)),
+        _section("Clean-up (optional, destructive)", _steps(plan, status, ("remove",))),
     ]
     for playbook in playbooks_for(plan):
         sections.append(_section(f"Playbook: {playbook.title}", _advice(playbook)))
@@ -122,9 +123,9 @@ def _path_to_launch(plan: Plan) -> str:
     return f"{plan.out_dir}/{name}"
 
 
-def _steps(plan: Plan, status: RescueStatus | None, destructive: bool) -> Iterator[Bullet]:
+def _steps(plan: Plan, status: RescueStatus | None, kinds: tuple[StepKind, ...]) -> Iterator[Bullet]:
     for index, step in enumerate(plan.steps):
-        if step.destructive == destructive:
+        if step.kind in kinds:
             done = status is not None and status.steps[index].done
             yield task(done, f"{STEP_VERBS[step.kind]} ", code(step.subject), command=step.command)
 

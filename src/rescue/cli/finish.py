@@ -79,7 +79,7 @@ def command(
     from rescue.finish.model import Settings
     from rescue.runs.default_run import or_newest
 
-    choices, options = choices_and_options(given)
+    choices, options = choices_and_options(given, dry_run)
     settings = Settings(find_claude(claude), click.get_current_context().meta[_FLAGS_FOR_CLAUDE], until, max_tokens)
     reference = or_newest(run, lambda summary: summary.needs_attention or summary.status == "live")
     finish_and_show(reference, choices, options, settings, yes=yes, dry_run=dry_run, as_json=as_json, notify=notify)

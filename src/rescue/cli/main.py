@@ -17,6 +17,8 @@ COMMANDS = (
     "status",
     "checklist",
     "verify",
+    "prune",
+    "pack",
     "list",
     "show",
     "check",

@@ -16,8 +16,8 @@ from rescue.errors import BadUsage
 def command(run: str | None, yes: bool, as_json: bool, dry_run: bool, **given: Any) -> None:
     """Save what a dead run left, and write a script that runs only what is missing.
 
-    RUN is an id, a unique prefix, or the path of a run's folder or journal. Without it you get a picker, or with --yes
-    the newest interrupted run of this repository. CALL is a label, a number or a glob.
+    RUN is an id, a unique prefix, a pack, or the path of a run's folder or journal. Without it you get a picker, or
+    with --yes the newest interrupted run of this repository. CALL is a label, a number or a glob.
 
     It writes only under .claude/rescue/, and prints every other step for you to run.
     """
@@ -31,7 +31,7 @@ def command(run: str | None, yes: bool, as_json: bool, dry_run: bool, **given: A
     from rescue.cli.render.summary import show_plan
     from rescue.runs.default_run import or_newest
 
-    choices, options = choices_and_options(given)
+    choices, options = choices_and_options(given, dry_run)
     if asking:
         from rescue.cli.wizard.flow import Wizard
 

@@ -1,6 +1,7 @@
 """The flags that `plan`, `finish` and their like share."""
 
 import json
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -32,6 +33,7 @@ _OPTIONS = [
     click.option("--skip", multiple=True, metavar="CALL", help="Leave a gap as it failed."),
     click.option("--leave", multiple=True, metavar="PATH", help="Save a file, but do not carry it forward."),
     click.option("--carry", multiple=True, metavar="PATH", help="Carry a file forward although it looks secret."),
+    click.option("--restore-from", multiple=True, metavar="COPY", help="Restore this earlier copy of a worktree."),
     click.option("--note", default="", metavar="TEXT", help="A correction for every remaining agent."),
     click.option(
         "--max-parallel", type=click.IntRange(1), metavar="N", help="Agents at a time. [16, or the run's peak]"
@@ -54,10 +56,13 @@ def planning_options(command: Command) -> Command:
     return command
 
 
-def choices_and_options(given: dict[str, Any]) -> tuple["Choices", "Options"]:
+def choices_and_options(given: dict[str, Any], dry_run: bool) -> tuple["Choices", "Options"]:
     from rescue.planner.choices import Choices
     from rescue.recover import Options
 
     chosen = {name: value for name, value in given.items() if name in Choices.__struct_fields__}
     others = {name: value for name, value in given.items() if name not in chosen}
+    if dry_run:
+        scratch = tempfile.TemporaryDirectory(prefix="rescue-")
+        others["unpack_in"] = Path(click.get_current_context().with_resource(scratch))
     return Choices(**chosen), Options(**others)

@@ -12,7 +12,8 @@ _MAX_LISTED = 20
 @click.option(
     "--plan", "plan_folder", type=click.Path(path_type=Path), metavar="DIR", help="The plan with its saved copy."
 )
-def command(worktree: Path, plan_folder: Path | None) -> None:
+@click.option("--move", is_flag=True, help="Also fail if it cannot be moved to the trash in one step.")
+def command(worktree: Path, plan_folder: Path | None, move: bool) -> None:
     """Fail if WORKTREE holds anything that neither its saved copy nor a remote has.
 
     Every removal that `rescue plan` prints starts with this.
@@ -20,7 +21,7 @@ def command(worktree: Path, plan_folder: Path | None) -> None:
     from rescue.salvage.verify import unsaved_work
     from rescue.text import printable
 
-    problems = unsaved_work(worktree, plan_folder)
+    problems = unsaved_work(worktree, plan_folder, move)
     if problems:
         raise RescueError(_refusal(worktree, problems))
     click.echo(printable(f"{worktree.name}: all that it holds is saved or pushed."))

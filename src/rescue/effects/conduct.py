@@ -1,8 +1,11 @@
 """What each attempt of a run did, worked out once and only when asked."""
 
+from pathlib import Path
+
 from rescue.effects.published import Published, published_by
-from rescue.effects.written import Written, written_by
+from rescue.effects.written import Written, absolute, inside, written_by
 from rescue.journal.model import Attempt, Run
+from rescue.journal.paths import checkout_root
 
 
 class Conduct:
@@ -19,8 +22,31 @@ class Conduct:
         return self._written[attempt.id]
 
     def edited_checkout(self, attempt: Attempt) -> bool:
-        return not attempt.worktree and self.written(attempt).certain
+        written = self.written(attempt)
+        if attempt.worktree or not written.certain:
+            return False
+        # What it names lies all in other folders, and nothing else that it ran can have written.
+        return not written.paths or written.changed_unnamed_files or bool(self.own_edits(attempt))
+
+    def own_edits(self, attempt: Attempt) -> list[str]:
+        """The files that it wrote by name, in the checkout or the folder that it was started in."""
+        root = _root_of(attempt.cwd)
+        return [path for path in self.written(attempt).paths if inside(absolute(path, attempt.cwd), root)]
+
+    def depends_on_the_checkout(self, attempt: Attempt) -> bool:
+        """Whether it tested, reviewed or shipped the shared checkout as a whole, and did not build a part of it."""
+        if attempt.worktree:
+            return False
+        if not self.own_edits(attempt):
+            return True
+        # One that ships may touch a changelog first.
+        ships = any(effect.kind in ("push", "pr") for effect in self.published[attempt.id].effects)
+        return ships and self.written(attempt).commits_everything
 
     def changed_anything(self, attempt: Attempt) -> bool:
         published = self.published[attempt.id]
         return bool(published.effects or published.links) or self.written(attempt).certain
+
+
+def _root_of(folder: str) -> str:
+    return str(checkout_root(Path(folder))) if "\0" not in folder else folder

@@ -28,6 +28,7 @@ _WRAPPER = re.compile(r"if|then|else|elif|do|while|until|!|\{|time|sudo|env|comm
 _ASSIGNMENT_OR_WRAPPER_ARGUMENT = re.compile(r"\w+=|-|\d+[smh]?$")
 _GIT_OPTIONS_WITH_VALUE = ("-C", "-c", "--git-dir", "--work-tree")
 _MAX_DEPTH = 3
+_MAX_BRACKETS = 20
 
 
 @dataclass(slots=True)
@@ -35,6 +36,9 @@ class Command:
     words: list[str] = field(default_factory=list)
     writes: list[str] = field(default_factory=list)  # targets of > and >>
     then: str = ""  # the operator that follows it
+    assignments: list[str] = field(default_factory=list)  # the NAME=value words before it
+    subshell: tuple[int, ...] = ()  # the brackets that it stands in, outermost first, each by a number of its own
+    inner: list["Command"] = field(default_factory=list)  # what runs inside its "$(...)", or its `sh -c`
 
     @property
     def program(self) -> str:
@@ -86,42 +90,47 @@ def has_flag(words: list[str], letter: str, *long_names: str) -> bool:
     return False
 
 
-def split(script: str, depth: int = 0) -> list[Command]:
-    """The commands inside `"$(...)"` and `sh -c` come first."""
-    commands, inner_scripts = _parse(script)
-    for command in commands:
-        if _is_shell_with_script(command):
-            inner_scripts.append(command.words[2])
-
-    inner_commands = []
-    if depth < _MAX_DEPTH:
-        for inner_script in inner_scripts:
-            inner_commands += split(inner_script, depth + 1)
-    return inner_commands + [command for command in commands if command.words or command.writes]
+def split(script: str) -> list[Command]:
+    """Every simple command. Those inside `"$(...)"` and `sh -c` come first."""
+    return _flattened(parse(script))
 
 
-def _parse(script: str) -> tuple[list[Command], list[str]]:
-    """The script's own commands, and the scripts that are substituted inside its quoted words."""
+def _flattened(commands: list[Command]) -> list[Command]:
+    inner = [nested for command in commands if command.inner for nested in _flattened(command.inner)]
+    return inner + [command for command in commands if command.words or command.writes]
+
+
+def parse(script: str, depth: int = 0) -> list[Command]:
+    """The script's own commands in order, bare assignments included, each with those inside it."""
     if "<<" in script:
         script = _HEREDOC.sub(r"\3", script)
 
     commands = [Command()]
-    substitutions: list[str] = []
     redirect = ""  # that waits for its file
     for token in _TOKEN.finditer(script):
-        text = token[0]
+        text, command = token[0], commands[-1]
         if token.lastgroup == "operator":
-            commands[-1].then = text
-            commands.append(Command())
+            command.then = text
+            commands.append(Command(subshell=_subshell_after(text, command.subshell, len(commands))))
         elif token.lastgroup == "redirect":
             # 2>&1 is followed by no file.
             redirect = "" if ">&" in text else text
         elif token.lastgroup == "word":
-            if "$(" in text and not text.startswith("'"):
-                substitutions += _SUBSTITUTION.findall(text)
-            _add_word(commands[-1], _unquote(text), redirect)
+            if "$(" in text and not text.startswith("'") and depth < _MAX_DEPTH:
+                for substituted in _SUBSTITUTION.findall(text):
+                    command.inner += parse(substituted, depth + 1)
+            _add_word(command, _unquote(text), redirect)
             redirect = ""
-    return commands, substitutions
+    for command in commands:
+        if depth < _MAX_DEPTH and _is_shell_with_script(command):
+            command.inner += parse(command.words[2], depth + 1)
+    return commands
+
+
+def _subshell_after(operator: str, subshell: tuple[int, ...], unused_number: int) -> tuple[int, ...]:
+    if operator in ("(", "$("):
+        return (*subshell[-_MAX_BRACKETS:], unused_number)
+    return subshell[:-1] if operator == ")" else subshell
 
 
 def _add_word(command: Command, word: str, redirect: str) -> None:
@@ -130,6 +139,8 @@ def _add_word(command: Command, word: str, redirect: str) -> None:
             command.writes.append(word)
     elif command.words or not _comes_before_the_program(word):
         command.words.append(word)
+    elif "=" in word and not word.startswith("-"):
+        command.assignments.append(word)
 
 
 def _comes_before_the_program(word: str) -> bool:

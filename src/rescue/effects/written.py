@@ -4,13 +4,15 @@ import posixpath
 import re
 from dataclasses import dataclass, field
 
-from rescue.effects.shell import Command, has_flag, operands, split
+from rescue.effects.shell import Command, has_flag, operands
+from rescue.effects.whereabouts import Whereabouts, commands_in_place
 from rescue.journal.model import Attempt, ToolCall
+from rescue.journal.paths import split_worktree_path
 from rescue.journal.tools import WRITING_TOOLS
 
 # Splitting is slow, so it is kept for commands with one of these: echo x > a, sed -i, ruff check --fix
 _MAY_WRITE = re.compile(
-    r">|\b(?:sed|perl|tee|cp|mv|rm|touch|patch|ln|chmod|install|tar|unzip|python3?|node|sh|bash|make|fmt|format|black"
+    r">(?!&|\s?/dev/)|\b(?:sed|perl|tee|cp|mv|rm|touch|patch|ln|chmod|install|tar|unzip|python3?|node|sh|bash|make|fmt|format|black"
     r"|generate|gen|codegen|add|commit|apply|merge|rebase|restore|reset|checkout|stash|cherry-pick)\b|--(?:fix|write)"
 )
 _PROGRAMS_THAT_CHANGE_EACH_OPERAND = frozenset({"tee", "touch", "rm", "mv"})
@@ -34,6 +36,10 @@ class Written:
     removed: list[str] = field(default_factory=list)  # of those, the ones that it deleted or moved away
     commands: list[ToolCall] = field(default_factory=list)  # commands that wrote, or may have
     certain: bool = False  # it did change something; a script that it ran only may have
+    changed_unnamed_files: bool = False  # as a formatter or `git apply` does
+    unplaced: bool = False  # it wrote somewhere that its commands do not show, such as "$out"
+    worktrees: list[str] = field(default_factory=list)  # that it made itself
+    commits_everything: bool = False  # as with `git add -A`, which takes other agents' files too
 
     @property
     def paths(self) -> list[str]:
@@ -73,41 +79,75 @@ def inside(path: str, folder: str) -> str | None:
 
 
 def written_by(attempt: Attempt) -> Written:
-    """Paths are as recorded: absolute, or relative to the attempt's folder."""
+    """Paths are absolute, and as they were on the machine that the attempt ran on."""
     written = Written()
     for tool in attempt.tools:
         if tool.name in WRITING_TOOLS and tool.outcome != "error":
             written.by_tool.append(tool.target)
-            if _is_work(tool.target, attempt):
-                written.certain = True
-        elif tool.name == "Bash" and _MAY_WRITE.search(tool.target):
+            written.certain = written.certain or _is_work(tool.target, attempt)
+        elif tool.name == "Bash" and tool.fate != "denied" and _MAY_WRITE.search(tool.target):
             _record_shell_call(tool, attempt, written)
     return written
 
 
 def _record_shell_call(tool: ToolCall, attempt: Attempt, written: Written) -> None:
-    commands = split(tool.target)
-    paths = []
-    for command in commands:
-        for path in command.writes + _changed_operands(command):
-            if _is_work(path, attempt):
-                paths.append(path)
-        if (command.git_subcommand or command.program) in ("rm", "mv"):
-            written.removed += _changed_operands(command)
-    written.by_shell += paths
+    may_have_written = False
+    for command, here in commands_in_place(tool.target, slashed(attempt.cwd)):
+        if command.program == "git" and (folder := command.option("-C")):
+            here = here.below(folder)
+        if command.git[:2] == ["worktree", "add"]:
+            _record_own_worktree(command, here, written)
+        changed = _changed_operands(command)
+        for word in command.writes + changed:
+            path = here.path_of(word)
+            if path is None:
+                may_have_written = written.unplaced = True
+            elif _is_work(path, attempt):
+                may_have_written = written.certain = True
+                written.by_shell.append(path)
+                if _takes_away(command, word, changed):
+                    written.removed.append(path)
+        runs_in_a_checkout = here.folder is None or _is_work(f"{here.folder}/.any", attempt)
+        if runs_in_a_checkout and _changes_files(command):
+            may_have_written = True
+            if here.folder is None:
+                written.unplaced = True
+            else:
+                written.certain = written.changed_unnamed_files = True
+        elif command.program in _INTERPRETERS:
+            may_have_written = True
+        written.commits_everything = written.commits_everything or _stages_more_than_it_names(command)
+    if may_have_written:
+        written.commands.append(tool)
 
-    if paths or any(_changes_files(command) for command in commands):
-        written.certain = True
-        written.commands.append(tool)
-    elif any(command.program in _INTERPRETERS for command in commands):
-        written.commands.append(tool)
+
+def _record_own_worktree(command: Command, here: Whereabouts, written: Written) -> None:
+    for word in operands(command.git[2:], ("-b", "-B", "--reason"))[:1]:
+        if path := here.path_of(word):
+            written.worktrees.append(path)
+
+
+def _takes_away(command: Command, word: str, changed: list[str]) -> bool:
+    verb = command.git_subcommand or command.program
+    return (verb == "rm" and word in changed) or (verb == "mv" and word in changed[:-1])
+
+
+def _stages_more_than_it_names(command: Command) -> bool:
+    verb, *arguments = command.git or [""]
+    if verb == "commit":
+        return has_flag(arguments, "a", "--all")
+    if verb != "add":
+        return False
+    is_one_file = [posixpath.splitext(word)[1] != "" and "*" not in word for word in operands(arguments)]
+    return not is_one_file or not all(is_one_file)
 
 
 def _is_work(path: str, attempt: Attempt) -> bool:
     if not SCRATCH.match(path):
         return True
-    # The attempt's own folder may itself lie under /tmp.
-    return path.startswith("/") and inside(path, attempt.cwd) is not None
+    # The attempt's own checkout may itself lie under /tmp.
+    in_worktree = split_worktree_path(attempt.cwd)
+    return inside(path, in_worktree.checkout if in_worktree else attempt.cwd) is not None
 
 
 def _changed_operands(command: Command) -> list[str]:

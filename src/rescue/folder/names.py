@@ -10,7 +10,9 @@ BRIEF = "BRIEF.md"
 SCRIPT = "narrowed.js"
 ORIGINAL = "original.js"
 HARMLESS_STEPS = "free-branches.sh"
-DESTRUCTIVE_STEPS = "clean-up.sh"
+REMOVALS = "clean-up.sh"
+CHECKOUT_STEPS = "mend-checkout.sh"
+UNDO = "undo-clean-up.sh"  # a new plan keeps it, unless it has removals of its own
 IGNORE_FILE = ".gitignore"
 DATA = "data"
 FACTS = "facts"
@@ -24,7 +26,8 @@ WRITTEN_ANEW = (
     BRIEF,
     SCRIPT,
     HARMLESS_STEPS,
-    DESTRUCTIVE_STEPS,
+    CHECKOUT_STEPS,
+    REMOVALS,
     IGNORE_FILE,
     DATA,
     FACTS,

@@ -10,12 +10,12 @@ from pathlib import Path
 from rescue.errors import RescueError
 from rescue.folder.names import IGNORE_FILE, current
 from rescue.folder.reading import read_plan
-from rescue.journal.paths import PLANS, set_aside
+from rescue.journal.paths import PLANS, UNPACKED, set_aside
 
 
 def check_is_ours(folder: Path, run_ids: tuple[str, ...]) -> None:
     """The whole folder is replaced, so it must not hold anything else."""
-    if not os.path.lexists(folder) or (folder.is_dir() and not any(folder.iterdir())):
+    if not os.path.lexists(folder) or (folder.is_dir() and set(os.listdir(folder)) <= {UNPACKED, IGNORE_FILE}):
         return
     plan = read_plan(folder)
     if plan and plan.run_id not in run_ids:

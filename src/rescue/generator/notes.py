@@ -123,8 +123,11 @@ def _order(effect: Effect) -> str:
 def _about_salvage(item: Salvage, is_first: bool) -> Iterator[str]:
     if item.restore:
         yield from _how_to_restore(item, is_first)
-    elif item.kind == "checkout" and item.files:
+    elif item.in_place:
         yield from _half_done_files(item)
+    elif item.files:
+        place = "may not be" if item.kind == "checkout" else "is not"
+        yield f"An earlier attempt left {describe(item)}. That {place} in place. A copy is in {item.folder}/files/"
     if item.kind == "reconstructed" and item.files:
         yield "Its worktree is gone, so these files were reconstructed from its transcript and may be incomplete."
     if item.lost:
@@ -139,12 +142,16 @@ def _about_salvage(item: Salvage, is_first: bool) -> Iterator[str]:
 
 
 def _half_done_files(item: Salvage) -> Iterator[str]:
-    yield "An earlier attempt was editing this checkout. These files are half done, and still in place:"
-    for file in item.files[:_MAX_LISTED_FILES]:
-        yield f"- {one_line(file.path, 300)}"
-    if len(item.files) > _MAX_LISTED_FILES:
-        yield f"- and {len(item.files) - _MAX_LISTED_FILES} more"
-    yield f"A copy is in {item.folder}/files/. Any other uncommitted change is not yours: leave it alone."
+    """A file that only may be the attempt's could be the person's, and is left to the remarks."""
+    files = [file for file in item.files if not file.guessed and not file.set_aside]
+    if files:
+        yield "An earlier attempt was editing this checkout. These files are half done, and still in place:"
+        yield from (f"- {one_line(file.path, 300)}" for file in files[:_MAX_LISTED_FILES])
+        if len(files) > _MAX_LISTED_FILES:
+            yield f"- and {len(files) - _MAX_LISTED_FILES} more"
+        yield f"A copy is in {item.folder}/files/. Any other uncommitted change is not yours: leave it alone."
+    if aside := [file.path for file in item.files if file.set_aside]:
+        yield f"Its edits to {some(aside, 30, 200)} were set aside on purpose. Do not bring them back."
 
 
 def _how_to_restore(item: Salvage, is_first: bool) -> Iterator[str]:
@@ -158,4 +165,4 @@ def _how_to_restore(item: Salvage, is_first: bool) -> Iterator[str]:
     yield f"An earlier attempt left {describe(item)}. {order}" if item.has_work else order
     yield item.restore
     if item.patches:
-        yield f"If one fails, do not skip it: merge by hand from the whole files in {item.folder}/files/"
+        yield f"If one fails, do not skip the files that it names: merge them by hand from {item.folder}/files/"

@@ -192,6 +192,7 @@ def _header(plan: Plan, narrowing: Narrowing, original: Original, parts: list[st
         note=plan.choices.note,
         leave=leave,
         carry=carry,
+        restore_from=(*(original.earlier.restore_from if original.earlier else ()), *plan.choices.restore_from),
     )
 
 

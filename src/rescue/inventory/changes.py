@@ -5,10 +5,12 @@ import filecmp
 import os
 import stat
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rescue.inventory.caches import is_cache
 from rescue.inventory.git import Git, GitFailed
@@ -20,10 +22,11 @@ from rescue.inventory.status import (
     FileStatus,
     IndexEntry,
     add_hidden_changes,
+    filtered_paths,
     read_status,
 )
 from rescue.journal.paths import LOCAL_SETTINGS
-from rescue.secrets import SNIFFED_BYTES, looks_secret
+from rescue.secrets import SNIFFED_BYTES, looks_secret, tokens_in
 
 MAX_FILES = 100_000
 _NO_SUCH_FILE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
@@ -36,6 +39,8 @@ class Change(Struct, frozen=True):
     mode: int = 0  # as lstat gives it
     secret: bool = False
     digest: str = ""  # set once it is saved
+    whole: bool = False  # no patch can be trusted to bring it back, so it is restored as a whole file
+    guessed: bool = False  # in the shared checkout, only the time suggests that this agent changed it
 
 
 @dataclass
@@ -44,18 +49,27 @@ class Changes:
     staged: list[str] = field(default_factory=list)  # each index entry that HEAD does not have, as text
     nested: list[str] = field(default_factory=list)  # repositories and submodules, which cannot be saved
     unreadable: list[str] = field(default_factory=list)
+    conflicts: list[str] = field(default_factory=list)
 
 
 def read_changes(git: Git, main: Path) -> Changes:
     """`main` is the checkout that ignored files may have been copied from."""
     status = read_status(git, ignored=True)
     add_hidden_changes(git, status)
-    changes = Changes(staged=status.staged, nested=status.submodules)
+    changes = Changes(staged=status.staged, nested=status.submodules, conflicts=status.conflicts)
+    filtered = filtered_paths(git)
+    # A filter that drops something, as one for notebooks drops their outputs, hides that change from git.
+    hidden_by_filter = {path for path in filtered if _differs_from_a_checkout(git, path)}
+    for path in hidden_by_filter:
+        status.paths.setdefault(path, "modified")
+        status.in_head.pop(path, None)
 
     for path, listed_as in _list_files(git.folder, status.paths, changes).items():
         try:
             change = describe(git.folder, path, status.paths.get(path, listed_as))
-            if path in status.in_head:
+            if _is_link_to(git.folder / path, main / path):
+                worth_saving = path in status.in_head  # if not, the runtime made it, and makes it again
+            elif path in status.in_head:
                 worth_saving = not _is_as_in_head(git, change, status.in_head[path])
             elif change.status == "ignored":
                 worth_saving = not _is_same_file(git.folder / path, main / path)
@@ -67,11 +81,24 @@ def read_changes(git: Git, main: Path) -> Changes:
             changes.unreadable.append(path)
             continue
         if worth_saving:
-            changes.files.append(change)
+            # The runtime or a hook may put a file of this name into the successor's worktree too.
+            may_be_there = change.status == "ignored" or (change.status == "untracked" and _is_loose_in(main, path))
+            whole = change.status != "deleted" and (may_be_there or path in filtered)
+            changes.files.append(replace(change, whole=whole, secret=change.secret and _adds_a_secret(git, path)))
 
     changes.files.sort(key=lambda change: change.path)
     changes.nested = sorted(set(changes.nested))
     return changes
+
+
+def differing_files(root: Path, main: Path) -> Iterator[Change]:
+    """Without git: what can be read below `root`, and is no cache and not the same in the main checkout."""
+    for name in sorted(set(os.listdir(root)) - {".git"}):
+        for path in _walk_ignored(root, name, Changes()):
+            with suppress(OSError):
+                change = describe(root, path, "untracked")
+                if change.mode and not _is_same_file(root / path, main / path):
+                    yield change
 
 
 def describe(root: Path, path: str, status: FileStatus) -> Change:
@@ -170,6 +197,46 @@ def _is_as_in_head(git: Git, change: Change, in_head: IndexEntry) -> bool:
         link_target = os.fsencode(os.readlink(git.folder / change.path))
         return git.text("hash-object", "--stdin", stdin=link_target) == in_head.blob
     return git.text("hash-object", "--", change.path) == in_head.blob
+
+
+def _differs_from_a_checkout(git: Git, path: str) -> bool:
+    file = git.folder / path
+    if file.is_symlink() or not file.is_file():
+        return False
+    try:
+        return git.run("cat-file", "--filters", f"HEAD:{path}") != file.read_bytes()
+    except (GitFailed, OSError):
+        return False  # then it is new or unreadable, and `git status` has listed it
+
+
+def _is_link_to(path: Path, target: Path) -> bool:
+    return path.is_symlink() and os.path.isabs(os.readlink(path)) and os.path.realpath(path) == os.path.realpath(target)
+
+
+def _is_loose_in(main: Path, path: str) -> bool:
+    """Whether the main checkout has this path without tracking it."""
+    return os.path.lexists(main / path) and not Git(main).maybe("ls-files", "--", f":(literal){path}")
+
+
+def _adds_a_secret(git: Git, path: str) -> bool:
+    """What is committed already, such as a dummy key in a file that was moved, is no secret to hold back."""
+    file = git.folder / path
+    if file.is_symlink():
+        return True
+    if looks_secret(path):
+        committed = git.text("ls-tree", "-r", "-z", "HEAD")
+        return f" {git.text('hash-object', '--', path)}\t" not in committed
+    with file.open("rb") as opened:
+        tokens = tokens_in(opened.read(SNIFFED_BYTES))
+    return not all(_is_committed(git, max(token.splitlines(), key=len)) for token in tokens)
+
+
+def _is_committed(git: Git, text: bytes) -> bool:
+    try:
+        git.run("grep", "--quiet", "--fixed-strings", "-f", "-", "HEAD", stdin=text)
+    except GitFailed:
+        return False
+    return True
 
 
 def _is_same_file(ours: Path, theirs: Path) -> bool:

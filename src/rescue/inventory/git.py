@@ -39,6 +39,8 @@ _NO_PROMPTS = {
     "GIT_ASKPASS": "true",
     "SSH_ASKPASS_REQUIRE": "never",
 }
+# In a partial clone, almost any command would fetch the objects that it lacks.
+_NO_NETWORK = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
 LOCAL_SECONDS = 300
 
 
@@ -76,14 +78,14 @@ class Git:
     git_dir: Path | None = None  # with this, git never searches upwards for a repository
     env: Mapping[str, str] = field(default_factory=dict)
 
-    def run(self, *args: str | Path, stdin: bytes = b"", seconds: float = LOCAL_SECONDS) -> bytes:
+    def run(self, *args: str | Path, stdin: bytes = b"", seconds: float = LOCAL_SECONDS, online: bool = False) -> bytes:
         from git.cmd import Git as Command  # slow to import, and it fails without git
 
         running = Command("/").execute(
             self._command_line(args),
             istream=subprocess.PIPE,
             as_process=True,
-            env=_NO_PROMPTS | dict(self.env),
+            env=_NO_PROMPTS | ({} if online else _NO_NETWORK) | dict(self.env),
             start_new_session=True,  # so that ssh has no terminal to ask on
         )
         process = cast("subprocess.Popen[bytes]", running.proc)

@@ -2,7 +2,9 @@
 
 import os
 import re
+from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 from rescue.inventory.git import Git
 from rescue.inventory.repository import Repository
@@ -14,7 +16,6 @@ LEFT_BEHIND = "left behind"
 # Files in a worktree's git folder that may be all that leads to a commit.
 _NEEDED_COMMITS = {
     "MERGE_HEAD": "MERGE_HEAD",
-    "CHERRY_PICK_HEAD": "CHERRY_PICK_HEAD",
     "rebase-merge/orig-head": "before the rebase",
     "rebase-apply/orig-head": "before the rebase",
     "MERGE_AUTOSTASH": AUTOSTASH,
@@ -30,19 +31,24 @@ OPERATIONS = {
     "REVERT_HEAD": "revert",
     "BISECT_LOG": "bisect",
 }
+# A reftable repository keeps these two as refs, and has no such files.
+_PICKING_HEADS = {"CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert"}
 
 _COMMIT_ID = re.compile(r"[0-9a-f]{40,64}")
-# The message of a reflog line follows a tab.
 _MOVED_TO = re.compile(
-    r"\t(?:"
-    r"checkout: moving from \S+ to "  # checkout: moving from main to feat/a
+    r"(?:checkout: moving from \S+ to "  # checkout: moving from main to feat/a
     r"|Branch: renamed \S+ to refs/heads/"  # Branch: renamed refs/heads/draft to refs/heads/feat/a
-    rf"|(?P<freed>{FREED})"  # rescue: freed feat/a
-    r")(?P<branch>\S+)$",
-    re.MULTILINE,
+    rf"|{FREED})(?P<branch>\S+)"  # rescue: freed feat/a
 )
-# checkout: moving from 3f2a9c1… to feat/a
-_LEFT_DETACHED_HEAD = re.compile(r"\tcheckout: moving from ([0-9a-f]{40,64}) to ")
+# After these, the commit that HEAD was at lives on in no new one, as it does after an amend or a rebase.
+_LEAVES_A_COMMIT = ("checkout: ", "reset: ")
+
+
+class Move(NamedTuple):
+    """A line of HEAD's reflog."""
+
+    commit: str
+    message: str
 
 
 def read_git_file(path: Path) -> str | None:
@@ -52,13 +58,30 @@ def read_git_file(path: Path) -> str | None:
         return None
 
 
-def operation_under_way(git_dir: Path) -> str:
+def read_reflog(git: Git) -> list[Move]:
+    """Oldest first. Git is asked, since a reftable repository keeps no log file."""
+    listing = git.maybe("log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", "HEAD", "--")
+    moves = [line.partition(" ") for line in reversed(listing.split("\n")) if line]
+    return [Move(commit, message) for commit, _, message in moves]
+
+
+def operation_under_way(git: Git, git_dir: Path) -> str:
     if (git_dir / "rebase-apply/applying").exists():  # it shares its folder with a rebase
         return "git am"
     for marker, operation in OPERATIONS.items():
-        if (git_dir / marker).exists():
+        if (git_dir / marker).exists() or (marker in _PICKING_HEADS and _picking_head(git, git_dir, marker)):
             return operation
+    # Between two picks of a series, only the list is left.
+    todo = read_git_file(git_dir / "sequencer/todo")
+    if todo:
+        return "revert" if todo.startswith("revert") else "cherry-pick"
     return ""
+
+
+def _picking_head(git: Git, git_dir: Path, name: str) -> str:
+    if (git_dir / "reftable").exists():
+        return git.maybe("rev-parse", "-q", "--verify", name)
+    return read_git_file(git_dir / name) or ""
 
 
 def held_branch(git: Git, git_dir: Path) -> str:
@@ -72,48 +95,72 @@ def held_branch(git: Git, git_dir: Path) -> str:
     return ""
 
 
-def freed_branch(repository: Repository, git_dir: Path, head: str) -> str:
+def was_freed(reflog: list[Move]) -> bool:
+    """Whether the last thing that happened to HEAD was the step that frees its branch."""
+    return bool(reflog) and reflog[-1].message.startswith(FREED)
+
+
+def freed_branch(repository: Repository, worktree_name: str, reflog: list[Move], head: str) -> str:
     """The branch that a detached worktree was last on, if it was let go on purpose or is still at this commit."""
-    reflog = _read_reflog(git_dir)
-    last_branch = first_branch(git_dir.name)
-    for move in _MOVED_TO.finditer(reflog):
-        is_last_line = move.end() == len(reflog)
-        if move["freed"] and is_last_line:
-            return move["branch"]
-        if move["branch"] != "HEAD":
-            last_branch = move["branch"]
-    if repository.branches.get(last_branch) == head:
+    last_branch = first_branch(worktree_name)
+    for move in reflog:
+        found = _MOVED_TO.fullmatch(move.message)
+        if found and found["branch"] != "HEAD":
+            last_branch = found["branch"]
+    if was_freed(reflog) or repository.branches.get(last_branch) == head:
         return last_branch
     return ""
 
 
-def was_freed(git_dir: Path) -> bool:
-    """Whether the last thing that happened to HEAD was the step that frees its branch."""
-    return f"\t{FREED}" in _read_reflog(git_dir).rpartition("\n")[2]
-
-
-def other_heads(git: Git, git_dir: Path) -> dict[str, str]:
+def other_heads(git: Git, git_dir: Path, reflog: list[Move]) -> dict[str, str]:
     """Commits besides HEAD that removing the worktree could lose, by what they are."""
+    texts = {name: read_git_file(git_dir / file) for file, name in _NEEDED_COMMITS.items() if (git_dir / file).exists()}
+    texts["CHERRY_PICK_HEAD"] = _picking_head(git, git_dir, "CHERRY_PICK_HEAD")
     commits = {}
-    for file, name in _NEEDED_COMMITS.items():
-        commit = _COMMIT_ID.match(read_git_file(git_dir / file) or "")
-        if commit:
+    for name, text in texts.items():
+        if commit := _COMMIT_ID.match(text or ""):
             commits[name] = commit.group()
-    for number, tip in enumerate(_left_behind(git, git_dir), start=1):
+    for number, tip in enumerate(_left_behind(git, reflog), start=1):
         commits[f"{LEFT_BEHIND} {number}"] = tip
 
     existing = git.existing_commits(list(commits.values()))
     return {name: commit for name, commit in commits.items() if commit in existing}
 
 
-def _left_behind(git: Git, git_dir: Path) -> list[str]:
-    """Where a detached HEAD was when it moved away, if no ref leads there. Only this worktree's reflog still does."""
-    tips = list(git.existing_commits(_LEFT_DETACHED_HEAD.findall(_read_reflog(git_dir))))
-    if not tips:
+def _left_behind(git: Git, reflog: list[Move]) -> list[str]:
+    """Where HEAD was when it moved away, if no ref leads there. Only this worktree's reflog still does."""
+    left = []
+    for before, move in pairwise(reflog):
+        if move.commit != before.commit and move.message.startswith(_LEAVES_A_COMMIT):
+            left.append(before.commit)
+    if not left:
         return []
-    unreachable = git.text("rev-list", *tips, "--not", "--branches", "--remotes", "--tags", "HEAD")
-    return [tip for tip in tips if tip in unreachable]
+    unreachable = git.text("rev-list", *left, "--not", "--branches", "--remotes", "--tags", "HEAD")
+    return [tip for tip in dict.fromkeys(left) if tip in unreachable]
 
 
-def _read_reflog(git_dir: Path) -> str:
-    return read_git_file(git_dir / "logs/HEAD") or ""
+def still_to_come(git_dir: Path, operation: str) -> tuple[str, ...]:
+    """The commits that a half-done series has yet to pick or revert, after the one that it stopped at."""
+    if operation in _PICKING_HEADS.values():
+        listed = _commits_in_todo(git_dir / "sequencer/todo")
+        # Such a list starts with the commit that it stopped at, and that of a rebase does not.
+        return listed[1:]
+    if (git_dir / "rebase-apply").is_dir():
+        return _commits_of_patches(git_dir / "rebase-apply")
+    return _commits_in_todo(git_dir / "rebase-merge/git-rebase-todo")
+
+
+def _commits_in_todo(path: Path) -> tuple[str, ...]:
+    # pick 3f2a9c1 Add the parser, or fixup -C 3f2a9c1
+    return tuple(re.findall(r"(?m)^[a-z]+ (?:-[cC] )?([0-9a-f]{7,64})\b", read_git_file(path) or ""))
+
+
+def _commits_of_patches(folder: Path) -> tuple[str, ...]:
+    """The apply backend keeps numbered mails, each of which starts "From COMMIT"."""
+    stopped_at = read_git_file(folder / "next") or ""
+    commits = []
+    for mail in sorted(folder.glob("[0-9][0-9][0-9][0-9]")):
+        commit = _COMMIT_ID.match((read_git_file(mail) or "").removeprefix("From "))
+        if commit and stopped_at.isdecimal() and int(mail.name) > int(stopped_at):
+            commits.append(commit.group())
+    return tuple(commits)

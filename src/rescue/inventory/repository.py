@@ -17,6 +17,7 @@ class Remotes:
     tags: dict[str, str] = field(default_factory=dict)
     default_branch: str = ""
     tips: set[str] = field(default_factory=set)  # commits that a remote has, and that exist here too
+    default_tips: tuple[str, ...] = ()  # of those, the default branch now and at the last fetch
     not_checked: str = ""  # why `branches` is only what the last fetch saw
 
 
@@ -112,6 +113,9 @@ def read_remotes(repository: Repository, offline: bool) -> Remotes:
     if not remotes.default_branch:
         origin_head = git.maybe("symbolic-ref", "-q", "refs/remotes/origin/HEAD")
         remotes.default_branch = origin_head.removeprefix("refs/remotes/origin/")
+    default = remotes.default_branch
+    default_tips = [remotes.branches.get(default), tracking_refs.get(f"origin/{default}")]
+    remotes.default_tips = tuple(dict.fromkeys(tip for tip in default_tips if tip and tip in remotes.tips))
     if not remotes.urls:
         remotes.not_checked = "the repository has no remote"
     elif offline:
@@ -132,7 +136,7 @@ def _branches_last_seen(tracking_refs: dict[str, str], remote: str) -> dict[str,
 def _ask_remote(git: Git, remote: str, remotes: Remotes) -> dict[str, str]:
     """The remote's branches. Its tags and its default branch go into `remotes`."""
     patterns = ("HEAD", "refs/heads/*", "refs/tags/*")
-    listing = git.run("ls-remote", "--symref", "--", remote, *patterns, seconds=REMOTE_SECONDS)
+    listing = git.run("ls-remote", "--symref", "--", remote, *patterns, seconds=REMOTE_SECONDS, online=True)
     branches = {}
     for line in listing.decode("utf-8", "surrogateescape").split("\n"):
         target, _, ref = line.partition("\t")
@@ -182,3 +186,9 @@ def commit_times(repository: Repository, commits: list[str]) -> dict[str, float]
         timestamp, commit = line.split()
         times[commit] = float(timestamp)
     return times
+
+
+def paths_committed(git: Git, *revisions: str, since: float) -> set[str]:
+    """The paths that any commit since then has touched."""
+    options = (f"--max-age={int(since)}", "--name-only", "--no-renames", "--no-show-signature", "-z", "--format=")
+    return set(git.maybe("log", *options, *revisions, "--").split("\0")) - {""}

@@ -1,6 +1,8 @@
 """What git says has changed in a checkout, with a name for each field of its output."""
 
+import os
 from dataclasses import dataclass, field
+from pathlib import PurePath
 from typing import Literal, NamedTuple, Self
 
 from rescue.inventory.git import Git, in_records
@@ -44,7 +46,8 @@ class IndexEntry(NamedTuple):
 class Status:
     paths: dict[str, FileStatus] = field(default_factory=dict)
     staged: list[str] = field(default_factory=list)  # each index entry that HEAD does not have, as text
-    submodules: list[str] = field(default_factory=list)
+    submodules: list[str] = field(default_factory=list)  # and other repositories in tracked folders
+    conflicts: list[str] = field(default_factory=list)  # "mode blob stage\tpath" of each side of each conflict
     # What HEAD has of each path that the index may have changed and the working tree changed back.
     in_head: dict[str, IndexEntry] = field(default_factory=dict)
 
@@ -136,16 +139,29 @@ def _add_unknown(status: Status, path: str, file_status: FileStatus) -> None:
 
 
 def add_hidden_changes(git: Git, status: Status) -> None:
-    """Add what `git status` leaves out: edits under assume-unchanged or skip-worktree, and checked-out submodules."""
+    """Add what `git status` leaves out: edits under assume-unchanged or skip-worktree, and repositories within."""
+    tracked_folders = set()
     for line in git.fields("ls-files", "-z", "-v", "--stage"):
         facts, _, path = line.partition("\t")
-        tag, mode, blob, _stage = facts.split()
-        if mode == SUBMODULE_MODE:
+        tag, mode, blob, stage = facts.split()
+        tracked_folders.add(path.rpartition("/")[0])
+        if stage != "0":
+            status.conflicts.append(f"{mode} {blob} {stage}\t{path}")
+        elif mode == SUBMODULE_MODE:
             folder = git.folder / path
             if folder.is_dir() and any(folder.iterdir()):
                 status.submodules.append(path)
         elif tag in _HIDING_TAGS and path != LOCAL_SETTINGS and _differs_from_blob(git, path, blob):
             status.paths[path] = "modified"
+    # Git looks for no repository in a folder that has tracked files.
+    folders = {str(parent) for folder in tracked_folders for parent in (PurePath(folder), *PurePath(folder).parents)}
+    status.submodules += [folder for folder in folders - {"."} if os.path.lexists(git.folder / folder / ".git")]
+
+
+def filtered_paths(git: Git) -> set[str]:
+    """The files that go through a clean filter. Git LFS loses nothing that way, and is slow to ask."""
+    has_a_filter = ("--", ".", ":(exclude,attr:!filter)", ":(exclude,attr:filter=lfs)")
+    return set(git.fields("ls-files", "-z", "--cached", "--others", "--exclude-standard", *has_a_filter))
 
 
 def _differs_from_blob(git: Git, path: str, blob: str) -> bool:

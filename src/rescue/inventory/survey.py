@@ -1,9 +1,11 @@
 """Take the whole inventory for one run."""
 
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import TypeVar
 
 from msgspec import Struct
@@ -15,7 +17,15 @@ from rescue.forge.github_target import find_target
 from rescue.forge.model import Hub, NotChecked
 from rescue.inventory.reconcile import Effects, Joiner, span_of
 from rescue.inventory.repository import Remotes, Repository, commit_times, files_changed, read_remotes
-from rescue.inventory.worktrees import Worktree, checked_out_branches, inspect, worktree_names
+from rescue.inventory.trash import Slot, crosses_file_systems, free_slot, read_pins, slots_in_use
+from rescue.inventory.worktrees import (
+    Worktree,
+    checked_out_branches,
+    inspect,
+    registered_paths,
+    stale_locks,
+    worktree_names,
+)
 from rescue.journal.model import Run
 from rescue.journal.paths import call_of_worktree
 
@@ -40,6 +50,11 @@ class Inventory:
     holders: dict[str, str] = field(default_factory=dict)  # branch -> the checkout that has it
     stashes: list[Stash] = field(default_factory=list)
     commits: dict[str, str] = field(default_factory=dict)  # those named in transcripts that still exist, in full
+    pins: dict[str, set[str]] = field(default_factory=dict)  # by worktree
+    trash: list[Slot] = field(default_factory=list)
+    slots: dict[str, Slot] = field(default_factory=dict)  # where each worktree would go; none if it cannot be moved
+    own_worktrees: dict[str, str] = field(default_factory=dict)  # that an agent made itself -> that attempt
+    stale_locks: list[str] = field(default_factory=list)
     hub: Hub = field(default_factory=Hub)
     effects: Effects = field(default_factory=Effects)
 
@@ -55,7 +70,13 @@ def take_inventory(
     inventory = Inventory(repository)
     if repository:
         inventory.remotes = read_remotes(repository, offline)
-        inventory.worktrees = _inspect_worktrees(repository, inventory.remotes, run, run_ids)
+        inventory.own_worktrees = _made_by_agents(repository, run, conduct)
+        names = {*_made_by_the_runtime(repository, run, run_ids), *inventory.own_worktrees}
+        # So that wf_1c9e-2 comes before wf_1c9e-10.
+        in_order = sorted(names, key=lambda name: (len(name), name))
+        inventory.worktrees = _in_parallel(partial(inspect, repository, inventory.remotes), in_order)
+        _add_the_trash(inventory, repository)
+        inventory.stale_locks = stale_locks(repository, inventory.worktrees.values())
         inventory.holders = checked_out_branches(repository)
         inventory.stashes = _stashes_made_during(run, repository)
         inventory.commits = repository.git.existing_commits(_commits_named(conduct))
@@ -71,14 +92,30 @@ def take_inventory(
     return inventory
 
 
-def _inspect_worktrees(repository: Repository, remotes: Remotes, run: Run, run_ids: list[str]) -> dict[str, Worktree]:
+def _made_by_the_runtime(repository: Repository, run: Run, run_ids: list[str]) -> list[str]:
     used_by_attempts = {attempt.worktree for attempt in run.attempts}
-    names = []
-    for name in worktree_names(repository):
-        if name in used_by_attempts or _is_named_after_a_run(name, run_ids):
-            names.append(name)
-    names.sort(key=lambda name: (len(name), name))  # so that wf_1c9e-2 comes before wf_1c9e-10
-    return _in_parallel(partial(inspect, repository, remotes), names)
+    return [
+        name for name in worktree_names(repository) if name in used_by_attempts or _is_named_after_a_run(name, run_ids)
+    ]
+
+
+def _made_by_agents(repository: Repository, run: Run, conduct: Conduct) -> dict[str, str]:
+    names = {os.path.realpath(path): name for name, path in registered_paths(repository).items()}
+    made = {}
+    for attempt in run.attempts if names else ():
+        if any("worktree" in tool.target for tool in attempt.tools):
+            for path in conduct.written(attempt).worktrees:
+                if "\0" not in path and (name := names.get(os.path.realpath(path))):
+                    made[name] = attempt.id
+    return made
+
+
+def _add_the_trash(inventory: Inventory, repository: Repository) -> None:
+    inventory.pins = read_pins(repository)
+    inventory.trash = slots_in_use(repository)
+    for name, worktree in inventory.worktrees.items():
+        if not crosses_file_systems(Path(worktree.path), repository):
+            inventory.slots[name] = free_slot(repository, name, worktree.present)
 
 
 def _is_named_after_a_run(worktree_name: str, run_ids: list[str]) -> bool:

@@ -7,15 +7,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rescue.effects.conduct import Conduct
+from rescue.effects.published import commits
 from rescue.effects.written import absolute, inside
-from rescue.inventory import heads
+from rescue.inventory.git import Git
+from rescue.inventory.repository import paths_committed
+from rescue.inventory.run_branch import branch_in_checkout, moved_after
+from rescue.inventory.status import read_status
 from rescue.inventory.survey import Inventory
 from rescue.inventory.worktrees import Worktree
 from rescue.journal.agent_types import BUILT_IN_TYPES, ORDINARY_TYPES, Definition, find_definition
 from rescue.journal.conversation import Setting, agent_type_of, setting_of
-from rescue.journal.locate import modified
 from rescue.journal.model import Attempt, Call, Run
 from rescue.journal.paths import CLAUDE_FOLDER, LOCAL_SETTINGS, MCP_SERVERS, is_made_by_a_tool
+from rescue.journal.tools import WRITING_TOOLS
 from rescue.text import one_line, some
 
 _SECONDS_OF_SLACK = 0.05  # between a file's time and a transcript's
@@ -67,11 +71,13 @@ class Workplaces:
             if not definition and agent_type not in BUILT_IN_TYPES:
                 # Without a word, the runtime would give it every tool.
                 obstacle = f"its agent type {one_line(agent_type, 60)} is not defined here"
-        freed = worktree if worktree and _was_freed(worktree) else None
+        freed = worktree if worktree and worktree.was_freed else None
         return Workplace(attempt, setting, agent_type, definition, obstacle, freed)
 
     def _obstacle(self, conversation: list[Attempt], setting: Setting, worktree: Worktree | None) -> str:
         attempt = conversation[-1]
+        if attempt.from_a_pack:
+            return "it worked on another machine"
         if not os.path.isabs(attempt.cwd) or not os.path.isdir(attempt.cwd):
             return "its worktree is gone" if attempt.worktree else "its folder is gone"
         if attempt.worktree:
@@ -92,13 +98,13 @@ class Workplaces:
         if not worktree or not worktree.head or not worktree.linked:
             return "git no longer knows its worktree"
         branch = one_line(worktree.branch, 60)
-        if _was_freed(worktree):
+        if worktree.was_freed:
             assert self.inventory.repository
             has_moved = self.inventory.repository.branches.get(worktree.branch) != worktree.head
             if has_moved or worktree.branch in self.inventory.holders:
                 return f"its branch {branch} has been taken up elsewhere"
             return ""
-        if worktree.branch != self.conduct.published[attempt.id].branch and _moved_after(attempt, worktree.git_dir):
+        if worktree.branch != self.conduct.published[attempt.id].branch and moved_after(attempt, worktree.git_dir):
             return f"its worktree is now on {branch or 'no branch'}"
         if worktree.operation == "rebase" and not worktree.holds_branch:
             return "its branch was freed in the middle of a rebase"
@@ -110,8 +116,8 @@ class Workplaces:
             return ""
         if not Path(attempt.cwd).resolve().is_relative_to(repository.root.resolve()):
             return "it worked in another copy of the repository"
-        branch_then = self.conduct.published[attempt.id].branch or setting.branch
-        if branch_then and branch_then != repository.branch and _moved_after(attempt, repository.git_dir):
+        branch_then = branch_in_checkout(attempt, setting, self.conduct)
+        if branch_then and branch_then != repository.branch and moved_after(attempt, repository.git_dir):
             return f"it worked on {one_line(branch_then, 60)}, and the checkout has left that branch"
         return ""
 
@@ -119,15 +125,31 @@ class Workplaces:
         """Its files that are gone, or that changed when no agent was at work in that folder."""
         last = conversation[-1]
         last_write = self.last_writes[last.worktree]
+        committed = self._as_it_committed_them(conversation, root, last_write)
         removed = [path for attempt in conversation for path in self._below(root, attempt, removed=True)]
         for attempt in conversation:
             for path in self._below(root, attempt):
+                if path in committed:
+                    continue
                 if os.path.lexists(root / path):
                     changed_at = (root / path).lstat().st_mtime
                     if not (root / path).is_dir() and changed_at > last_write:
                         yield path
                 elif not any(Path(path).is_relative_to(gone) for gone in removed):
                     yield path
+
+    def _as_it_committed_them(self, conversation: list[Attempt], root: Path, last_write: float) -> set[str]:
+        """Switching away and back gives a committed file a new time, and changes nothing else."""
+        tools = [tool for attempt in conversation for tool in attempt.tools]
+        shell_writes = {id(tool) for attempt in conversation for tool in self.conduct.written(attempt).commands}
+        writes = [tool for tool in tools if tool.name in WRITING_TOOLS or id(tool) in shell_writes]
+        if not self.inventory.repository or not writes or not commits(writes[-1]):
+            return set()
+        git = Git(root)
+        during = paths_committed(git, "HEAD", since=conversation[0].started or 0)
+        return (
+            during - paths_committed(git, "HEAD", since=last_write + 1) - read_status(git, ignored=False).paths.keys()
+        )
 
     def _below(self, root: Path, attempt: Attempt, removed: bool = False) -> Iterator[str]:
         written = self.conduct.written(attempt)
@@ -148,16 +170,6 @@ class Workplaces:
                 changed_at = (folder / path).lstat().st_ctime
                 if any((attempt.started or 0) < changed_at <= _last_write(attempt) for attempt in writers):
                     yield path
-
-
-def _was_freed(worktree: Worktree) -> bool:
-    return bool(worktree.branch) and not worktree.holds_branch and heads.was_freed(Path(worktree.git_dir))
-
-
-def _moved_after(attempt: Attempt, git_dir: str | Path) -> bool:
-    """A transcript can mislead about the branch. If HEAD has not been written since, it is as the attempt left it."""
-    keeps_no_head_file = Path(git_dir, "reftable").exists()
-    return keeps_no_head_file or modified(Path(git_dir, "HEAD")) > (attempt.ended or 0)
 
 
 def _last_write(attempt: Attempt) -> float:

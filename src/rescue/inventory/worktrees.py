@@ -1,6 +1,7 @@
 """The state of one worktree, found by its name."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec import Struct
@@ -12,6 +13,7 @@ from rescue.inventory.git import Git, GitFailed
 from rescue.inventory.heads import read_git_file
 from rescue.inventory.repository import Remotes, Repository
 from rescue.inventory.status import staged_in_index
+from rescue.journal.locate import names_in
 from rescue.journal.paths import BASE_COMMIT_FILE, WORKTREES
 from rescue.text import some
 
@@ -26,6 +28,10 @@ class Worktree(Struct, frozen=True):
     head: str = ""
     branch: str = ""  # the one it worked on, even if that has been freed since
     holds_branch: bool = False
+    was_freed: bool = False  # by our step, and nothing has happened there since
+    reached: tuple[str, ...] = ()  # every commit that its HEAD has been at
+    still_to_come: tuple[str, ...] = ()  # the rest of a half-done series
+    conflicts: tuple[str, ...] = ()  # the index's unmerged entries, as `git ls-files --stage` gives them
     operation: str = ""  # a merge, rebase, cherry-pick, revert or bisect that is half done
     other_heads: dict[str, str] = {}  # refs that the operation needs, and their commits
     unpushed: tuple[str, ...] = ()  # commits that no remote has
@@ -36,7 +42,7 @@ class Worktree(Struct, frozen=True):
 
     @property
     def has_work(self) -> bool:
-        return bool(self.files or self.staged or self.unpushed or self.operation)
+        return bool(self.files or self.staged or self.unpushed or self.operation or self.conflicts)
 
     @property
     def git(self) -> Git:
@@ -64,6 +70,31 @@ def checked_out_branches(repository: Repository) -> dict[str, str]:
         elif line.startswith("branch refs/heads/"):
             holders[line.removeprefix("branch refs/heads/")] = path
     return holders
+
+
+def registered_paths(repository: Repository) -> dict[str, Path]:
+    """Where git believes each of its worktrees to be, by name."""
+    folder = repository.common / "worktrees"
+    paths = {name: _registered_path(folder / name) for name in names_in(folder)}
+    return {name: path for name, path in paths.items() if path}
+
+
+def stale_locks(repository: Repository, worktrees: Iterable[Worktree]) -> list[str]:
+    """Lock files that a killed git leaves behind, and on which the next git fails."""
+    places = [
+        repository.git_dir / "index.lock",
+        repository.git_dir / "HEAD.lock",
+        repository.common / "packed-refs.lock",
+    ]
+    places.append(repository.common / "reftable/tables.list.lock")
+    for worktree in worktrees:
+        if worktree.git_dir:
+            places += [
+                Path(worktree.git_dir, name) for name in ("index.lock", "HEAD.lock", "reftable/tables.list.lock")
+            ]
+        if worktree.branch:
+            places.append(repository.common / "refs/heads" / f"{worktree.branch}.lock")
+    return [str(path) for path in places if os.path.exists(path)]
 
 
 def locate(repository: Repository, name: str) -> Worktree:
@@ -120,7 +151,10 @@ def _choose_path(usual_paths: list[Path], registered_path: Path | None) -> Path:
 
 
 def inspect(repository: Repository, remotes: Remotes, name: str) -> Worktree:
-    worktree = locate(repository, name)
+    return with_contents(repository, remotes, locate(repository, name))
+
+
+def with_contents(repository: Repository, remotes: Remotes, worktree: Worktree) -> Worktree:
     if not worktree.git_dir:
         return worktree
     try:
@@ -135,14 +169,19 @@ def _with_commits(repository: Repository, remotes: Remotes, worktree: Worktree) 
     git_dir = Path(worktree.git_dir)
     head = git.text("rev-parse", "--verify", "HEAD")
     held_branch = heads.held_branch(git, git_dir)
-    other_heads = heads.other_heads(git, git_dir)
+    reflog = heads.read_reflog(git)
+    other_heads = heads.other_heads(git, git_dir, reflog)
+    operation = heads.operation_under_way(git, git_dir)
     excluded = sorted(remotes.tips | _starting_commits(repository, worktree))
     worktree = replace(
         worktree,
         head=head,
-        branch=held_branch or heads.freed_branch(repository, git_dir, head),
+        branch=held_branch or heads.freed_branch(repository, git_dir.name, reflog, head),
         holds_branch=bool(held_branch),
-        operation=heads.operation_under_way(git_dir),
+        was_freed=not held_branch and heads.was_freed(reflog),
+        operation=operation,
+        still_to_come=heads.still_to_come(git_dir, operation) if operation else (),
+        reached=tuple(dict.fromkeys([head, *other_heads.values(), *(move.commit for move in reflog)])),
         other_heads=other_heads,
         unpushed=git.commits_leading_to([head, *other_heads.values()], excluded),
         excluded=tuple(excluded),
@@ -166,15 +205,22 @@ def _starting_commits(repository: Repository, worktree: Worktree) -> set[str]:
 
 
 def _with_files(repository: Repository, worktree: Worktree) -> Worktree:
+    modules = Path(worktree.git_dir, "modules")
+    if not worktree.present and modules.is_dir():
+        worktree = _with_obstacle(worktree, f"its git folder holds submodules: {some(sorted(os.listdir(modules)))}")
     if not worktree.present:
         # The index outlives the folder, and with it all that was staged.
         return replace(worktree, staged=tuple(staged_in_index(worktree.git)))
     changes = read_changes(worktree.git, repository.root)
+    if modules.is_dir() and not changes.nested:  # a submodule that is no longer checked out keeps its commits there
+        changes.nested = sorted(os.listdir(modules))
     if changes.nested:
         worktree = _with_obstacle(worktree, f"it holds another repository: {some(changes.nested)}")
     if changes.unreadable:
         worktree = _with_obstacle(worktree, f"these cannot be read: {some(changes.unreadable)}")
-    return replace(worktree, files=tuple(changes.files), staged=tuple(changes.staged))
+    return replace(
+        worktree, files=tuple(changes.files), staged=tuple(changes.staged), conflicts=tuple(changes.conflicts)
+    )
 
 
 def _with_obstacle(worktree: Worktree, obstacle: str) -> Worktree:

@@ -40,7 +40,7 @@ class Chain(Struct, frozen=True):
     @property
     def unseen_results(self) -> set[str]:
         """The revived attempts that completed, and whose results no script has been given yet."""
-        given = {entry.attempt for entry in self.earlier.completed} if self.earlier else set()
+        given = {entry.attempt for entry in self.earlier.answered} if self.earlier else set()
         return {attempt.id for attempt in self.merged.attempts if attempt.revives and attempt.completed} - given
 
     @property
@@ -149,7 +149,7 @@ def _only_in_script(earlier: Narrowed, calls: list[Call]) -> list[Call]:
     """Results whose own run has expired or been damaged since they were hard-coded."""
     known = {attempt.id for call in calls for attempt in call.attempts if attempt.completed}
     found = []
-    for entry in earlier.completed:
+    for entry in earlier.answered:
         if entry.answer.failed or entry.attempt in known:
             continue
         run_id, result = earlier.header.continues, entry.answer.output

@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rescue.errors import RescueError
+from rescue.journal.paths import PACKED_SESSIONS, PLANS, UNPACKED, checkout_root
 from rescue.text import one_line, some
 
 _RUN_ID = re.compile(r"wf_[\w-]+", re.ASCII)  # wf_1c9e02aa-4f1
+_SECONDS_OF_ROUNDING = 1
 _SCRIPT_COPY = re.compile(r".*-(wf_[\w-]+)\.js", re.ASCII)  # ship-wf_1c9e02aa-4f1.js
 
 
@@ -22,6 +24,8 @@ class RunFiles:
     scripts: list[str] = field(default_factory=list)
     sessions: list[str] = field(default_factory=list)  # main transcripts, which may be gone
     plain: bool = False  # a session's plain subagents, not a Workflow
+    pack: Path | None = None  # the unpacked pack that holds it
+    unpacked_for: str = ""  # and the folder that stands in for the one that it was launched from
 
     @property
     def journals(self) -> list[Path]:
@@ -31,6 +35,10 @@ class RunFiles:
     def touched(self) -> float:
         """When its journal or record last changed, or failing those its folder or script."""
         return _last_modified(self._possible_journals() + self.records) or _last_modified(self.folders + self.scripts)
+
+    def transcripts_of(self, agent_id: str) -> list[Path]:
+        paths = (Path(folder, f"agent-{agent_id}.jsonl") for folder in self.folders)
+        return [path for path in paths if path.exists()]
 
     def _possible_journals(self) -> list[str]:
         return [f"{folder}/journal.jsonl" for folder in self.folders]
@@ -66,7 +74,8 @@ def names_in(folder: str | Path) -> list[str]:
 class Archive:
     """Every run under one Claude Code configuration folder, indexed by name alone."""
 
-    def __init__(self, config: Path | None = None, project_prefix: str = "") -> None:
+    def __init__(self, config: Path | None = None, project_prefix: str = "", near: Path | None = None) -> None:
+        """Packs that were unpacked for the folder `near`, by default this one, count too."""
         self.config = config or config_folder()
         self.runs: dict[str, RunFiles] = {}
         self.unreadable: list[str] = []
@@ -74,6 +83,21 @@ class Archive:
         for project in self._list(projects):
             if project.startswith(project_prefix):
                 self._add_project(f"{projects}/{project}")
+        if not config or near:
+            folder = (near or Path()).absolute()
+            for launch_dir in dict.fromkeys([checkout_root(folder), folder]):
+                for pack in sorted((launch_dir / PLANS).glob(f"[!.]*/{UNPACKED}")):
+                    self.add_pack(pack, launch_dir)
+
+    def add_pack(self, pack: Path, launch_dir: Path) -> None:
+        """A run that has gone on here since it was packed keeps its own files."""
+        own, self.runs = self.runs, {}
+        self._add_project(f"{pack}/{PACKED_SESSIONS}")
+        for run_id, files in self.runs.items():
+            files.pack, files.unpacked_for = pack, str(launch_dir)
+            if run_id not in own or own[run_id].touched <= files.touched + _SECONDS_OF_ROUNDING:
+                own[run_id] = files
+        self.runs = own
 
     def _list(self, folder: str) -> list[str]:
         try:
@@ -142,11 +166,11 @@ class Archive:
         return found[0]
 
 
-def find(reference: str, config: Path | None = None) -> tuple[Archive, RunFiles]:
+def find(reference: str, config: Path | None = None, near: Path | None = None) -> tuple[Archive, RunFiles]:
     """Resolve an id, a unique prefix, or the path of a run's folder, journal or record."""
     path = Path(os.path.abspath(os.path.expanduser(reference)))
     if os.sep not in reference:
-        archive = Archive(config)
+        archive = Archive(config, near=near)
         names_a_file = reference != "" and os.path.exists(path)
         if reference in archive.runs or not names_a_file:
             return archive, archive.by_prefix(reference)

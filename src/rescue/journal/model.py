@@ -25,6 +25,7 @@ Returned = Literal["value", "null", "throw", "nothing"]
 Origin = Literal["recorded", "spare_result", "replayed"]
 DamageKind = Literal["unreadable_lines", "unreadable_record", "no_journal", "no_transcript", "no_script", "run_gone"]
 
+# These make a call "failed" and not "killed". `api_errors` tells which of them another try may mend.
 OWN_FAULTS: frozenset[Cause] = frozenset({"api_error", "no_structured_output", "empty_result"})
 CAUSE_WORDS: dict[Cause, str] = {
     "": "never started",
@@ -101,6 +102,7 @@ class Attempt(Struct, frozen=True):
     last_words: str = ""
     drafts: tuple[Any, ...] = ()  # structured outputs that the schema rejected
     revives: str = ""  # the attempt whose conversation this one went on with
+    from_a_pack: bool = False  # so no folder that it names is ours
 
     @property
     def completed(self) -> bool:

@@ -30,6 +30,7 @@ class Header(Struct, frozen=True):
     note: str = ""
     leave: tuple[str, ...] = ()  # patterns, each below the name of a saved worktree
     carry: tuple[str, ...] = ()
+    restore_from: tuple[str, ...] = ()
 
 
 class Fallback(Struct, frozen=True):
@@ -84,7 +85,7 @@ class TableEntry(Struct, frozen=True):
 
 class Narrowed(Struct, frozen=True):
     header: Header
-    completed: list[TableEntry]
+    answered: list[TableEntry]  # its COMPLETED, which also holds the failures that it plays again
     script: str
     children: dict[str, str]
     args: str | None
@@ -121,7 +122,7 @@ def _read(script: str) -> Narrowed:
     args = table("args")
     return Narrowed(
         header=header,
-        completed=[TableEntry.from_row(row) for row in table("completed")],
+        answered=[TableEntry.from_row(row) for row in table("completed")],
         script=original,
         children=dict(zip(header.children, children, strict=True)),
         args=json.dumps(args[0]) if args else None,

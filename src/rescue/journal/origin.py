@@ -24,6 +24,8 @@ def read_script(files: RunFiles, records: list[Record], launches: list[Launch]) 
     if launch and launch.script:
         return Script(launch.script, "launch", launch.script_path)
 
+    if files.pack:
+        return _first_readable_script(files.scripts)
     paths = []
     if launch and launch.script_path:
         paths.append(launch.script_path)

@@ -12,6 +12,8 @@ WORKFLOWS = ".claude/workflows"
 LOCAL_SETTINGS = ".claude/settings.local.json"
 # The runtime refuses a script from outside the folder that it was started in, so plans go there too.
 PLANS = ".claude/rescue"
+UNPACKED = "pack"  # in a plan's folder
+PACKED_SESSIONS = "sessions"  # in a pack, laid out as a project folder is
 MCP_SERVERS = ".mcp.json"
 REPOSITORY_CONFIG = ".claude/rescue.toml"
 # In a worktree's git folder, newer runtimes name the commit that it started from.

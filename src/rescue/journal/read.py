@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from msgspec import UNSET
+from msgspec.structs import replace
 
 from rescue.journal.calls import read_calls
 from rescue.journal.lines import moment
@@ -33,7 +34,20 @@ def read_run(
     `moved_to` is where its launch folder is now, if that is not where it was.
     """
     run = _as_the_runtime_left_it(read_sources(files, depth), progress)
+    if files.pack:
+        run = _on_this_machine(with_revivals(run, files.pack), files.unpacked_for)
     return with_revivals(run, moved_to or run.cwd)
+
+
+def _on_this_machine(run: Run, launch_dir: str) -> Run:
+    """No folder that a pack names is used, even if there is one of that name here."""
+    calls = []
+    for call in run.calls:
+        attempts = {attempt.id: replace(attempt, from_a_pack=True) for attempt in call.attempts}
+        standing = attempts[call.standing.id] if call.standing else None
+        calls.append(replace(call, attempts=tuple(attempts.values()), standing=standing))
+    script = replace(run.script, path="") if run.script else None
+    return replace(run, calls=tuple(calls), cwd=launch_dir, script=script, reviver=None)
 
 
 def _as_the_runtime_left_it(sources: Sources, progress: Progress | None) -> Run:

@@ -1,6 +1,7 @@
 """The main transcript: how a run was launched, and whether Claude was told that it ended."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -82,6 +83,21 @@ def _launches_in(session: Path, run_id: str) -> list[Launch]:
             for launch in launches:
                 launch.status = _notified_status(raw, launch.task_id) or launch.status
     return launches
+
+
+def lines_about(session: Path, run_id: str) -> Iterator[bytes]:
+    """All that `read_launches` needs of a main transcript."""
+    calls: dict[str, bytes] = {}  # the line of each call of the Workflow tool, by tool use id
+    task_ids: list[str] = []
+    for raw in read_lines(session):
+        line = _decode(raw) if _WORKFLOW_CALL.search(raw) or run_id.encode() in raw else _Line()
+        calls |= {block.id: raw for block in line.blocks if block.name == "Workflow"}
+        if line.tool_use_result.run_id == run_id:
+            task_ids.append(line.tool_use_result.task_id)
+            yield from (calls[block.tool_use_id] for block in line.blocks if block.tool_use_id in calls)
+            yield raw
+        elif b"<task-notification>" in raw and any(_notified_status(raw, task_id) for task_id in task_ids):
+            yield raw
 
 
 def _notified_status(raw: bytes, task_id: str) -> str:

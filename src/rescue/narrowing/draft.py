@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from rescue.journal.model import Call
 from rescue.journal.narrowed import Answer, Fallback, TableEntry
 from rescue.narrowing.counterparts import Fallbacks
-from rescue.narrowing.model import CHOSE_TO_RERUN, CHOSE_TO_SKIP, HELD, Override
+from rescue.narrowing.model import CHOSE_TO_RERUN, CHOSE_TO_SKIP, HELD, WORK_IS_GONE, Override
 from rescue.narrowing.past import Past
 from rescue.narrowing.rehearsal import Rehearsal, rehearse
 from rescue.replay.table import LIVE, as_a_failure, identities
@@ -51,6 +51,8 @@ class Draft:
                 self.skip[call_id] = CHOSE_TO_SKIP
             elif override == "hold":
                 self.skip[call_id] = HELD
+            elif override == "redo":
+                self.rerun[call_id] = WORK_IS_GONE
             else:
                 self.rerun[call_id] = CHOSE_TO_RERUN
 
@@ -118,7 +120,7 @@ class Draft:
         self._add_fallbacks(rehearsal)
         for call in self.outdated_checks(rehearsal):
             if call.completed:
-                self.rerun[call.id] = "it checked a checkout that a gap has yet to finish editing"
+                self.rerun[call.id] = "it tested, reviewed or shipped the checkout before an earlier call had finished"
         return len(self.fallbacks) + len(self.rerun) > decisions_before
 
     def _add_fallbacks(self, rehearsal: Rehearsal) -> None:
@@ -133,7 +135,7 @@ class Draft:
                 self.fallbacks.setdefault(call.id, fallback)
 
     def outdated_checks(self, rehearsal: Rehearsal) -> list[Call]:
-        """Reviews and test runs with an unchanged prompt, whose real input was the state of the shared checkout."""
+        """Calls with an unchanged prompt, whose real input was the state of the shared checkout."""
         asks = self.past.asks
         after_a_gap = rehearsal.filled.reached.keys() - rehearsal.undisturbed.reached.keys() - self.keep
         checks = [call for call in self.calls if call.id in after_a_gap and call.id in asks]
@@ -144,7 +146,7 @@ class Draft:
         for check in checks:
             ask = asks[check.id]
             follows_one = any((gap.settled or 0) <= ask.turn and gap.site != ask.site for gap in editing_gaps)
-            if follows_one and self._only_looked_at_the_checkout(check):
+            if follows_one and all(map(self.past.conduct.depends_on_the_checkout, check.attempts)):
                 outdated.append(check)
         return outdated
 
@@ -164,9 +166,6 @@ class Draft:
             if site in sites_of_gaps and any(map(self.past.conduct.edited_checkout, call.attempts)):
                 editing_sites.add(site)
         return [gap for gap in gaps if gap.site in editing_sites]
-
-    def _only_looked_at_the_checkout(self, call: Call) -> bool:
-        return not any(attempt.worktree or self.past.conduct.changed_anything(attempt) for attempt in call.attempts)
 
 
 def _answering_id(call: Call) -> str:

@@ -10,10 +10,12 @@ from rescue.journal.narrowed import Identity, TableEntry
 from rescue.replay.trace import Ask, Trace
 
 Action = Literal["reuse", "run", "skip"]
-# What was asked for in place of the default. To hold a call is to skip it for one launch only.
-Override = Literal["rerun", "keep", "skip", "hold"]
+# What was asked for in place of the default. To hold a call is to skip it for one launch only, and to redo
+# one is to run it again because its work is gone.
+Override = Literal["rerun", "keep", "skip", "hold", "redo"]
 
 CHOSE_TO_SKIP = "you chose to leave it as it failed"
+WORK_IS_GONE = "the files that it wrote are gone, and nothing holds a copy"
 HELD = "it keeps failing, so it is left out this time"
 CHOSE_TO_RERUN = "you chose to run it again"
 
@@ -22,12 +24,12 @@ class Verdict(Struct, frozen=True):
     call: Call
     action: Action
     reason: str
-    after_gap: bool = False  # it was made only after a gap had given the script nothing
+    after_gap: bool = False  # it completed, but was made only after a gap had given the script nothing
     unproven: bool = False  # the replay could not confirm this
-    foreseen: bool = False  # it follows a gap, so its prompt and even its existence depend on results to come
+    foreseen: bool = False  # it never started, and only stand-ins suggest that it will: a forecast
     site: str = ""
     relaunched_as: Ask | None = None  # the agent() that it will be, if its prompt still stands
-    waits_for_a_gap: bool = False  # the script gets to it only after a live result
+    waits_for_a_gap: bool = False  # at the relaunch, the script gets to it only after a live result
     saw_unfinished_work: bool = False  # it looked at a checkout that a gap had yet to finish editing
 
 
@@ -44,6 +46,16 @@ class Narrowing:
     @property
     def calls(self) -> list[Call]:
         return [verdict.call for verdict in self.verdicts]
+
+    @property
+    def needs_the_checkout(self) -> bool:
+        """Whether an agent that is still to run may work without a worktree."""
+        if not self.trace.asks:  # with no replay, only the earlier attempts can tell
+            to_run = [verdict.call for verdict in self.verdicts if verdict.action == "run"]
+            return any(not call.standing or not call.standing.worktree for call in to_run)
+        answered = {entry.call for entry in self.table if not entry.answer.live}
+        live_asks = [ask for ask in self.trace.asks if ask.call not in answered]
+        return any(ask.options.get("isolation") != "worktree" for ask in live_asks)
 
     @property
     def has_calls_to_run(self) -> bool:

@@ -8,7 +8,7 @@ from rescue.journal.chain import Chain
 from rescue.journal.child_scripts import ChildScripts
 from rescue.journal.model import CAUSE_WORDS, Call
 from rescue.narrowing.draft import Draft
-from rescue.narrowing.model import CHOSE_TO_RERUN, CHOSE_TO_SKIP, HELD, Narrowing, Override, Verdict
+from rescue.narrowing.model import CHOSE_TO_RERUN, CHOSE_TO_SKIP, HELD, WORK_IS_GONE, Narrowing, Override, Verdict
 from rescue.narrowing.past import Past
 from rescue.narrowing.verdicts import conclude
 from rescue.replay.history import replay_history
@@ -50,4 +50,6 @@ def _by_state_alone(call: Call, override: Override | None) -> Verdict:
         return Verdict(call, "run", CAUSE_WORDS[call.cause])
     if override == "rerun":
         return Verdict(call, "run", CHOSE_TO_RERUN)
+    if override == "redo":
+        return Verdict(call, "run", WORK_IS_GONE)
     return Verdict(call, "reuse", "completed")

@@ -12,7 +12,7 @@ from rescue.replay.retries import proven_retries
 class Past:
     def __init__(self, chain: Chain, history: History, conduct: Conduct) -> None:
         self.run = chain.merged
-        self.earlier_table = chain.earlier.completed if chain.earlier else []
+        self.earlier_table = chain.earlier.answered if chain.earlier else []
         self.distrusted = chain.distrusted
         self.history = history
         self.conduct = conduct

@@ -22,6 +22,10 @@ def set_aside(call: Call, conduct: Conduct, inventory: Inventory, restored_branc
         if not attempt.worktree and any(map(commits, attempt.tools)):
             named = f" ({some(published.commits, 10)})" if published.commits else ""
             yield f"It has already committed in this checkout{named}: read `git log` before you redo anything."
+        for name, maker in inventory.own_worktrees.items():
+            if maker == attempt.id and inventory.worktrees[name].present:
+                path = one_line(inventory.worktrees[name].path, 1000)
+                yield f"It made a worktree of its own, {path}, which still holds its work: go on there."
         for stash in inventory.stashes:
             if _was_made_by(attempt, stash, inventory):
                 yield f"It stashed work, which `git stash apply {stash.commit}` brings back."

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from rescue.effects.conduct import Conduct
 from rescue.errors import BadUsage
+from rescue.inventory.changes import Change
 from rescue.inventory.survey import Inventory
 from rescue.journal.model import Attempt, Call
 from rescue.journal.paths import first_branch, worktree_of_call
@@ -16,6 +17,7 @@ from rescue.narrowing.model import Verdict
 from rescue.planner.choices import Choices, names_path
 from rescue.planner.model import Salvage, SavedFile
 from rescue.planner.restore import Restore, apply_patches, patches_applied_by, take_position
+from rescue.salvage.earlier_copies import lost_since
 from rescue.salvage.snapshot import Leftover, Snapshot
 from rescue.secrets import looks_secret
 from rescue.text import count, one_line, some
@@ -36,13 +38,22 @@ class Carrier:
         self.choices = choices
         self.earlier = earlier
         self.out_dir = out_dir
+        self.leftovers: dict[str, Leftover] = {}
+        self.passed_over: set[str] = set()  # for an earlier copy that the person chose
         self.pushed = {effect.ref for effect in inventory.effects.made if effect.kind in ("push", "pr")}
 
     def plan(self, leftovers: list[Leftover], verdicts: list[Verdict]) -> list[Salvage]:
         self._check_paths(leftovers)
-        unclaimed = defaultdict(list)
+        self._check_copies(leftovers)
+        chosen = (*self.choices.restore_from, *self.earlier.restore_from)
+        unclaimed: dict[str, list[Snapshot]] = defaultdict(list)
         for leftover in leftovers:
-            unclaimed[leftover.attempt or leftover.snapshot.name].append(leftover.snapshot)
+            self.leftovers[leftover.snapshot.name] = leftover
+            copies = unclaimed[leftover.attempt or leftover.snapshot.name]
+            copies.append(leftover.snapshot)
+            if leftover.richer and leftover.richer.snapshot.name in chosen:
+                copies.append(leftover.richer.snapshot)
+                self.passed_over.add(leftover.snapshot.name)
         salvage = []
         for verdict in verdicts:
             own = [left for left in _claim(verdict.call, unclaimed) if self._matters(left, verdict)]
@@ -63,10 +74,21 @@ class Carrier:
                         "Give its path from the top of the worktree; `rescue plan --yes --dry-run --json` lists them."
                     )
 
+    def _check_copies(self, leftovers: list[Leftover]) -> None:
+        on_offer = [leftover.richer.snapshot.name for leftover in leftovers if leftover.richer]
+        for name in self.choices.restore_from:
+            if name not in on_offer:
+                offer = (
+                    f"Choose from: {some(on_offer, 6, 80)}"
+                    if on_offer
+                    else "No earlier copy has more. Leave the flag out."
+                )
+                raise BadUsage(f"--restore-from {one_line(name)} names no earlier copy that has more work.\n{offer}")
+
     def _matters(self, left: _Left, verdict: Verdict) -> bool:
         attempt, snapshot = left
         if snapshot.kind == "checkout":
-            return verdict.action != "reuse"
+            return verdict.action != "reuse" or snapshot.has_work
         if snapshot.has_work or snapshot.lost:
             return True
         # With nothing uncommitted, a successor may still have a branch to go on with.
@@ -78,20 +100,36 @@ class Carrier:
     def _for_call(self, verdict: Verdict, own: list[_Left]) -> list[Salvage]:
         carried = []
         if verdict.action == "run":
-            carried = [left for left in own if left.snapshot.kind != "checkout" and left.snapshot.head]
+            carried = [left for left in own if self._can_be_restored(left)]
         taken = {left.snapshot.name: _taken_over(left.snapshot, carried) for left in carried}
 
-        def claim_to_the_branch(left: _Left) -> tuple[bool, bool, float]:
-            return not taken[left.snapshot.name], left.snapshot.has_work, left.attempt.started or 0
+        def claim_to_the_branch(left: _Left) -> tuple[bool, bool, bool, float]:
+            is_a_worktree = left.snapshot.kind != "checkout"
+            return is_a_worktree, not taken[left.snapshot.name], left.snapshot.has_work, left.attempt.started or 0
 
         # The newest with work of its own sets the branch. Any other can only be laid on top.
         carried.sort(key=claim_to_the_branch, reverse=True)
         call = verdict.call
         salvage = [self._carried(call, left, left is carried[0], taken[left.snapshot.name]) for left in carried]
-        salvage += [self._copied_only(call, left.snapshot) for left in own if left not in carried]
+        for left in own:
+            if left not in carried:
+                salvage.append(replace(self._copied_only(call, left.snapshot), completed=verdict.action == "reuse"))
         return [item for item in salvage if item.restore or item.has_work or item.lost or item.remarks]
 
+    def _can_be_restored(self, left: _Left) -> bool:
+        """Only into a worktree. What an isolated agent wrote in the main checkout belongs in its successor's too."""
+        attempt, snapshot = left
+        if snapshot.name in self.passed_over or snapshot.name in self.inventory.own_worktrees or not snapshot.head:
+            return False
+        return snapshot.kind != "checkout" or bool(attempt.worktree and snapshot.files)
+
     def _copied_only(self, call: Call, snapshot: Snapshot) -> Salvage:
+        leftover = self.leftovers.get(snapshot.name)
+        in_place = snapshot.kind == "checkout" and leftover is not None and not leftover.saved
+        files = []
+        for file in snapshot.files:
+            set_aside = in_place and names_path(self.choices.leave, file.path, snapshot.name)
+            files.append(SavedFile(file.path, file.status, file.size, file.secret, False, file.guessed, set_aside))
         return Salvage(
             label=call.name,
             call=call.id,
@@ -103,7 +141,8 @@ class Carrier:
             branch=snapshot.branch,
             commits=len(snapshot.unpushed),
             operation=snapshot.operation,
-            files=tuple(SavedFile(file.path, file.status, file.size, file.secret, False) for file in snapshot.files),
+            files=tuple(files),
+            in_place=in_place,
             lost=snapshot.lost,
             remarks=(*snapshot.remarks, *_remarks_on_files(snapshot)),
             may_be_more=snapshot.may_be_more,
@@ -117,12 +156,17 @@ class Carrier:
         paths = self._paths_to_carry(snapshot)
         files = [file for file in snapshot.files if file.path in paths]
         groups = {
-            "work": [file.path for file in files if file.status != "ignored"],
-            "ignored": [file.path for file in files if file.status == "ignored"],
+            "work": [file.path for file in files if not _goes_back_whole(file)],
+            "whole": [file.path for file in files if _goes_back_whole(file)],
         }
         restore = Restore()
-        if sets_the_branch:
+        if snapshot.kind == "checkout":
+            restore.remarks.append(
+                "It wrote these outside its worktree, in the main checkout. Do not write there yourself."
+            )
+        elif sets_the_branch:
             groups["staged"] = [path for path in snapshot.staged_paths if path in paths]
+            groups["conflicts"] = snapshot.conflicted_paths if snapshot.conflicts else []
             restore = take_position(snapshot, folder, self.inventory)
         patches = {name: group for name, group in groups.items() if group and name not in taken}
         return replace(
@@ -136,17 +180,23 @@ class Carrier:
 
     def _paths_to_carry(self, snapshot: Snapshot) -> set[str]:
         secret = {file.path for file in snapshot.files if file.secret}
-        secret |= {path for path in snapshot.staged_paths if looks_secret(path)}
-        return {path for path in _paths(snapshot) if self._is_carried(path, snapshot.name, path in secret)}
+        only_staged = set(snapshot.staged_paths) - {file.path for file in snapshot.files}
+        held_back = secret | set(filter(looks_secret, only_staged))
+        leftover = self.leftovers.get(snapshot.name)
+        if leftover and leftover.richer:
+            # No agent has been there since that copy, so these deletions are not an agent's work.
+            deleted = {file.path for file in snapshot.files if file.status == "deleted"}
+            held_back |= deleted & lost_since(leftover.richer.snapshot, snapshot)
+        return {path for path in _paths(snapshot) if self._is_carried(path, snapshot.name, path in held_back)}
 
-    def _is_carried(self, path: str, owner: str, is_secret: bool) -> bool:
+    def _is_carried(self, path: str, owner: str, is_held_back: bool) -> bool:
         """Today's choices come before those of an earlier plan, and those before the default."""
         for choices in (self.choices, self.earlier):
             if names_path(choices.leave, path, owner):
                 return False
             if names_path(choices.carry, path, owner):
                 return True
-        return not is_secret
+        return not is_held_back
 
 
 def _claim(call: Call, unclaimed: dict[str, list[Snapshot]]) -> list[_Left]:
@@ -160,6 +210,10 @@ def _claim(call: Call, unclaimed: dict[str, list[Snapshot]]) -> list[_Left]:
     return own
 
 
+def _goes_back_whole(file: Change) -> bool:
+    return file.whole or file.status == "ignored"  # release 0.1.0 marked only the second
+
+
 def _paths(snapshot: Snapshot) -> list[str]:
     return [change.path for change in snapshot.files] + snapshot.staged_paths
 
@@ -168,9 +222,8 @@ def _remarks_on_files(snapshot: Snapshot) -> list[str]:
     remarks = []
     if snapshot.unsaved:
         remarks.append(f"Too large to copy, and still in {snapshot.source}: {some(snapshot.unsaved, 10, 200)}.")
-    conflicted = [change.path for change in snapshot.files if change.status == "conflicted"]
-    if conflicted:
-        remarks.append(f"Conflicts were not resolved yet in: {some(conflicted, 20, 200)}.")
+    if snapshot.conflicted_paths:
+        remarks.append(f"Conflicts were not resolved yet in: {some(snapshot.conflicted_paths, 20, 200)}.")
     return remarks
 
 

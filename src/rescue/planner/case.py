@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from rescue.effects.conduct import Conduct
 from rescue.findings.model import Finding
+from rescue.inventory.run_branch import LeftBranch
 from rescue.inventory.survey import Inventory
 from rescue.inventory.workplace import Workplace
 from rescue.journal.chain import Chain
@@ -14,6 +15,7 @@ from rescue.journal.model import Call, Run
 from rescue.narrowing.model import Narrowing
 from rescue.narrowing.narrower import Narrower
 from rescue.planner.model import Outcome
+from rescue.salvage.missing_work import MissingWork
 from rescue.salvage.snapshot import Leftover
 
 
@@ -31,6 +33,10 @@ class Case:
     inventory: Inventory
     leftovers: list[Leftover]
     other_changes: list[str]
+    missing_work: dict[str, MissingWork]  # by completed call
+    unpacked_commits: Leftover | None  # the shared checkout's, from a pack, while this clone lacks them
+    left_branch: LeftBranch | None
+    saved: dict[str, Path]  # the copies that earlier plans made, by name
     workplaces: dict[str, Workplace]  # by call
     runtime_version: tuple[int, ...]
     narrower: Narrower

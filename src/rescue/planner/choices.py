@@ -24,6 +24,7 @@ class Choices(Struct, frozen=True):
     note: str = ""
     max_parallel: int | None = None
     stop_after: int | None = None
+    restore_from: tuple[str, ...] = ()
 
     def flags(self) -> list[str]:
         """The command-line words that make these choices again."""
@@ -104,6 +105,7 @@ def laid_over(new: Choices, earlier: Choices) -> Choices:
         skip=without(earlier.skip, calls_named) + new.skip,
         leave=without(earlier.leave, paths_named) + new.leave,
         carry=without(earlier.carry, paths_named) + new.carry,
+        restore_from=new.restore_from or earlier.restore_from,
         note=new.note or earlier.note,
         max_parallel=new.max_parallel or earlier.max_parallel,
         stop_after=earlier.stop_after if new.stop_after is None else new.stop_after,

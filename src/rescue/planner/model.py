@@ -14,8 +14,16 @@ from rescue.planner.choices import Choices
 SCHEMA = 1
 Outcome = Literal["relaunch", "brief", "needs_script", "script_error", "nothing"]
 Position = Literal["", "branch", "new_branch", "detached"]
-StepKind = Literal["free", "remove"]
-STEP_VERBS: dict[StepKind, str] = {"free": "Free", "remove": "Remove"}
+StepKind = Literal["pin", "free", "switch", "bring_back", "set_aside", "remove"]
+CHECKOUT_KINDS: tuple[StepKind, ...] = ("switch", "bring_back", "set_aside")
+STEP_VERBS: dict[StepKind, str] = {
+    "pin": "Pin",
+    "free": "Free",
+    "switch": "Switch back to",
+    "bring_back": "Bring back",
+    "set_aside": "Set aside",
+    "remove": "Remove",
+}
 
 
 class PlannedAttempt(Struct, frozen=True):
@@ -70,6 +78,8 @@ class SavedFile(Struct, frozen=True):
     size: int
     secret: bool
     carried: bool
+    guessed: bool = False  # in the shared checkout: it may be somebody else's
+    set_aside: bool = False  # in the shared checkout: --leave names it
 
 
 class Salvage(Struct, frozen=True):
@@ -86,9 +96,11 @@ class Salvage(Struct, frozen=True):
     files: tuple[SavedFile, ...] = ()
     lost: tuple[str, ...] = ()
     remarks: tuple[str, ...] = ()
-    patches: dict[str, list[str]] = {}  # the paths in each of restore/*.patch
+    patches: dict[str, list[str]] = {}  # the paths in each file under restore/
     takes: Position = ""  # how the restore commands get to the saved commit
     may_be_more: bool = False  # a shell command may have written files that are not listed
+    in_place: bool = False  # its files are still in the shared checkout
+    completed: bool = False  # its call is reused, so this is finished work
 
     @property
     def has_work(self) -> bool:
@@ -102,6 +114,22 @@ class Step(Struct, frozen=True):
     worktree: str = ""
     kind: StepKind = "free"
     subject: str = ""  # what it acts on, in words that follow its verb
+    undo: str = ""  # for a removal
+
+    @classmethod
+    def to(
+        cls, kind: StepKind, subject: str, command: str, destructive: bool, worktree: str = "", undo: str = ""
+    ) -> "Step":
+        return cls(f"{STEP_VERBS[kind]} {subject}", command, destructive, worktree, kind, subject, undo)
+
+    @property
+    def changes_the_checkout(self) -> bool:
+        return self.kind in CHECKOUT_KINDS
+
+    @property
+    def needs_the_person(self) -> bool:
+        """The relaunch needs it, but it could get in the way of their own work, so `rescue finish` will not run it."""
+        return self.destructive and self.changes_the_checkout
 
 
 class Kept(Struct, frozen=True):

@@ -9,7 +9,8 @@ from rescue.planner.aside import set_aside
 from rescue.planner.built_in_resume import safe_resume
 from rescue.planner.carrying import Carrier
 from rescue.planner.case import Case as Case  # released at this path
-from rescue.planner.cautions import cautions
+from rescue.planner.cautions import about_the_salvage, cautions
+from rescue.planner.checkout_steps import checkout_steps, missing_from_reused
 from rescue.planner.choices import DEFAULT_MAX_PARALLEL, DEFAULT_STOP_AFTER, Choices, overrides_for
 from rescue.planner.estimate import peak_parallel, remaining_tokens, saved_by_reviving, tokens_of
 from rescue.planner.model import Outcome, Plan, PlannedAttempt, PlannedCall
@@ -21,19 +22,22 @@ from rescue.text import file_name
 
 def make_plan(case: Case, choices: Choices, narrowing: Narrowing, outcome: Outcome, setbacks: Setbacks) -> Plan:
     run, inventory = case.chain.merged, case.inventory
-    if outcome == "nothing":
-        verdicts = _with_nothing_to_run(narrowing.verdicts)
-        warnings = run.damage_messages
-    else:
-        verdicts = narrowing.verdicts
-        warnings = tuple(cautions(case, narrowing))
+    overrides = overrides_for(choices, case.calls)
+    verdicts = _with_nothing_to_run(narrowing.verdicts) if outcome == "nothing" else narrowing.verdicts
     inherited = _inherited_choices(case)
     salvage = Carrier(inventory, case.conduct, choices, inherited, case.out_dir).plan(case.leftovers, verdicts)
     restored_branches = {item.branch for item in salvage if item.restore}
     steps, kept = plan_steps(case, verdicts, salvage)
+    warnings = [*run.damage_messages, *about_the_salvage(case, salvage)]
+    if outcome != "nothing":
+        missing = missing_from_reused(
+            case, verdicts, {call_id for call_id in overrides if overrides[call_id] == "keep"}
+        )
+        steps += checkout_steps(case, narrowing, missing, salvage)
+        warnings += cautions(case, narrowing, missing)
+    steps.sort(key=lambda step: (step.destructive, step.kind == "remove"))
     reused = [verdict.call for verdict in verdicts if verdict.action == "reuse"]
     reused_ids = {call.standing.id for call in reused if call.standing}
-    overrides = overrides_for(choices, case.calls)
     to_run = [verdict for verdict in verdicts if verdict.action == "run"]
     afresh = {verdict.call.id: why_afresh(verdict, case, choices, overrides, setbacks) for verdict in to_run}
     revived = [verdict.call for verdict in to_run if not afresh[verdict.call.id]]
@@ -65,7 +69,7 @@ def make_plan(case: Case, choices: Choices, narrowing: Narrowing, outcome: Outco
         steps=tuple(steps),
         kept=tuple(kept),
         findings=tuple(finding for finding in case.findings if finding.attempt in reused_ids),
-        warnings=warnings,
+        warnings=tuple(warnings),
         tokens_saved=sum(tokens_of(call, call.standing) for call in reused if call.standing),
         tokens_revival_saves=sum(saved_by_reviving(call, case.workplaces[call.id]) for call in revived),
         tokens_remaining=remaining_tokens(verdicts),
@@ -74,7 +78,9 @@ def make_plan(case: Case, choices: Choices, narrowing: Narrowing, outcome: Outco
         or max(DEFAULT_MAX_PARALLEL, peak_parallel(run.attempts)),
         stop_after=_stop_after(choices, inherited),
         choices=replace(choices, note=choices.note or inherited.note),
-        resume=safe_resume(case, choices, verdicts, bool(revived)) if relaunches and not will_throw else None,
+        resume=safe_resume(case, choices, verdicts, bool(revived))
+        if relaunches and not will_throw and not steps
+        else None,
         launch={"scriptPath": str(case.out_dir / "narrowed.js")} if relaunches else None,
     )
 
@@ -87,6 +93,7 @@ def _inherited_choices(case: Case) -> Choices:
     return Choices(
         leave=earlier.header.leave,
         carry=earlier.header.carry,
+        restore_from=earlier.header.restore_from,
         note=earlier.header.note,
         max_parallel=earlier.max_parallel,
         stop_after=earlier.stop_after,

@@ -11,7 +11,7 @@ from rescue.findings.model import Finding
 from rescue.journal.api_errors import will_recur
 from rescue.journal.model import CAUSE_WORDS, Call
 from rescue.narrowing.model import Override
-from rescue.planner.choices import Choices
+from rescue.planner.choices import Choices, names_path
 from rescue.planner.model import Plan, PlannedCall, Salvage, SavedFile
 from rescue.text import one_line
 
@@ -96,8 +96,14 @@ def _call_in_a_flag(call: Call, calls: Sequence[Call]) -> str:
 
 
 def salvage_to_choose_from(plan: Plan) -> list[Salvage]:
-    """The saved work that has files, and a successor to carry them to."""
-    return [item for item in plan.salvage if item.restore and item.files]
+    """The saved work that has files, and a successor to carry them to or to find them in the checkout."""
+    to_run = {call.id for call in plan.having("run")}
+    return [item for item in plan.salvage if item.files and (item.restore or (item.in_place and item.call in to_run))]
+
+
+def goes_on(file: SavedFile, item: Salvage) -> bool:
+    """Whether the successor will have this file."""
+    return file.carried if item.restore else not file.set_aside
 
 
 def with_carried_files(choices: Choices, carried: Mapping[str, set[str]], plan: Plan) -> Choices:
@@ -107,9 +113,11 @@ def with_carried_files(choices: Choices, carried: Mapping[str, set[str]], plan: 
     for item in salvage_to_choose_from(plan):
         for file in item.files:
             wanted = file.path in carried[item.name]
-            if file.carried and not wanted:
+            if goes_on(file, item) and not wanted:
                 leave.append(_file_in_a_flag(file, item, plan))
-            elif wanted and not file.carried:
+            elif wanted and file.set_aside:
+                leave = [pattern for pattern in leave if not names_path([pattern], file.path, item.name)]
+            elif wanted and not goes_on(file, item):
                 carry.append(_file_in_a_flag(file, item, plan))
     return replace(choices, leave=tuple(leave), carry=tuple(carry))
 

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from rescue.effects.shell import split
 from rescue.effects.written import slashed
 from rescue.inventory.heads import AUTOSTASH, LEFT_BEHIND
 from rescue.inventory.survey import Inventory
 from rescue.journal.model import Attempt
 from rescue.planner.model import Position
 from rescue.salvage.edits import recorded_root
-from rescue.salvage.snapshot import BUNDLE, Snapshot
+from rescue.salvage.snapshot import BUNDLE, CONFLICTS, RESTORE, STATE, WHOLE_FILES, Snapshot
 from rescue.text import shell_word
 
 
@@ -24,7 +25,7 @@ class Restore:
 def take_position(snapshot: Snapshot, folder: Path, inventory: Inventory) -> Restore:
     """Fetch the saved commits, and get onto the attempt's branch or commit."""
     assert inventory.repository
-    restore = Restore(remarks=list(_how_to_go_on(snapshot)))
+    restore = Restore(remarks=list(_how_to_go_on(snapshot, folder)))
     if snapshot.bundled:
         restore.commands.append(f"git fetch {shell_word(folder / BUNDLE)} {' '.join(snapshot.bundled)}")
 
@@ -52,15 +53,16 @@ def take_position(snapshot: Snapshot, folder: Path, inventory: Inventory) -> Res
     return restore
 
 
-def _how_to_go_on(snapshot: Snapshot) -> Iterator[str]:
+def _how_to_go_on(snapshot: Snapshot, folder: Path) -> Iterator[str]:
     if snapshot.operation:
         steps = ["commit this work"]
-        if snapshot.left_to_pick:
-            steps.append(f"cherry-pick {' '.join(snapshot.left_to_pick)}")
+        if snapshot.left_to_pick and snapshot.operation != "git am":
+            verb = "revert" if snapshot.operation == "revert" else "cherry-pick"
+            steps.append(f"{verb} {' '.join(snapshot.left_to_pick)}")
         if snapshot.operation == "rebase" and snapshot.branch:
             steps.append(f"run `git switch -C {shell_word(snapshot.branch)}`")
         if snapshot.operation == "git am":
-            steps.append("apply any patches that came after it")
+            steps.append(f"apply any patches that came after it, which are numbered in {folder / STATE}/rebase-apply")
         yield f"A {snapshot.operation} was half done. To finish it: {', then '.join(steps)}."
     for name, commit in snapshot.other_heads.items():
         if name == AUTOSTASH:
@@ -76,22 +78,31 @@ def apply_patches(snapshot: Snapshot, folder: Path, patch_names: list[str], atte
     git = f"git -C {top}" if depth else "git"
     commands = []
     for name in patch_names:
-        patch = shell_word(folder / "restore" / f"{name}.patch")
+        restore = folder / RESTORE
+        patch = shell_word(restore / f"{name}.patch")
+        # With --reject, a file that clashes does not take the others with it.
+        apply = f"{git} apply --reject --whitespace=nowarn {patch}"
         if name == "staged":
             commands.append(f"{git} apply --cached --whitespace=nowarn {patch}")
+        elif name == "whole":
+            commands.append(f"tar --no-same-owner -C {top} -xpf {shell_word(restore / WHOLE_FILES)}")
+        elif name == "conflicts":
+            commands.append(f"{git} update-index -z --index-info < {shell_word(restore / CONFLICTS)}")
         elif snapshot.converted:
-            exact_copies = shell_word(f"{folder}/restore/{name}/.")
-            commands.append(f"{git} apply --whitespace=nowarn {patch} && cp -pR {exact_copies} {top}")
+            commands.append(f"{apply} && cp -pR {shell_word(f'{restore}/{name}/.')} {top}")
         else:
-            commands.append(f"{git} apply --whitespace=nowarn {patch}")
+            commands.append(apply)
     return commands
 
 
 def patches_applied_by(attempt: Attempt, snapshot: Snapshot) -> set[str]:
+    files = {"work.patch": "work", "staged.patch": "staged", WHOLE_FILES: "whole", CONFLICTS: "conflicts"}
+    files["ignored.patch"] = "whole"  # as release 0.1.0 had it
     applied = set()
     for tool in attempt.tools:
-        if tool.outcome != "error" and " apply " in tool.target:
-            for name in ("work", "ignored", "staged"):
-                if f"/{snapshot.name}/restore/{name}.patch" in tool.target:
-                    applied.add(name)
+        names_a_patch = tool.name == "Bash" and f"/{snapshot.name}/{RESTORE}/" in tool.target
+        if not names_a_patch or tool.outcome == "error":
+            continue
+        if any(command.program in ("git", "tar") for command in split(tool.target)):
+            applied |= {name for file, name in files.items() if f"/{snapshot.name}/{RESTORE}/{file}" in tool.target}
     return applied

@@ -1,18 +1,20 @@
-"""The commands that the person runs: first those that free branches, then the optional clean-up.
+"""The commands for the worktrees: first those that pin commits and free branches, then the optional clean-up.
 
 Each names its repository outright, so none can fall through to the main checkout, and each can be run twice.
 """
 
 import json
 import re
+from pathlib import Path
 
 from rescue.inventory.heads import FREED
+from rescue.inventory.trash import PINS
 from rescue.inventory.worktrees import Worktree
 from rescue.journal.paths import FIRST_BRANCH_PREFIX, first_branch, is_runtime_lock
 from rescue.narrowing.model import Verdict
 from rescue.planner.case import Case
 from rescue.planner.model import Kept, Salvage, Step
-from rescue.text import one_line, shell_word
+from rescue.text import count, one_line, shell_word
 
 
 def plan_steps(case: Case, verdicts: list[Verdict], salvage: list[Salvage]) -> tuple[list[Step], list[Kept]]:
@@ -26,13 +28,21 @@ def plan_steps(case: Case, verdicts: list[Verdict], salvage: list[Salvage]) -> t
     for worktree in inventory.worktrees.values():
         is_named = _is_named_in(reused_results, worktree)
         may_be_wanted = not is_named and not _is_on_an_unused_branch(worktree, case)
-        if relaunching and worktree.holds_branch and (worktree.branch in restored_branches or may_be_wanted):
+        is_the_runtimes = worktree.name not in inventory.own_worktrees
+        if (
+            relaunching
+            and is_the_runtimes
+            and worktree.holds_branch
+            and (worktree.branch in restored_branches or may_be_wanted)
+        ):
             frees.append(_free(worktree))
         if reasons := _reasons_to_keep(worktree, case, is_named):
             kept.append(Kept(worktree.path, "; ".join(reasons)))
         elif worktree.git_dir:
             removals.append(_remove(worktree, case))
-    return frees + removals, kept
+    readable = [worktree for worktree in inventory.worktrees.values() if worktree.head]
+    pins = [_pin(readable)] if relaunching and readable else []
+    return pins + frees + removals, kept
 
 
 def _is_named_in(results: str, worktree: Worktree) -> bool:
@@ -48,6 +58,10 @@ def _is_on_an_unused_branch(worktree: Worktree, case: Case) -> bool:
 
 def _reasons_to_keep(worktree: Worktree, case: Case, is_named: bool) -> list[str]:
     reasons = list(worktree.obstacles)
+    if worktree.name in case.inventory.own_worktrees:
+        reasons.append("an agent made it itself")
+    if worktree.name not in case.inventory.slots:
+        reasons.append("it is on another file system than the repository, so it cannot be moved whole")
     if is_named:
         reasons.append("a reused result names it")
     if any(leftover.snapshot.unsaved and leftover.snapshot.name == worktree.name for leftover in case.leftovers):
@@ -68,18 +82,42 @@ def _free(worktree: Worktree) -> Step:
         detach = f"update-ref -m {shell_word(FREED + worktree.branch)} --no-deref HEAD HEAD"
         command = f"test ! -d {git_dir} || git --git-dir={git_dir} -c core.hooksPath=/dev/null {detach}"
     branch = one_line(worktree.branch)
-    return Step(f"Free {branch}", command, False, worktree.path, "free", branch)
+    return Step.to("free", branch, command, False, worktree.path)
+
+
+def _pin(worktrees: list[Worktree]) -> Step:
+    commands = [
+        f"{{ test ! -d {shell_word(worktree.git_dir)} || {_pin_command(worktree)}; }}" for worktree in worktrees
+    ]
+    return Step.to("pin", f"the commits of {count(len(worktrees), 'worktree')}", " && ".join(commands), False)
+
+
+def _pin_command(worktree: Worktree) -> str:
+    """Refs to wherever its HEAD has been, up to the moment that this runs, so that no gc can take them."""
+    git = f"git --git-dir={shell_word(worktree.git_dir)} -c core.hooksPath=/dev/null"
+    tips = " ".join(["HEAD", *worktree.other_heads.values(), *worktree.still_to_come])
+    commits = f"{{ {git} rev-list --no-walk --ignore-missing {tips} --; {git} rev-list --walk-reflogs HEAD --; }}"
+    as_updates = shell_word(f"s|.*|update {PINS}/{worktree.name}/& &|")
+    return f"{commits} | sort -u | sed {as_updates} | {git} update-ref --stdin"
 
 
 def _remove(worktree: Worktree, case: Case) -> Step:
-    assert case.inventory.repository
+    """Two renames. Cut off between them, the worktree only seems to have lost its folder, and the step can go on."""
+    slot = case.inventory.slots[worktree.name]
     path, git_dir = shell_word(worktree.path), shell_word(worktree.git_dir)
-    verify = f"{case.own_command} verify {path}"
+    trashed, trashed_git_dir = shell_word(slot.folder), shell_word(slot.git_dir)
+    verify = f"{case.own_command} verify --move {path}"
     if not case.out_dir_is_usual:
         verify += f" --plan {shell_word(case.out_dir)}"
-    # The second --force is for the lock, which outlives the agent that took it.
-    remove = f"git --git-dir={shell_word(case.inventory.repository.common)} worktree remove --force --force {path}"
-    if worktree.present and not worktree.linked:
-        remove = f"{{ printf 'gitdir: %s\\n' {git_dir} > {path}/.git && {remove}; }}"
-    command = f"{verify} && {{ test ! -d {git_dir} || {remove}; }}"
-    return Step(f"Remove worktree {worktree.name}", command, True, worktree.path, "remove", f"worktree {worktree.name}")
+    prepare = f"{_pin_command(worktree)} && mkdir -p {shell_word(slot.folder.parent)}"
+    moves = f"{_move(path, trashed)} && {_move(git_dir, trashed_git_dir)}"
+    command = f"{verify} && {{ test ! -d {git_dir} || {{ {prepare} && {moves}; }}; }}"
+    # Git removes either folder with its last worktree.
+    parents = " ".join(shell_word(Path(place).parent) for place in (worktree.path, worktree.git_dir))
+    undo = f"mkdir -p {parents} && {_move(trashed, path)} && {_move(trashed_git_dir, git_dir)}"
+    return Step.to("remove", f"worktree {worktree.name}", command, True, worktree.path, undo)
+
+
+def _move(source: str, target: str) -> str:
+    """Onto an existing folder, `mv` would move the one into the other."""
+    return f"{{ test ! -e {source} || {{ test ! -e {target} && mv {source} {target}; }}; }}"

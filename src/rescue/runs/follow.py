@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
@@ -92,9 +91,8 @@ def _label(call: Call, attempt: Attempt, files: RunFiles) -> str:
     """Older runtimes journal no label, and their record comes only at the end."""
     if call.label or call.prompt or call.preview:
         return call.name
-    for folder in files.folders:
-        path = Path(folder, f"agent-{attempt.id}.jsonl")
-        if path.exists() and (prompt := read_start(path).prompt):
+    for path in files.transcripts_of(attempt.id):
+        if prompt := read_start(path).prompt:
             return one_line(prompt, 60)
     return call.name
 

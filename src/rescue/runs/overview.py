@@ -21,9 +21,9 @@ from rescue.runs.liveness import live_among
 from rescue.runs.standing import is_finished
 from rescue.text import count, one_line
 
-# Worst first. A continued run has a rescue that has not finished, which stands for it.
-Standing = Literal["interrupted", "planned", "live", "continued", "rescued", "clean"]
-_NEXT_COMMAND: dict[Standing, str] = {
+# What `list` files a run under, worst first. A continued run has a rescue that has not finished, which stands for it.
+Heading = Literal["interrupted", "planned", "live", "continued", "rescued", "clean"]
+_NEXT_COMMAND: dict[Heading, str] = {
     "interrupted": "plan",
     "planned": "status",
     "live": "watch",
@@ -39,7 +39,7 @@ class Summary(Struct, frozen=True):
     kind: str
     name: str
     folder: str
-    status: Standing
+    status: Heading
     reason: str
     next: str
     ended: float
@@ -106,7 +106,7 @@ def _summaries(runs: list[Run], archive: Archive) -> list[Summary]:
         newest = family[-1]
         finished = newest.id not in live and is_finished(newest, archive)
         for run in family:
-            summaries.append(_summary(run, _standing(run, newest, run.id in live, finished), newest))
+            summaries.append(_summary(run, _heading_for(run, newest, run.id in live, finished), newest))
     return summaries
 
 
@@ -122,7 +122,7 @@ def _families(runs: list[Run]) -> Iterable[list[Run]]:
     return families.values()
 
 
-def _standing(run: Run, newest: Run, live: bool, chain_is_finished: bool) -> Standing:
+def _heading_for(run: Run, newest: Run, live: bool, chain_is_finished: bool) -> Heading:
     if live:
         return "live"
     if run is not newest:
@@ -138,7 +138,7 @@ def _worst_first(summary: Summary) -> tuple[object, ...]:
     share_lost = 0.0
     if summary.needs_attention and summary.calls:
         share_lost = (summary.calls - summary.completed) / summary.calls
-    return get_args(Standing).index(summary.status), not summary.worktrees_at_risk, -share_lost, -summary.ended
+    return get_args(Heading).index(summary.status), not summary.worktrees_at_risk, -share_lost, -summary.ended
 
 
 def main_cause(run: Run) -> Cause:
@@ -150,29 +150,29 @@ def main_cause(run: Run) -> Cause:
     return "" if run.over else "process_killed"
 
 
-def _summary(run: Run, standing: Standing, newest: Run) -> Summary:
+def _summary(run: Run, heading: Heading, newest: Run) -> Summary:
     completed = sum(call.completed for call in run.calls)
     calls = completed + len(run.gaps)
     at_risk = 0
-    if standing == "live":
+    if heading == "live":
         reason = f"{completed} of {count(calls, 'call')} done so far"
-    elif standing == "clean":
+    elif heading == "clean":
         reason = f"{count(completed, 'call')} completed"
-    elif standing in _NEED_ATTENTION:
+    elif heading in _NEED_ATTENTION:
         reason = _what_went_wrong(run, calls)
         at_risk = _worktrees_of_gaps(run)
         if at_risk:
             reason += f"; {count(at_risk, 'worktree')} left"
     else:
-        reason = f"{standing} by {newest.id}"
+        reason = f"{heading} by {newest.id}"
     return Summary(
         run_id=run.id,
         kind=run.kind,
         name=run.name,
         folder=run.cwd,
-        status=standing,
+        status=heading,
         reason=reason,
-        next=f"rescue {_NEXT_COMMAND[standing]} {run.id}",
+        next=f"rescue {_NEXT_COMMAND[heading]} {run.id}",
         ended=run.ended or run.touched,
         calls=calls,
         completed=completed,

@@ -30,7 +30,8 @@ def what_is_left(chain: Chain, narrowing: "Narrowing", choices: "Choices") -> "O
         return "nothing"
     if not run.script:
         return "needs_script"
-    if narrowing.has_calls_to_run or relaunch_was_asked_for or choices.skip or choices.keep:
+    holds_calls_back = any(entry.answer.held for entry in narrowing.table)
+    if narrowing.has_calls_to_run or holds_calls_back or relaunch_was_asked_for or choices.skip or choices.keep:
         return "relaunch"
     if narrowing.trace.how in ("threw", "syntax"):
         return "script_error"
@@ -68,8 +69,7 @@ def _may_have_been_retried(gap: Call, run: Run, archive: Archive) -> bool:
 def _prompts(calls: list[Call], run: Run, archive: Archive) -> Iterator[str | None]:
     """None where a transcript is gone."""
     for call in calls:
-        paths = [Path(folder, f"agent-{call.id}.jsonl") for folder in archive.runs[run.id].folders]
-        recorded = (read_start(path).prompt for path in paths if path.exists())
+        recorded = (read_start(path).prompt for path in archive.runs[run.id].transcripts_of(call.id))
         yield call.prompt or next(recorded, None)
 
 

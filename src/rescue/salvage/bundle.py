@@ -1,6 +1,7 @@
 """The git bundle that holds a leftover's unpushed commits."""
 
 import hashlib
+import re
 from pathlib import Path
 
 from rescue.inventory.git import Git, revisions
@@ -37,3 +38,11 @@ def is_whole_bundle(path: Path) -> bool:
     checksum = hashlib.new(algorithm, usedforsecurity=False)
     checksum.update(pack[: -checksum.digest_size])
     return pack.endswith(checksum.digest())
+
+
+def prerequisites_of(path: Path) -> list[str] | None:
+    """The commits without which the bundle cannot be fetched. None if it is gone or damaged."""
+    if not is_whole_bundle(path):
+        return None
+    header = path.read_bytes().partition(b"\n\n")[0].decode("ascii", "replace")
+    return re.findall(r"(?m)^-([0-9a-f]{40,64})\b", header)

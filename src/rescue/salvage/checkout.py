@@ -3,8 +3,11 @@
 import math
 import os
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from rescue.effects.conduct import Conduct
 from rescue.effects.written import absolute, inside, slashed
@@ -15,12 +18,14 @@ from rescue.journal.model import Attempt, Run, ToolCall
 from rescue.journal.paths import is_made_by_a_tool
 from rescue.salvage.edits import recorded_root
 from rescue.salvage.leftovers import within_limit
+from rescue.salvage.missing_work import MissingWork, MissingWorkFinder, name_of_copy
 from rescue.salvage.snapshot import Leftover, Snapshot, read_snapshot
 from rescue.secrets import mask
-from rescue.text import count, file_name, one_line, some
+from rescue.text import count, one_line, some
 
 _SECONDS_BEFORE_START = 0.05
 _SECONDS_AFTER_END = 2
+_SECONDS_OF_CLOCK_ERROR = 1
 _KILLED_COMMAND_SECONDS = 600  # a command that never answered may have gone on writing
 
 
@@ -28,35 +33,25 @@ _KILLED_COMMAND_SECONDS = 600  # a command that never answered may have gone on 
 class SharedCheckout:
     leftovers: list[Leftover] = field(default_factory=list)
     others: list[str] = field(default_factory=list)  # uncommitted, and written by no agent that we can see
+    missing: dict[str, MissingWork] = field(default_factory=dict)  # by completed call
 
 
 def in_checkout(
-    run: Run, conduct: Conduct, folder: Path, repository: Repository | None, saved: dict[str, Path]
+    run: Run, conduct: Conduct, folder: Path, repository: Repository | None, saved: dict[str, Path], branch: str
 ) -> SharedCheckout:
-    attempts = [attempt for attempt in run.attempts if _may_have_left_files(attempt, conduct)]
-    if not attempts:
-        return SharedCheckout()
-
+    """`branch` is the one that the run worked on, if the checkout has left it."""
     checkout = _Checkout(run, conduct, folder, repository)
-    leftovers = []
-    for attempt in attempts:
-        leftover = _leftover_of(attempt, checkout, saved)
-        if leftover:
-            leftovers.append(leftover)
-    if not leftovers:
-        return SharedCheckout()
-
-    others = checkout.dirty.keys() - checkout.named_by_any
-    for leftover in leftovers:
-        others -= {change.path for change in leftover.snapshot.files}
-    return SharedCheckout(leftovers, sorted(others))
-
-
-def _may_have_left_files(attempt: Attempt, conduct: Conduct) -> bool:
-    if attempt.completed or not attempt.tools:
-        return False
-    # Even an agent with a worktree can write outside it, by naming the path.
-    return bool(conduct.written(attempt).paths or _commands_in_checkout(attempt, conduct))
+    shared = SharedCheckout()
+    for attempt in run.attempts:
+        if attempt.tools and (leftover := _leftover_of(attempt, checkout, saved)):
+            shared.leftovers.append(leftover)
+    if repository:
+        finder = MissingWorkFinder(repository, checkout.dirty, saved, run, branch)
+        shared.missing = finder.by_call(checkout.written_by, checkout.may_have_been_removed)
+    if shared.leftovers:
+        copied = {change.path for leftover in shared.leftovers for change in leftover.snapshot.files}
+        shared.others = sorted(checkout.dirty.keys() - checkout.named_by_any - copied)
+    return shared
 
 
 def _commands_in_checkout(attempt: Attempt, conduct: Conduct) -> list[ToolCall]:
@@ -74,10 +69,11 @@ class _Checkout:
         self.root = repository.root if repository else folder
         self.head = repository.head if repository else ""
         self.dirty = _dirty_files(repository)
+        self._written_by: dict[str, list[str]] = {}
 
         # The run may have been started in a subfolder, and the repository may have moved since.
-        subfolder = os.path.relpath(folder.resolve(), self.root.resolve())
-        self.recorded_root = slashed(run.cwd or str(folder)).removesuffix(f"/{subfolder}")
+        self.subfolder = os.path.relpath(folder.resolve(), self.root.resolve())
+        self.recorded_root = slashed(run.cwd or str(folder)).removesuffix(f"/{self.subfolder}")
 
     @cached_property
     def tracked(self) -> set[str]:
@@ -96,18 +92,42 @@ class _Checkout:
                 paths.update(self.named_by(attempt))
         return paths
 
+    def written_by(self, attempt: Attempt) -> list[str]:
+        """The paths here that the attempt's tool calls name. Even an agent with a worktree can write outside it."""
+        if attempt.id not in self._written_by:
+            self._written_by[attempt.id] = self._relative(self.conduct.written(attempt).paths, attempt)
+        return self._written_by[attempt.id]
+
+    def _relative(self, recorded_paths: list[str], attempt: Attempt) -> list[str]:
+        cwd = slashed(attempt.cwd) or self.recorded_root
+        root = self.recorded_root
+        if attempt.from_a_pack and not attempt.worktree:
+            root = cwd.removesuffix(f"/{self.subfolder}")
+        paths = []
+        for recorded_path in recorded_paths:
+            path = inside(absolute(recorded_path, cwd), root)
+            in_its_worktree = attempt.worktree and inside(absolute(recorded_path, cwd), recorded_root(attempt))
+            if path and not in_its_worktree and not is_made_by_a_tool(path):
+                paths.append(path)
+        return paths
+
+    @cached_property
+    def removed(self) -> list[str]:
+        return [
+            path
+            for attempt in self.run.attempts
+            for path in self._relative(self.conduct.written(attempt).removed, attempt)
+        ]
+
+    def may_have_been_removed(self, path: str) -> bool:
+        """Whether some agent itself deleted this path, or a folder that holds it."""
+        return any(fnmatchcase(path, pattern) or path.startswith(f"{pattern}/") for pattern in self.removed)
+
     def named_by(self, attempt: Attempt) -> list[str]:
         """The paths here that the attempt wrote to, and the dirty files below any that is a folder."""
-        cwd = slashed(attempt.cwd) or self.recorded_root
-        named = []
-        for recorded_path in self.conduct.written(attempt).paths:
-            full_path = absolute(recorded_path, cwd)
-            if attempt.worktree and inside(full_path, recorded_root(attempt)):
-                continue
-            path = inside(full_path, self.recorded_root)
-            if path and not is_made_by_a_tool(path):
-                named.append(path)
-
+        # A command can name a file and fail. If that is older than the attempt, it is somebody else's.
+        started = (attempt.started or 0) - _SECONDS_OF_CLOCK_ERROR
+        named = [path for path in self.written_by(attempt) if not 0 < self._last_touched(path) < started]
         folders = tuple(f"{path}/" for path in named)
         named += [path for path in self.dirty if path.startswith(folders)]
         return list(dict.fromkeys(named))
@@ -117,17 +137,22 @@ class _Checkout:
         # What is tracked and clean has been committed or put back since.
         uncommitted = [path for path in named if path in self.dirty or path not in self.tracked]
         commands = _commands_in_checkout(attempt, self.conduct)
-        unnamed = self._unnamed_changes_during(attempt) if commands else []
-        files = self._describe(uncommitted + unnamed)
+        unnamed = self._unnamed_changes_during(attempt) if commands and not attempt.from_a_pack else []
+        files = self._describe(uncommitted) + [replace(file, guessed=True) for file in self._describe(unnamed)]
 
         remarks = []
         changed_later = self._changed_after(attempt, [change.path for change in files if change.path in named])
         if changed_later:
             remarks.append(f"Changed again after the agent ended, perhaps by you: {some(changed_later, 10, 200)}.")
         if unnamed:
-            remarks.append(f"Changed while its shell commands ran, so perhaps its own: {some(unnamed, 10, 200)}.")
+            paths = some(unnamed, 10, 200)
+            remarks.append(f"Changed while its shell commands ran, so perhaps its own, or perhaps a person's: {paths}.")
         known_to_be_clean = self.repository is not None and not files and not self.dirty
-        may_be_more = bool(commands) and not known_to_be_clean
+        may_be_more = bool(commands) and not known_to_be_clean and not attempt.completed
+        if self.conduct.written(attempt).unplaced and not attempt.completed and not known_to_be_clean:
+            remarks.append(
+                "Where some of its commands wrote is unknown: they named a variable, or a folder made at run time."
+            )
         if may_be_more:
             last = one_line(mask(commands[-1].target), 80)
             remarks.append(f"{count(len(commands), 'shell command')} may have written more; the last was `{last}`.")
@@ -166,6 +191,13 @@ class _Checkout:
         end = _latest_possible_write(attempt)
         return [path for path in paths if self._modified(path) > end]
 
+    def _last_touched(self, path: str) -> float:
+        """Unlike its time of modification, this also changes when a file is moved."""
+        try:
+            return (self.root / path).lstat().st_ctime
+        except (OSError, ValueError):
+            return 0.0
+
     def _modified(self, path: str) -> float:
         try:
             return (self.root / path).lstat().st_mtime
@@ -175,7 +207,9 @@ class _Checkout:
 
 def _leftover_of(attempt: Attempt, checkout: _Checkout, saved: dict[str, Path]) -> Leftover | None:
     """The files that are there now. Failing that, an earlier copy of them. Failing that, any remarks."""
-    name = f"checkout-{file_name(attempt.id)}"
+    name = name_of_copy(attempt)
+    if attempt.completed and not checkout.dirty and checkout.repository and name not in saved:
+        return None
     snapshot = checkout.snapshot(name, attempt)
     if snapshot.files or snapshot.unsaved:
         return Leftover(snapshot, attempt.id)

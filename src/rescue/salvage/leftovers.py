@@ -1,21 +1,18 @@
 """Decide, for each attempt, where what it left is to be found: its worktree, an earlier copy or its transcript."""
 
-import re
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from rescue.effects.conduct import Conduct
-from rescue.inventory.changes import Change
+from rescue.inventory.changes import Change, differing_files
 from rescue.inventory.survey import Inventory
 from rescue.inventory.worktrees import Worktree
 from rescue.journal.model import Attempt
 from rescue.salvage.conversion import git_would_convert
+from rescue.salvage.earlier_copies import note_if_its_base_is_gone, richer_copy
 from rescue.salvage.rebuild import rebuild
 from rescue.salvage.snapshot import MANIFEST, MAX_BYTES, Leftover, Snapshot, read_snapshot
-
-# pick 3f2a9c1 Add the parser
-_TODO_LINE = re.compile(r"^[a-z]+ ([0-9a-f]{7,64})\b", re.MULTILINE)
 
 
 def saved_copies(plan_folders: list[Path]) -> dict[str, Path]:
@@ -37,9 +34,14 @@ def in_worktrees(
         leftover = _best_source(name, its_attempts, conduct, inventory, saved.get(name))
         if not leftover:
             continue
-        if its_attempts:
-            leftover.attempt = its_attempts[-1].id
-        if not leftover.saved:
+        leftover.attempt = its_attempts[-1].id if its_attempts else inventory.own_worktrees.get(name, "")
+        last_worked = max((attempt.ended or 0 for attempt in its_attempts), default=0)
+        leftover.richer = richer_copy(leftover, saved, last_worked)
+        if leftover.saved:
+            note_if_its_base_is_gone(leftover, inventory.repository)
+        elif leftover.snapshot.head:
+            # A bundle needs what it leaves out, and a squash merge takes every branch away but the default one.
+            leftover.excluded = inventory.remotes.default_tips or leftover.excluded
             converted = git_would_convert(inventory.repository, leftover)
             leftover.snapshot = replace(leftover.snapshot, converted=converted)
         leftovers.append(leftover)
@@ -78,8 +80,10 @@ def _best_source(
 
     if worktree and worktree.head and worktree.present and not _was_emptied(worktree, copy):
         return _from_worktree(worktree, copy)
-    if copy:
+    if copy and (copy.head or not worktree or not worktree.present):
         return Leftover(copy, saved=copy_folder)
+    if worktree and worktree.present and worktree.git_dir and not worktree.head:
+        return _plain_copy(worktree, inventory)
     if worktree:
         return rebuild(name, attempts, conduct, inventory, known=_from_worktree(worktree, copy=None))
     if any(attempt.tools for attempt in attempts):
@@ -108,25 +112,20 @@ def _from_worktree(worktree: Worktree, copy: Snapshot | None) -> Leftover:
         branch=branch,
         operation=worktree.operation,
         other_heads=worktree.other_heads,
-        left_to_pick=_left_to_pick(worktree),
+        left_to_pick=worktree.still_to_come,
         unpushed=worktree.unpushed,
         staged=worktree.staged,
+        conflicts=worktree.conflicts,
         files=files,
         unsaved=unsaved,
     )
     return Leftover(snapshot, git_dir=worktree.git_dir, excluded=worktree.excluded)
 
 
-def _left_to_pick(worktree: Worktree) -> tuple[str, ...]:
-    if worktree.operation == "cherry-pick":
-        # A cherry-pick keeps the commit that it stopped at on its list, and a rebase does not.
-        return _commits_in_todo(Path(worktree.git_dir, "sequencer/todo"))[1:]
-    return _commits_in_todo(Path(worktree.git_dir, "rebase-merge/git-rebase-todo"))
-
-
-def _commits_in_todo(path: Path) -> tuple[str, ...]:
-    try:
-        todo = path.read_text(errors="replace")
-    except OSError:
-        return ()
-    return tuple(_TODO_LINE.findall(todo))
+def _plain_copy(worktree: Worktree, inventory: Inventory) -> Leftover:
+    assert inventory.repository
+    files, unsaved = within_limit(tuple(differing_files(Path(worktree.path), inventory.repository.root)))
+    remark = "Git could not read its worktree, so these are the files that differ from the main checkout's."
+    snapshot = Snapshot(worktree.name, "worktree", worktree.path, files=files, unsaved=unsaved, remarks=(remark,))
+    warning = f"Git cannot read {worktree.path}. Its files are copied as they are, and its commits are not saved."
+    return Leftover(snapshot, warning=warning)

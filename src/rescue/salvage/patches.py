@@ -3,6 +3,7 @@
 import os
 import shutil
 import stat
+import tarfile
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ from rescue.inventory.changes import Change, git_mode
 from rescue.inventory.git import Git, nul_terminated
 from rescue.inventory.repository import Repository
 from rescue.inventory.status import ONLY_STAGED
-from rescue.salvage.snapshot import BUNDLE, FILES, RESTORE, STAGED, Snapshot, content_of
+from rescue.salvage.snapshot import BUNDLE, CONFLICTS, FILES, RESTORE, STAGED, WHOLE_FILES, Snapshot, content_of
 
 _PATCH = ("diff-index", "--cached", "-p", "--binary", "--full-index", "--no-renames", "--no-ext-diff", "--no-textconv")
 
@@ -31,6 +32,12 @@ def write_patches(repository: Repository, folder: Path, snapshot: Snapshot, grou
 
     with _scratch_git(repository, folder, snapshot) as git:
         for name, paths in groups.items():
+            if name == "whole":
+                _write_archive(folder / FILES, restore / WHOLE_FILES, paths)
+                continue
+            if name == "conflicts":
+                (restore / CONFLICTS).write_bytes(_unmerged_entries(snapshot, paths))
+                continue
             git.run("read-tree", snapshot.head)
             if name == "staged":
                 _stage_saved_index(git, folder / STAGED, snapshot, paths)
@@ -61,6 +68,20 @@ def _scratch_git(repository: Repository, folder: Path, snapshot: Snapshot) -> It
         if snapshot.bundled and not git.existing_commits([snapshot.head]):
             git.run("bundle", "unbundle", folder / BUNDLE)
         yield git
+
+
+def _write_archive(files_folder: Path, archive_path: Path, paths: list[str]) -> None:
+    """Unlike cp, tar replaces a link that is in the way, and does not write through it. So it gets the folders too."""
+    folders = {str(parent) for path in paths for parent in Path(path).parents[:-1]}
+    with tarfile.open(archive_path, "w", format=tarfile.GNU_FORMAT) as archive:
+        for path in [*sorted(folders), *paths]:
+            archive.add(files_folder / path, path, recursive=False)
+
+
+def _unmerged_entries(snapshot: Snapshot, paths: list[str]) -> bytes:
+    """Input for `git update-index -z --index-info`."""
+    removals = [_removal(path, id_length=len(snapshot.head)) for path in paths]
+    return nul_terminated(removals + [entry for entry in snapshot.conflicts if entry.partition("\t")[2] in paths])
 
 
 def _keep_exact_copies(files_folder: Path, target_folder: Path, changes: list[Change]) -> None:

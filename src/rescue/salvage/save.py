@@ -13,6 +13,7 @@ from rescue.inventory.git import Git
 from rescue.inventory.heads import OPERATIONS
 from rescue.inventory.repository import Repository
 from rescue.salvage.bundle import write_bundle
+from rescue.salvage.earlier_copies import lost_since
 from rescue.salvage.patches import link_or_copy, staged_patch
 from rescue.salvage.snapshot import (
     BUNDLE,
@@ -72,7 +73,9 @@ def holds_all_of(new: Path, old: Path) -> bool:
     if (old / STATE).exists() and not (new / STATE).exists():
         return False
     return (
-        _file_versions(old_copy) <= _file_versions(new_copy)
+        not lost_since(old_copy, new_copy)
+        and set(old_copy.conflicts) <= set(new_copy.conflicts)
+        and _file_versions(old_copy) <= _file_versions(new_copy)
         and set(old_copy.staged) <= set(new_copy.staged)
         and set(old_copy.unpushed) <= set(new_copy.unpushed)
     )

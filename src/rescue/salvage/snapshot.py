@@ -22,6 +22,8 @@ STAGED = "staged.patch"
 FILES = "files"
 STATE = "state"  # git's own record of a half-done operation
 RESTORE = "restore"  # the patches that put the copy back
+WHOLE_FILES = "whole.tar"  # and beside them these two
+CONFLICTS = "conflicts"
 
 
 class Snapshot(Struct, frozen=True):
@@ -42,10 +44,11 @@ class Snapshot(Struct, frozen=True):
     remarks: tuple[str, ...] = ()
     format: int = FORMAT
     may_be_more: bool = False  # a shell command may have written files that are not listed
+    conflicts: tuple[str, ...] = ()  # "mode blob stage\tpath" of each side of each conflict
 
     @property
     def has_work(self) -> bool:
-        return bool(self.files or self.staged or self.unpushed or self.operation or self.unsaved)
+        return bool(self.files or self.staged or self.unpushed or self.operation or self.unsaved or self.conflicts)
 
     @property
     def bundled(self) -> dict[str, str]:
@@ -53,6 +56,12 @@ class Snapshot(Struct, frozen=True):
         heads = dict.fromkeys([self.head, *self.other_heads.values()])
         tips = [commit for commit in heads if commit in self.unpushed]
         return {f"refs/rescue/{number}": commit for number, commit in enumerate(tips)}
+
+    @property
+    def conflicted_paths(self) -> list[str]:
+        in_index = [entry.partition("\t")[2] for entry in self.conflicts]
+        # Release 0.1.0 noted a conflict only as the status of a file.
+        return list(dict.fromkeys(in_index + [file.path for file in self.files if file.status == "conflicted"]))
 
     @property
     def staged_paths(self) -> list[str]:
@@ -69,6 +78,8 @@ class Leftover:
     excluded: tuple[str, ...] = ()  # commits whose history a bundle leaves out
     saved: Path | None = None  # an earlier copy, when the source is gone
     contents: dict[str, bytes] = field(default_factory=dict)  # of files that were rebuilt
+    richer: "Leftover | None" = None  # an earlier copy with work that has since left the worktree
+    warning: str = ""
 
     def content(self, path: str) -> bytes:
         if path in self.contents:

@@ -9,6 +9,7 @@ from rescue.inventory.changes import Change
 from rescue.inventory.git import GitFailed, require_git
 from rescue.inventory.repository import Remotes, Repository, open_repository, read_remotes
 from rescue.inventory.status import IndexEntry
+from rescue.inventory.trash import crosses_file_systems
 from rescue.inventory.worktrees import Worktree, inspect, locate
 from rescue.journal.paths import PLANS, WORKTREES
 from rescue.salvage.bundle import is_whole_bundle
@@ -17,7 +18,7 @@ from rescue.salvage.snapshot import BUNDLE, FILES, STAGED, Snapshot, digest_of, 
 from rescue.text import count, one_line
 
 
-def unsaved_work(path: Path, plan_folder: Path | None = None) -> list[str]:
+def unsaved_work(path: Path, plan_folder: Path | None = None, for_a_move: bool = False) -> list[str]:
     """One line for each thing that removing the worktree at `path` would lose."""
     require_git()
     path = Path(os.path.abspath(path))
@@ -26,6 +27,12 @@ def unsaved_work(path: Path, plan_folder: Path | None = None) -> list[str]:
         if os.path.lexists(path):
             raise RescueError(f"{path} is not a worktree that an agent made.\nGive a folder under {WORKTREES}.")
         return []
+
+    if for_a_move and crosses_file_systems(path, repository):
+        raise RescueError(
+            f"{path} is on another file system than {repository.common}, so it cannot be moved whole.\n"
+            "Keep it, or remove it by hand once `rescue verify` passes."
+        )
 
     worktree = inspect(repository, Remotes(), path.name)
     if worktree.unpushed:  # only commits of its own are a reason to ask the remotes
@@ -85,6 +92,8 @@ def _missing_from(folder: Path, copy: Snapshot | None, worktree: Worktree) -> li
         *_missing_staged(folder, copy, worktree),
         *_missing_commits(folder, copy, worktree),
     ]
+    if copy.conflicts and not set(worktree.conflicts) <= set(copy.conflicts):
+        missing.append("its conflicts are not those that were saved")
     if worktree.operation and worktree.operation != copy.operation:
         missing.append(f"a {worktree.operation} is under way")
     return missing
@@ -105,7 +114,7 @@ def _missing_staged(folder: Path, copy: Snapshot, worktree: Worktree) -> list[st
     entries = set(worktree.staged)
     if (folder / STAGED).is_file():
         entries -= set(copy.staged)
-    return [f"what is staged of {one_line(IndexEntry.parse(entry).path)} is not saved" for entry in entries]
+    return [f"what is staged of {one_line(IndexEntry.parse(entry).path)} is not saved" for entry in sorted(entries)]
 
 
 def _missing_commits(folder: Path, copy: Snapshot, worktree: Worktree) -> list[str]:

@@ -44,7 +44,7 @@ def restored_at(item: Salvage, attempt: Attempt) -> int | None:
 
 
 def _proof_of_restore(item: Salvage) -> set[_GitCommand]:
-    """The commands that apply its patches, or without any, the last restore command."""
+    """The commands that apply its patches and unpack its whole files, or without any, the last restore command."""
     lines = item.restore.split("\n")
     applying: set[_GitCommand] = set()
     for line in lines:
@@ -55,14 +55,14 @@ def _proof_of_restore(item: Salvage) -> set[_GitCommand]:
 def _git_commands(script: str) -> set[_GitCommand]:
     found = set()
     for command in split(script):
-        words = command.git
+        words = ["apply", command.words[-1]] if command.program == "tar" else command.git
         if words and "--check" not in words:
             found.add(_GitCommand(words[0], words[-1]))
     return found
 
 
 def arrival_of(item: Salvage, heirs: list[Attempt], case: Case) -> Arrival:
-    if item.kind == "checkout":
+    if item.kind == "checkout" and not item.restore:
         if any(attempt.completed for attempt in heirs):
             return Arrival(item.label, "taken over", arrived=True)
         return Arrival(item.label, "waiting", arrived=False)

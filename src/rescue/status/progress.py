@@ -1,6 +1,7 @@
 """How far a rescue has come, from evidence alone."""
 
 import time
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -11,11 +12,13 @@ from msgspec import Struct
 from rescue.errors import RescueError
 from rescue.folder import names
 from rescue.folder.reading import read_plan
+from rescue.inventory.leavings import leavings_in
 from rescue.inventory.reconcile import duplicates
-from rescue.inventory.survey import Inventory
+from rescue.inventory.trash import read_pins
 from rescue.journal.model import Attempt, Run
 from rescue.planner.case import Case
-from rescue.planner.model import Plan, Salvage, Step
+from rescue.planner.checkout_steps import SET_ASIDE
+from rescue.planner.model import Plan, Salvage, Step, StepKind
 from rescue.secrets import mask
 from rescue.status.arrival import Arrival, arrival_of, restored_at
 from rescue.status.gates import Gate, gate_seen
@@ -29,6 +32,7 @@ class StepState(Struct, frozen=True):
     command: str
     destructive: bool
     done: bool
+    kind: StepKind = "free"
 
 
 class Relaunch(Struct, frozen=True):
@@ -50,6 +54,7 @@ class RescueStatus(Struct, frozen=True):
     done: bool
     next: str
     error: str = ""  # what the relaunch threw
+    left_behind: dict[str, int] = {}  # how many things of each kind `rescue prune` would show
 
 
 def stored_plan(case: Case) -> Plan | None:
@@ -73,7 +78,7 @@ def require_plan(case: Case) -> Plan:
 def status_of(case: Case, plan: Plan, gates: Sequence[str]) -> RescueStatus:
     since = _SincePlan(case, plan)
     steps = [
-        StepState(step.title, step.command, step.destructive, _is_done(step, case.inventory)) for step in plan.steps
+        StepState(step.title, step.command, step.destructive, _is_done(step, case), step.kind) for step in plan.steps
     ]
     arrivals = [arrival_of(item, since.heirs_of(item), case) for item in since.carried]
     gates_seen = since.gates_seen(gates)
@@ -97,6 +102,7 @@ def status_of(case: Case, plan: Plan, gates: Sequence[str]) -> RescueStatus:
         done=done,
         next=_next_step(plan, case, steps, since.launched, done),
         error=mask(case.chain.newest.error) if since.launched else "",
+        left_behind=_left_behind(case) if done else {},
     )
 
 
@@ -156,13 +162,36 @@ class _SincePlan:
         return all(self.successors_of(call.id) for call in self.plan.having("run") if call.handoff)
 
 
-def _is_done(step: Step, inventory: Inventory) -> bool:
+def _is_done(step: Step, case: Case) -> bool:
+    inventory = case.inventory
     if not inventory.repository:
         return False
+    if step.kind == "pin":
+        pins = read_pins(inventory.repository)
+        first = [worktree for name, worktree in inventory.worktrees.items() if f"/{name}/" in step.command]
+        return all(worktree.head in pins.get(worktree.name, ()) for worktree in first)
+    if step.kind == "switch":
+        return not case.left_branch
+    if step.kind == "bring_back":
+        return not case.unpacked_commits and not any(work.recoverable for work in case.missing_work.values())
+    if step.kind == "set_aside":
+        return any(stash.message.endswith(SET_ASIDE + case.chain.runs[0].id) for stash in inventory.stashes)
     worktree = inventory.worktrees.get(Path(step.worktree).name)
     if not worktree:
         return True
     return step.kind == "free" and not worktree.holds_branch
+
+
+def _left_behind(case: Case) -> dict[str, int]:
+    repository = case.inventory.repository
+    if not repository:
+        return {}
+    own = {attempt.worktree for attempt in case.run.attempts}
+    return dict(
+        Counter(
+            item.kind for item in leavings_in(repository) if item.run_id in case.chain.run_ids or item.worktree in own
+        )
+    )
 
 
 def _state_of(run: Run, case: Case) -> RelaunchState:
@@ -183,14 +212,18 @@ def _next_step(plan: Plan, case: Case, steps: list[StepState], launched: bool, d
         return advice
     if not done:
         return "Look at what is not ticked above before you remove anything."
-    if not all(step.done for step in steps):
+    if not all(step.done for step in steps if step.kind == "remove"):
         return "Only the optional clean-up is left."
     return "Nothing is left to do."
 
 
 def _before_launch(plan: Plan, steps: list[StepState]) -> str:
-    if any(not step.done and not step.destructive for step in steps):
-        return f"Free the branches with: sh {shell_word(Path(plan.out_dir, names.HARMLESS_STEPS))}"
+    waiting = [step for step in steps if not step.done and step.kind != "remove"]
+    if harmless := [step for step in waiting if not step.destructive]:
+        deed = "Free the branches" if any(step.kind == "free" for step in harmless) else harmless[-1].title
+        return f"{deed} with: sh {shell_word(Path(plan.out_dir, names.HARMLESS_STEPS))}"
+    if waiting:
+        return f"{waiting[0].title} with: {waiting[0].command}"
     if plan.will_throw:
         return f"Mend the script, which would throw again, and give it to: rescue plan {plan.run_id} --script FILE"
     if not plan.launch_sentence:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from rescue.effects.model import Effect
 from rescue.findings.model import Finding
 from rescue.planner.carrying import describe
-from rescue.planner.model import Plan, PlannedAttempt, PlannedCall, Salvage, SavedFile, Step
+from rescue.planner.model import STEP_VERBS, Plan, PlannedAttempt, PlannedCall, Salvage, SavedFile, Step, StepKind
 from rescue.runs.report import Risk, RunReport
 from rescue.status.arrival import Arrival
 from rescue.status.gates import Gate
@@ -27,21 +27,16 @@ def _public_labels(plan: Plan) -> dict[str, str]:
     return labels
 
 
-def _step_words(destructive: bool) -> tuple[str, str]:
-    """A step's title, and its subject."""
-    if destructive:
-        return "Remove a worktree", "a worktree"
-    return "Free a branch", "a branch"
+_SUBJECTS: dict[StepKind, str] = {"pin": "commits", "free": "a branch", "switch": "a branch", "remove": "a worktree"}
 
 
 def _step(step: Step) -> Step:
-    title, subject = _step_words(step.destructive)
-    return Step(title, command="", destructive=step.destructive, kind=step.kind, subject=subject)
+    return Step.to(step.kind, _SUBJECTS.get(step.kind, "files"), command="", destructive=step.destructive)
 
 
 def _step_state(step: StepState) -> StepState:
-    title, _ = _step_words(step.destructive)
-    return StepState(title, command="", destructive=step.destructive, done=step.done)
+    title = f"{STEP_VERBS[step.kind]} {_SUBJECTS.get(step.kind, 'files')}"
+    return StepState(title, command="", destructive=step.destructive, done=step.done, kind=step.kind)
 
 
 def _blanks(names: Sequence[str]) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """The end of a plan's screen: the steps to run, and what to paste."""
 
 import json
+from collections.abc import Sequence
 
 from rescue.cli.render.screen import Screen
 from rescue.folder import names
@@ -10,6 +11,7 @@ from rescue.text import count, shell_word, some
 _ROWS_FOR_THE_REST = 26
 _MAX_ROWS = 8  # more is a wall of wrapped paths, and the script that holds them reads better
 _MAX_COMMANDS = 4
+_MAX_CHARACTERS = 600
 
 
 def show_ending(screen: Screen, plan: Plan, written: bool) -> None:
@@ -18,24 +20,40 @@ def show_ending(screen: Screen, plan: Plan, written: bool) -> None:
     if not written:
         screen.heading(f"A dry run: nothing was written. Without --dry-run, the plan goes to {plan.out_dir}", style="")
         return
-    _show_frees(screen, plan)
+    _show_harmless_steps(screen, plan)
+    _show_checkout_steps(screen, plan)
     when = "If you like" if plan.outcome == "nothing" else "After the relaunch"
-    show_removals(screen, [step for step in plan.steps if step.destructive], plan.out_dir, when)
+    show_removals(screen, plan.steps, plan.out_dir, when)
     _show_built_in_resume(screen, plan)
     _show_launch(screen, plan)
 
 
-def _show_frees(screen: Screen, plan: Plan) -> None:
-    frees = [step for step in plan.steps if not step.destructive]
-    if frees:
-        screen.heading(f"First free {some(step.subject for step in frees)} (no file changes):")
-        _show_steps(screen, frees, f"{plan.out_dir}/{names.HARMLESS_STEPS}", "cyan")
+def _show_harmless_steps(screen: Screen, plan: Plan) -> None:
+    steps = [step for step in plan.steps if not step.destructive]
+    if not steps:
+        return
+    deeds = [step.title[0].lower() + step.title[1:] for step in steps if step.changes_the_checkout]
+    if freed := [step.subject for step in steps if step.kind == "free"]:
+        deeds.append(f"free {some(freed)}")
+    how_safe = "nothing is lost" if any(step.changes_the_checkout for step in steps) else "no file changes"
+    screen.heading(f"First {' and '.join(deeds) or 'pin the commits of the worktrees'} ({how_safe}):")
+    _show_steps(screen, steps, f"{plan.out_dir}/{names.HARMLESS_STEPS}", "cyan")
 
 
-def show_removals(screen: Screen, removals: list[Step], out_dir: str, when: str) -> None:
-    if removals:
-        screen.heading(f"{when}, remove {count(len(removals), 'worktree')} (optional, DESTRUCTIVE, guarded):")
-        _show_steps(screen, removals, f"{out_dir}/{names.DESTRUCTIVE_STEPS}", "red")
+def _show_checkout_steps(screen: Screen, plan: Plan) -> None:
+    for step in plan.steps:
+        if step.needs_the_person:
+            screen.heading(f"{step.title}, before the relaunch (CHANGES YOUR CHECKOUT):")
+            screen.command(step.command, "yellow")
+
+
+def show_removals(screen: Screen, steps: Sequence[Step], out_dir: str, when: str) -> None:
+    removals = [step for step in steps if step.kind == "remove"]
+    if not removals:
+        return
+    worktrees = count(len(removals), "worktree")
+    screen.heading(f"{when}, remove {worktrees} (optional, DESTRUCTIVE; {names.UNDO} will undo it):")
+    _show_steps(screen, removals, f"{out_dir}/{names.REMOVALS}", "red")
 
 
 def _show_steps(screen: Screen, steps: list[Step], script: str, style: str) -> None:
@@ -47,7 +65,7 @@ def _show_steps(screen: Screen, steps: list[Step], script: str, style: str) -> N
 
 
 def _fit_on_screen(screen: Screen, steps: list[Step]) -> bool:
-    if len(steps) > _MAX_COMMANDS:
+    if len(steps) > _MAX_COMMANDS or any(len(step.command) > _MAX_CHARACTERS for step in steps):
         return False
     console = screen.console
     if not console.is_terminal:

@@ -10,8 +10,11 @@ from rescue.text import count, one_line, some
 def show_status(screen: Screen, status: RescueStatus) -> None:
     standing = "done" if status.done else "not done yet"
     screen.heading(f"The rescue of {status.run_id} is {standing}")
-    _show_steps(screen, [step for step in status.steps if not step.destructive], "branches freed")
-    _show_steps(screen, [step for step in status.steps if step.destructive], "worktrees removed (optional)")
+    for step in status.steps:
+        if step.kind not in ("free", "remove"):
+            _box(screen, step.title, ticked=step.done)
+    _show_steps(screen, [step for step in status.steps if step.kind == "free"], "branches freed")
+    _show_steps(screen, [step for step in status.steps if step.kind == "remove"], "worktrees removed (optional)")
     _show_relaunches(screen, status)
     _show_missing_calls(screen, status)
     _show_duplicates(screen, status)
@@ -21,6 +24,9 @@ def show_status(screen: Screen, status: RescueStatus) -> None:
         _box(screen, _describe_gate(gate), ticked=gate.passed)
     for what, reason in status.not_checked.items():
         screen.line(f"Not checked: {what} ({one_line(reason)}).", "yellow")
+    if status.left_behind:
+        kinds = ", ".join(f"{kind} ({number})" for kind, number in status.left_behind.items())
+        screen.line(f"Left behind: {kinds}. `rescue prune` shows what can go.")
     screen.gap()
     screen.command(status.next, "bold", indent=0)
 

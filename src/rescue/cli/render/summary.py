@@ -117,8 +117,12 @@ def show_salvage(screen: Screen, plan: Plan, written: bool) -> None:
     if not (items or plan.stashes or plan.kept):
         return
     screen.heading("Saved" if written else "To be saved")
-    items.sort(key=lambda item: len(item.files), reverse=True)
+    finished = [item for item in items if item.completed and item.kind == "checkout"]
+    items = sorted((item for item in items if item not in finished), key=lambda item: len(item.files), reverse=True)
     screen.listing(map(_salvage_line, items), 5, where=_IN_PLAN)
+    if paths := {file.path for item in finished for file in item.files}:
+        labels = some(dict.fromkeys(item.label for item in finished), 3, 24)
+        screen.line(f"{count(len(paths), 'uncommitted file')} of calls that completed: {labels}")
     if plan.other_changes:
         screen.line(f"Yours, and left alone: {some(plan.other_changes)}", "dim")
     stashes = [f"Stash {stash.commit[:10]} stays: {one_line(stash.message, 60)}" for stash in plan.stashes]
@@ -128,22 +132,24 @@ def show_salvage(screen: Screen, plan: Plan, written: bool) -> None:
 
 
 def _salvage_line(item: Salvage) -> str:
+    if item.lost and not item.has_work:
+        return f"{one_line(item.label, 30)}: its worktree is gone, and with it {some(item.lost, 3, 100)}"
     remarks = [_destination(item)]
     if item.restore:
         remarks += _left_out_remarks(item)
     if item.lost:
-        remarks.append(f"lost: {some(item.lost, 3, 100)}")
+        remarks.append(f"gone with its worktree: {some(item.lost, 3, 100)}")
     if item.may_be_more:
         remarks.append("a shell command may have written more")
     return f"{one_line(item.label, 30)}: {describe(item)}, {'; '.join(remarks)}"
 
 
 def _destination(item: Salvage) -> str:
-    if item.kind == "checkout":
-        return "left in place"
     if item.restore:
         return "for its successor"
-    return "copied only"
+    if item.in_place:
+        return "left in place"
+    return "kept as a copy" if item.kind == "checkout" else "kept as a copy, which no agent is given"
 
 
 def _left_out_remarks(item: Salvage) -> list[str]:

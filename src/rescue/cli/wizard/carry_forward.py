@@ -6,7 +6,7 @@ from rescue.planner.carrying import describe
 from rescue.planner.case import Case
 from rescue.planner.choices import Choices
 from rescue.planner.model import Plan, Salvage, SavedFile
-from rescue.planner.questions import salvage_to_choose_from, with_carried_files
+from rescue.planner.questions import goes_on, salvage_to_choose_from, with_carried_files
 from rescue.salvage.preview import preview
 from rescue.text import count, one_line, size, some
 
@@ -31,10 +31,12 @@ def _salvage_line(item: Salvage) -> str:
 def _show_what_is_left_out(screen: Screen, items: list[Salvage]) -> None:
     secret = []
     for item in items:
-        secret += [file.path for file in item.files if file.secret and not file.carried]
+        secret += [file.path for file in item.files if file.secret and not goes_on(file, item)]
     if secret:
         screen.line(f"Left out unless you choose them, since they may be secret: {some(dict.fromkeys(secret))}")
     screen.line("A file that is left out is still saved.", "dim")
+    if any(not item.restore for item in items):
+        screen.line("For one in the shared checkout, you get a step that sets it aside in a stash.", "dim")
     screen.gap()
 
 
@@ -42,7 +44,7 @@ def _ask_until_settled(case: Case, items: list[Salvage]) -> dict[str, set[str]]:
     """The paths to carry forward, by the name of the salvage."""
     carried = {}
     for item in items:
-        carried[item.name] = {file.path for file in item.files if file.carried}
+        carried[item.name] = {file.path for file in item.files if goes_on(file, item)}
     while True:
         menu = [
             (f"Carry {_how_many(items, carried)} forward", "on"),

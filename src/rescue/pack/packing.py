@@ -1,0 +1,115 @@
+"""Write a pack."""
+
+import io
+import os
+import tarfile
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from rescue.documents import to_json
+from rescue.errors import RescueError
+from rescue.folder import names
+from rescue.journal.headless import OUTPUT, START, TRANSCRIPT
+from rescue.journal.locate import Archive, RunFiles
+from rescue.journal.model import Run
+from rescue.journal.paths import PACKED_SESSIONS
+from rescue.journal.revivals import revivals_folder, revivals_of
+from rescue.journal.session import lines_about
+from rescue.pack.contents import INDEX, MAX_BYTES, Index
+from rescue.planner.case import Case
+from rescue.salvage.checkout_commits import unpushed_in_checkout
+from rescue.salvage.save import copy_saved, save
+from rescue.salvage.snapshot import Snapshot, read_snapshot
+from rescue.text import size
+
+_Member = tuple[str, Path | bytes]  # its name, and a file or the content
+_PRIVATE = 0o600
+
+
+def write_pack(case: Case, archive: Archive, out: Path) -> Index:
+    if os.path.lexists(out):
+        raise RescueError(f"{out} exists already.\nGive --out another name, or remove it.")
+    with tempfile.TemporaryDirectory(prefix=".rescue-pack-", dir=out.parent) as scratch:
+        salvage = Path(scratch, names.SALVAGE)
+        copies = _save_everything(case, salvage)
+        index = Index(
+            run_id=case.run.id,
+            chain=tuple(case.chain.run_ids),
+            transcripts=sum(len(attempt.transcripts) for attempt in case.run.attempts),
+            saved_files=sum(len(copy.files) for copy in copies),
+            saved_commits=len({commit for copy in copies for commit in copy.unpushed}),
+            may_be_secret=tuple(file.path for copy in copies for file in copy.files if file.secret),
+        )
+        members: list[_Member] = [(INDEX, to_json(index).encode()), (names.SALVAGE, salvage)]
+        for run in case.chain.runs:
+            members += _evidence(archive.runs[run.id], run)
+            members += _revivals(case.launch_dir, run.id)
+        draft = Path(scratch, "draft")
+        _write_tar(draft, dict(members))
+        draft.chmod(_PRIVATE)
+        draft.rename(out)
+    return index
+
+
+def _save_everything(case: Case, target: Path) -> list[Snapshot]:
+    """What is there now, and then whatever only earlier plans have."""
+    target.mkdir()
+    repository = case.inventory.repository
+    leftovers = list(case.leftovers)
+    if repository:
+        branch = case.left_branch.name if case.left_branch else repository.git.maybe("branch", "--show-current")
+        leftovers += filter(None, [unpushed_in_checkout(repository, case.inventory.remotes, branch)])
+    for leftover in leftovers:
+        save(leftover, target / leftover.snapshot.name, repository)
+    for name, earlier in case.saved.items():
+        if not (target / name).exists():
+            copy_saved(earlier, target / name)
+    return list(filter(None, map(read_snapshot, sorted(target.iterdir()))))
+
+
+def _evidence(files: RunFiles, run: Run) -> Iterator[_Member]:
+    """Of the person's own conversation, only the lines that launched this run or told of its end."""
+    for main_transcript in files.sessions:
+        session = Path(main_transcript.removesuffix(".jsonl"))
+        packed = f"{PACKED_SESSIONS}/{session.name}"
+        paths = [Path(record) for record in files.records]
+        paths += [path for folder in files.folders for path in sorted(Path(folder).iterdir()) if path.is_file()]
+        yield from ((f"{packed}/{path.relative_to(session)}", path) for path in paths if path.is_relative_to(session))
+        if os.path.exists(main_transcript) and not files.plain:
+            lines = lines_about(Path(main_transcript), run.id)
+            yield f"{packed}.jsonl", b"".join(line.rstrip(b"\n") + b"\n" for line in lines)
+        if run.script:
+            script = run.script.text.encode("utf-8", "backslashreplace")
+            yield f"{packed}/workflows/scripts/script-{run.id}.js", script
+
+
+def _revivals(launch_dir: Path, run_id: str) -> Iterator[_Member]:
+    for revival in revivals_of(launch_dir, run_id):
+        packed = revivals_folder("", run_id) / revival.folder.name
+        files = {START: revival.folder / START, OUTPUT: revival.folder / OUTPUT, TRANSCRIPT: revival.transcript}
+        yield from ((str(packed / name), path) for name, path in files.items() if path and path.exists())
+
+
+def _write_tar(path: Path, members: dict[str, Path | bytes]) -> None:
+    with tarfile.open(path, "w:gz", compresslevel=6) as tar:
+        for name, content in members.items():
+            if isinstance(content, bytes):
+                member = tarfile.TarInfo(name)
+                member.size = len(content)
+                tar.addfile(member, io.BytesIO(content))
+            else:
+                tar.add(content, name, filter=lambda member: _anonymous(member, tar))
+        total = sum(member.size for member in tar.getmembers())
+    if total > MAX_BYTES:
+        raise RescueError(
+            f"The pack would hold {size(total)}, and at most {size(MAX_BYTES)} can be unpacked.\n"
+            "Finish the run on this machine, or delete the largest files that its agents left."
+        )
+
+
+def _anonymous(member: tarfile.TarInfo, tar: tarfile.TarFile) -> tarfile.TarInfo:
+    tar.inodes.clear()  # type: ignore[attr-defined]  # so that no file becomes a hard link, which unpacking refuses
+    member.uid = member.gid = 0
+    member.uname = member.gname = ""
+    return member

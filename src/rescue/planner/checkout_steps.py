@@ -1,0 +1,102 @@
+"""What the shared checkout needs before the relaunch: its branch, work that has left it, and edits to set aside."""
+
+from collections.abc import Iterator
+
+from rescue.narrowing.model import Narrowing, Override, Verdict
+from rescue.planner.case import Case
+from rescue.planner.model import Salvage, Step
+from rescue.salvage.missing_work import MissingWork
+from rescue.salvage.snapshot import BUNDLE, FILES
+from rescue.text import one_line, shell_word, some
+
+SET_ASIDE = "rescue: set aside from "  # begins the message of a stash
+
+
+def calls_to_redo(case: Case) -> dict[str, Override]:
+    """Completed calls whose work is nowhere to be had. One that has published something only gets a warning."""
+    if case.left == "nothing":
+        return {}
+    redo: dict[str, Override] = {}
+    publishers = {effect.attempt for effect in case.inventory.effects.made}
+    for call in case.calls:
+        missing = case.missing_work.get(call.id)
+        if missing and missing.nowhere and not any(attempt.id in publishers for attempt in call.attempts):
+            redo[call.id] = "redo"
+    return redo
+
+
+def missing_from_reused(case: Case, verdicts: list[Verdict], kept: set[str]) -> list[tuple[str, MissingWork]]:
+    """With each call's name. A call that the person chose to keep is reused as it is."""
+    missing = []
+    for verdict in verdicts:
+        work = case.missing_work.get(verdict.call.id)
+        if work and (work.packed or (verdict.action == "reuse" and verdict.call.id not in kept)):
+            missing.append((verdict.call.name, work))
+    return missing
+
+
+def checkout_steps(
+    case: Case, narrowing: Narrowing, missing: list[tuple[str, MissingWork]], salvage: list[Salvage]
+) -> Iterator[Step]:
+    if not case.inventory.repository:
+        return
+    root = shell_word(case.inventory.repository.root)
+    git = f"git -C {root} --literal-pathspecs -c core.hooksPath=/dev/null"
+    if aside := list(dict.fromkeys(file.path for item in salvage for file in item.files if file.set_aside)):
+        stash = f"stash push --quiet --include-untracked --message {shell_word(SET_ASIDE + case.chain.runs[0].id)}"
+        command = f'test -z "$({git} status --porcelain -- {_words(aside)})" || {git} {stash} -- {_words(aside)}'
+        yield Step.to("set_aside", some(aside), command, destructive=True)
+    if narrowing.needs_the_checkout or case.unpacked_commits:
+        yield from _back_to_the_branch(case, git)
+    commands = list(dict.fromkeys(line for _, work in missing for line in _bring_back(work, case, git, root)))
+    if commands:
+        paths = dict.fromkeys(path for _, work in missing for path in work.recoverable)
+        command = " && ".join(commands)
+        packed = all(work.packed for _, work in missing)
+        if packed:  # it only replaces what a commit holds
+            command = f'test -n "$({git} status --porcelain --ignored -- {_words(list(paths))})" || {{ {command}; }}'
+        yield Step.to("bring_back", some(paths), command, destructive=not packed)
+
+
+def _back_to_the_branch(case: Case, git: str) -> Iterator[Step]:
+    if packed := case.unpacked_commits:
+        snapshot = packed.snapshot
+        bundle = shell_word(case.out_dir / "salvage" / snapshot.name / BUNDLE)
+        branch = shell_word(snapshot.branch)
+        switch = f"{{ {git} switch --no-overwrite-ignore {branch} || {git} switch -c {branch} {snapshot.head}; }}"
+        position = (
+            f"{switch} && {git} merge --ff-only {snapshot.head}"
+            if snapshot.branch
+            else f"{git} switch --detach {snapshot.head}"
+        )
+        command = f"{git} fetch {bundle} {' '.join(snapshot.bundled)} && {position}"
+        subject = f"the unpushed commits of {one_line(snapshot.branch) or 'the checkout'}"
+        yield Step.to("bring_back", subject, command, destructive=False)  # git refuses whatever would lose anything
+        return
+    left = case.left_branch
+    if not left or not left.exists or left.holder:
+        return
+    branch = shell_word(left.name)
+    switch = f"{git} switch --no-overwrite-ignore {branch}"
+    if left.checkout_is_clean:
+        # It is harmless only for as long as that holds.
+        switch = (
+            f"{{ {git} diff --quiet HEAD || {{ echo 'The checkout is no longer clean.' >&2; false; }}; }} && {switch}"
+        )
+    command = f'test "$({git} branch --show-current)" = {branch} || {{ {switch}; }}'
+    yield Step.to("switch", one_line(left.name), command, destructive=not left.checkout_is_clean)
+
+
+def _bring_back(work: MissingWork, case: Case, git: str, root: str) -> Iterator[str]:
+    for commit, paths in work.in_stash.items():
+        yield f"{git} restore --source={commit} --worktree -- {_words(paths)}"
+    for name, paths in work.in_copy.items():
+        copy = shell_word(case.out_dir / "salvage" / name / FILES)
+        from_here = _words([f"./{path}" for path in paths])
+        yield f"test -d {copy} && tar -C {copy} -cf - {from_here} | tar --no-same-owner -C {root} -xpf -"
+    if work.to_delete:
+        yield f"{git} rm --quiet --ignore-unmatch -- {_words(work.to_delete)}"
+
+
+def _words(paths: list[str]) -> str:
+    return " ".join(map(shell_word, paths))

@@ -1,0 +1,55 @@
+"""Whether a remote holds what a worktree or a saved copy holds. Each answer is why not, or "" if it does."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+
+from rescue.inventory.changes import Change
+from rescue.inventory.git import revisions
+from rescue.inventory.repository import Remotes, Repository
+from rescue.inventory.status import IndexEntry
+from rescue.inventory.worktrees import Worktree
+from rescue.salvage.snapshot import FILES, content_of, read_snapshot
+from rescue.text import count, some
+
+
+class RemoteCopies:
+    def __init__(self, repository: Repository, remotes: Remotes) -> None:
+        self.git = repository.git
+        self.tips = remotes.tips
+
+    def lacks_of_commits(self, commits: Iterable[str]) -> str:
+        wanted = sorted(set(commits))
+        known = self.git.existing_commits(wanted)
+        lacking = len(wanted) - len(known) + len(self.git.commits_leading_to(known.values(), self.tips))
+        return f"no remote has {count(lacking, 'commit')}" if lacking else ""
+
+    def lacks_of_worktree(self, worktree: Worktree) -> str:
+        if worktree.obstacles or not worktree.head:
+            return "; ".join(worktree.obstacles) or "git cannot read it"
+        return self.lacks_of_commits(worktree.reached) or self._lacks_of_files(
+            Path(worktree.path), worktree.files, worktree.staged
+        )
+
+    def lacks_of_copy(self, folder: Path) -> str:
+        copy = read_snapshot(folder)
+        if not copy:
+            return f"{folder.name} cannot be read"
+        return self.lacks_of_commits(copy.unpushed) or self._lacks_of_files(folder / FILES, copy.files, copy.staged)
+
+    def _lacks_of_files(self, root: Path, files: Iterable[Change], staged: Iterable[str]) -> str:
+        blobs = [(file.path, self._blob_of(root / file.path)) for file in files if file.status != "deleted"]
+        blobs += [(entry.path, entry.blob) for entry in map(IndexEntry.parse, staged) if entry.blob.strip("0")]
+        lacking = dict.fromkeys(path for path, blob in blobs if blob not in self._objects)
+        return f"no remote has this version of {some(lacking, 3)}" if lacking else ""
+
+    def _blob_of(self, file: Path) -> str:
+        try:
+            return self.git.text("hash-object", "--stdin", stdin=content_of(file))
+        except OSError:
+            return ""
+
+    @cached_property
+    def _objects(self) -> set[str]:
+        listing = ("rev-list", "--objects", "--no-object-names", "--missing=allow-any", "--stdin")
+        return set(self.git.text(*listing, stdin=revisions(self.tips, ())).split()) if self.tips else set()

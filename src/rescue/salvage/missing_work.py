@@ -1,0 +1,164 @@
+"""Whether the files that a completed call wrote in the shared checkout are still there, and where else they are.
+
+Its result only says that it wrote them. If they have been stashed or cleaned away since, reusing it loses its work.
+"""
+
+import os
+from collections.abc import Callable, Container
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from rescue.inventory.git import GitFailed, nul_terminated
+from rescue.inventory.repository import Repository, paths_committed
+from rescue.journal.locate import modified
+from rescue.journal.model import Attempt, Call, Run
+from rescue.salvage.snapshot import FILES, MANIFEST, digest_of, read_snapshot
+from rescue.text import file_name
+
+_SECONDS_OF_SLACK = 0.05
+_PATTERN_SIGNS = "*?{["  # what the shell made of these is unknown
+
+
+@dataclass
+class MissingWork:
+    in_stash: dict[str, list[str]] = field(default_factory=dict)  # by the commit to take them from
+    in_copy: dict[str, list[str]] = field(default_factory=dict)  # by the name of our copy
+    on_another_branch: list[str] = field(default_factory=list)
+    nowhere: list[str] = field(default_factory=list)
+    packed: bool = False  # it has not left this checkout: it has yet to arrive, from a pack
+    to_delete: list[str] = field(default_factory=list)  # as the packed work did
+
+    @property
+    def recoverable(self) -> list[str]:
+        return [path for paths in (*self.in_stash.values(), *self.in_copy.values(), self.to_delete) for path in paths]
+
+
+def name_of_copy(attempt: Attempt) -> str:
+    return f"checkout-{file_name(attempt.id)}"
+
+
+class MissingWorkFinder:
+    def __init__(
+        self, repository: Repository, dirty: Container[str], saved: dict[str, Path], run: Run, branch: str
+    ) -> None:
+        self.root = repository.root
+        self.git = repository.git
+        self.dirty = dirty
+        self.saved = saved
+        self.run = run
+        self.tips = ["HEAD", *([repository.branches[branch]] if branch in repository.branches else [])]
+        self.started = (run.started or 0) - 1
+        self.last_activity = max((attempt.ended or 0 for attempt in run.attempts), default=0) + _SECONDS_OF_SLACK
+
+    def by_call(
+        self, written_by: Callable[[Attempt], list[str]], was_removed: Callable[[str], bool]
+    ) -> dict[str, MissingWork]:
+        found = {}
+        for call in self.run.calls:
+            missing = MissingWork()
+            for attempt in _sharing_attempts(call):
+                for path in dict.fromkeys(written_by(attempt)):
+                    if self._is_gone(path) and not was_removed(path):
+                        self._look_for(path, missing)
+            missing.nowhere = self._without_ignored(missing.nowhere)
+            for attempt in call.attempts:
+                if self._is_all_packed and not attempt.worktree:
+                    self._add_packed(attempt, missing)
+            if missing != MissingWork():
+                found[call.id] = missing
+        return found
+
+    @cached_property
+    def _is_all_packed(self) -> bool:
+        """Once an agent has worked here, what the pack holds is out of date."""
+        return all(attempt.from_a_pack for attempt in self.run.attempts)
+
+    def _add_packed(self, attempt: Attempt, missing: MissingWork) -> None:
+        name = name_of_copy(attempt)
+        copy = read_snapshot(self.saved[name]) if name in self.saved else None
+        for file in copy.files if copy else ():
+            here = self.root / file.path
+            is_there = os.path.lexists(here)
+            if file.guessed or file.path in self.dirty or (is_there and file.path not in self.tracked):
+                continue
+            if file.status == "deleted" and is_there:
+                missing.to_delete.append(file.path)
+            elif file.status != "deleted" and not (is_there and digest_of(here) == file.digest):
+                missing.in_copy.setdefault(name, []).append(file.path)
+        missing.packed = bool(missing.recoverable)
+
+    def _is_gone(self, path: str) -> bool:
+        if path in self.dirty or path in self.committed or any(sign in path for sign in _PATTERN_SIGNS):
+            return False
+        file = self.root / path
+        if os.path.lexists(file):
+            # It is as in HEAD. If it became so during the run, an agent meant that.
+            return path in self.tracked and modified(file) > self.last_activity
+        if path in self.stashed or path in self.copied:
+            return True
+        # Deleting a file changes its folder's time. If that was during the run, an agent did it in some unseen way.
+        folder = next(parent for parent in file.parents if os.path.isdir(parent))
+        return modified(folder) > self.last_activity
+
+    def _look_for(self, path: str, missing: MissingWork) -> None:
+        if stash := self.stashed.get(path):
+            missing.in_stash.setdefault(stash, []).append(path)
+        elif copy := self.copied.get(path):
+            missing.in_copy.setdefault(copy, []).append(path)
+        elif path in self.committed_anywhere:
+            missing.on_another_branch.append(path)
+        else:
+            missing.nowhere.append(path)
+
+    def _without_ignored(self, paths: list[str]) -> list[str]:
+        """A log or a build product is not what a result stands for."""
+        try:
+            ignored = self.git.fields("check-ignore", "-z", "--stdin", stdin=nul_terminated(paths)) if paths else []
+        except GitFailed:  # which is also how it says that none is
+            ignored = []
+        return [path for path in paths if path not in ignored]
+
+    @cached_property
+    def tracked(self) -> set[str]:
+        return set(self.git.fields("ls-files", "-z"))
+
+    @cached_property
+    def committed(self) -> set[str]:
+        return paths_committed(self.git, *self.tips, since=self.started) if self.run.started else set()
+
+    @cached_property
+    def committed_anywhere(self) -> set[str]:
+        return paths_committed(self.git, "--branches", "--remotes", since=self.started)
+
+    @cached_property
+    def stashed(self) -> dict[str, str]:
+        """For each path in a stash from the run or after it, the newest commit that has it."""
+        listing = self.git.maybe("log", "-g", "--no-show-signature", "--format=%ct %H %P", "refs/stash", "--")
+        stashed: dict[str, str] = {}
+        for line in reversed(listing.splitlines()):
+            made, stash, base, _index, *untracked = line.split()
+            if float(made) >= self.started:
+                stashed |= dict.fromkeys(self.git.fields("diff-tree", "-r", "-z", "--name-only", base, stash), stash)
+                for commit in untracked:
+                    stashed |= dict.fromkeys(self.git.fields("ls-tree", "-r", "-z", "--name-only", commit), commit)
+        return stashed
+
+    @cached_property
+    def copied(self) -> dict[str, str]:
+        """For each path that an earlier plan copied from the checkout, the newest such copy."""
+        ours = {name_of_copy(attempt) for attempt in self.run.attempts}
+        copies = [name for name in self.saved if name.partition("~")[0] in ours]
+        copied = {}
+        for name in sorted(copies, key=lambda name: modified(self.saved[name] / MANIFEST)):
+            snapshot = read_snapshot(self.saved[name])
+            for file in snapshot.files if snapshot else ():
+                if os.path.lexists(self.saved[name] / FILES / file.path):
+                    copied[file.path] = name
+        return copied
+
+
+def _sharing_attempts(call: Call) -> list[Attempt]:
+    if not call.standing or not call.completed or call.standing.worktree or call.standing.from_a_pack:
+        return []
+    return call.conversation_of(call.standing)
