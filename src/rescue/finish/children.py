@@ -17,6 +17,7 @@ from rescue.journal.headless import Headless, Start
 
 POLL_SECONDS = 0.2
 _SECONDS_TO_END = 10
+_SECONDS_BETWEEN_LOOKS_FOR_ANSWERS = 1
 # Without this, `claude -p` ends a Workflow ten minutes after its own last turn.
 _WAIT_FOR_THE_WORKFLOW = {"CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS": "0"}
 
@@ -28,6 +29,8 @@ class Children:
         self.settings = settings
         self.known: list[Headless] = []
         self.processes: list[subprocess.Popen[bytes]] = []
+        self.answered_at: dict[Headless, float] = {}
+        self.next_look_at = 0.0
 
     def start(
         self, folder: Path, start: Start, message: str, cwd: Path, flags: Sequence[str], env: Mapping[str, str]
@@ -74,6 +77,21 @@ class Children:
 
     def _is_still_exiting(self, child: Headless) -> bool:
         return any(process.pid == child.pid for process in self.processes)
+
+    def stop_revivals_that_have_answered(self) -> None:
+        """An agent ends with its answer. A main session stays for as long as a server that it started is up."""
+        now = time.monotonic()
+        if now < self.next_look_at:
+            return
+        self.next_look_at = now + _SECONDS_BETWEEN_LOOKS_FOR_ANSWERS
+        for child in self.running():
+            if child not in self.answered_at:
+                if child.start.revives and child.events("result"):
+                    self.answered_at[child] = now  # most will have ended on their own by the next look
+            elif now - self.answered_at[child] < _SECONDS_TO_END:
+                send(child, signal.SIGTERM)
+            else:
+                send(child, signal.SIGKILL)
 
     def stop_all(self) -> None:
         """SIGTERM first, on which Claude Code writes out its transcripts and ends its own commands."""

@@ -1,6 +1,7 @@
 """Go round until the run has finished, or there is a reason to stop."""
 
 import time
+from contextlib import suppress
 
 from rescue.errors import MayBeLive
 from rescue.finish import launching, waiting
@@ -50,13 +51,14 @@ class Finisher:
         finally:
             self.children.stop_all()
         if stop and stop.reason in ("until", "max_tokens") and not self.round.case.live:
-            self._plan()  # to save what the children that were stopped had done
+            with suppress(Stop):  # a run that is live by now does not change why it stopped
+                self._plan()  # to save what the children that were stopped had done
         return report_on(self.round, stop, self.tally.tokens(self.round.case))
 
     def _go_round(self) -> None:
         self._plan()
         self.tally = Tally(self.round.case, self.planner.reference)
-        while self.round.plan.outcome != "nothing":
+        while not self.round.leaves_nothing:
             self._require_something_to_start()
             if self._wait():
                 continue
@@ -86,6 +88,7 @@ class Finisher:
             launching.wait_for_launch(last_launch, self.children, self._check_limits)
         while self.children.running():
             self._check_limits()
+            self.children.stop_revivals_that_have_answered()
             time.sleep(POLL_SECONDS)
         for revival in revivals:
             tidy(revival)
@@ -109,9 +112,8 @@ class Finisher:
     # One round
 
     def _require_something_to_start(self) -> None:
-        plan, setbacks = self.round.plan, self.planner.setbacks
-        if setbacks.given_up and (plan.will_throw or not plan.having("run")):
-            failing = [call for call in plan.calls if call.attempts and call.attempts[-1].id in setbacks.given_up]
+        plan, failing = self.round.plan, self.round.given_up
+        if failing and (plan.outcome == "nothing" or plan.will_throw or not plan.having("run")):
             message = f"{some(call.label for call in failing)} failed on every try: {one_line(failing[0].detail, 200)}"
             raise Stop("keeps_failing", message, _change_the_call(plan.run_id, failing[0].number))
         if plan.outcome == "needs_script":
@@ -145,7 +147,7 @@ class Finisher:
         if self.round.case.chain.run_ids != before.chain.run_ids or new_attempts(before, self.round.case):
             raise self._relaunched_by_the_person()
         for folder, state in states.items():
-            if waiting.state_of(folder) != state:
+            if waiting.has_changed(folder, state):
                 message = f"{folder} changed during the wait, so somebody may be working there. The agents need it."
                 raise Stop("checkout_in_use", message, "When they can have it, run this again.")
         return True

@@ -10,7 +10,7 @@ from rescue.finish.desk import Desk
 from rescue.folder.reading import read_plan, read_script
 from rescue.planner.case import Case
 from rescue.planner.choices import Choices, laid_over
-from rescue.planner.model import Plan
+from rescue.planner.model import Plan, PlannedCall
 from rescue.planner.revival import Setbacks
 
 
@@ -18,10 +18,18 @@ from rescue.planner.revival import Setbacks
 class Round:
     case: Case
     prepared: recover.Prepared
+    given_up: list[PlannedCall]  # the calls that have had all their tries, which the plan leaves out
 
     @property
     def plan(self) -> Plan:
         return self.prepared.plan
+
+    @property
+    def leaves_nothing(self) -> bool:
+        """A plan also says "nothing" when all that is missing are the calls that it was told to leave out."""
+        if self.given_up and self.case.left != "nothing":
+            return False
+        return self.plan.outcome == "nothing"
 
 
 class Planner:
@@ -39,7 +47,10 @@ class Planner:
 
     def preview(self, case: Case) -> Round:
         """Plan without writing, from a case that may be live."""
-        return Round(case, recover.prepare(case, self._choices_for(case), self.setbacks))
+        prepared = recover.prepare(case, self._choices_for(case), self.setbacks)
+        gaps = [call for call in prepared.plan.calls if call.state != "completed"]
+        given_up = [call for call in gaps if any(attempt.id in self.setbacks.given_up for attempt in call.attempts)]
+        return Round(case, prepared, given_up)
 
     def settle_choices(self, case: Case, desk: Desk) -> bool:
         """Add what a plan that is already written chose. True if that changes how the case must be opened."""

@@ -15,11 +15,11 @@ _NOTIFY_SECONDS = 60
 
 def report_on(last_round: Round, stop: Stop | None, tokens: int) -> FinishReport:
     plan, case = last_round.plan, last_round.case
-    finished = plan.outcome == "nothing" and not case.live
+    finished = last_round.leaves_nothing and not case.live
     if finished:
         stop = None
     # A call that was held back for failing is missing, and one that the person skipped is not.
-    held = {entry.call for entry in last_round.prepared.narrowing.table if entry.answer.held}
+    held = {call.id for call in last_round.given_up}
     missing = [call.label for call in plan.calls if call.action == "run" or call.id in held]
     return FinishReport(
         run_id=plan.run_id,

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from rescue.finish.children import POLL_SECONDS, Children, keep_transcript, send
+from rescue.finish.guards import could_be_looser, guards_in, lost_denials
 from rescue.finish.model import Voice
 from rescue.finish.planning import Round
 from rescue.folder import names
@@ -22,6 +23,7 @@ from rescue.journal.api_errors import trouble_of
 from rescue.journal.conversation import write_resumable_copy
 from rescue.journal.headless import Headless, Start
 from rescue.journal.locate import config_folder
+from rescue.journal.model import Attempt, Call
 from rescue.journal.revivals import read_revival, revivals_folder
 from rescue.narrowing.model import Verdict
 from rescue.planner.model import PlannedCall
@@ -62,6 +64,7 @@ class Reviver:
             while self.waiting and len(self.started) < self.round.plan.max_parallel:
                 self._start(self.waiting.pop(0))
             time.sleep(POLL_SECONDS)
+            self.children.stop_revivals_that_have_answered()
             running = self.children.running()
             for child in list(self.started):
                 if child in running:
@@ -71,6 +74,10 @@ class Reviver:
 
     def _start(self, revival: _Revival) -> None:
         attempt = revival.workplace.attempt
+        guards_then, guards_now = guards_in(self.round.case.launch_dir), guards_in(Path(attempt.cwd))
+        if could_be_looser(guards_then, guards_now):
+            self._note_refusal(revival, "its folder has other hooks or permissions than the run had")
+            return
         session = uuid.uuid4()
         start = Start(
             session=str(session),
@@ -92,7 +99,8 @@ class Reviver:
         message = wake_up_message(
             start.attempt, start.at, attempt, revival.call, plan, notes, self.effects[revival.call.id]
         )
-        flags = ["--resume", str(folder / _CONVERSATION), "--fork-session", *_as_it_was_set_up(revival)]
+        flags = ["--resume", str(folder / _CONVERSATION), "--fork-session"]
+        flags += _as_it_was_set_up(revival, lost_denials(guards_then, guards_now))
         child = self.children.start(folder, start, message, Path(attempt.cwd), flags, _AS_AN_AGENTS_SHELL)
         self.started[child] = revival
         if revival.workplace.agent_type:
@@ -123,7 +131,7 @@ class Reviver:
         elif trouble_of(attempt.ending.cause, attempt.ending.message):
             self.voice.say(f"{label}: stopped again ({one_line(attempt.ending.message, 120)})")
             self.waiting.clear()  # the others would only meet the same
-        elif attempt.tools:
+        elif attempt.tools or _was_killed_by_chance(attempt, revival.verdict.call):
             self.voice.say(f"{label}: did not finish ({one_line(attempt.ending.message, 120)})")
         else:
             self._note_refusal(revival, attempt.ending.message)
@@ -134,6 +142,13 @@ class Reviver:
         self.voice.say(
             f"{one_line(revival.call.label, 60)}: cannot go on, and will start afresh ({one_line(why, 120)})"
         )
+
+
+def _was_killed_by_chance(attempt: Attempt, call: Call) -> bool:
+    """If it dies twice running before its first step, the conversation may be the cause."""
+    previous = call.attempts[-1]
+    died_so_before = previous.revives and not previous.tools and previous.ending.cause == "process_killed"
+    return attempt.ending.cause == "process_killed" and not died_so_before
 
 
 def tidy(revival: Headless) -> None:
@@ -171,9 +186,9 @@ def _take_branch_back(workplace: Workplace) -> None:
         worktree.git.run("symbolic-ref", "-m", reason, "HEAD", f"refs/heads/{worktree.branch}")
 
 
-def _as_it_was_set_up(revival: _Revival) -> list[str]:
+def _as_it_was_set_up(revival: _Revival, denials: list[str]) -> list[str]:
     workplace, setting = revival.workplace, revival.workplace.setting
-    withheld = dict.fromkeys([*TOOLS_OF_A_MAIN_SESSION, *setting.withheld_tools])
+    withheld = dict.fromkeys([*TOOLS_OF_A_MAIN_SESSION, *setting.withheld_tools, *denials])
     flags = [f"--disallowedTools={','.join(withheld)}"]
     if setting.model:
         flags.append(f"--model={setting.model}")

@@ -1,6 +1,7 @@
 """What one `finish` has spent: tokens, and each call's tries."""
 
 import time
+from collections import Counter
 
 from rescue import recover
 from rescue.finish.planning import Round
@@ -46,8 +47,23 @@ class Tally:
     def out_of_tries(self, this_round: Round) -> set[str]:
         """The last attempt of each call that is not to be started again."""
         afresh = {call.id for call in this_round.plan.calls if call.start == "afresh"}
-        gaps = [call for call in this_round.prepared.narrowing.calls if call.id in afresh and not call.completed]
-        return {call.attempts[-1].id for call in gaps if self._tries_used(call) > MORE_TRIES}
+        hopeless = set()
+        for call in this_round.prepared.narrowing.calls:
+            if call.completed:
+                continue
+            tries = self._tries_used(call) if call.id in afresh else 0
+            if max(tries, self._deaths_in_one_command(call)) > MORE_TRIES:
+                hopeless.add(call.attempts[-1].id)
+        return hopeless
+
+    def _deaths_in_one_command(self, call: Call) -> int:
+        """A command that takes Claude Code down, as by using up the memory, looks like a kill from outside."""
+        deaths: Counter[str] = Counter()
+        for attempt in call.attempts:
+            killed = attempt.ending.cause == "process_killed" and attempt.id not in self.earlier_attempts
+            if killed and attempt.tools and attempt.tools[-1].outcome == "unknown":
+                deaths[attempt.tools[-1].target] += 1
+        return max(deaths.values(), default=0)
 
     def _tries_used(self, call: Call) -> int:
         """A person who runs `finish` again has mended something, so all failures before that count as one."""
@@ -60,7 +76,8 @@ class Tally:
 
 def _was_wasted(attempt: Attempt) -> bool:
     """Work that is cut off and cannot be gone on with counts too, or a call too long for one window would never end."""
-    return not attempt.completed and (_failed_on_its_own(attempt) or bool(attempt.tools))
+    revival_died = bool(attempt.revives) and attempt.ending.cause == "process_killed"
+    return not attempt.completed and (_failed_on_its_own(attempt) or bool(attempt.tools) or revival_died)
 
 
 def _failed_on_its_own(attempt: Attempt) -> bool:

@@ -1,8 +1,10 @@
 """Wait by the wall clock, which goes on while a laptop sleeps, and see whether the person was at work meanwhile."""
 
+import re
 import time
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from rescue.finish.model import Voice
 from rescue.finish.planning import Round
@@ -17,6 +19,9 @@ from rescue.text import duration, local_time
 _SECONDS_PAST_THE_RESET = 3  # for a clock that is a little ahead of the server's
 _SECONDS_BETWEEN_LINES = 1800
 BACKOFF_SECONDS = (10, 30, 60, 120, 300, 600, 900, 1800)
+# 02:14:07  Waiting until 03:00 CET (46 min) for the limit to reset; 0:45:53 to go. Ctrl-C is safe.
+_OUR_OWN_LINE = re.compile(rb"\d\d:\d\d  Waiting until |\d\d:\d\d to go\. Ctrl-C is safe")
+_END_OF_A_LOG = 2**14  # in bytes
 
 
 def known_reset(endings: Iterable[Ending]) -> float:
@@ -64,12 +69,37 @@ def _a_fresh_agent_shares_the_checkout(this_round: Round) -> bool:
     return any(ask.options.get("isolation") != "worktree" for ask in live_asks)
 
 
-def state_of(checkout: Path) -> object:
-    """Something that differs after an edit, a commit or a change of branch."""
+class CheckoutState(NamedTuple):
+    position: str | None  # its commit and branch
+    modified_at: dict[str, float]  # of each file that is not as committed
+
+
+def state_of(checkout: Path) -> CheckoutState:
     git = Git(checkout)
     try:
         paths = [path for path in read_status(git, ignored=False).paths if not is_made_by_a_tool(path)]
     except GitFailed:
-        return None
+        return CheckoutState(None, {})
     position = git.maybe("rev-parse", "HEAD", "--symbolic-full-name", "HEAD")
-    return position, {path: modified(checkout / path) for path in paths}
+    return CheckoutState(position, {path: modified(checkout / path) for path in paths})
+
+
+def has_changed(checkout: Path, before: CheckoutState) -> bool:
+    """Whether there has been an edit, a commit or a change of branch."""
+    now = state_of(checkout)
+    if now.position != before.position:
+        return True
+    changed = {path for path, _ in now.modified_at.items() ^ before.modified_at.items()}
+    return not all(_is_our_log(checkout / path) for path in changed)
+
+
+def _is_our_log(path: Path) -> bool:
+    """`nohup` puts it in the checkout. Only its text can tell, since `tee` or `script` may be what writes it."""
+    try:
+        if not path.is_file():
+            return False
+        with path.open("rb") as log:
+            log.seek(max(0, path.stat().st_size - _END_OF_A_LOG))
+            return _OUR_OWN_LINE.search(log.read()) is not None
+    except OSError:
+        return False

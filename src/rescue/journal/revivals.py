@@ -87,12 +87,14 @@ def read_revival(revival: Headless, revived: Attempt) -> Attempt | None:
 
 def _as_a_journal_would_have_it(revival: Headless) -> JournalEntry:
     entry = JournalEntry(revival.start.attempt, key=revival.start.session)
-    for event in revival.events("result")[-1:]:
+    for event in revival.events("result"):
         # The runtime gives a structured output only if it fits the schema.
         value = event.structured_output if revival.start.has_schema else event.result
         entry.returned = not event.is_error and value is not None
         entry.failed = not entry.returned
         entry.result = value
+        if entry.returned:  # a later one only answers the notice of a background task
+            break
     return entry
 
 
