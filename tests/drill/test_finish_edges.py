@@ -62,7 +62,7 @@ def test_a_revived_agent_in_a_worktree_is_bound_by_settings_that_were_never_comm
     assert not list(world.repo.rglob("forbidden"))
 
 
-def test_a_call_that_keeps_failing_is_missing_even_when_all_the_rest_is_done(night):
+def test_a_call_that_keeps_failing_is_missing_even_when_all_the_rest_is_done(world, night):
     fails = after(1, refusal(400, "invalid_request_error"), "bad")
     night.dies("return [await agent('JOB bad'), await agent('JOB a')]", fails)
     night.mishap = fails
@@ -70,6 +70,8 @@ def test_a_call_that_keeps_failing_is_missing_even_when_all_the_rest_is_done(nig
     report = night.finish(status=5)
 
     assert (report["stopped"], report["missing"], night.steps_run["bad1"]) == ("keeps_failing", ["JOB bad"], 3)
+    assert world.json("status", night.dead_run)["next"].endswith(f"{report['out_dir']}/narrowed.js")
+    assert os.path.exists(f"{report['out_dir']}/narrowed.js")
 
 
 def test_a_hook_that_its_worktree_lacks_makes_a_call_start_afresh(world, night):
@@ -114,3 +116,17 @@ def test_a_command_that_kills_claude_code_every_time_does_not_go_round_for_ever(
     report = night.finish("--until", "30s", status=5)
 
     assert (report["stopped"], report["missing"]) == ("keeps_failing", ["JOB a"]) and len(night.turns_of("a")) == 3
+
+
+def test_a_plan_that_is_written_during_the_wait_is_honoured(world, night):
+    night.dies(
+        "return parallel([() => agent('JOB a'), () => agent('JOB deploy')])",
+        lambda turn: usage_limit(resets_in=4) if len(turn.seen) == 1 else None,
+    )
+    with night.start_finish() as finish:
+        assert any("Waiting until" in line for line in finish.stderr)
+        finish.send_signal(signal.SIGSTOP)  # so that the wait outlasts the planning
+        world.plan(night.dead_run, "--skip", "JOB deploy", "--note", "Never touch prod")
+        finish.send_signal(signal.SIGCONT)
+        assert json.loads(finish.stdout.read())["result"] == ["a took 3 steps", None]
+    assert not night.turns_of("deploy") and "Never touch prod" in night.turns_of("a")[0].text

@@ -50,9 +50,11 @@ class Finisher:
             stop = reason
         finally:
             self.children.stop_all()
-        if stop and stop.reason in ("until", "max_tokens") and not self.round.case.live:
+        if stop and stop.reason in ("until", "max_tokens", "keeps_failing") and not self.round.case.live:
+            # The plan that stays on disk saves what the stopped children had done, and leaves no call out.
+            self.planner.setbacks.given_up.clear()
             with suppress(Stop):  # a run that is live by now does not change why it stopped
-                self._plan()  # to save what the children that were stopped had done
+                self._plan()
         return report_on(self.round, stop, self.tally.tokens(self.round.case))
 
     def _go_round(self) -> None:
@@ -141,6 +143,7 @@ class Finisher:
         before = self.round.case
         states = {folder: waiting.state_of(folder) for folder in waiting.folders_needed(self.round)}
         waiting.sleep_until(moment, why, self.voice)
+        self.planner.take_newer_choices(before, self.desk)
         self._plan()
         if self.round.plan.outcome == "nothing":
             return True

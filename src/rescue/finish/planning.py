@@ -41,6 +41,7 @@ class Planner:
         self.options = options
         self.setbacks = Setbacks()
         self.chosen_for = ""  # the newest run when the choices were made
+        self.written: Plan | None = None  # the last plan that this wrote
 
     def look(self) -> Case:
         return recover.open_case(self.reference, dataclasses.replace(self.options, only_looking=True))
@@ -63,6 +64,16 @@ class Planner:
         self.choices = laid_over(self.choices, stored.choices)
         return self._take_script_and_args(case, desk)
 
+    def take_newer_choices(self, case: Case, desk: Desk) -> None:
+        """The person may have written a plan since our last one. Its choices are then the later word."""
+        stored = read_plan(case.out_dir)
+        if not stored or not self.written or stored.run_id != self.written.run_id:
+            return
+        if stored.choices != self.written.choices:
+            self.choices = laid_over(stored.choices, self.written.choices)
+            self.chosen_for = case.chain.newest.id
+        self._take_script_and_args(case, desk)
+
     def _take_script_and_args(self, case: Case, desk: Desk) -> bool:
         """That plan may have been given a mended script, or args that the run had lost."""
         narrowed, run = read_script(case.out_dir), case.chain.merged
@@ -79,6 +90,7 @@ class Planner:
         case = recover.open_case(self.reference, self.options)
         this_round = self.preview(case)
         recover.write(case, this_round.prepared)
+        self.written = this_round.plan
         return this_round
 
     def _choices_for(self, case: Case) -> Choices:
