@@ -10,7 +10,7 @@ from rescue.finish.desk import Desk
 from rescue.folder.reading import read_plan, read_script
 from rescue.planner.case import Case
 from rescue.planner.choices import Choices, laid_over
-from rescue.planner.model import Plan
+from rescue.planner.model import Plan, PlannedCall
 from rescue.planner.revival import Setbacks
 
 
@@ -18,10 +18,18 @@ from rescue.planner.revival import Setbacks
 class Round:
     case: Case
     prepared: recover.Prepared
+    given_up: list[PlannedCall]  # the calls that have had all their tries, which the plan leaves out
 
     @property
     def plan(self) -> Plan:
         return self.prepared.plan
+
+    @property
+    def leaves_nothing(self) -> bool:
+        """A plan also says "nothing" when all that is missing are the calls that it was told to leave out."""
+        if self.given_up and self.case.left != "nothing":
+            return False
+        return self.plan.outcome == "nothing"
 
 
 class Planner:
@@ -33,13 +41,17 @@ class Planner:
         self.options = options
         self.setbacks = Setbacks()
         self.chosen_for = ""  # the newest run when the choices were made
+        self.written: Plan | None = None  # the last plan that this wrote
 
     def look(self) -> Case:
         return recover.open_case(self.reference, dataclasses.replace(self.options, only_looking=True))
 
     def preview(self, case: Case) -> Round:
         """Plan without writing, from a case that may be live."""
-        return Round(case, recover.prepare(case, self._choices_for(case), self.setbacks))
+        prepared = recover.prepare(case, self._choices_for(case), self.setbacks)
+        gaps = [call for call in prepared.plan.calls if call.state != "completed"]
+        given_up = [call for call in gaps if any(attempt.id in self.setbacks.given_up for attempt in call.attempts)]
+        return Round(case, prepared, given_up)
 
     def settle_choices(self, case: Case, desk: Desk) -> bool:
         """Add what a plan that is already written chose. True if that changes how the case must be opened."""
@@ -51,6 +63,16 @@ class Planner:
             return False
         self.choices = laid_over(self.choices, stored.choices)
         return self._take_script_and_args(case, desk)
+
+    def take_newer_choices(self, case: Case, desk: Desk) -> None:
+        """The person may have written a plan since our last one. Its choices are then the later word."""
+        stored = read_plan(case.out_dir)
+        if not stored or not self.written or stored.run_id != self.written.run_id:
+            return
+        if stored.choices != self.written.choices:
+            self.choices = laid_over(stored.choices, self.written.choices)
+            self.chosen_for = case.chain.newest.id
+        self._take_script_and_args(case, desk)
 
     def _take_script_and_args(self, case: Case, desk: Desk) -> bool:
         """That plan may have been given a mended script, or args that the run had lost."""
@@ -68,6 +90,7 @@ class Planner:
         case = recover.open_case(self.reference, self.options)
         this_round = self.preview(case)
         recover.write(case, this_round.prepared)
+        self.written = this_round.plan
         return this_round
 
     def _choices_for(self, case: Case) -> Choices:
