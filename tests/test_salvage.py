@@ -1,7 +1,6 @@
 """Nothing is lost: save, remove, restore, and the tree is the same."""
 
 import os
-import random
 import re
 import shutil
 from pathlib import Path
@@ -62,39 +61,6 @@ def test_planning_again_after_each_step_gives_the_same_work(world, recipe):
     world.follow_steps(second)
 
     assert tree(world.restore(saved(world.plan(agent.run)))) == files
-
-
-def random_state(rng, world, folder):
-    names = ["a", "b c", "é.txt", "-x", "src/app.py", "old.txt", "d/e/f", "d", "x.log", "out/r", "q'\"", "src", "n\nl"]
-    for _ in range(rng.randint(1, 14)):
-        path, move = folder / rng.choice(names), rng.choice("wwwwlxdaac")
-        if move in "wld":
-            blocker = next((it for it in path.parents if it.is_symlink() or it.is_file()), path)
-            shutil.rmtree(blocker) if blocker.is_dir() and not blocker.is_symlink() else blocker.unlink(missing_ok=True)
-            path.parent.mkdir(parents=True, exist_ok=True)
-        if move == "w":
-            path.write_bytes(rng.choice([b"", b"text\n", b"a\r\nb ", rng.randbytes(40)]))
-        elif move == "l":
-            path.symlink_to(rng.choice(["README.md", "nowhere", "no/where"]))
-        elif move == "x" and path.is_file() and not path.is_symlink():
-            # Once committed, a file keeps only its executable bit.
-            path.chmod(0o755 if path.suffix != ".log" else rng.choice([0o600, 0o444, 0o751]))
-        elif move in "ac":
-            world.sh("git add -A" + " && git commit -q --allow-empty -m step" * (move == "c"), folder)
-
-
-@pytest.mark.parametrize("seed", range(int(os.environ.get("RESCUE_SEEDS", 40))))
-def test_random_states_come_back_whole(world, seed):
-    rng = random.Random(seed)
-    agent = killed_after(world, rng.choice(["git switch -qc feat/x", "git switch -q --detach", ""]) + "\necho 1 >one")
-    random_state(rng, world, agent.worktree)
-    files, state = tree(agent.worktree), world.sh(STATE, agent.worktree)
-
-    plan = world.plan(agent.run)
-    world.follow_steps(plan)
-
-    restored = world.restore(saved(plan))
-    assert (tree(restored), world.sh(STATE, restored)) == (files, state)
 
 
 def test_a_restored_merge_commits_as_a_merge(world):

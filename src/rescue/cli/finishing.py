@@ -1,5 +1,6 @@
 """`rescue finish` in front of a person: the consent, the lines while it works, and the outcome."""
 
+import dataclasses
 import sys
 import time
 
@@ -37,6 +38,7 @@ def finish_and_show(
         if not yes and not _agrees():
             raise Stop("declined", "Nothing was started.", "")
 
+    settings = dataclasses.replace(settings, dry_run=dry_run)
     report = finish(reference, choices, options, settings, Voice(_say, _count_down), consent, notify)
     if as_json:
         print_json(report)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from types import FrameType
 
 from rescue import recover
-from rescue.errors import RescueError
+from rescue.errors import BadUsage, RescueError
 from rescue.finish.desk import Desk
 from rescue.finish.loop import Finisher
 from rescue.finish.model import FinishReport, Settings, Stop, Voice
@@ -16,6 +16,7 @@ from rescue.finish.planning import Planner, Round
 from rescue.finish.reporting import notify, report_on
 from rescue.inventory.place import find_place
 from rescue.journal.locate import config_folder, find
+from rescue.pack.unpacking import is_pack
 from rescue.planner.choices import Choices
 from rescue.text import shell_word
 
@@ -42,9 +43,15 @@ def finish(
     consent: Consent,
     notify_command: str | None = None,
 ) -> FinishReport:
-    _require_the_same_config(reference, options)
     planner = Planner(reference, choices, options)
+    packed = is_pack(reference)
+    if packed and options.out:
+        raise BadUsage("A pack cannot be finished with --out, since later rounds would not find it.\nLeave that out.")
+    if not packed:
+        _require_the_same_config(reference, options)
     case = planner.look()
+    if packed and not options.unpack_in:
+        planner.reference = case.run.id  # so that it is unpacked only once
     find_place(case.chain.merged, options.repo)  # a look puts up with a folder that is gone, and this must not
     desk = Desk(case)
     with desk.locked(), _signals_as_interrupts():
@@ -52,7 +59,7 @@ def finish(
             case = planner.look()
         first_look = planner.preview(case)
         try:
-            if case.live or first_look.plan.outcome != "nothing":
+            if case.live or first_look.plan.outcome != "nothing" or settings.dry_run:
                 consent(first_look, settings)
         except Stop as refusal:
             return report_on(first_look, refusal, tokens=0)
@@ -73,7 +80,7 @@ def finish(
 
 
 def _require_the_same_config(reference: str, options: recover.Options) -> None:
-    archive, files = find(reference, options.config)
+    archive, files = find(reference, options.config, options.repo)
     if archive.config.resolve() != config_folder().resolve():
         raise RescueError(
             f"{files.id} is under {archive.config}, and Claude Code would put its relaunch under {config_folder()}.\n"

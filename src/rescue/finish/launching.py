@@ -3,7 +3,7 @@
 import subprocess
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from rescue.finish.children import POLL_SECONDS, Children
@@ -11,7 +11,7 @@ from rescue.finish.desk import Desk
 from rescue.finish.model import Stop, Voice
 from rescue.journal.headless import Headless, Start
 from rescue.journal.locate import config_folder
-from rescue.planner.model import Plan
+from rescue.planner.model import Plan, Step
 from rescue.text import count, one_line
 
 _SECONDS_AFTER_THE_RECORD = 1
@@ -22,8 +22,8 @@ _ONLY_THAT = (
 )
 
 
-def run_harmless_steps(plan: Plan, voice: Voice) -> None:
-    for step in plan.steps:
+def run_harmless_steps(steps: Sequence[Step], voice: Voice) -> None:
+    for step in steps:
         if step.destructive:
             continue
         done = subprocess.run(

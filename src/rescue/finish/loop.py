@@ -39,6 +39,7 @@ class Finisher:
         self.tally = Tally(first_look.case, planner.reference)
         self.fruitless_rounds = 0  # in a row
         self.back_off_until = 0.0
+        self.steps_taken: set[str] = set()
 
     def finish(self) -> FinishReport:
         stop = None
@@ -62,7 +63,7 @@ class Finisher:
         self.tally = Tally(self.round.case, self.planner.reference)
         while not self.round.leaves_nothing:
             self._require_something_to_start()
-            if self._wait():
+            if self._wait() or self._make_the_checkout_ready():
                 continue
             before = self.round.case
             launched = self._start_agents()
@@ -108,7 +109,7 @@ class Finisher:
             raise Stop("stopped_by_person", message, "To finish it all the same, run this again.")
 
     def _is_live(self) -> bool:
-        archive, files = find(self.planner.reference, self.planner.options.config)
+        archive, files = find(self.planner.reference, self.planner.options.config, self.planner.options.repo)
         return any(summary.status == "live" for summary in summaries_of_chain(archive, files))
 
     # One round
@@ -155,6 +156,19 @@ class Finisher:
                 raise Stop("checkout_in_use", message, "When they can have it, run this again.")
         return True
 
+    def _make_the_checkout_ready(self) -> bool:
+        """Take the steps that a revived agent needs too, and then plan again. False if there were none."""
+        steps = [step for step in self.round.plan.steps if step.changes_the_checkout]
+        for step in steps:
+            if step.needs_the_person or step.command in self.steps_taken:
+                raise Stop("step", f"The checkout needs a step that is yours to take: {step.title}", step.command)
+        if not steps:
+            return False
+        launching.run_harmless_steps(steps, self.voice)
+        self.steps_taken.update(step.command for step in steps)
+        self._plan()
+        return True
+
     def _relaunched_by_the_person(self) -> Stop:
         message = "The run has been relaunched by somebody else, so nothing more was started."
         return Stop("relaunched_by_person", message, f"See where it stands: rescue status {self.round.plan.run_id}")
@@ -172,7 +186,7 @@ class Finisher:
         if plan.to_revive:
             Reviver(self.round, self.children, self.voice, self.planner.setbacks.refused).revive(self._check_limits)
             return None
-        launching.run_harmless_steps(plan, self.voice)
+        launching.run_harmless_steps(plan.steps, self.voice)
         launched = launching.launch(plan, self.desk, self.children, self.voice)
         launching.wait_for_launch(launched, self.children, self._check_limits)
         return launched

@@ -36,6 +36,7 @@ class Settings:
     flags: tuple[str, ...] = ()  # for every Claude Code that is started
     until: float | None = None
     max_tokens: int | None = None
+    dry_run: bool = False
 
 
 @dataclass(frozen=True)

@@ -98,4 +98,4 @@ class Planner:
 
 
 def _lasting(choices: Choices) -> Choices:
-    return replace(choices, rerun=(), keep=(), skip=(), leave=(), carry=())
+    return replace(choices, rerun=(), keep=(), skip=(), leave=(), carry=(), restore_from=())

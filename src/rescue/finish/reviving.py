@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from rescue.finish.children import POLL_SECONDS, Children, keep_transcript, send
-from rescue.finish.guards import could_be_looser, guards_in, lost_denials
 from rescue.finish.model import Voice
 from rescue.finish.planning import Round
 from rescue.folder import names
@@ -21,6 +20,7 @@ from rescue.inventory.workplace import Workplace
 from rescue.journal.agent_types import TOOLS_OF_A_MAIN_SESSION
 from rescue.journal.api_errors import trouble_of
 from rescue.journal.conversation import write_resumable_copy
+from rescue.journal.guards import guards_in, lost_denials
 from rescue.journal.headless import Headless, Start
 from rescue.journal.locate import config_folder
 from rescue.journal.model import Attempt, Call
@@ -75,9 +75,6 @@ class Reviver:
     def _start(self, revival: _Revival) -> None:
         attempt = revival.workplace.attempt
         guards_then, guards_now = guards_in(self.round.case.launch_dir), guards_in(Path(attempt.cwd))
-        if could_be_looser(guards_then, guards_now):
-            self._note_refusal(revival, "its folder has other hooks or permissions than the run had")
-            return
         session = uuid.uuid4()
         start = Start(
             session=str(session),
@@ -192,8 +189,8 @@ def _as_it_was_set_up(revival: _Revival, denials: list[str]) -> list[str]:
     flags = [f"--disallowedTools={','.join(withheld)}"]
     if setting.model:
         flags.append(f"--model={setting.model}")
-    if effort := setting.effort or revival.options.get("effort"):
-        flags.append(f"--effort={effort}")
+    if setting.effort:
+        flags.append(f"--effort={setting.effort}")
     if workplace.agent_type:
         flags.append(f"--agent={workplace.agent_type}")
     if "schema" in revival.options:

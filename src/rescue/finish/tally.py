@@ -35,7 +35,7 @@ class Tally:
         """Read from the transcripts, with those of the agents at work. Unless `at_once`, it may be a little old."""
         began = time.monotonic()
         if at_once or began >= self.next_count_at:
-            chain = read_chain(*find(self.reference, options.config), moved_to=options.repo)
+            chain = read_chain(*find(self.reference, options.config, options.repo), moved_to=options.repo)
             self.last_count = self._tokens_of(chain.merged.attempts)
             took = time.monotonic() - began
             self.next_count_at = began + max(_SECONDS_BETWEEN_COUNTS, took * _IDLE_TO_BUSY)

@@ -54,19 +54,9 @@ def folders_needed(this_round: Round) -> set[Path]:
     for call_id in revived:
         worktree = case.inventory.worktrees.get(case.workplaces[call_id].attempt.worktree)
         folders.add(Path(worktree.path) if worktree else case.inventory.repository.root)
-    if _a_fresh_agent_shares_the_checkout(this_round):
+    if this_round.prepared.narrowing.needs_the_checkout:
         folders.add(case.inventory.repository.root)
     return folders
-
-
-def _a_fresh_agent_shares_the_checkout(this_round: Round) -> bool:
-    narrowing = this_round.prepared.narrowing
-    if not narrowing.trace.asks:  # with no replay, only the earlier attempts can tell
-        to_run = [verdict.call for verdict in narrowing.verdicts if verdict.action == "run"]
-        return any(not call.standing or not call.standing.worktree for call in to_run)
-    answered = {entry.call for entry in narrowing.table if not entry.answer.live}
-    live_asks = [ask for ask in narrowing.trace.asks if ask.call not in answered]
-    return any(ask.options.get("isolation") != "worktree" for ask in live_asks)
 
 
 class CheckoutState(NamedTuple):

@@ -22,7 +22,7 @@ def wake_up_message(
         REVIVAL_MARK.format(attempt=new_id),
         f"You were stopped from outside, through no fault of yours, for {how_long}. Go on with your task from where "
         "you were, and repeat nothing that you have done. Your files are as you left them. Anything that you had "
-        "running in the background has ended.",
+        "running in the background has probably ended: check.",
         *_unknown_outcomes(revived),
         *about_own_effects(plan, effects, "You have already published this."),
         notes.published_by_others(call.id),

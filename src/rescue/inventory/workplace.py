@@ -17,6 +17,7 @@ from rescue.inventory.survey import Inventory
 from rescue.inventory.worktrees import Worktree
 from rescue.journal.agent_types import BUILT_IN_TYPES, ORDINARY_TYPES, Definition, find_definition
 from rescue.journal.conversation import Setting, agent_type_of, setting_of
+from rescue.journal.guards import could_be_looser, guards_in
 from rescue.journal.model import Attempt, Call, Run
 from rescue.journal.paths import CLAUDE_FOLDER, LOCAL_SETTINGS, MCP_SERVERS, is_made_by_a_tool
 from rescue.journal.tools import WRITING_TOOLS
@@ -44,6 +45,7 @@ class Workplaces:
         self.inventory = inventory
         self.checkout = inventory.repository.root if inventory.repository else launch_dir
         self.config = config
+        self.launch_dir = launch_dir
         self.last_writes: dict[str, float] = defaultdict(float)  # by worktree; the shared checkout has no name
         for attempt in run.attempts:
             self.last_writes[attempt.worktree] = max(self.last_writes[attempt.worktree], _last_write(attempt))
@@ -91,6 +93,8 @@ class Workplaces:
             return f"its edits are no longer as it left them: {some(dict.fromkeys(changed), 3, 80)}"
         if changed := list(self._settings_changed(conversation, root)):
             return f"it changed {some(dict.fromkeys(changed), 2, 80)}, which a new session would obey"
+        if could_be_looser(guards_in(self.launch_dir), guards_in(Path(attempt.cwd))):
+            return "its folder has other hooks or permissions than the run had"
         return ""
 
     def _obstacle_in_worktree(self, attempt: Attempt, worktree: Worktree | None) -> str:

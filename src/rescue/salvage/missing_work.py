@@ -48,7 +48,8 @@ class MissingWorkFinder:
         self.saved = saved
         self.run = run
         self.tips = ["HEAD", *([repository.branches[branch]] if branch in repository.branches else [])]
-        self.started = (run.started or 0) - 1
+        self.bases: dict[str, str] = {}  # the commit that each stash or copy was made on
+        self.started = int(run.started or 0)  # git counts in whole seconds
         self.last_activity = max((attempt.ended or 0 for attempt in run.attempts), default=0) + _SECONDS_OF_SLACK
 
     def by_call(
@@ -89,7 +90,7 @@ class MissingWorkFinder:
         missing.packed = bool(missing.recoverable)
 
     def _is_gone(self, path: str) -> bool:
-        if path in self.dirty or path in self.committed or any(sign in path for sign in _PATTERN_SIGNS):
+        if path in self.dirty or self._was_committed(path) or any(sign in path for sign in _PATTERN_SIGNS):
             return False
         file = self.root / path
         if os.path.lexists(file):
@@ -100,6 +101,15 @@ class MissingWorkFinder:
         # Deleting a file changes its folder's time. If that was during the run, an agent did it in some unseen way.
         folder = next(parent for parent in file.parents if os.path.isdir(parent))
         return modified(folder) > self.last_activity
+
+    def _was_committed(self, path: str) -> bool:
+        """A stash or a copy shows that the file was uncommitted then, so only a later commit can hold that work."""
+        if path not in self.committed:
+            return False
+        base = self.bases.get(self.stashed.get(path) or self.copied.get(path, ""))
+        if not base or not self.git.existing_commits([base]):
+            return True
+        return bool(self.git.maybe("rev-list", "-1", *self.tips, f"^{base}", "--", f":(literal){path}"))
 
     def _look_for(self, path: str, missing: MissingWork) -> None:
         if stash := self.stashed.get(path):
@@ -139,6 +149,7 @@ class MissingWorkFinder:
         for line in reversed(listing.splitlines()):
             made, stash, base, _index, *untracked = line.split()
             if float(made) >= self.started:
+                self.bases |= dict.fromkeys([stash, *untracked], base)
                 stashed |= dict.fromkeys(self.git.fields("diff-tree", "-r", "-z", "--name-only", base, stash), stash)
                 for commit in untracked:
                     stashed |= dict.fromkeys(self.git.fields("ls-tree", "-r", "-z", "--name-only", commit), commit)
@@ -152,6 +163,7 @@ class MissingWorkFinder:
         copied = {}
         for name in sorted(copies, key=lambda name: modified(self.saved[name] / MANIFEST)):
             snapshot = read_snapshot(self.saved[name])
+            self.bases[name] = snapshot.head if snapshot else ""
             for file in snapshot.files if snapshot else ():
                 if os.path.lexists(self.saved[name] / FILES / file.path):
                     copied[file.path] = name

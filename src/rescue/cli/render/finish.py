@@ -17,7 +17,7 @@ _MAX_WARNINGS = 6
 def show_what_will_start(screen: Screen, plan: Plan, is_live: bool, settings: Settings) -> None:
     if is_live:
         screen.heading(f"{one_line(plan.name, 40)} ({plan.run_id}) is still running")
-        screen.line("It will be followed, and taken over only if it dies. If you stop it, it stays stopped.")
+        screen.line("It will be followed, and taken over only if it dies. A stop under /workflows holds.")
     else:
         summary.show_deaths(screen, plan)
         screen.heading("It will")

@@ -1,0 +1,174 @@
+"""A removal moves and can be undone, and `prune` offers to delete only what a remote holds."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.support.runs import FakeRun
+from tests.support.world import tree
+
+BUILD = "return agent('build', { label: 'build', isolation: 'worktree' })"
+COLLECT_GARBAGE = "git reflog expire --expire=now --all && git gc -q --prune=now"
+
+
+def killed_after(world, script):
+    agent = FakeRun(world, BUILD).isolated("build", "build")
+    world.sh(script, agent.worktree)
+    return agent
+
+
+def removal(plan):
+    (step,) = [step for step in plan["steps"] if step["kind"] == "remove"]
+    return step
+
+
+def test_a_removal_is_undone_with_its_index_and_its_caches(world):
+    script = "mkdir node_modules && echo c >node_modules/c && echo 1 >f && git add f && echo 2 >f"
+    agent = killed_after(world, script)
+    before = tree(agent.worktree), world.sh("git status --porcelain", agent.worktree)
+    plan = world.plan(agent.run)
+    assert "undo-clean-up.sh" in world.rescue("plan", agent.run.id, "--yes").output
+
+    world.follow_steps(plan)
+    assert not agent.worktree.exists() and len(world.sh("git worktree list").splitlines()) == 1
+    world.sh(f"git clean -qxfd -e .claude && sh {plan['out_dir']}/undo-clean-up.sh")
+    assert (tree(agent.worktree), world.sh("git status --porcelain", agent.worktree)) == before
+
+
+def test_a_removal_that_was_cut_off_between_its_moves_can_go_on_or_be_undone(world):
+    agent = killed_after(world, "echo draft >draft.txt")
+    step = removal(world.plan(agent.run))
+    (world.root / "bin/mv").write_text('#!/bin/sh\ncase "$2" in *.git) exit 130;; esac\nexec /bin/mv "$@"\n')
+    (world.root / "bin/mv").chmod(0o755)
+    assert world.try_sh(step["command"]).returncode == 130
+    (world.root / "bin/mv").unlink()
+
+    world.sh(step["command"])
+    assert not agent.git_dir.exists()
+    world.sh(step["undo"])
+    assert world.sh("git status --porcelain", agent.worktree) == "?? draft.txt"
+
+
+def test_commits_that_a_detached_head_left_behind_survive(world):
+    script = "git switch -q --detach && git commit -q --allow-empty -m left && git rev-parse HEAD"
+    agent = killed_after(world, "true")
+    commit = world.sh(script, agent.worktree)
+    world.sh("git switch -q --detach origin/main", agent.worktree)
+    world.follow_steps(world.plan(agent.run))
+    world.sh(COLLECT_GARBAGE)
+    assert world.sh(f"git log -1 --format=%s {commit}") == "left"
+
+
+def test_an_unpushed_commit_outlives_its_squashed_base(world):
+    script = """git switch -qc base && echo 1 >one && git add . && git commit -qm one && git push -q origin base
+        git switch -qc mine && echo 2 >two && git add . && git commit -qm two"""
+    agent = killed_after(world, script)
+    plan = world.plan(agent.run)
+    world.follow_steps(plan)
+    world.sh("git push -q origin :base && git branch -qD base mine && rm -rf .git/rescue-trash .git/refs/rescue")
+    world.sh(COLLECT_GARBAGE)
+    assert world.sh("git log -2 --format=%s", world.restore(world.plan(agent.run)["salvage"][0])).split() == [
+        "two",
+        "one",
+    ]
+
+
+def test_a_repository_inside_a_tracked_folder_keeps_its_worktree(world):
+    world.sh("mkdir lib && echo x >lib/x && git add . && git commit -qm lib && git push -q")
+    agent = killed_after(world, "cd lib && git init -q && git add . && git commit -qm inner")
+    plan = world.plan(agent.run)
+    world.follow_steps(plan)
+    assert "another repository" in plan["kept"][0]["reason"]
+    assert world.sh("git log --format=%s", agent.worktree / "lib") == "inner"
+
+
+def test_a_poorer_state_names_both_copies_and_either_can_be_chosen(world):
+    agent = killed_after(world, "echo draft >draft.txt && echo more >more.txt")
+    whole = tree(agent.worktree)
+    world.plan(agent.run)
+    world.sh("rm draft.txt README.md", agent.worktree)
+
+    plan = world.plan(agent.run)
+    earlier = f"{agent.worktree.name}~1"
+    assert any(f"--restore-from {earlier}" in warning.replace("'", "") for warning in plan["warnings"])
+    assert [file["path"] for file in plan["salvage"][0]["files"] if file["carried"]] == ["more.txt"]
+
+    chosen = world.plan(agent.run, "--restore-from", earlier)
+    (carried,) = [item for item in chosen["salvage"] if item["restore"]]
+    world.follow_steps(chosen, destructive=False)
+    assert tree(world.restore(carried, "richer")) == whole
+
+
+def test_one_worktree_with_an_empty_head_is_copied_plainly_and_the_rest_is_planned(world):
+    run = FakeRun(world, "return parallel(['a', 'b'].map(x => () => agent(x, { label: x, isolation: 'worktree' })))")
+    broken, sound = run.isolated("a", "a").write("a.txt", "a"), run.isolated("b", "b").write("b.txt", "b")
+    (broken.git_dir / "HEAD").write_text("")
+    (sound.git_dir / "index.lock").touch()
+    plan = world.plan(run)
+    copies = {item["label"]: item for item in plan["salvage"]}
+    assert Path(copies["a"]["folder"], "files/a.txt").read_text() == "a"
+    assert copies["b"]["restore"]
+    assert all(any(word in warning for warning in plan["warnings"]) for word in (broken.worktree.name, "index.lock"))
+
+
+def test_offline_fetches_nothing_in_a_partial_clone(world):
+    world.sh("echo old >big && git add . && git commit -qm old && echo new >big && git commit -qam new && git push -q")
+    origin = world.sh("git remote get-url origin")
+    world.sh(f"git -C {origin} config uploadpack.allowFilter true")
+    origin = world.sh(f"cd {origin} && pwd")
+    shutil.rmtree(world.repo)
+    world.sh(f"git clone -q --filter=blob:none file://{origin} repo", world.root)
+    agent = killed_after(world, "git reset -q --soft HEAD~1 && echo newer >big")
+    packs = sorted(world.repo.glob(".git/objects/pack/*"))
+    plan = world.plan(agent.run, "--offline")
+    assert sorted(world.repo.glob(".git/objects/pack/*")) == packs
+    assert Path(plan["salvage"][0]["folder"], "files/big").read_text() == "newer\n"
+
+
+# prune
+
+
+def rescued(world, then):
+    agent = killed_after(world, "git switch -qc feat && echo draft >draft.txt")
+    plan = world.plan(agent.run)
+    world.follow_steps(plan)
+    relaunch = FakeRun(world, script_path=plan["launch"]["scriptPath"])
+    successor = relaunch.isolated("build", "build")
+    for line in plan["salvage"][0]["restore"].split("\n"):
+        successor.bash(line)
+    successor.bash(then).returns("done")
+    relaunch.ends()
+    return agent
+
+
+def test_once_a_remote_holds_the_work_everything_can_go(world):
+    agent = rescued(world, "git add . && git commit -qm done && git push -q origin feat")
+    assert "rescue prune" in world.rescue("status", agent.run.id).output
+    items = world.json("prune")["items"]
+    assert {item["kind"] for item in items} == {"worktree", "trash", "pins", "branch", "plan"}
+    assert [item["needed"] for item in items] == [""] * len(items)
+    assert all(item["size"] for item in items if item["kind"] in ("trash", "plan"))
+
+    for item in items:
+        world.sh(item["command"], world.root)
+    assert not world.json("prune")["items"]
+    assert world.sh("git fsck --no-dangling && git branch --format='%(refname:short)'").split() == ["feat", "main"]
+
+
+@pytest.mark.parametrize("then", ["git add . && git commit -qm done", "rm draft.txt"])
+def test_what_no_remote_holds_is_offered_only_by_name(world, then):
+    name = rescued(world, then).worktree.name
+    kept = {item["kind"]: item for item in world.json("prune")["items"] if name.startswith(item["name"])}
+    assert "draft.txt" in kept["trash"]["needed"] and "draft.txt" in kept["plan"]["needed"]
+    assert not any(item["command"] for item in kept.values())
+
+    output = world.rescue("prune", name).output
+    assert "rm -rf" in output and "draft.txt" in output
+    assert "rescue prune" in world.rescue("prune", "nothing-so-called", status=2).output
+
+
+def test_nothing_of_an_unfinished_chain_is_offered(world):
+    world.follow_steps(world.plan(killed_after(world, "true").run))
+    items = world.json("prune")["items"]
+    assert items and {(item["needed"], item["command"]) for item in items} == {("its run is not finished", "")}
