@@ -7,9 +7,9 @@ import time
 
 import pytest
 
-from rescue.forge import github as github_client
+from rescue.forge import inquiry
 from rescue.forge.github_target import find_target
-from rescue.forge.model import NotChecked
+from rescue.forge.model import GitRemotes, NotChecked
 from rescue.inventory import repository
 from tests.support.github import TOKEN, error
 from tests.support.runs import FakeRun
@@ -271,7 +271,7 @@ class TestAskingGitHub:
         assert effects(plan, "pr") == [("pr", agent.url, "confirmed")] and plan["not_checked"]
 
     def test_a_server_that_never_answers(self, world, agent, monkeypatch):
-        monkeypatch.setattr(github_client, "TOTAL_SECONDS", 1)
+        monkeypatch.setattr(inquiry, "TOTAL_SECONDS", 1)
         world.github.refusal = (never := threading.Event()).wait
         assert "took more than" in world.plan(agent.run)["not_checked"]["PRs and issues"]
         assert not never.is_set()
@@ -347,7 +347,7 @@ def test_a_token_goes_only_to_the_host_it_was_given_for(tmp_path, monkeypatch, e
         monkeypatch.setenv(name, value)
     if expected is None:
         with pytest.raises(NotChecked):
-            find_target(remotes)
+            find_target(GitRemotes(remotes, {}))
     else:
-        target = find_target(remotes)
+        target = find_target(GitRemotes(remotes, {}))
         assert (target.api, target.repository, target.head_owner, target.token) == expected

@@ -364,6 +364,7 @@ class TestTheSharedCheckout:
         plan = world.plan(run.ends())
 
         assert {name: it for name, it in tree(world.repo).items() if not name.startswith(".claude")} == before
+        plan["salvage"] = [item for item in plan["salvage"] if not item["completed"]]
         assert sorted(tree(Path(saved(plan)["folder"], "files"))) == ["new.py", "shell.txt", "src/app.py"]
         assert (plan["other_changes"], saved(plan)["restore"]) == (["README.md"], "")
         note = play(world, plan).prompt_of("edit")

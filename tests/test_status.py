@@ -42,7 +42,7 @@ def test_each_stage_of_a_rescue_shows(world, plan):
     assert not any(step["done"] for step in status["steps"]) and status["salvage"][0]["state"] == "waiting"
 
     world.follow_steps(plan, destructive=False)
-    assert [step["done"] for step in world.json("status")["steps"]] == [True, True, False, False]
+    assert [step["done"] for step in world.json("status")["steps"]] == [True, True, True, False, False]
     assert plan["launch"]["scriptPath"] in world.rescue("status").stdout
 
     second = relaunch(world, plan, SHIP)

@@ -23,6 +23,7 @@ def test_harmless_steps_come_first_and_free_completed_agents_branches_too(world)
     run, done, dead = wreck(world)
     plan = world.plan(run)
     assert [(step["title"], step["destructive"]) for step in plan["steps"]] == [
+        ("Pin the commits of 2 worktrees", False),
         ("Free feat/a", False),
         ("Free feat/b", False),
         (f"Remove worktree {done.worktree.name}", True),
@@ -86,7 +87,7 @@ def test_a_lost_git_file_never_leads_to_the_main_checkout(world, when):
     assert [file["path"] for file in plan["salvage"][0]["files"]] == ["draft.txt"]
     assert world.sh("git branch --show-current") == "main" and (world.repo / "mine.txt").exists()
     assert not list(world.root.rglob("hooked"))
-    assert dead.worktree.exists() == (when == "after the plan")
+    assert (world.repo / ".git/rescue-trash" / dead.worktree.name / "draft.txt").exists()
 
 
 def test_a_worktree_that_is_a_link_to_the_main_checkout_gets_no_step(world):

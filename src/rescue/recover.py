@@ -97,7 +97,7 @@ def open_case(reference: str, options: Options | None = None, report: Announce =
     narrower = Narrower(chain, place.folder, archive.config, conduct)
     run = replace(chain.merged, calls=tuple(narrower.by_default.calls))
 
-    report("Looking at worktrees, branches and GitHub")
+    report("Looking at worktrees, branches and the forge")
     out_dir = Path(os.path.realpath(options.out)) if options.out else plan_folder(place.folder, run.id)
     packs = [pack for run_id in chain.run_ids if (pack := archive.runs[run_id].pack)]
     earlier_folders = _earlier_folders(chain, place, from_a_pack=archive.runs[run.id].pack is not None)

@@ -37,10 +37,12 @@ class Conduct:
         """Whether it tested, reviewed or shipped the shared checkout as a whole, and did not build a part of it."""
         if attempt.worktree:
             return False
+        published = self.published[attempt.id]
+        ships = any(effect.kind in ("push", "pr") for effect in published.effects)
         if not self.own_edits(attempt):
-            return True
+            # One that only filed something would file it again.
+            return ships or not (published.effects or published.announces_a_link)
         # One that ships may touch a changelog first.
-        ships = any(effect.kind in ("push", "pr") for effect in self.published[attempt.id].effects)
         return ships and self.written(attempt).commits_everything
 
     def changed_anything(self, attempt: Attempt) -> bool:

@@ -1,107 +1,83 @@
-"""What a command of `gh` or of a package manager sets out to publish, judged by its words alone."""
+"""What a command sets out to publish, judged by its words alone.
 
-from rescue.effects.model import Effect, Kind
-from rescue.effects.shell import Command, has_flag, operands
+A command of `gh` or `glab` counts as publishing unless it is known to only read.
+"""
+
+from rescue.effects.arguments import read_arguments
+from rescue.effects.model import Effect, Kind, without_owner
+from rescue.effects.requests import effect_of_request, request_of_client, request_of_curl, request_of_wget
+from rescue.effects.shell import Command
 from rescue.secrets import mask
 
-_REGISTRY_CLIENTS = ("npm", "pnpm", "yarn", "cargo", "poetry", "uv", "docker")
-_KIND_OF_GH_COMMAND: dict[tuple[str, str], Kind] = {
+FORGE_CLIENTS = ("gh", "glab")
+_REGISTRY_CLIENTS = ("npm", "pnpm", "yarn", "cargo", "poetry", "uv", "docker", "gem", "twine", "helm")
+_KIND_OF_COMMAND: dict[tuple[str, str], Kind] = {
     ("pr", "create"): "pr",
     ("pr", "new"): "pr",
+    ("pr", "for"): "pr",
     ("issue", "create"): "issue",
     ("issue", "new"): "issue",
     ("release", "create"): "release",
+    ("release", "new"): "release",
     ("pr", "comment"): "comment",
+    ("pr", "note"): "comment",
     ("pr", "review"): "comment",
     ("issue", "comment"): "comment",
+    ("issue", "note"): "comment",
     ("pr", "merge"): "merge",
+    ("pr", "accept"): "merge",
 }
-_GH_VERBS_THAT_CHANGE = ("close", "reopen", "edit", "ready")
-_GH_OPTIONS_WITH_VALUE = (
-    *("-R", "--repo"),
-    *("-b", "--body"),
-    *("-F", "--body-file"),
-    *("-t", "--title"),
-    *("-n", "--notes"),
-    *("-X", "--method"),
-    *("-H", "--header"),
-    "--target",
-)
-_API_OPTIONS_THAT_SEND = frozenset({"-f", "-F", "--field", "--raw-field", "--input", "-XPOST"})
-# By the last part of the endpoint, as in repos/acme/shop/pulls
-_KIND_OF_ENDPOINT: dict[str, Kind] = {
-    "pulls": "pr",
-    "issues": "issue",
-    "comments": "comment",
-    "reviews": "comment",
-    "replies": "comment",
-    "releases": "release",
-    "merge": "merge",
+_LOCAL_NOUNS = {"auth", "config", "alias", "help", "version", "completion", "extension", "browse", "search", "status"}
+_LOCAL_NOUNS |= {"co", "attestation", "check-update", "changelog"}
+_READING_VERBS = {"list", "ls", "view", "show", "get", "status", "diff", "checks", "check", "download", "watch"}
+_READING_VERBS |= {"checkout", "co", "clone", "set-default", "trace", "lint", "search", "verify", "verify-asset"}
+_READING_VERBS |= {"approvers", "issues", "contributors", "events", "artifact", "export", "item-list", "field-list"}
+_READING_VERBS |= {"gitignore", "license"}
+_BOTH_TAKE_A_VALUE = {"-R", "--repo", "-t", "--title", "-b", "-F", "-H", "--head", "-n", "--notes", "-l", "--label"}
+_BOTH_TAKE_A_VALUE |= {"--assignee", "--reviewer", "--milestone", "--notes-file", "--ref", "-X", "--method"}
+_TAKE_A_VALUE = {
+    "gh": {*_BOTH_TAKE_A_VALUE, "--body", "--body-file", "-B", "--base", "--target", "--subject"},
+    "glab": {*_BOTH_TAKE_A_VALUE, "-m", "--message", "--description", "--source-branch", "--target-branch", "-N"},
 }
+_GLAB_CREATE_TAKES_A_VALUE = {"-s", "-d"}  # in `glab mr merge` these stand alone
 
 
 def intended_effect(command: Command, current_branch: str) -> Effect | None:
-    words = command.words
-    if has_flag(words, "", "--dry-run", "--help", "--web"):
+    program, words = command.program, command.words[1:]
+    if "--dry-run" in words or "--help" in words:
         return None
-    if command.program in _REGISTRY_CLIENTS and words[1:2] in (["publish"], ["push"]):
-        return Effect("other", title=" ".join(words[:2]))
-    if command.program == "gh":
-        return _intended_by_gh(command, current_branch)
+    if program in _REGISTRY_CLIENTS and words[:1] in (["publish"], ["push"], ["upload"]):
+        return Effect("other", title=f"{program} {words[0]}")
+    if program == "curl":
+        return effect_of_request(request_of_curl(words))
+    if program == "wget":
+        return effect_of_request(request_of_wget(words))
+    if program in FORGE_CLIENTS:
+        return _intended_by_client(program, words, current_branch)
     return None
 
 
-def without_owner(head: str) -> str:
-    """A branch of a fork is written `owner:branch`."""
-    return head.rpartition(":")[2]
-
-
-def _intended_by_gh(command: Command, current_branch: str) -> Effect | None:
-    names = operands(command.words[1:], _GH_OPTIONS_WITH_VALUE)
-    if len(names) < 2:
+def _intended_by_client(program: str, words: list[str], current_branch: str) -> Effect | None:
+    takes_a_value = _TAKE_A_VALUE[program]
+    if program == "glab" and ("create" in words or "new" in words):
+        takes_a_value = takes_a_value | _GLAB_CREATE_TAKES_A_VALUE
+    arguments = read_arguments(words, takes_a_value)
+    names = arguments.operands
+    if names[:1] == ["api"]:
+        return effect_of_request(request_of_client(program, words))
+    if len(names) < 2 or arguments.has("--web", "-h"):
         return None
     noun, verb, *subjects = names
-    if noun == "api":
-        return _intended_by_api(command, endpoint=names[1])
-    if noun in ("pr", "issue") and verb in _GH_VERBS_THAT_CHANGE:
-        return Effect("other", title=mask(" ".join(["gh", *names[:3]])))
-
-    kind = _KIND_OF_GH_COMMAND.get((noun, verb))
-    if not kind:
+    if noun in _LOCAL_NOUNS or verb in _READING_VERBS or subjects[:1] in (["list"], ["view"]):
         return None
-    title = mask(command.option("-t", "--title"))
+
+    kind = _KIND_OF_COMMAND.get(("pr" if noun == "mr" else noun, verb))
+    if not kind:
+        return Effect("other", title=mask(" ".join([program, *names[:3]])))
+    title = mask(arguments.value("-t", "--title"))
     if kind == "issue":
         return Effect(kind, title=title)
-
-    ref = ""
     if kind == "pr":
-        ref = without_owner(command.option("-H", "--head"))
-    elif subjects:
-        ref = subjects[0]
-    return Effect(kind, ref=ref or current_branch, title=title)
-
-
-def _intended_by_api(command: Command, endpoint: str) -> Effect | None:
-    method = command.option("-X", "--method").upper()
-    if _request_only_reads(command.words, method, endpoint):
-        return None
-
-    fields = {}
-    for word in command.words:
-        name, _, value = word.partition("=")
-        fields[name] = value
-    ref = without_owner(fields.get("head", "")) or fields.get("tag_name", "")
-
-    kind = _KIND_OF_ENDPOINT.get(endpoint.rstrip("/").rpartition("/")[2])
-    if not kind or method == "DELETE":
-        return Effect("other", ref=ref, title=mask(f"gh api {endpoint}"))
-    return Effect(kind, ref=ref, title=mask(fields.get("title", "")))
-
-
-def _request_only_reads(words: list[str], method: str, endpoint: str) -> bool:
-    if method == "GET":
-        return True
-    # Given no method, gh uses GET unless there is something to send.
-    if not method and _API_OPTIONS_THAT_SEND.isdisjoint(words):
-        return True
-    return endpoint == "graphql" and "mutation" not in " ".join(words)
+        head = arguments.value("-H", "--head") if program == "gh" else arguments.value("-s", "--source-branch")
+        return Effect(kind, ref=without_owner(head) or current_branch, title=title)
+    return Effect(kind, ref=subjects[0] if subjects else current_branch, title=title)

@@ -2,8 +2,9 @@
 
 import json
 
-from rescue.effects.published import Published, only_reads
-from rescue.effects.urls import TICKET_URL
+from rescue.effects.harmless import only_reads
+from rescue.effects.published import Published
+from rescue.effects.urls import TICKET_OR_RELEASE_URL, TICKET_URL
 from rescue.journal.model import Attempt, Call
 
 
@@ -16,18 +17,20 @@ def urls_in_result(attempt: Attempt) -> list[str]:
 
 def claimed_urls(call: Call, attempt: Attempt, published: Published) -> list[str]:
     """Links in the attempt's result or from its scripts that it was not given and did not look up."""
-    urls = dict.fromkeys(urls_in_result(attempt) + published.links)
-    if not urls:
+    in_result = urls_in_result(attempt)
+    if not in_result and not published.links:
         return []
-    known = _urls_given_or_read(call, attempt)
-    return [url for url in urls if url not in known]
+    given = set(TICKET_OR_RELEASE_URL.findall(call.prompt or ""))
+    looked_up = _urls_named_or_read(attempt) if in_result else set()
+    urls = dict.fromkeys([url for url in in_result if url not in looked_up] + published.links)
+    return [url for url in urls if url not in given]
 
 
-def _urls_given_or_read(call: Call, attempt: Attempt) -> set[str]:
-    texts = [call.prompt or ""]
+def _urls_named_or_read(attempt: Attempt) -> set[str]:
+    texts = []
     for tool in attempt.tools:
         texts.append(tool.target)
-        if only_reads(tool.name, tool.target):
+        if "://" in tool.output and only_reads(tool.name, tool.target):
             texts.append(tool.output)
     return set(TICKET_URL.findall("\n".join(texts)))
 

@@ -3,27 +3,40 @@
 import json
 import re
 
-from rescue.effects.intents import without_owner
-from rescue.effects.model import Certainty, Effect, Kind
+from rescue.effects.model import Certainty, Effect, Kind, without_owner
 from rescue.effects.urls import URL_OF_KIND
 from rescue.journal.model import ToolCall
 from rescue.secrets import mask
 
+# get_issue, issue_read, mr_discussions
+_READS = re.compile(r"(?:^|_)(?:get|list|search|read|fetch|view|find|query|download|verify)(?:_|$)|^mr_discussions$")
+_FORGE_SERVER = re.compile(r"git_?(?:hub|lab)|gitea|bitbucket", re.IGNORECASE)
 # The first that matches decides.
-_KIND_OF_NAME: list[tuple[str, Kind | None]] = [
-    (r"(?:^|_)(?:get|list|search|read|fetch|view|find|query|download)(?:_|$)", None),  # get_issue
-    (r"(?:add|create|post|submit|reply).*(?:comment|review)|review_write", "comment"),  # add_issue_comment
+_KIND_OF_NAME: list[tuple[str, Kind]] = [
+    (
+        r"(?:add|create|post|submit|reply).*(?:comment|review)|review_write|create.*_note",
+        "comment",
+    ),  # add_issue_comment
     (r"create_?(?:pull|merge)_?request", "pr"),  # create_pull_request
-    (r"create_?issue|issue_write", "issue"),  # create_issue
+    (r"create_?issue(?!_link)|(?<!sub_)issue_write", "issue"),  # create_issue
     (r"create_?release", "release"),  # create_release
     (r"create_?tag", "tag"),  # create_tag
-    (r"merge_?pull", "merge"),  # merge_pull_request
-    (r"push_files|create_or_update_file|create_branch", "push"),  # push_files
+    (r"merge_?(?:pull|merge)", "merge"),  # merge_pull_request
+    (r"push_files|create_or_update_file|delete_file|create_branch", "push"),  # push_files
     (r"(?:^|_)(?:create|update|delete|send|post|publish|deploy|close)(?:_|$)", "other"),  # send_message
 ]
 # The join in createIssue or create-issue
 _BETWEEN_WORDS = re.compile(r"(?<=[a-z])(?=[A-Z])|-")
-_ARGUMENTS_THAT_NAME_A_REF = ("head", "branch", "tag_name", "tag", "issue_number", "pullNumber", "pull_number")
+_ARGUMENTS_THAT_NAME_A_REF = (
+    "head",
+    "source_branch",
+    "branch",
+    "tag_name",
+    "tag",
+    "issue_number",
+    "pullNumber",
+    "pull_number",
+)
 
 
 def effect_of_mcp_call(tool: ToolCall) -> Effect | None:
@@ -44,13 +57,22 @@ def effect_of_mcp_call(tool: ToolCall) -> Effect | None:
     return Effect(kind, certainty, url=_first_url(kind, tool.output), ref=ref, title=title)
 
 
+def only_reads(tool_name: str) -> bool:
+    return _READS.search(_in_snake_case(tool_name)) is not None
+
+
 def _kind_of(tool_name: str) -> Kind | None:
-    without_server = tool_name.rpartition("__")[2]
-    snake_case = _BETWEEN_WORDS.sub("_", without_server).lower()
+    if only_reads(tool_name):
+        return None
     for pattern, kind in _KIND_OF_NAME:
-        if re.search(pattern, snake_case):
+        if re.search(pattern, _in_snake_case(tool_name)):
             return kind
-    return None
+    return "other" if _FORGE_SERVER.search(tool_name.rpartition("__")[0]) else None
+
+
+def _in_snake_case(tool_name: str) -> str:
+    without_server = tool_name.rpartition("__")[2]
+    return _BETWEEN_WORDS.sub("_", without_server).lower()
 
 
 def _arguments_of(tool: ToolCall) -> dict[str, object]:

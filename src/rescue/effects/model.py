@@ -34,6 +34,7 @@ class Effect(Struct, frozen=True):
     attempt: str = ""  # empty when no attempt explains it
     label: str = ""
     files: tuple[str, ...] = ()  # what a pushed branch changed
+    during: tuple[str, ...] = ()  # for one that no attempt explains, those that were at work when it appeared
 
     @property
     def subject(self) -> str:
@@ -50,8 +51,15 @@ class Effect(Struct, frozen=True):
             lead += " on"
         description = f"{lead} {one_line(self.subject, 300)}".strip()
 
+        if self.certainty == "unknown" and self.url:
+            return f"{description} (likely: a command printed this address)"
         if self.certainty == "unknown":
             return f"{description} (may exist: the command gave no answer)"
         if self.state:
             return f"{description} ({self.state})"
         return description
+
+
+def without_owner(head: str) -> str:
+    """A branch of a fork is written `owner:branch`."""
+    return head.rpartition(":")[2]

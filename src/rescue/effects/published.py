@@ -7,23 +7,24 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from rescue.effects.harmless import only_reads, unwrapped
 from rescue.effects.intents import intended_effect
 from rescue.effects.mcp import effect_of_mcp_call
 from rescue.effects.model import Effect
 from rescue.effects.pushes import effects_of_push
-from rescue.effects.shell import has_flag, operands, split
-from rescue.effects.urls import TICKET_URL_ENDING_A_LINE, urls_made
+from rescue.effects.shell import has_flag, operands, split, without_quoted_text
+from rescue.effects.urls import TICKET_OR_RELEASE_URL, TICKET_URL_ENDING_A_LINE, urls_made, without_urls_that_existed
 from rescue.journal.model import Attempt, ToolCall
 from rescue.journal.paths import first_branch
-from rescue.journal.tools import READING_TOOLS
 
 # Any command that can publish or change branch has one of these: gh pr create, git switch fix
-_WORTH_SPLITTING = re.compile(r"gh |push|checkout|switch|branch -[mM]|publish")
+_WORTH_SPLITTING = re.compile(r"gh |glab |curl |wget |push|checkout|switch|branch -[mM]|publish|upload")
 # [fix 1a2b3c4] Mend the parser
 _PRINTED_COMMIT = re.compile(r"(?m)^\[\S.{0,200}? ([0-9a-f]{7,64})] ")
 # Updated 2 paths from the index
 _CHECKED_OUT_FILES = re.compile(r"Updated \d+ paths? from")
-_READING_COMMANDS = ("gh ", "git ", "cat ", "grep ", "rg ", "head ", "tail ", "curl -s")
+# Any of these may run one command many times.
+_REPEATS = re.compile(r"\b(?:for|while|xargs|parallel|find)\b")
 
 
 @dataclass
@@ -32,7 +33,8 @@ class Published:
     created: list[str] = field(default_factory=list)  # branches
     visited: list[str] = field(default_factory=list)  # branches that it took, but did not make
     commits: list[str] = field(default_factory=list)  # as git printed them
-    links: list[str] = field(default_factory=list)  # that some other program printed, as if it had made them
+    links: list[str] = field(default_factory=list)  # that first appeared in the output of some other program
+    announces_a_link: bool = False  # on a line of its own, as what made it would
     branch: str = ""  # the last that it was on
 
 
@@ -41,13 +43,14 @@ def published_by(attempt: Attempt, starting_branch: str = "") -> Published:
     if attempt.worktree and not starting_branch:
         published.branch = first_branch(attempt.worktree)
 
+    seen_links: set[str] = set()
     # This sees every tool call of a run, so a cheap test stands before each costly step.
     for tool in attempt.tools:
+        if "://" in tool.output or "://" in tool.target:
+            _record_links(tool, seen_links, published)
         if tool.name == "Bash":
             if "commit" in tool.target:
                 published.commits += _PRINTED_COMMIT.findall(tool.output)
-            if "://" in tool.output and not only_reads(tool.name, tool.target):
-                published.links += TICKET_URL_ENDING_A_LINE.findall(tool.output)
             if _WORTH_SPLITTING.search(tool.target) and tool.fate != "denied":
                 _record_shell_call(tool, published)
         elif tool.name.startswith("mcp__"):
@@ -67,15 +70,18 @@ def commits(tool: ToolCall) -> bool:
     return any(command.git_subcommand == "commit" for command in split(tool.target))
 
 
-def only_reads(tool: str, target: str) -> bool:
-    """Whether a link in this call's output was merely looked up. What gh and MCP tools make is found another way."""
-    if tool == "Bash":
-        return target.lstrip().startswith(_READING_COMMANDS) or " gh " in target
-    return tool in READING_TOOLS or tool.startswith(("Web", "mcp__"))
+def _record_links(tool: ToolCall, seen: set[str], published: Published) -> None:
+    seen.update(TICKET_OR_RELEASE_URL.findall(tool.target))
+    printed = TICKET_OR_RELEASE_URL.findall(without_urls_that_existed(tool.output))
+    new = [url for url in dict.fromkeys(printed) if url not in seen]
+    seen.update(new)
+    if new and not only_reads(tool.name, tool.target):
+        published.links += new
+        published.announces_a_link |= not set(new).isdisjoint(TICKET_URL_ENDING_A_LINE.findall(tool.output))
 
 
 def _record_shell_call(tool: ToolCall, published: Published) -> None:
-    commands = split(tool.target)
+    commands = [unwrapped(command) for command in split(tool.target)]
     intended: list[Effect] = []
     for command in commands:
         git_words = command.git
@@ -85,7 +91,7 @@ def _record_shell_call(tool: ToolCall, published: Published) -> None:
             intended.append(effect)
 
     if intended:
-        has_loop = any(command.program in ("for", "done") for command in commands)
+        has_loop = _REPEATS.search(without_quoted_text(tool.target)) is not None
         published.effects += _as_they_turned_out(intended, tool, has_loop)
 
 
@@ -136,7 +142,7 @@ def _as_they_turned_out(intended: list[Effect], tool: ToolCall, has_loop: bool) 
         elif commands_of_kind[effect.kind] > 1:
             # Several commands print their URLs in the order that they ran.
             yield replace(effect, url=urls.pop(0))
-        elif has_loop:
+        elif has_loop and effect.kind != "other":
             # One command made them all, so its title and branch fit none in particular.
             for url in urls:
                 yield Effect(effect.kind, url=url)

@@ -4,20 +4,41 @@ import re
 
 from msgspec.structs import replace
 
+from rescue.effects.arguments import read_arguments
 from rescue.effects.model import Certainty, Effect
 from rescue.effects.shell import has_flag, operands
+from rescue.effects.urls import urls_made
 from rescue.journal.model import ToolCall
+from rescue.secrets import mask
 
 # ! [rejected]  main -> main (fetch first)
 _PUSH_FAILED = re.compile(r"failed to push|\[(?:remote )?rejected]|^fatal: ", re.MULTILINE)
+_TAKE_A_VALUE = ("-o", "--push-option")
+# A fetch lists refs just as a push does, but under "From …" and not "To …", and as fix -> origin/fix.
+_FETCHED = re.compile(r"(?m)^From \S.*(?:\n .*)*|^ .* (\S+) +-> (?:origin|upstream)/\1\b.*")
 # * [new branch]  fix -> fix
 #   1a2b3c4..5d6e7f8  fix -> fix
 _PUSHED_REF = re.compile(r"(?m)^ ?[*+ ] (?:\[new (branch|tag)]|[0-9a-f]+\.\.\.?[0-9a-f]+) +\S+ -> (\S+)")
 
 
 def effects_of_push(arguments: list[str], tool: ToolCall, current_branch: str, is_last_command: bool) -> list[Effect]:
+    pushed = _pushed(arguments, tool, current_branch, is_last_command)
+    options = read_arguments(arguments, _TAKE_A_VALUE).values(*_TAKE_A_VALUE)
+    if "merge_request.create" not in options:
+        return pushed
+    return pushed + [_merge_request(push, options, tool) for push in pushed if push.kind == "push"]
+
+
+def _merge_request(push: Effect, options: list[str], tool: ToolCall) -> Effect:
+    """GitLab opens one for a push with the option, and prints its address."""
+    titles = [option.partition("=")[2] for option in options if option.startswith("merge_request.title=")]
+    url = next(iter(urls_made(tool.output)["pr"]), "")
+    return Effect("pr", "reported" if url else "unknown", url, push.ref, mask(next(iter(titles), "")))
+
+
+def _pushed(arguments: list[str], tool: ToolCall, current_branch: str, is_last_command: bool) -> list[Effect]:
     """What git printed is believed. Where it printed nothing, the arguments have to tell."""
-    if printed := _printed_refs(tool.output):
+    if printed := _printed_refs(_FETCHED.sub("", tool.output)):
         return printed
     if _failed(tool, is_last_command):
         return []
@@ -53,7 +74,7 @@ def _failed(tool: ToolCall, is_last_command: bool) -> bool:
 
 
 def _refspecs(arguments: list[str]) -> list[str]:
-    after_remote = operands(arguments, ("-o", "--push-option"))[1:]
+    after_remote = operands(arguments, _TAKE_A_VALUE)[1:]
     # In `git push origin tag v1`, the word `tag` is no ref.
     return [word for word in after_remote if word != "tag"]
 

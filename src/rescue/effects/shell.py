@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass, field
 from itertools import zip_longest
 
-# From <<'EOF' to the line EOF. Group 3 is the rest of the first line, which is still shell.
-_HEREDOC = re.compile(r"""(?<!<)<<-?\s*\\?(['"]?)(\w+)\1([^\n]*)\n(.*?)^\s*\2\s*$""", re.DOTALL | re.MULTILINE)
+# <<EOF or <<-'EOF'
+_HEREDOC = re.compile(r"""(?<!<)<<-?[ \t]*\\?(['"]?)(\w+)\1""")
 _TOKEN = re.compile(
     r"""(?P<skip>[ \t]+|\\\n|\#[^\n]*)                       # blanks, a continued line, a comment
       | (?P<redirect>\d?>&[\d-]+|(?:\d|&)?>>?\|?|<<<|<<-?|<)  # 2>&1  >>  <
@@ -25,7 +25,7 @@ _SUBSTITUTION = re.compile(r"\$\(([^()]*)\)")
 # The `sudo` of `sudo rm x`
 _WRAPPER = re.compile(r"if|then|else|elif|do|while|until|!|\{|time|sudo|env|command|exec|nohup|timeout|xargs")
 # CI=1, or what a wrapper takes, as the -k and 30s of `timeout -k 5 30s make`
-_ASSIGNMENT_OR_WRAPPER_ARGUMENT = re.compile(r"\w+=|-|\d+[smh]?$")
+_ASSIGNMENT_OR_WRAPPER_ARGUMENT = re.compile(r"\w+=|-|\d+[smh]?$|\{}$")
 _GIT_OPTIONS_WITH_VALUE = ("-C", "-c", "--git-dir", "--work-tree")
 _MAX_DEPTH = 3
 _MAX_BRACKETS = 20
@@ -102,9 +102,7 @@ def _flattened(commands: list[Command]) -> list[Command]:
 
 def parse(script: str, depth: int = 0) -> list[Command]:
     """The script's own commands in order, bare assignments included, each with those inside it."""
-    if "<<" in script:
-        script = _HEREDOC.sub(r"\3", script)
-
+    script = _without_heredocs(script)
     commands = [Command()]
     redirect = ""  # that waits for its file
     for token in _TOKEN.finditer(script):
@@ -127,6 +125,24 @@ def parse(script: str, depth: int = 0) -> list[Command]:
     return commands
 
 
+def _without_heredocs(script: str) -> str:
+    if "<<" not in script:
+        return script
+    lines = script.split("\n")
+    last_place = {line.strip(): place for place, line in enumerate(lines)}
+    kept = []
+    ends_at = ""
+    for place, line in enumerate(lines):
+        if ends_at:
+            ends_at = "" if line.strip() == ends_at else ends_at
+            continue
+        # With no line to end it, `<<` is more likely a shift, or part of a text.
+        opening = next((found for found in _HEREDOC.finditer(line) if last_place.get(found[2], 0) > place), None)
+        ends_at = opening[2] if opening else ""
+        kept.append(line.replace(opening[0], "", 1) if opening else line)
+    return "\n".join(kept)
+
+
 def _subshell_after(operator: str, subshell: tuple[int, ...], unused_number: int) -> tuple[int, ...]:
     if operator in ("(", "$("):
         return (*subshell[-_MAX_BRACKETS:], unused_number)
@@ -145,6 +161,10 @@ def _add_word(command: Command, word: str, redirect: str) -> None:
 
 def _comes_before_the_program(word: str) -> bool:
     return bool(_WRAPPER.fullmatch(word) or _ASSIGNMENT_OR_WRAPPER_ARGUMENT.match(word))
+
+
+def without_quoted_text(script: str) -> str:
+    return _QUOTED.sub("", _without_heredocs(script))
 
 
 def _unquote(word: str) -> str:

@@ -4,34 +4,45 @@ import re
 
 from rescue.effects.model import Kind
 
-# https://github.com/acme/shop
+# https://github.com/acme/shop, and the same on Gitea or Bitbucket
 _REPOSITORY = r"https?://[\w.:-]+/[\w.-]+/[\w.-]+"
+# https://gitlab.com/acme/web/shop/-, where groups can be nested
+_PROJECT = r"https?://[\w.:-]+(?:/[\w.][\w.-]*){2,21}/-"
+_PR = rf"(?:{_REPOSITORY}/(?:pulls?|pull-requests)|{_PROJECT}/merge_requests)/\d{{1,9}}\b"
+_ISSUE = rf"(?:{_REPOSITORY}/issues|{_PROJECT}/(?:issues|work_items))/\d{{1,9}}\b"
+_TAG = r"[\w.%+/-]*\w"
+_RELEASE = rf"(?:{_REPOSITORY}/releases/tag|{_PROJECT}/releases)/{_TAG}"
+
 # .../pull/12 or .../issues/12, but not a comment on either
-TICKET_URL = re.compile(rf"{_REPOSITORY}/(?:pull|issues)/\d{{1,9}}\b(?![#\d])", re.ASCII)
+TICKET_URL = re.compile(rf"(?:{_PR}|{_ISSUE})(?!#)", re.ASCII)
+TICKET_OR_RELEASE_URL = re.compile(rf"{TICKET_URL.pattern}|{_RELEASE}", re.ASCII)
 # Created PR: https://github.com/acme/shop/pull/12
 TICKET_URL_ENDING_A_LINE = re.compile(rf"(?m)^[\w :]{{0,40}}?({TICKET_URL.pattern})\s*$", re.ASCII)
 URL_OF_KIND: dict[Kind, re.Pattern[str]] = {
-    # .../pull/12
-    "pr": re.compile(rf"{_REPOSITORY}/pull/\d{{1,9}}\b(?!#)", re.ASCII),
-    # .../issues/12
-    "issue": re.compile(rf"{_REPOSITORY}/issues/\d{{1,9}}\b(?!#)", re.ASCII),
-    # .../pull/12#issuecomment-345
-    "comment": re.compile(rf"{_REPOSITORY}/(?:pull|issues|commit)/\w+#[\w-]+", re.ASCII),
-    # .../releases/tag/v1.2.0
-    "release": re.compile(rf"{_REPOSITORY}/releases/tag/[\w.%+/-]+", re.ASCII),
+    "pr": re.compile(rf"{_PR}(?!#)", re.ASCII),
+    "issue": re.compile(rf"{_ISSUE}(?!#)", re.ASCII),
+    # .../pull/12#issuecomment-345 or .../merge_requests/12#note_345
+    "comment": re.compile(rf"(?:{_PR}|{_ISSUE}|{_REPOSITORY}/commit/\w+)#[\w-]+", re.ASCII),
+    "release": re.compile(_RELEASE, re.ASCII),
+    # .../discussions/12 or .../actions/runs/345
+    "other": re.compile(rf"{_REPOSITORY}/(?:discussions|actions/runs)/\d+", re.ASCII),
 }
 
 # a pull request for branch "fix" into branch "main" already exists: https://...
 _URL_THAT_EXISTED = re.compile(r"already exists:\s+\S+")
-# https://... or url=https://..., with nothing else on the line
-_URL_ON_ITS_OWN_LINE = re.compile(r"(?m)^(?:\w+[:=] ?)?(http\S+)\s*$")
-# "html_url": "https://...", in the answer of `gh api`
-_URL_IN_JSON = re.compile(r'"html_url": ?"(\S+?)"')
+# https://... or `remote: https://...` with nothing else on the line, or a line that ends in url=https://...
+_URL_ON_ITS_OWN_LINE = re.compile(r"(?m)(?:^[ \t]*(?:\w+[:=] *)?|\burl=)(http\S+)[ \t\r]*$")
+# "html_url": "https://...", in an answer of GitHub's API, or "web_url" in one of GitLab's
+_URL_IN_JSON = re.compile(rf'"(?:html|web)_url": ?"((?:{_PR}|{_ISSUE}|{_RELEASE})[^"\s]*)"', re.ASCII)
+
+
+def kind_of_url(url: str) -> Kind:
+    return next((kind for kind, pattern in URL_OF_KIND.items() if pattern.fullmatch(url)), "other")
 
 
 def urls_made(output: str) -> dict[Kind, list[str]]:
-    """gh prints what it made on a line of its own. Any other URL in the output was only listed or quoted."""
-    output = _URL_THAT_EXISTED.sub("", output)
+    """A forge's client prints what it made on a line of its own. Any other URL was only listed or quoted."""
+    output = without_urls_that_existed(output)
     candidates = _URL_ON_ITS_OWN_LINE.findall(output)
     if first_in_json := _URL_IN_JSON.search(output):
         candidates.append(first_in_json[1])
@@ -41,3 +52,7 @@ def urls_made(output: str) -> dict[Kind, list[str]]:
     for kind, pattern in URL_OF_KIND.items():
         urls[kind] = list(dict.fromkeys(pattern.findall(text)))
     return urls
+
+
+def without_urls_that_existed(output: str) -> str:
+    return _URL_THAT_EXISTED.sub("", output)

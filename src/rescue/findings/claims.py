@@ -76,13 +76,13 @@ def _made_up(claims: Iterable[str], call: Call, attempt: Attempt) -> list[str]:
 def _denied_tickets(attempt: Attempt, hub: Hub) -> Iterator[Hit]:
     for url in urls_in_result(attempt):
         if hub.denies(url):
-            yield Hit("phantom-pr", "GitHub has no such pull request or issue.", url, attempt.ending.spot)
+            yield Hit("phantom-pr", "The forge has no such pull request or issue.", url, attempt.ending.spot)
 
 
 def _made_up_ticket_urls(call: Call, attempt: Attempt, hub: Hub) -> Iterator[Hit]:
     unchecked = [url for url in urls_in_result(attempt) if not hub.item_at(url) and not hub.denies(url)]
     for url in _made_up(unchecked, call, attempt):
-        message = "It gives this link, but never made or saw it. GitHub did not confirm it."
+        message = "It gives this link, but never made or saw it. The forge did not confirm it."
         yield Hit("phantom-pr", message, url, attempt.ending.spot)
 
 
@@ -91,7 +91,7 @@ def _made_up_ticket_numbers(call: Call, attempt: Attempt, text: str, hub: Hub) -
         return
     for claim in _OPENED.finditer(text):
         number = claim[1]
-        if int(number) in hub.items:
+        if hub.has_number(int(number)):
             continue
         spellings = [f"/{number}", f"#{number}"]
         if len(_made_up(spellings, call, attempt)) == len(spellings):

@@ -3,15 +3,10 @@
 from typing import Any
 
 from rescue.forge.github_target import Target
-from rescue.forge.model import NotChecked
+from rescue.forge.inquiry import REQUEST_SECONDS
+from rescue.forge.model import NotChecked, NotFound
 from rescue.journal.lines import moment
 from rescue.text import local_time, one_line
-
-REQUEST_SECONDS = 10
-
-
-class NotFound(NotChecked):
-    """GitHub has no such thing, or the token cannot see it."""
 
 
 class Api:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from rescue.forge.model import NotChecked
+from rescue.forge.model import GitRemotes, NotChecked
 
 _PUBLIC_HOST = "github.com"
 _PREFERRED_REMOTES = ("upstream", "github", "origin")
@@ -30,9 +30,13 @@ class _Location(NamedTuple):
     repository: str  # acme/shop
 
 
-def find_target(remote_urls: Mapping[str, str]) -> Target:
-    remotes = _remotes_on_github(remote_urls)
-    location = _location_to_ask(remotes)
+def is_on_github(url: str) -> bool:
+    return bool(_remotes_on_github({"": url}))
+
+
+def find_target(git: GitRemotes) -> Target:
+    remotes = _remotes_on_github(git.urls)
+    location = _location_to_ask(remotes, git.settings)
     pushed_to = remotes.get("origin", location)
     head_owner = pushed_to.repository.partition("/")[0]
 
@@ -66,16 +70,25 @@ def _is_github(host: str) -> bool:
     if _given_host():
         return host == _given_host()
     # An API that is given with no host stands for whichever host the remotes are on.
-    return host == _PUBLIC_HOST or bool(_given_api())
+    return _is_hosted(host) or bool(_given_api())
 
 
-def _location_to_ask(remotes: dict[str, _Location]) -> _Location:
+def _is_hosted(host: str) -> bool:
+    return host == _PUBLIC_HOST or host.endswith(".ghe.com")
+
+
+def _location_to_ask(remotes: dict[str, _Location], settings: Mapping[str, str]) -> _Location:
     if given := os.environ.get("GH_REPO"):
         return _parse_gh_repo(given)
-    for name in (*_PREFERRED_REMOTES, *remotes):
-        if name in remotes:
-            return remotes[name]
-    raise NotChecked("no remote is on GitHub; set GH_REPO, and GH_HOST for another server")
+    in_order = [name for name in (*_PREFERRED_REMOTES, *remotes) if name in remotes]
+    for name in in_order:
+        # `gh repo set-default` marks a remote with "base", or with the name of a repository on its host.
+        if default := settings.get(f"remote.{name}.gh-resolved"):
+            named = _GH_REPO.fullmatch(default)
+            return remotes[name]._replace(repository=named[2]) if named else remotes[name]
+    if not in_order:
+        raise NotChecked("no remote is on GitHub or GitLab; for your own server, set GH_HOST or GITLAB_HOST")
+    return remotes[in_order[0]]
 
 
 def _parse_gh_repo(given: str) -> _Location:
@@ -89,7 +102,7 @@ def _parse_gh_repo(given: str) -> _Location:
 def _api_of(host: str) -> str:
     if _given_api():
         return _given_api()
-    if host == _PUBLIC_HOST or host.endswith(".ghe.com"):
+    if _is_hosted(host):
         return f"https://api.{host}"
     return f"https://{host}/api/v3"
 
@@ -100,7 +113,7 @@ def _token_for(host: str) -> str:
     if _given_api():
         # gh's token is for the host, and a given API may be anywhere.
         return public_token
-    if host == _PUBLIC_HOST:
+    if _is_hosted(host):
         return public_token or _token_from_gh(host)
     if host == _given_host():
         return enterprise_token or _token_from_gh(host)

@@ -1,17 +1,26 @@
 """What is asked of a forge and what it answers, whichever forge it is."""
 
+import re
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Literal
 
 from msgspec import Struct
+
+# https://host/acme/shop/pull/12 or https://host/acme/web/shop/-/merge_requests/12
+_ADDRESS = re.compile(r"https?://[^/]+/(.+?)(?:/-)?/(pull|issues|work_items|merge_requests)/(\d{1,9})(?:[/#?].*)?")
 
 
 class NotChecked(Exception):
     """Why the forge was not asked, or did not answer."""
 
 
+class NotFound(NotChecked):
+    """The forge has no such thing, or the token cannot see it."""
+
+
 class Ticket(Struct, frozen=True):
-    """A pull request or an issue."""
+    """A pull request, a merge request or an issue."""
 
     kind: Literal["pr", "issue"]
     number: int
@@ -20,6 +29,19 @@ class Ticket(Struct, frozen=True):
     state: str  # open, draft, merged or closed
     created: float
     branch: str = ""
+    sign: str = "#"  # GitLab numbers its merge requests apart from its issues, and writes them !12
+
+    @property
+    def key(self) -> str:
+        return f"{self.sign}{self.number}"
+
+
+@dataclass
+class GitRemotes:
+    """All that is taken from the repository in choosing whom to ask. A transcript has no say."""
+
+    urls: dict[str, str]
+    settings: dict[str, str]  # such as remote.origin.gh-resolved
 
 
 @dataclass
@@ -37,28 +59,34 @@ class Lookup:
 class Hub:
     """The answer: what the forge has of one repository."""
 
-    repository: str = ""
-    items: dict[int, Ticket] = field(default_factory=dict)  # by number
-    absent: set[int] = field(default_factory=set)  # numbers that the forge says it does not have
+    names: set[str] = field(default_factory=set)  # of the repository, in lower case; two if it was renamed
+    items: dict[str, Ticket] = field(default_factory=dict)  # by key
+    absent: set[str] = field(default_factory=set)  # keys that the forge says it does not have
     releases: dict[str, str] = field(default_factory=dict)  # tag -> URL
     not_checked: str = ""  # why the answer is not whole
 
-    def number_in(self, url: str) -> int | None:
-        """The number of a pull request or issue of this repository."""
-        # https://host/OWNER/NAME/pull/12
-        path = url.partition("#")[0].lower().split("/")[3:]
-        if len(path) < 4:
-            return None
-        owner, name, section, number = path[:4]
-        if f"{owner}/{name}" != self.repository.lower():
-            return None
-        if section not in ("pull", "issues") or not number.isdecimal():
-            return None
-        return int(number)
+    def key_in(self, url: str) -> str:
+        """The key of a ticket of this repository, or ""."""
+        found = _ADDRESS.fullmatch(url.lower())
+        if not found or found[1] not in self.names:
+            return ""
+        return f"{'!' if found[2] == 'merge_requests' else '#'}{int(found[3])}"
 
     def item_at(self, url: str) -> Ticket | None:
-        return self.items.get(self.number_in(url) or 0)
+        return self.items.get(self.key_in(url))
+
+    def has_number(self, number: int) -> bool:
+        return f"#{number}" in self.items or f"!{number}" in self.items
 
     def denies(self, url: str) -> bool:
-        """Whether the forge was asked for this pull request or issue, and has none."""
-        return self.number_in(url) in self.absent
+        """Whether the forge was asked for this ticket, and has none."""
+        return self.key_in(url) in self.absent
+
+
+def repository_in(url: str) -> str:
+    found = _ADDRESS.fullmatch(url)
+    return found[1] if found else ""
+
+
+def iso_time(timestamp: float) -> str:
+    return f"{datetime.fromtimestamp(timestamp, UTC):%Y-%m-%dT%H:%M:%SZ}"

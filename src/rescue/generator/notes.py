@@ -93,7 +93,7 @@ def _published_lines(plan: Plan, effects: dict[str, list[Effect]]) -> list[dict[
 
 
 def _paragraphs(plan: Plan, call: PlannedCall, effects: list[Effect], salvage: list[Salvage]) -> Iterator[str]:
-    yield from about_own_effects(plan, effects, "An earlier attempt at this task already published this.")
+    yield from about_own_effects(plan, call, effects, "An earlier attempt at this task already published this.")
     for item in salvage:
         if lines := list(_about_salvage(item, is_first=item is salvage[0])):
             yield "\n".join(lines)
@@ -103,15 +103,17 @@ def _paragraphs(plan: Plan, call: PlannedCall, effects: list[Effect], salvage: l
         yield f"First read what the earlier attempt learned, and do not redo that work: {plan.out_dir}/{call.handoff}"
 
 
-def about_own_effects(plan: Plan, effects: list[Effect], lead: str) -> Iterator[str]:
+def about_own_effects(plan: Plan, call: PlannedCall, effects: list[Effect], lead: str) -> Iterator[str]:
     if effects:
         lines = dict.fromkeys(f"- {effect.describe()} {_order(effect)}".rstrip() for effect in effects)
         yield "\n".join([f"{lead} Continue it; do not create another.", *lines])
     kinds_in_doubt = {effect.kind for effect in effects if effect.certainty == "unknown"}
-    strays = [effect for effect in plan.unexplained if effect.kind in kinds_in_doubt][:_MAX_SHARED_LINES]
+    own = {attempt.id for attempt in call.attempts}
+    strays = [effect for effect in plan.unexplained if effect.kind in kinds_in_doubt or own.intersection(effect.during)]
     if strays:
         lines = dict.fromkeys(f"- {stray.describe()}: {one_line(stray.title, 80)}" for stray in strays)
-        yield "\n".join(["These appeared during the run, and may be what that command made:", *lines])
+        heading = "These appeared while this task was under way, and may be its own. Check before you create another:"
+        yield "\n".join([heading, *list(lines)[:_MAX_SHARED_LINES]])
 
 
 def _order(effect: Effect) -> str:

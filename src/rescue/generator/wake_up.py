@@ -24,7 +24,7 @@ def wake_up_message(
         "you were, and repeat nothing that you have done. Your files are as you left them. Anything that you had "
         "running in the background has probably ended: check.",
         *_unknown_outcomes(revived),
-        *about_own_effects(plan, effects, "You have already published this."),
+        *about_own_effects(plan, call, effects, "You have already published this."),
         notes.published_by_others(call.id),
         notes.wording["correction"],
     ]

@@ -49,6 +49,7 @@ class Confirmer:
         if effect.kind in ("push", "tag"):
             return self._confirm_ref(effect)
         if effect.kind == "release" and effect.ref in self.hub.releases:
+            self.explained_urls.add(self.hub.releases[effect.ref])
             return replace(effect, certainty="confirmed", url=self.hub.releases[effect.ref])
         return effect
 

@@ -8,15 +8,17 @@ from msgspec.structs import replace
 
 from rescue.effects.duplicates import duplicate_urls
 from rescue.effects.links import claimed_urls, may_have_printed, ran_programs, urls_in_result
-from rescue.effects.model import Certainty, Effect, Kind
+from rescue.effects.model import Certainty, Effect
 from rescue.effects.published import Published
+from rescue.effects.urls import kind_of_url
 from rescue.forge.model import Hub, Lookup, Ticket
 from rescue.inventory.confirmation import Confirmer, effect_of_ticket
 from rescue.inventory.repository import Remotes
 from rescue.journal.model import Attempt, Call, Run
 from rescue.journal.paths import first_branch
 
-SLACK_SECONDS = 120  # between this machine's clock and GitHub's, and for a request that outlived the kill
+SLACK_SECONDS = 120  # between this machine's clock and the forge's, and for a request that outlived the kill
+_SECONDS_OF_SKEW = 5  # between two clocks that are both set
 
 
 @dataclass
@@ -140,9 +142,8 @@ class Joiner:
             if had_the_means and self._was_opened_during(ticket, attempt):
                 return effect_of_ticket(ticket, attempt.id)
         elif printed:
-            kind: Kind = "pr" if "/pull/" in url else "issue"
             certainty: Certainty = "reported" if url in urls_in_result(attempt) else "unknown"
-            return Effect(kind, certainty, url, attempt=attempt.id)
+            return Effect(kind_of_url(url), certainty, url, attempt=attempt.id)
         return None
 
     def _was_opened_during(self, ticket: Ticket, attempt: Attempt) -> bool:
@@ -181,7 +182,8 @@ class Joiner:
         unexplained = []
         for ticket in hub.items.values():
             if ticket.url not in explained_urls and self._is_during_run(ticket.created):
-                unexplained.append(effect_of_ticket(ticket))
+                at_work = [attempt.id for attempt in self.attempts if _was_at_work(attempt, ticket.created)]
+                unexplained.append(replace(effect_of_ticket(ticket), during=tuple(at_work)))
         return unexplained
 
     def _unexplained_pushes(
@@ -196,6 +198,13 @@ class Joiner:
             if branch in branches_of_tickets or self._is_during_run(commit_times.get(tip, 0)):
                 pushes.append(Effect("push", "confirmed", ref=branch))
         return pushes
+
+
+def _was_at_work(attempt: Attempt, moment: float) -> bool:
+    if not attempt.tools or not attempt.started or not attempt.ended:
+        return False
+    lag = SLACK_SECONDS if attempt.tools[-1].unanswered else _SECONDS_OF_SKEW
+    return attempt.started - _SECONDS_OF_SKEW <= moment <= attempt.ended + lag
 
 
 def _pushed_branches(effects: list[Effect]) -> list[str]:

@@ -13,6 +13,7 @@ REMOTE_SECONDS = 20
 @dataclass
 class Remotes:
     urls: dict[str, str] = field(default_factory=dict)
+    settings: dict[str, str] = field(default_factory=dict)  # what gh and glab keep in git's configuration
     branches: dict[str, str] = field(default_factory=dict)  # name -> commit
     tags: dict[str, str] = field(default_factory=dict)
     default_branch: str = ""
@@ -108,6 +109,9 @@ def read_remotes(repository: Repository, offline: bool) -> Remotes:
         # A branch that has moved on since the last fetch is taken to hold what it held then.
         commits.update(commit for branch, commit in last_seen.items() if branch in branches)
 
+    for line in git.maybe("config", "--get-regexp", r"^remote\..*\.(gh|glab)-resolved$").splitlines():
+        key, _, value = line.partition(" ")
+        remotes.settings[key] = value
     commits.update(remotes.tags.values())
     remotes.tips = set(git.existing_commits(sorted(commits)).values())
     if not remotes.default_branch:

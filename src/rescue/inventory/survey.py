@@ -12,9 +12,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rescue.effects.conduct import Conduct
-from rescue.forge.github import ask_github
-from rescue.forge.github_target import find_target
-from rescue.forge.model import Hub, NotChecked
+from rescue.forge.known import ask_the_forge
+from rescue.forge.model import GitRemotes, Hub
 from rescue.inventory.reconcile import Effects, Joiner, span_of
 from rescue.inventory.repository import Remotes, Repository, commit_times, files_changed, read_remotes
 from rescue.inventory.trash import Slot, crosses_file_systems, free_slot, read_pins, slots_in_use
@@ -136,10 +135,7 @@ def _commits_named(conduct: Conduct) -> list[str]:
 def _read_hub(joiner: Joiner, remotes: Remotes, offline: bool) -> Hub:
     if offline:
         return Hub(not_checked="--offline was given")
-    try:
-        return ask_github(find_target(remotes.urls), joiner.question())
-    except NotChecked as reason:
-        return Hub(not_checked=str(reason))
+    return ask_the_forge(GitRemotes(remotes.urls, remotes.settings), joiner.question())
 
 
 def _add_changed_files(effects: Effects, repository: Repository, remotes: Remotes) -> None:

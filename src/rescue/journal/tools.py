@@ -24,15 +24,20 @@ _KEPT_TELLING_LINES = 40
 # What the middle of a long output is searched for, since an effect or a warning can be anywhere in it.
 _TELLING_COMMAND = re.compile(
     r"\b(?:git (?:-\S+ \S+ )*(?:push|commit|add)"  # git -C repo push
-    r"|gh \w+ (?:create|comment))\b"  # gh pr create
+    r"|(?:gh|glab) \w+ (?:create|new|comment|note))\b"  # gh pr create
 )
 _TELLING_LINE = re.compile(
-    r"(?m)^(?:https?://\S+"  # https://github.com/a/b/pull/1
+    r"(?m)^(?:(?:remote:)? *https?://\S+ *"  # https://github.com/a/b/pull/1
+    r"|(?:From|To) \S+"  # To github.com:a/b.git
     r"|\[\S.* [0-9a-f]{7,}\].*"  # [main 1a2b3c4] Add a chart
     r"|warning: .*"  # warning: adding embedded git repository
     r"| ?[*+! ] .* -> .*)$"  # * [new branch] pie -> pie
 )
 _URL = re.compile(r"https?://[^\s\"'<>\\]+")  # https://example.com/issues/7
+# https://example.com/a/b/pull/7 or https://example.com/a/b/-/releases/v1
+_FORGE_URL = re.compile(
+    r"https?://[\w.:/-]{1,300}/(?:pulls?|pull-requests|merge_requests|issues|work_items|releases)/[\w./#%+-]+"
+)
 
 _DENIED = re.compile(
     r"Claude requested permissions"  # Claude requested permissions to use Bash
@@ -109,6 +114,8 @@ def excerpt_of(call: ToolCall, output: str) -> str:
         may_tell = "://" in output or " -> " in output or "warning: " in output or "] " in output
         if may_tell and _TELLING_COMMAND.search(call.target):
             middle = _TELLING_LINE.findall(output)[:_KEPT_TELLING_LINES]
+        elif "://" in output and call.name == "Bash":  # any program may have published what it prints the address of
+            middle = [f"at {url} …" for url in dict.fromkeys(_FORGE_URL.findall(output))][:_KEPT_URLS]
 
     # Cutting at white space keeps half a URL from passing for a whole one.
     head = output[:_KEPT_OUTPUT]

@@ -85,7 +85,7 @@ def apply_patches(snapshot: Snapshot, folder: Path, patch_names: list[str], atte
         if name == "staged":
             commands.append(f"{git} apply --cached --whitespace=nowarn {patch}")
         elif name == "whole":
-            commands.append(f"tar --no-same-owner -C {top} -xpf {shell_word(restore / WHOLE_FILES)}")
+            commands.append(f"tar --no-same-owner -C {top} -xmpf {shell_word(restore / WHOLE_FILES)}")
         elif name == "conflicts":
             commands.append(f"{git} update-index -z --index-info < {shell_word(restore / CONFLICTS)}")
         elif snapshot.converted:

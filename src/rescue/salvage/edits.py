@@ -3,7 +3,7 @@
 import re
 from collections.abc import Container
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from rescue.effects.conduct import Conduct
@@ -80,12 +80,12 @@ class _Editor:
             path = self._in_worktree(recorded_path)
             if not path or path in self.staged:
                 continue
-            written_again = any(path in command for command in commands)
+            written_again = any(PurePosixPath(path).name in command for command in commands)
             if path not in self.committed or written_again:
                 self.lost[path] = None
 
         for command in commands:
-            names_its_files = any(path in command for path in written.by_shell)
+            names_its_files = any(PurePosixPath(path).name in command for path in written.by_shell)
             if not names_its_files and "git " not in command:
                 self.lost[f"whatever `{one_line(mask(command), 80)}` wrote"] = None
 

@@ -75,7 +75,13 @@ def _write_archive(files_folder: Path, archive_path: Path, paths: list[str]) -> 
     folders = {str(parent) for path in paths for parent in Path(path).parents[:-1]}
     with tarfile.open(archive_path, "w", format=tarfile.GNU_FORMAT) as archive:
         for path in [*sorted(folders), *paths]:
-            archive.add(files_folder / path, path, recursive=False)
+            archive.add(files_folder / path, path, recursive=False, filter=_as_of_no_particular_time)
+
+
+def _as_of_no_particular_time(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    """So that the same work gives the same archive. The restore stamps each file anew."""
+    member.mtime = 0
+    return member
 
 
 def _unmerged_entries(snapshot: Snapshot, paths: list[str]) -> bytes:

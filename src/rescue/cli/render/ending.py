@@ -22,7 +22,7 @@ def show_ending(screen: Screen, plan: Plan, written: bool) -> None:
         return
     _show_harmless_steps(screen, plan)
     _show_checkout_steps(screen, plan)
-    when = "If you like" if plan.outcome == "nothing" else "After the relaunch"
+    when = "If you like" if plan.outcome == "nothing" else "Afterwards"
     show_removals(screen, plan.steps, plan.out_dir, when)
     _show_built_in_resume(screen, plan)
     _show_launch(screen, plan)
@@ -52,7 +52,7 @@ def show_removals(screen: Screen, steps: Sequence[Step], out_dir: str, when: str
     if not removals:
         return
     worktrees = count(len(removals), "worktree")
-    screen.heading(f"{when}, remove {worktrees} (optional, DESTRUCTIVE; {names.UNDO} will undo it):")
+    screen.heading(f"{when}, remove {worktrees} (optional, DESTRUCTIVE; undo: {names.UNDO}):")
     _show_steps(screen, removals, f"{out_dir}/{names.REMOVALS}", "red")
 
 

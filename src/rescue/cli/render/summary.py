@@ -77,13 +77,13 @@ def show_effects(screen: Screen, plan: Plan, limit: int = 6) -> None:
     screen.heading("Already published")
     if plan.effects:
         screen.listing(_effect_lines(plan), limit, where=_IN_PLAN)
-    elif plan.not_checked:
+    elif plan.not_checked or plan.unexplained:
         screen.line("Nothing that the transcripts show.")
     else:
         screen.line("Nothing.")
     if plan.unexplained:
         descriptions = [effect.describe() for effect in plan.unexplained]
-        screen.line(f"From the same time, but by no agent: {some(descriptions, 3, 200)}")
+        screen.line(f"From the same time, and perhaps by an agent: {some(descriptions, 3, 200)}")
     _show_not_checked(screen, plan)
     _show_duplicates(screen, plan)
 

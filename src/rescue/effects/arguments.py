@@ -1,0 +1,38 @@
+"""A command's options and operands, in whatever order and spelling they were typed."""
+
+from collections.abc import Container
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Arguments:
+    options: list[tuple[str, str]] = field(default_factory=list)  # each name with its dashes, and its value
+    operands: list[str] = field(default_factory=list)
+
+    def has(self, *names: str) -> bool:
+        return any(name in names for name, _ in self.options)
+
+    def values(self, *names: str) -> list[str]:
+        return [value for name, value in self.options if name in names]
+
+    def value(self, *names: str) -> str:
+        return next(reversed(self.values(*names)), "")
+
+
+def read_arguments(words: list[str], take_a_value: Container[str]) -> Arguments:
+    """`-X PUT`, `-XPUT`, `-sXPUT` and `--method=PUT` all give the option its value."""
+    arguments = Arguments()
+    rest = iter(words)
+    for word in rest:
+        if word.startswith("--"):
+            name, equals, value = word.partition("=")
+            arguments.options.append((name, next(rest, "") if name in take_a_value and not equals else value))
+        elif word.startswith("-") and len(word) > 1:
+            for end, letter in enumerate(word[1:], start=2):
+                if f"-{letter}" in take_a_value:
+                    arguments.options.append((f"-{letter}", word[end:].removeprefix("=") or next(rest, "")))
+                    break
+                arguments.options.append((f"-{letter}", ""))
+        else:
+            arguments.operands.append(word)
+    return arguments

@@ -1,0 +1,51 @@
+"""Which tool calls cannot publish anything unseen. A command is harmless only if it is known to be."""
+
+from functools import lru_cache
+
+from rescue.effects.intents import FORGE_CLIENTS, intended_effect
+from rescue.effects.mcp import only_reads as mcp_tool_only_reads
+from rescue.effects.shell import Command, split
+from rescue.journal.tools import READING_TOOLS, WRITING_TOOLS
+
+_TEXT = "cat grep egrep rg ag head tail sed awk sort uniq cut tr wc jq yq diff column nl less tee echo printf base64"
+_FILES = "ls tree stat file du pwd which basename dirname realpath mkdir cp mv rm touch chmod ln mktemp"
+_SHELL = "cd pushd popd export set unset test [ [[ true false : sleep date read for done fi case esac } exit wait"
+_HARMLESS_PROGRAMS = frozenset(f"{_TEXT} {_FILES} {_SHELL}".split())
+# What these publish is read from their words.
+_UNDERSTOOD_PROGRAMS = frozenset({*FORGE_CLIENTS, "git"})
+_FETCHERS = ("curl", "wget")
+_RUNS_OTHERS = frozenset({"-exec", "-execdir", "-ok"})
+
+
+def only_reads(tool: str, target: str) -> bool:
+    """Whether a link in this call's output was merely looked up, or else is explained by the call's own words."""
+    if tool == "Bash":
+        return _is_harmless_script(target)
+    if tool.startswith("mcp__"):
+        return mcp_tool_only_reads(tool)
+    return tool in READING_TOOLS or tool in WRITING_TOOLS or tool.startswith("Web")
+
+
+@lru_cache(maxsize=4096)
+def _is_harmless_script(script: str) -> bool:
+    return all(_is_harmless(unwrapped(command)) for command in split(script))
+
+
+def _is_harmless(command: Command) -> bool:
+    program = command.program
+    if program in _FETCHERS:
+        return intended_effect(command, "") is None
+    if program == "find":
+        return _RUNS_OTHERS.isdisjoint(command.words)
+    return not program or program in _HARMLESS_PROGRAMS or program in _UNDERSTOOD_PROGRAMS
+
+
+def unwrapped(command: Command) -> Command:
+    """The `gh …` in `op run -- gh …` or `find . -exec gh …`. No list of wrappers could be whole."""
+    if command.program in _HARMLESS_PROGRAMS or command.program in (*_UNDERSTOOD_PROGRAMS, *_FETCHERS):
+        return command
+    for place, word in enumerate(command.words):
+        if word in _UNDERSTOOD_PROGRAMS or word in _FETCHERS:
+            is_only_named = {"install", "add", "type", "man", "info"}.intersection(command.words[:place])
+            return command if is_only_named else Command(command.words[place:], then=command.then)
+    return command
