@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 from rescue.effects.intents import FORGE_CLIENTS, intended_effect
-from rescue.effects.mcp import only_reads as mcp_tool_only_reads
+from rescue.effects.mcp import is_understood
 from rescue.effects.shell import Command, split
 from rescue.journal.tools import READING_TOOLS, WRITING_TOOLS
 
@@ -22,7 +22,7 @@ def only_reads(tool: str, target: str) -> bool:
     if tool == "Bash":
         return _is_harmless_script(target)
     if tool.startswith("mcp__"):
-        return mcp_tool_only_reads(tool)
+        return is_understood(tool)
     return tool in READING_TOOLS or tool in WRITING_TOOLS or tool.startswith("Web")
 
 

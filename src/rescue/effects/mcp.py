@@ -57,12 +57,13 @@ def effect_of_mcp_call(tool: ToolCall) -> Effect | None:
     return Effect(kind, certainty, url=_first_url(kind, tool.output), ref=ref, title=title)
 
 
-def only_reads(tool_name: str) -> bool:
-    return _READS.search(_in_snake_case(tool_name)) is not None
+def is_understood(tool_name: str) -> bool:
+    """Whether its name says that it only reads, or what it publishes."""
+    return bool(_READS.search(_in_snake_case(tool_name)) or _kind_of(tool_name))
 
 
 def _kind_of(tool_name: str) -> Kind | None:
-    if only_reads(tool_name):
+    if _READS.search(_in_snake_case(tool_name)):
         return None
     for pattern, kind in _KIND_OF_NAME:
         if re.search(pattern, _in_snake_case(tool_name)):
