@@ -15,14 +15,17 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from rescue.answers import read_answers
 from rescue.config import read_config
 from rescue.effects.conduct import Conduct
 from rescue.errors import RescueError
 from rescue.findings.check import doubts_about_results
 from rescue.folder import names
+from rescue.folder.reading import read_plan
 from rescue.generator.dry_run import dry_run
 from rescue.generator.notes import write_notes
 from rescue.generator.script import MAX_CHARACTERS, MAX_LINE, Original, generate
+from rescue.given import edited_since, flags_for, is_unchanged, with_given_input
 from rescue.inventory.git import GitFailed
 from rescue.inventory.place import Place, find_place
 from rescue.inventory.run_branch import left_branch
@@ -30,9 +33,8 @@ from rescue.inventory.survey import take_inventory
 from rescue.inventory.workplace import Workplaces
 from rescue.journal.chain import Chain, read_chain
 from rescue.journal.conversation import setting_of
-from rescue.journal.lines import read_text
 from rescue.journal.locate import Archive, RunFiles, find
-from rescue.journal.model import Run, Script
+from rescue.journal.model import Run
 from rescue.journal.paths import PLANS, plan_folder
 from rescue.narrowing.model import Narrowing
 from rescue.narrowing.narrower import Narrower
@@ -43,8 +45,6 @@ from rescue.planner.choices import Choices, overrides_for
 from rescue.planner.model import Plan
 from rescue.planner.plan import make_plan
 from rescue.planner.revival import Setbacks
-from rescue.replay import source
-from rescue.replay.sandbox import Replayer
 from rescue.runs.liveness import live_run, may_be_live
 from rescue.runs.standing import what_is_left
 from rescue.salvage.checkout import in_checkout
@@ -84,7 +84,7 @@ def open_case(reference: str, options: Options | None = None, report: Announce =
     chain = read_chain(
         archive, files, lambda done, total: report(f"Reading transcripts ({done} of {total})"), options.repo
     )
-    chain = replace(chain, merged=_with_given_input(chain.merged, options))
+    chain = replace(chain, merged=with_given_input(chain.merged, options.script, options.args))
     if not options.only_looking:
         _require_evidence(chain.merged)
     place = find_place(chain.merged, options.repo, must_exist=not options.only_looking)
@@ -111,6 +111,7 @@ def open_case(reference: str, options: Options | None = None, report: Announce =
         raise RescueError(
             f"git failed in {place.folder}: {one_line(str(error), 300)}\nMend that and run this again."
         ) from None
+    stored = read_plan(out_dir)
     return Case(
         chain=chain,
         launch_dir=place.folder,
@@ -135,7 +136,10 @@ def open_case(reference: str, options: Options | None = None, report: Announce =
         own_command=own_command(),
         out_dir_is_inside=out_dir.resolve().is_relative_to(place.folder.resolve()),
         out_dir_is_usual=_is_usual(out_dir, place),
-        script_unchanged=_is_unchanged(run.script) and options.args is None,
+        script_unchanged=is_unchanged(run.script) and options.args is None,
+        edited_file="" if options.script else edited_since(chain),
+        given=flags_for(options.script, options.args),
+        stored=stored if stored and stored.run_id == run.id else None,
     )
 
 
@@ -146,13 +150,14 @@ def prepare(case: Case, choices: Choices, setbacks: Setbacks | None = None) -> P
     if not plan.launch or not case.narrower.past:
         return Prepared(plan, narrowing, notes, None)
 
-    replayer = case.narrower.past.history.replayer
+    replayer = case.narrower.past.replayer
     original = Original(
         script=replayer.script,
         args=replayer.args,
         meta={} if narrowing.trace.broken else replayer.meta(),
         children=case.narrower.children.found,
         earlier=case.chain.earlier.header if case.chain.earlier else None,
+        spent=replayer.spent,
     )
     generated = generate(plan, narrowing, notes, original)
     warnings = list(plan.warnings)
@@ -171,7 +176,7 @@ def decide(case: Case, choices: Choices, setbacks: Setbacks) -> tuple[Narrowing,
     for call in case.calls:
         if not call.completed and any(attempt.id in setbacks.given_up for attempt in call.attempts):
             overrides[call.id] = "hold"
-    narrowing = case.narrower.narrow(overrides)
+    narrowing = case.narrower.narrow(overrides, read_answers(choices, case.by_default))
     return narrowing, make_plan(case, choices, narrowing, what_is_left(case.chain, narrowing, choices), setbacks)
 
 
@@ -202,34 +207,6 @@ def _require_evidence(run: Run) -> None:
         )
 
 
-def _with_given_input(run: Run, options: Options) -> Run:
-    """A script or args that stand in for lost ones change nothing. Those that replace recorded ones are "given"."""
-    if options.script:
-        text, path = _read_given_script(options.script), str(options.script.absolute())
-        if not run.script:
-            run = replace(run, script=Script(text, "file", path))
-        elif run.script.text != text:
-            run = replace(run, script=Script(text, "given", path))
-    if options.args is not None and options.args != run.args:
-        if run.script and run.args:
-            run = replace(run, script=replace(run.script, origin="given"))
-        run = replace(run, args=options.args)
-    return run
-
-
-def _read_given_script(path: Path) -> str:
-    try:
-        text = read_text(path)
-    except OSError as error:
-        raise RescueError(f"Cannot read {path}: {error.strerror or error}.\nCheck --script.") from None
-    fault = "it does not start with `export const meta =`"
-    if source.has_meta(text):
-        fault = one_line(Replayer(text).syntax_error())
-    if fault:
-        raise RescueError(f"{path} is not a Workflow script: {fault}.\nMend it and run this again.")
-    return text
-
-
 def _earlier_folders(chain: Chain, place: Place, from_a_pack: bool) -> list[Path]:
     folders = [plan_folder(place.folder, run_id) for run_id in chain.run_ids]
     if chain.earlier and not from_a_pack:  # it may have been made with --out
@@ -239,12 +216,3 @@ def _earlier_folders(chain: Chain, place: Place, from_a_pack: bool) -> list[Path
 
 def _is_usual(out_dir: Path, place: Place) -> bool:
     return place.repository is not None and out_dir.parent.resolve() == (place.repository.main / PLANS).resolve()
-
-
-def _is_unchanged(script: Script | None) -> bool:
-    if not script or script.origin not in ("record", "launch"):
-        return False
-    try:
-        return read_text(Path(script.path)) == script.text
-    except (OSError, ValueError):
-        return False

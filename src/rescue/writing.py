@@ -104,7 +104,7 @@ def _documents(case: Case, prepared: Prepared) -> dict[str, str]:
     documents = {names.PLAN: to_json(plan) + "\n", names.CHECKLIST: to_markdown(checklist_for(plan))}
     for planned in plan.calls:
         if planned.fact:
-            documents[planned.fact] = result_text(calls[planned.id].result)
+            documents[planned.fact] = result_text(calls[planned.id].whole_result)
         if planned.handoff:
             documents |= handoff(calls[planned.id], plan.out_dir, planned.handoff)
     documents |= _shell_scripts(plan.steps)

@@ -6,13 +6,16 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from rescue.checklist.model import Bullet, Checklist, Section, Span, code, detail, link, remark, task
 from rescue.checklist.playbooks import Playbook, playbooks_for
 from rescue.effects.model import KIND_WORDS, Effect
 from rescue.folder import names
 from rescue.journal.model import CAUSE_WORDS
 from rescue.planner.carrying import describe
-from rescue.planner.model import CHECKOUT_KINDS, STEP_VERBS, Plan, StepKind
+from rescue.planner.model import CHECKOUT_KINDS, STEP_VERBS, Plan, PlannedCall, StepKind
+from rescue.secrets import mask
 from rescue.text import count, one_line, some
 
 if TYPE_CHECKING:
@@ -36,7 +39,11 @@ def checklist_for(plan: Plan, status: RescueStatus | None = None, written: bool 
     ]
     for playbook in playbooks_for(plan):
         sections.append(_section(f"Playbook: {playbook.title}", _advice(playbook)))
-    return Checklist(plan.run_id, one_line(plan.name, 80), tuple(sections), plan.calls)
+    return Checklist(plan.run_id, one_line(mask(plan.name), 80), tuple(sections), tuple(map(_masked, plan.calls)))
+
+
+def _masked(call: PlannedCall) -> PlannedCall:
+    return replace(call, label=mask(call.label), reason=mask(call.reason), told=mask(call.told))
 
 
 def _section(title: str, bullets: Iterable[Bullet]) -> Section:

@@ -14,6 +14,8 @@ from rescue.text import printable
 COMMANDS = (
     "finish",
     "plan",
+    "edit",
+    "results",
     "status",
     "checklist",
     "verify",

@@ -4,7 +4,7 @@ import click
 
 from rescue.cli.options import in_a_terminal, json_option, print_json, run_argument
 from rescue.cli.planning_options import choices_and_options, planning_options
-from rescue.errors import BadUsage
+from rescue.errors import BadUsage, RescueError
 
 
 @click.command("plan", short_help="Save what a dead run left, and write a script that finishes it.")
@@ -29,6 +29,7 @@ def command(run: str | None, yes: bool, as_json: bool, dry_run: bool, **given: A
     from rescue import recover
     from rescue.cli.render.screen import Screen, progress
     from rescue.cli.render.summary import show_plan
+    from rescue.planner.refusals import why_there_is_no_script
     from rescue.runs.default_run import or_newest
 
     choices, options = choices_and_options(given, dry_run)
@@ -48,3 +49,5 @@ def command(run: str | None, yes: bool, as_json: bool, dry_run: bool, **given: A
         print_json(prepared.plan)
     else:
         show_plan(Screen(), prepared.plan, written=not dry_run)
+    if prepared.plan.outcome == "no_match":
+        raise RescueError("\n".join(why_there_is_no_script(prepared.plan)))

@@ -35,6 +35,11 @@ _OPTIONS = [
     click.option("--carry", multiple=True, metavar="PATH", help="Carry a file forward although it looks secret."),
     click.option("--restore-from", multiple=True, metavar="COPY", help="Restore this earlier copy of a worktree."),
     click.option("--note", default="", metavar="TEXT", help="A correction for every remaining agent."),
+    click.option("--tell", multiple=True, metavar="CALL=TEXT", help="A correction for one call."),
+    click.option("--model", multiple=True, metavar="CALL=MODEL", help="Run a call on another model."),
+    click.option("--stall", multiple=True, metavar="CALL=SECONDS", help="Let a call be silent for this long."),
+    click.option("--answer", multiple=True, metavar="CALL=FILE", help="Supply a call's result yourself."),
+    click.option("--max-calls", type=click.IntRange(1), metavar="N", help="Start at most N agents."),
     click.option(
         "--max-parallel", type=click.IntRange(1), metavar="N", help="Agents at a time. [16, or the run's peak]"
     ),

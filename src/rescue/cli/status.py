@@ -4,16 +4,25 @@ import click
 
 from rescue.cli import options
 
+NOT_DONE = 4
+
 
 @click.command("status", short_help="See how far a rescue has come.")
 @options.run_argument
 @options.gate_option
+@click.option("--strict", is_flag=True, help=f"Exit with status {NOT_DONE} until the rescue is done.")
 @options.json_option
 @options.offline_option
 @options.repo_option
 @options.plan_folder_option
 def command(
-    run: str | None, gates: tuple[str, ...], as_json: bool, offline: bool, repo: Path | None, out: Path | None
+    run: str | None,
+    gates: tuple[str, ...],
+    strict: bool,
+    as_json: bool,
+    offline: bool,
+    repo: Path | None,
+    out: Path | None,
 ) -> None:
     """See how far a rescue has come: steps, relaunch, missing calls, duplicates, salvage and gates.
 
@@ -32,3 +41,5 @@ def command(
         options.print_json(status)
     else:
         show_status(Screen(), status)
+    if strict and not status.done:
+        raise click.exceptions.Exit(NOT_DONE)

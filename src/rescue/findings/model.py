@@ -15,6 +15,8 @@ CATALOGUE: dict[str, Severity] = {
     "placeholder": "high",
     "done-but-failing": "high",
     "gave-up": "high",
+    "cut-result": "high",
+    "only-announces": "high",
     "phantom-pr": "high",
     "phantom-commit": "high",
     "phantom-file": "high",

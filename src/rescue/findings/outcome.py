@@ -46,6 +46,13 @@ _GAVE_UP = re.compile(
 )
 # The end of "I couldn't fix it there, so I patched the caller"
 _FOUND_ANOTHER_WAY = re.compile(r"(?i).*\b(?:so I|instead|and (?:used|switched|went|wrote))\b")
+# "Good. Now let me run the tests:", "I'll start by reading the parser."
+_ONLY_ANNOUNCES = re.compile(
+    r"""(?ix) (?:[^\n]{0,120}[.!]\s+)? (?:(?:now|next|first),?\ )?
+      (?: let\ me\ (?!know) | let.s\ | I(?:.ll|\ will|.m\ going\ to|\ need\ to)\ (?!not|wait|leave|keep|stop|be\b) )
+      (?:[^\n.]|\.(?=\S)){1,200} [.:…]*"""
+)
+_QUOTED = 80
 # 3 failed, 9 passed
 _COUNT_OF_FAILURES = re.compile(r"\b[1-9]\d* failed")
 
@@ -70,6 +77,12 @@ def serious(attempt: Attempt) -> Iterator[Hit]:
         message = "The schema rejected its drafts, then accepted what looks like a placeholder."
         longest_text = max(strings_in(result), key=len, default="")
         yield Hit("placeholder", message, longest_text or attempt.id, spot)
+
+    if attempt.cut_off_start:
+        message = "Its reply was split at the output limit, and the script got only the end. The facts have the whole."
+        yield Hit("cut-result", message, result[:_QUOTED], spot)
+    elif isinstance(result, str) and _ONLY_ANNOUNCES.fullmatch(result.strip()):
+        yield Hit("only-announces", "Its result only says what it will do next.", result.strip(), spot)
 
     words = own_words(result)
     fields = Fields(result)

@@ -3,6 +3,8 @@
 import time
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from rescue.errors import MayBeLive
 from rescue.finish import launching, waiting
 from rescue.finish.children import POLL_SECONDS, Children
@@ -19,6 +21,7 @@ from rescue.journal.locate import find
 from rescue.journal.model import Ending
 from rescue.journal.revivals import ending_of_session, revivals_of
 from rescue.planner.case import Case
+from rescue.planner.refusals import why_there_is_no_script
 from rescue.runs.overview import summaries_of_chain
 from rescue.text import count, local_time, one_line, shell_word, some
 
@@ -39,6 +42,7 @@ class Finisher:
         self.tally = Tally(first_look.case, planner.reference)
         self.fruitless_rounds = 0  # in a row
         self.back_off_until = 0.0
+        self.calls_left = planner.choices.max_calls
         self.steps_taken: set[str] = set()
 
     def finish(self) -> FinishReport:
@@ -67,6 +71,7 @@ class Finisher:
                 continue
             before = self.round.case
             launched = self._start_agents()
+            self._count_against_max_calls(before)
             self._plan()
             self._judge_round(before, launched)
 
@@ -121,6 +126,10 @@ class Finisher:
             raise Stop("keeps_failing", message, _change_the_call(plan.run_id, failing[0].number))
         if plan.outcome == "needs_script":
             raise Stop("script", "The script is gone.", f"Give it with: rescue finish {plan.run_id} --script FILE")
+        if plan.outcome in ("needs_args", "no_match"):
+            raise Stop("script", *why_there_is_no_script(plan))
+        if self.calls_left == 0:
+            raise Stop("max_calls", "It has started as many agents as --max-calls allows.", _RUN_AGAIN)
         if plan.outcome == "script_error" or plan.will_throw:
             raise self._script_throws(self.round.prepared.narrowing.certain_error or plan.error)
 
@@ -190,6 +199,12 @@ class Finisher:
         launched = launching.launch(plan, self.desk, self.children, self.voice)
         launching.wait_for_launch(launched, self.children, self._check_limits)
         return launched
+
+    def _count_against_max_calls(self, before: Case) -> None:
+        """The cap is on the whole of this finish, so each round gets what the others have left."""
+        if self.calls_left is not None:
+            self.calls_left = max(self.calls_left - len(new_attempts(before, self.planner.look())), 0)
+            self.planner.choices = replace(self.planner.choices, max_calls=self.calls_left or None)
 
     def _check_limits(self, at_once: bool = False) -> None:
         self._check_deadline()
@@ -263,5 +278,6 @@ class Finisher:
 
 def _change_the_call(run_id: str, number: int) -> str:
     return (
-        f"See why with `rescue show {run_id} {number}`. Then run this again with --note, --script or --skip {number}."
+        f"See why with `rescue show {run_id} {number}`. Then run this again with --tell {number}=TEXT, "
+        f"--model {number}=MODEL, --answer {number}=FILE or --skip {number}."
     )

@@ -17,6 +17,7 @@ StopReason = Literal[
     "keeps_failing",
     "until",
     "max_tokens",
+    "max_calls",
     "spend_limit",
     "login",
     "denied",

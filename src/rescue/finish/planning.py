@@ -80,7 +80,7 @@ class Planner:
         before = self.options
         if narrowed and not before.script and (not run.script or run.script.text != narrowed.script):
             self.options = dataclasses.replace(self.options, script=desk.keep_script(narrowed.script))
-        replayed_args = case.narrower.past.history.replayer.args if case.narrower.past else run.args
+        replayed_args = case.narrower.past.replayer.args if case.narrower.past else run.args
         if narrowed and before.args is None and narrowed.args != replayed_args:
             self.options = dataclasses.replace(self.options, args=narrowed.args)
         return self.options != before
@@ -98,4 +98,4 @@ class Planner:
 
 
 def _lasting(choices: Choices) -> Choices:
-    return replace(choices, rerun=(), keep=(), skip=(), leave=(), carry=(), restore_from=())
+    return replace(choices, rerun=(), keep=(), skip=(), leave=(), carry=(), restore_from=(), answer=())

@@ -187,8 +187,8 @@ def _as_it_was_set_up(revival: _Revival, denials: list[str]) -> list[str]:
     workplace, setting = revival.workplace, revival.workplace.setting
     withheld = dict.fromkeys([*TOOLS_OF_A_MAIN_SESSION, *setting.withheld_tools, *denials])
     flags = [f"--disallowedTools={','.join(withheld)}"]
-    if setting.model:
-        flags.append(f"--model={setting.model}")
+    if model := revival.call.changes.get("model") or setting.model:
+        flags.append(f"--model={model}")
     if setting.effort:
         flags.append(f"--effort={setting.effort}")
     if workplace.agent_type:

@@ -8,14 +8,16 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from rescue.errors import RescueError
-from rescue.folder.names import IGNORE_FILE, current
+from rescue.folder.names import ANSWERS, EDITED, IGNORE_FILE, current
 from rescue.folder.reading import read_plan
 from rescue.journal.paths import PLANS, UNPACKED, set_aside
+
+_MAY_COME_BEFORE_A_PLAN = {UNPACKED, EDITED, ANSWERS, IGNORE_FILE}
 
 
 def check_is_ours(folder: Path, run_ids: tuple[str, ...]) -> None:
     """The whole folder is replaced, so it must not hold anything else."""
-    if not os.path.lexists(folder) or (folder.is_dir() and set(os.listdir(folder)) <= {UNPACKED, IGNORE_FILE}):
+    if not os.path.lexists(folder) or (folder.is_dir() and set(os.listdir(folder)) <= _MAY_COME_BEFORE_A_PLAN):
         return
     plan = read_plan(folder)
     if plan and plan.run_id not in run_ids:
@@ -23,6 +25,16 @@ def check_is_ours(folder: Path, run_ids: tuple[str, ...]) -> None:
     is_the_usual_folder = folder.name in run_ids and folder.parent.name == Path(PLANS).name
     if not plan and not is_the_usual_folder:
         raise RescueError(f"{folder} already holds something that is not a plan.\nGive --out a new or empty folder.")
+
+
+def make_room_for(name: str, folder: Path, run_ids: tuple[str, ...]) -> Path:
+    """The path for a file of the person's in a plan's folder, which may have no plan yet."""
+    folder = current(folder)
+    check_is_ours(folder, run_ids)
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    (folder / IGNORE_FILE).write_text("*\n")
+    (folder / name).parent.mkdir(exist_ok=True)
+    return folder / name
 
 
 @contextmanager

@@ -1,6 +1,9 @@
 """Plain subagents have no script to narrow, so Claude is given their prompts to start them with."""
 
+import json
+
 from rescue.generator.notes import Notes
+from rescue.journal.conversation import agent_type_of
 from rescue.journal.model import Call
 from rescue.journal.prompts import NOTE_HEADING
 from rescue.journal.subagents import CONTINUES
@@ -16,14 +19,16 @@ def brief(plan: Plan, calls: list[Call], notes: Notes) -> str:
     lines += ["", "## To start, once each, with the Agent tool"]
     by_id = {call.id: call for call in calls}
     for planned in plan.having("run"):
-        lines += _how_to_start(by_id[planned.id], plan, notes)
+        lines += _how_to_start(by_id[planned.id], planned.changes.get("model", ""), plan, notes)
     return "\n".join(lines) + "\n"
 
 
-def _how_to_start(call: Call, plan: Plan, notes: Notes) -> list[str]:
+def _how_to_start(call: Call, other_model: str, plan: Plan, notes: Notes) -> list[str]:
     order = "Give it this prompt, whole."
     if any(attempt.worktree for attempt in call.attempts):
         order += ' Use `isolation: "worktree"`.'
+    settings = {"model": other_model or call.model, "subagent_type": agent_type_of(call.attempts[0])}
+    order += "".join(f" Use {code(f'{name}: {json.dumps(value)}')}." for name, value in settings.items() if value)
     note = f"{notes.for_call(call.id) or NOTE_HEADING}\n{CONTINUES}{plan.run_id}."
     prompt = (call.prompt or "(its prompt was not recorded)") + note
     return ["", f"### {code(call.name)}", "", order, "", fenced(prompt)]

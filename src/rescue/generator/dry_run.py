@@ -34,7 +34,7 @@ def dry_run(generated: Generated, narrowing: Narrowing) -> str:
 def _refusal(fault: str) -> RescueError:
     return RescueError(
         f"In a dry run, the narrowed script {fault}. Nothing was written or changed.\n"
-        "If the script calls globalThis.agent, give --script a copy that calls agent. If not, report this."
+        "Give --script a copy that calls `agent` by that name. If it does already, report this."
     )
 
 

@@ -99,8 +99,14 @@ def _paragraphs(plan: Plan, call: PlannedCall, effects: list[Effect], salvage: l
             yield "\n".join(lines)
     if call.set_aside:
         yield "\n".join(["More about the earlier attempt:", *(f"- {line}" for line in call.set_aside)])
+    if call.told:
+        yield told(call)
     if call.handoff:
         yield f"First read what the earlier attempt learned, and do not redo that work: {plan.out_dir}/{call.handoff}"
+
+
+def told(call: PlannedCall) -> str:
+    return f"From the person who relaunched the run, for this task:\n{call.told}" if call.told else ""
 
 
 def about_own_effects(plan: Plan, call: PlannedCall, effects: list[Effect], lead: str) -> Iterator[str]:

@@ -35,8 +35,16 @@ _TABLES = {
     "wording": "The parts that all notes share.",
 }
 _MAIN = """\
+const runtime = {
+  start: agent,
+  startChild: workflow,
+  budget,
+  log,
+  setTimeout: (callback, delay) => setTimeout(callback, delay),
+  isLost: result => isLost(result, NON_ANSWERS),
+}
 let spilled = ''
-for (const scriptPath of RESCUE.parts) spilled += await workflow({ scriptPath })
+for (const scriptPath of RESCUE.parts) spilled += await runtime.startChild({ scriptPath })
 const more = JSON.parse(spilled || '{}')
 const all = (inline, name) => inline.concat(more[name] ?? [])
 const plan = {
@@ -47,14 +55,9 @@ const plan = {
   children: new Map(RESCUE.children.map((name, index) => [name, SCRIPTS[index]])),
   maxParallel: MAX_PARALLEL,
   stopAfter: STOP_AFTER,
+  maxCalls: MAX_CALLS,
+  spent: SPENT,
   callsAreMissing: CALLS_ARE_MISSING,
-}
-const runtime = {
-  agent,
-  workflow,
-  log,
-  setTimeout: (callback, delay) => setTimeout(callback, delay),
-  isLost: result => isLost(result, NON_ANSWERS),
 }
 return await narrow(plan, runtime).run(SCRIPTS[SCRIPTS.length - 1], all(ARGS, 'args')[0])
 """
@@ -69,6 +72,7 @@ class Original:
     meta: dict[str, Any]
     children: Mapping[str, str]
     earlier: Header | None = None  # of the narrowed script that it was read back from
+    spent: Mapping[int, int] = field(default_factory=dict)  # the known readings of `budget.spent()`
 
 
 @dataclass
@@ -96,9 +100,10 @@ def _tables(plan: Plan, narrowing: Narrowing, notes: Notes, original: Original) 
     for turn, entry in enumerate(narrowing.table):
         tables["remaining" if entry.answer.live else "completed"].append(entry.as_row(turn))
     for call in plan.calls:
-        if call.id in notes.own:
-            identity = msgspec.to_builtins(narrowing.identities[call.id])
-            tables["notes"].append(identity | {"call": call.id, "name": call.label, "text": notes.own[call.id]})
+        if call.id in notes.own or call.changes:
+            row = msgspec.to_builtins(narrowing.identities[call.id])
+            row |= {"call": call.id, "name": call.label, "text": notes.own.get(call.id, "")}
+            tables["notes"].append(row | ({"changes": call.changes} if call.changes else {}))
     tables["published"] = notes.published
     tables["wording"] = [notes.wording]
     if original.args is not None:
@@ -172,6 +177,8 @@ def _head(plan: Plan, narrowing: Narrowing, original: Original, parts: list[str]
         f"const RESCUE = {literal(msgspec.to_builtins(_header(plan, narrowing, original, parts)), 2)}",
         f"const MAX_PARALLEL = {plan.max_parallel}",
         f"const STOP_AFTER = {plan.stop_after}",
+        f"const MAX_CALLS = {json.dumps(plan.choices.max_calls)}",
+        f"const SPENT = {literal({str(place): tokens for place, tokens in original.spent.items()})}",
     ]
     return "\n".join(lines)
 
@@ -193,6 +200,9 @@ def _header(plan: Plan, narrowing: Narrowing, original: Original, parts: list[st
         leave=leave,
         carry=carry,
         restore_from=(*(original.earlier.restore_from if original.earlier else ()), *plan.choices.restore_from),
+        tell=plan.choices.tell,
+        model=plan.choices.model,
+        stall=plan.choices.stall,
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from rescue.effects.model import Effect
-from rescue.generator.notes import Notes, about_own_effects
+from rescue.generator.notes import Notes, about_own_effects, told
 from rescue.journal.headless import REVIVAL_MARK
 from rescue.journal.model import Attempt, ToolCall
 from rescue.markdown import code
@@ -27,6 +27,7 @@ def wake_up_message(
         *about_own_effects(plan, call, effects, "You have already published this."),
         notes.published_by_others(call.id),
         notes.wording["correction"],
+        told(call),
     ]
     if revived.worktree:
         paragraphs.append(f"Stay in your worktree, {code(revived.cwd)}. Change nothing in any other checkout.")

@@ -7,10 +7,12 @@ from typing import Any
 from rescue.effects.model import Effect
 from rescue.effects.published import published_by
 from rescue.journal.chain import lineage
+from rescue.journal.conversation import setting_of
 from rescue.journal.locate import Archive, RunFiles, modified
 from rescue.journal.model import Call, Run
 from rescue.journal.narrowed import continued_run
 from rescue.journal.read import read_run
+from rescue.journal.resume import goes_on_in_its_conversation, run_again_by_resume
 from rescue.text import some
 
 
@@ -64,7 +66,7 @@ def _danger_of_second_launch(rescues: list[Run]) -> str:
 
 
 def _run_again_by_resume(run: Run, script: str, args: Any, session: str) -> list[Call]:
-    """The calls from the first gap on; or all, when the input may have changed or the session is another."""
+    """The calls that start afresh; all, when the input may have changed or the session is another."""
     script_changed = _script_may_have_changed(run, script)
     # The recorded args are JSON, and may hold a string that is JSON in turn.
     args_changed = _parsed(args) != _parsed(_parsed(run.args))
@@ -73,8 +75,9 @@ def _run_again_by_resume(run: Run, script: str, args: Any, session: str) -> list
         return list(run.calls)
     if not run.gaps:
         return []
-    first_gap = min(call.number for call in run.gaps)
-    return [call for call in run.calls if call.number >= first_gap]
+    version = setting_of(run.attempts[-1]).version if run.attempts else ()
+    again = run_again_by_resume(list(run.calls), version)
+    return [call for call in again if not goes_on_in_its_conversation(call, version)]
 
 
 def _script_may_have_changed(run: Run, script: str) -> bool:

@@ -3,10 +3,22 @@
 import re
 from typing import Literal
 
-from rescue.journal.model import Cause
+from rescue.journal.model import CAUSE_WORDS, Call, Cause
 
 # Trouble that has nothing to do with the request, so that the same request may succeed later.
 Trouble = Literal["", "usage_limit", "spend_limit", "throttling", "outage", "login"]
+
+Limit = Literal["", "throttling", "5-hour", "weekly", "spend", "usage"]
+_PERIODS: dict[Limit, re.Pattern[str]] = {
+    "weekly": re.compile(r"(?i)\bweekly|7-day"),
+    "5-hour": re.compile(r"(?i)5-hour|session limit"),
+}
+_LIMIT_WORDS: dict[Limit, str] = {
+    "throttling": "throttled by the server",
+    "5-hour": "stopped by a usage limit (5-hour)",
+    "weekly": "stopped by a usage limit (weekly)",
+    "spend": "stopped by a spend limit",
+}
 
 _SIGNS: dict[Trouble, re.Pattern[str]] = {
     # Server is temporarily limiting requests (not your usage limit); API Error: Request rejected (429)
@@ -36,3 +48,23 @@ def will_recur(cause: Cause, message: str) -> bool:
     if cause == "api_error":
         return not trouble_of(cause, message)
     return cause in ("stall", "no_structured_output")
+
+
+def limit_of(cause: Cause, message: str) -> Limit:
+    """The runtime reports all of these in the same way, and each has another remedy."""
+    trouble = trouble_of(cause, message)
+    if trouble == "throttling":
+        return "throttling"
+    if trouble == "spend_limit":
+        return "spend"
+    if trouble != "usage_limit":
+        return ""
+    return next((limit for limit, sign in _PERIODS.items() if sign.search(message)), "usage")
+
+
+def cause_in_words(cause: Cause, message: str) -> str:
+    return _LIMIT_WORDS.get(limit_of(cause, message)) or CAUSE_WORDS[cause]
+
+
+def why_it_is_a_gap(call: Call) -> str:
+    return cause_in_words(call.cause, call.standing.ending.message if call.standing else "")

@@ -1,6 +1,7 @@
 """Join what the journal, the record and the transcripts say of each agent into attempts, and those into calls."""
 
 import itertools
+import os
 import re
 from collections import Counter
 from pathlib import Path
@@ -32,6 +33,7 @@ class _Meta(Struct, rename="camel"):
     description: str = ""
     workflow_phase: str = ""
     model: str = ""
+    parent_agent_id: str = ""
 
 
 def read_calls(sources: Sources, progress: Progress | None) -> list[Call]:
@@ -134,7 +136,7 @@ class _CallReader:
             if prompt is None:
                 prompt = transcript.prompt
             row = self.sources.rows.get(entry.agent_id, row)
-            if self._needs_meta(entry, row):
+            if self._needs_meta(row):
                 meta = self._meta(entry.agent_id) or meta
             attempts.append(self._attempt(entry, transcript, meta, restarted=entry is not entries[-1]))
 
@@ -162,10 +164,10 @@ class _CallReader:
         _, number = named_after
         return number
 
-    def _needs_meta(self, entry: JournalEntry, row: Row) -> bool:
+    def _needs_meta(self, row: Row) -> bool:
         if self.sources.files.plain:
             return True
-        return self.reads_all and not entry.label and not row.label
+        return self.reads_all and (not row.label or row.isolation == "worktree")
 
     def _meta(self, agent_id: str) -> _Meta | None:
         paths = self.sources.transcript_paths.get(agent_id)
@@ -218,20 +220,26 @@ class _CallReader:
             arrival=entry.arrival,
             transcripts=tuple(transcript.paths),
             cwd=transcript.cwd,
-            worktree=self._worktree_name(entry, transcript, meta),
+            worktree=self._worktree_name(entry, transcript, meta, row),
             started=started,
             ended=ended,
             tokens=tokens,
             tools=tuple(transcript.tools),
             last_words=last_words,
             drafts=tuple(transcript.drafts),
+            output_tokens=transcript.output_tokens,
+            cut_off_start=transcript.cut_off_start if transcript.last_words == result else "",
+            started_by=meta.parent_agent_id,
         )
 
-    def _worktree_name(self, entry: JournalEntry, transcript: Transcript, meta: _Meta) -> str:
+    def _worktree_name(self, entry: JournalEntry, transcript: Transcript, meta: _Meta, row: Row | None) -> str:
         if self.sources.owns_worktree(entry.worktree):
             return entry.worktree
         for folder in (transcript.cwd, meta.worktree_path):
             worktree = split_worktree_path(folder)
             if worktree and self.sources.owns_worktree(worktree.name):
                 return worktree.name
-        return ""
+        # A WorktreeCreate hook can put it anywhere, under any name.
+        name = os.path.basename(meta.worktree_path or transcript.cwd)
+        is_isolated = meta.worktree_path or (row and row.isolation == "worktree") or self.sources.owns_worktree(name)
+        return name if is_isolated and not split_worktree_path(transcript.cwd) else ""

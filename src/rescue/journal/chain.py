@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from rescue.journal.calls import numbered
 from rescue.journal.locate import Archive, RunFiles
 from rescue.journal.model import Attempt, Call, Damage, Ending, Run, Script
-from rescue.journal.narrowed import Narrowed, read_narrowed
+from rescue.journal.narrowed import Narrowed, in_lines_of_the_original, read_narrowed
 from rescue.journal.origin import parent_of, read_script
 from rescue.journal.pool import Progress
 from rescue.journal.read import read_run
@@ -102,7 +102,9 @@ def chain_of(family: list[Run]) -> Chain:
         calls=tuple(_all_calls(runs, original, earlier)),
         sessions=tuple(session for run in runs for session in run.sessions),
         script=script,
+        error=in_lines_of_the_original(newest.error, newest.script.text) if newest.script else newest.error,
         args=args,
+        args_are_lost=oldest.args_are_lost and not earlier,
         started=oldest.started,
         superseded=frozenset(call.id for run in runs[:-1] for call in run.calls) | newest.superseded,
         damage=tuple(_all_damage(runs, original, earlier)),

@@ -36,6 +36,8 @@ def judge(evidence: Evidence) -> tuple[Ending, Any]:
     transcript = evidence.transcript
     if entry.returned:
         return _judge_value(entry.result, entry.spot, evidence), entry.result
+    if evidence.row and evidence.row.skipped:
+        return Ending("skipped", "you stopped it under /workflows", "null", spot=entry.spot), None
     if transcript.last == "output":
         return Ending(spot=transcript.last_spot), transcript.output
 
@@ -133,6 +135,8 @@ def _why_no_result(evidence: Evidence) -> Ending:
         return Ending("interrupted", "a person, the stall watchdog or the end of the script interrupted it", "nothing")
     if error:
         return Ending("api_error", error, "null")
+    if evidence.row and evidence.row_state == "done" and evidence.row.result_preview and not evidence.entry.failed:
+        return Ending("result_lost", "the record says that it gave a result, and keeps only the start of it", "nothing")
     if evidence.entry.failed or evidence.row_state in ("done", "error"):
         return Ending("unknown", "no result was recorded, and no transcript says why", "null")
     return Ending("process_killed", _where_it_breaks_off(evidence.transcript), "nothing")

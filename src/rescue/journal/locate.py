@@ -11,6 +11,7 @@ from rescue.text import one_line, some
 
 _RUN_ID = re.compile(r"wf_[\w-]+", re.ASCII)  # wf_1c9e02aa-4f1
 _SECONDS_OF_ROUNDING = 1
+_LONGEST_RUN_SECONDS = 8 * 86_400  # a weekly limit can pause one
 _SCRIPT_COPY = re.compile(r".*-(wf_[\w-]+)\.js", re.ASCII)  # ship-wf_1c9e02aa-4f1.js
 
 
@@ -26,6 +27,12 @@ class RunFiles:
     plain: bool = False  # a session's plain subagents, not a Workflow
     pack: Path | None = None  # the unpacked pack that holds it
     unpacked_for: str = ""  # and the folder that stands in for the one that it was launched from
+    all_sessions: list[str] = field(default_factory=list, repr=False, compare=False)  # of every project folder
+
+    def sessions_that_may_have_launched_it(self) -> list[str]:
+        """A session that changes its folder, or is cleared, leaves its transcript apart from the run's files."""
+        since = self.touched - _LONGEST_RUN_SECONDS
+        return [session for session in self.all_sessions if session not in self.sessions and modified(session) >= since]
 
     @property
     def journals(self) -> list[Path]:
@@ -61,7 +68,13 @@ def config_folder() -> Path:
 
 def project_name(folder: Path) -> str:
     """What Claude Code calls the project folder of sessions that start in `folder`."""
-    return re.sub(r"[^A-Za-z0-9]", "-", str(folder))
+    # JavaScript replaces UTF-16 units, and an emoji is two.
+    return re.sub(r"[^A-Za-z0-9]", lambda found: "--" if found[0] > "\uffff" else "-", str(folder))
+
+
+def is_agents_transcript(name: str) -> bool:
+    is_a_compaction_summary = name.startswith("agent-acompact-")
+    return name.startswith("agent-") and name.endswith(".jsonl") and not is_a_compaction_summary
 
 
 def names_in(folder: str | Path) -> list[str]:
@@ -79,6 +92,7 @@ class Archive:
         self.config = config or config_folder()
         self.runs: dict[str, RunFiles] = {}
         self.unreadable: list[str] = []
+        self.sessions: list[str] = []  # every main transcript
         projects = f"{self.config}/projects"
         for project in self._list(projects):
             if project.startswith(project_prefix):
@@ -94,7 +108,7 @@ class Archive:
         own, self.runs = self.runs, {}
         self._add_project(f"{pack}/{PACKED_SESSIONS}")
         for run_id, files in self.runs.items():
-            files.pack, files.unpacked_for = pack, str(launch_dir)
+            files.pack, files.unpacked_for, files.all_sessions = pack, str(launch_dir), []
             if run_id not in own or own[run_id].touched <= files.touched + _SECONDS_OF_ROUNDING:
                 own[run_id] = files
         self.runs = own
@@ -110,7 +124,9 @@ class Archive:
 
     def _add_project(self, project: str) -> None:
         for name in self._list(project):
-            if not name.endswith(".jsonl"):
+            if name.endswith(".jsonl"):
+                self.sessions.append(f"{project}/{name}")
+            else:
                 self._add_session(f"{project}/{name}")
 
     def _add_session(self, session: str) -> None:
@@ -124,14 +140,14 @@ class Archive:
         for name in self._list(f"{session}/workflows/scripts"):
             if found := _SCRIPT_COPY.fullmatch(name):
                 self._add_run(found[1], session).scripts.append(f"{session}/workflows/scripts/{name}")
-        if any(name.startswith("agent-") for name in self._list(f"{session}/subagents")):
+        if any(map(is_agents_transcript, self._list(f"{session}/subagents"))):
             files = self._add_run(os.path.basename(session), session)
             files.folders.append(f"{session}/subagents")
             files.plain = True
 
     def _add_run(self, run_id: str, session: str) -> RunFiles:
         """Note that `session` holds a part of this run, and return all that is known of its files."""
-        files = self.runs.setdefault(run_id, RunFiles(run_id))
+        files = self.runs.setdefault(run_id, RunFiles(run_id, all_sessions=self.sessions))
         main_transcript = f"{session}.jsonl"
         if main_transcript not in files.sessions:
             files.sessions.append(main_transcript)

@@ -62,6 +62,7 @@ class Line(Struct, rename="camel", gc=False):
     error: Any = None
     quota_limits: Quota | None = None
     tool_denial_kind: Any = None
+    shared_head_blocks: Any = None  # the prompt goes on in the next message
 
 
 _decode_line = msgspec.json.Decoder(Line).decode

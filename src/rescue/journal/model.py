@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-State = Literal["completed", "killed", "failed", "not_started"]
+State = Literal["completed", "killed", "failed", "not_started", "result_lost"]
 Cause = Literal[
     "",
     "usage_limit",
@@ -18,6 +18,8 @@ Cause = Literal[
     "no_structured_output",
     "empty_result",
     "unknown",
+    "skipped",
+    "result_lost",
 ]
 Fate = Literal["", "denied", "timed_out", "backgrounded", "interrupted"]
 Returned = Literal["value", "null", "throw", "nothing"]
@@ -39,6 +41,8 @@ CAUSE_WORDS: dict[Cause, str] = {
     "no_structured_output": "ended with no structured output",
     "empty_result": "ended with an empty result",
     "unknown": "ended for an unknown reason",
+    "skipped": "stopped by you",
+    "result_lost": "completed, result lost",
 }
 
 
@@ -103,6 +107,9 @@ class Attempt(Struct, frozen=True):
     drafts: tuple[Any, ...] = ()  # structured outputs that the schema rejected
     revives: str = ""  # the attempt whose conversation this one went on with
     from_a_pack: bool = False  # so no folder that it names is ours
+    output_tokens: int = 0  # of `tokens`, those that `budget.spent()` counts
+    cut_off_start: str = ""  # of a reply that was split at the output limit, so that `result` is only its end
+    started_by: str = ""  # for a subagent's own subagent, that one's id
 
     @property
     def completed(self) -> bool:
@@ -140,6 +147,8 @@ class Call(Struct, frozen=True):
             return "not_started"
         if not self.cause:
             return "completed"
+        if self.cause == "result_lost":
+            return "result_lost"
         return "failed" if self.cause in OWN_FAULTS else "killed"
 
     @property
@@ -149,6 +158,12 @@ class Call(Struct, frozen=True):
     @property
     def result(self) -> Any:
         return self.standing.result if self.standing else None
+
+    @property
+    def whole_result(self) -> Any:
+        """With the start of a reply that was split, which the script never saw."""
+        start = self.standing.cut_off_start if self.standing else ""
+        return start + self.result if start else self.result
 
     def conversation_of(self, attempt: Attempt) -> list[Attempt]:
         """The attempt and those that it went on from, oldest first."""
@@ -185,6 +200,11 @@ class Script(Struct, frozen=True):
     path: str = ""
 
 
+class Input(Struct, frozen=True):
+    script: str
+    args: str | None
+
+
 class Run(Struct, frozen=True):
     id: str
     kind: Literal["workflow", "session"]  # a session of plain subagents has no script
@@ -206,6 +226,8 @@ class Run(Struct, frozen=True):
     continues: str = ""  # the run that a narrowed script was made for
     damage: tuple[Damage, ...] = ()
     result: Any = None  # what the script returned
+    args_are_lost: bool = False  # neither a record nor a launch says whether there were any
+    before_edit: Input | None = None  # what ran, where `script` or `args` were given in its place
     reviver: int | None = None  # the process in which one of its agents is going on right now
 
     @property

@@ -31,6 +31,9 @@ class Header(Struct, frozen=True):
     leave: tuple[str, ...] = ()  # patterns, each below the name of a saved worktree
     carry: tuple[str, ...] = ()
     restore_from: tuple[str, ...] = ()
+    tell: tuple[str, ...] = ()  # these three are CALL=VALUE
+    model: tuple[str, ...] = ()
+    stall: tuple[str, ...] = ()
 
 
 class Fallback(Struct, frozen=True):
@@ -59,6 +62,7 @@ class Answer(Struct, frozen=True, omit_defaults=True):
     failed: bool = False  # it is a failure that is played again
     live: bool = False
     held: bool = False  # it fails this time only: the call stays missing, and the next plan takes it up
+    spent: int = 0  # the output tokens that it cost
 
 
 class TableEntry(Struct, frozen=True):
@@ -98,6 +102,18 @@ def continued_run(script: str) -> str:
     """The id of the run that `script` was narrowed from, if it was."""
     found = _CONTINUES.search(script)
     return found[2] if found else ""
+
+
+def in_lines_of_the_original(error: str, narrowed: str) -> str:
+    """The runtime names lines of the script that it ran, and the person has only the original to mend."""
+    embedded = list(_EMBEDDED_SCRIPT.finditer(narrowed)) if error else []
+    if not embedded:
+        return error
+    lines_before = narrowed.count("\n", 0, embedded[-1].start(2))
+    own_lines = range(1, embedded[-1][2].count("\n") + 2)
+    message, *frames = re.split(r"\n\s+at ", error)
+    lines = [int(found[1]) - lines_before for frame in frames if (found := re.search(r":(\d+):\d+", frame))]
+    return next((f"{message} (line {line})" for line in lines if line in own_lines), message)
 
 
 def read_narrowed(script: str) -> Narrowed | None:

@@ -11,13 +11,14 @@ from msgspec.structs import replace
 
 from rescue.journal.calls import read_calls
 from rescue.journal.lines import moment
-from rescue.journal.locate import RunFiles
+from rescue.journal.locate import RunFiles, project_name
 from rescue.journal.model import Attempt, Call, Damage, Run, Script
 from rescue.journal.narrowed import CALLS_ARE_MISSING
 from rescue.journal.origin import parent_of, read_script
 from rescue.journal.paths import split_worktree_path
 from rescue.journal.pool import Progress
 from rescue.journal.revivals import with_revivals
+from rescue.journal.session import first_folder_of
 from rescue.journal.sources import Depth, Sources, read_sources
 from rescue.journal.transcript import read_start
 from rescue.text import count
@@ -79,6 +80,7 @@ def _as_the_runtime_left_it(sources: Sources, progress: Progress | None) -> Run:
         continues=parent_of(files, script, sources.launches),
         damage=tuple(sources.damage + _missing_files(sources, attempts, script)),
         result=record.result if record else None,
+        args_are_lost=not files.plain and not sources.records and not sources.launches,
     )
 
 
@@ -165,8 +167,19 @@ def _launch_folder(sources: Sources, attempts: list[Attempt]) -> str:
     folder = _folder_of_an_agent(sources, attempts)
     worktree = split_worktree_path(folder)
     if worktree and sources.owns_worktree(worktree.name):
-        return worktree.checkout + worktree.below
-    return folder
+        folder = worktree.checkout + worktree.below
+    return _named_by_its_project_folder(folder, sources.files) or folder
+
+
+def _named_by_its_project_folder(agents_folder: str, files: RunFiles) -> str:
+    """An agent may have worked below the folder that the session started in, or in a worktree somewhere else."""
+    for session in map(Path, files.sessions):
+        for folder in (Path(agents_folder), *Path(agents_folder).parents):
+            if project_name(folder) == session.parent.name:
+                return str(folder)
+        if first_folder := first_folder_of(session):
+            return first_folder
+    return ""
 
 
 def _folder_of_an_agent(sources: Sources, attempts: list[Attempt]) -> str:

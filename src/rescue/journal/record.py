@@ -26,6 +26,8 @@ class Row(Struct, rename="camel"):
     started_at: float | None = None
     duration_ms: float = 0
     cached: bool = False
+    skipped: bool = False  # the person stopped it with `x`
+    isolation: str = ""
 
 
 class Record(Struct, rename="camel"):

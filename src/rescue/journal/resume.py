@@ -10,6 +10,12 @@ def continues_conversations(version: tuple[int, ...]) -> bool:
     return version >= _BETTER_RESUME
 
 
+def goes_on_in_its_conversation(call: Call, version: tuple[int, ...]) -> bool:
+    """So that it knows what it has published. An agent with a worktree starts afresh."""
+    was_killed = call.cause in ("usage_limit", "process_killed")
+    return continues_conversations(version) and was_killed and not any(attempt.worktree for attempt in call.attempts)
+
+
 def run_again_by_resume(calls: list[Call], version: tuple[int, ...]) -> list[Call]:
     """The gaps, and every call after the first gap that ends the cache. On newer versions a usage limit does not."""
     repeated = []

@@ -82,6 +82,7 @@ def read_revival(revival: Headless, revived: Attempt) -> Attempt | None:
         last_words="" if transcript.last_words == result else transcript.last_words[-_KEPT_LAST_WORDS:],
         drafts=tuple(transcript.drafts),
         revives=revived.id,
+        output_tokens=transcript.output_tokens,
     )
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from rescue.journal.lines import moment, parse, read_lines
 from rescue.journal.shapes import fit
 
 _WORKFLOW_CALL = re.compile(rb'"name":\s?"Workflow"')  # "name":"Workflow"
+_LINES_BEFORE_THE_FIRST_MESSAGE = 20
 _FIRST_VERSION_TO_PARSE_ARGS = (2, 1, 212)
 
 
@@ -83,6 +85,14 @@ def _launches_in(session: Path, run_id: str) -> list[Launch]:
             for launch in launches:
                 launch.status = _notified_status(raw, launch.task_id) or launch.status
     return launches
+
+
+def first_folder_of(session: Path) -> str:
+    with suppress(OSError):
+        for raw in islice(read_lines(session, only_some=True), _LINES_BEFORE_THE_FIRST_MESSAGE):
+            if folder := _decode(raw).cwd:
+                return folder
+    return ""
 
 
 def lines_about(session: Path, run_id: str) -> Iterator[bytes]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from rescue.journal.entries import Journal, read_journal
-from rescue.journal.locate import RunFiles, modified, names_in
+from rescue.journal.locate import RunFiles, is_agents_transcript, modified, names_in
 from rescue.journal.model import Damage
 from rescue.journal.paths import call_of_worktree
 from rescue.journal.record import Record, Row, read_records
@@ -62,6 +62,8 @@ def read_sources(files: RunFiles, depth: Depth) -> Sources:
     launches: list[Launch] = []
     if not files.plain and not record_is_enough:
         launches = read_launches(files.sessions, files.id)
+        if not launches and not records and depth == "all":
+            launches = read_launches(files.sessions_that_may_have_launched_it(), files.id)
     if record and launches and _was_launched_after(record, launches[-1]):
         record = None
 
@@ -81,7 +83,7 @@ def _transcript_paths_by_agent(files: RunFiles) -> dict[str, list[str]]:
     paths: dict[str, list[str]] = {}
     for folder in files.folders:
         for name in names_in(folder):
-            if name.startswith("agent-") and name.endswith(".jsonl"):
+            if is_agents_transcript(name):
                 agent_id = name.removeprefix("agent-").removesuffix(".jsonl")
                 paths.setdefault(agent_id, []).append(f"{folder}/{name}")
     return paths

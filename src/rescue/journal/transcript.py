@@ -55,6 +55,8 @@ class Transcript:
     mid_turn: bool = False  # its last text may have been leading up to a tool call
     nudged: bool = False  # the runtime asked it for structured output
     tokens: int = 0
+    output_tokens: int = 0
+    cut_off_start: str = ""  # what its last reply said before it met the output limit and went on
     unread: int = 0  # how many lines could not be read
 
 
@@ -90,7 +92,7 @@ def lines_from(path: Path, mark: bytes) -> Iterator[bytes]:
 def read_start(path: Path) -> Transcript:
     """Read only the prompt, the folder and the time at which an agent started."""
     reader = _Reader()
-    reader.read(path, islice(read_lines(path, only_some=True), 2))
+    reader.read(path, islice(read_lines(path, only_some=True), 3))
     return reader.finish()
 
 
@@ -119,7 +121,8 @@ class _Reader:
         self.open_calls: dict[str, int] = {}  # each one's place in transcript.tools, by tool use id
         self.awaited_read = b""  # how the answer to the last call starts, if that call only reads
         self.offered_outputs: dict[str, Any] = {}  # by tool use id
-        self.tokens_by_message: dict[str, int] = {}
+        self.usage_by_message: dict[str, tuple[int, int]] = {}  # all its tokens, and those of output
+        self.prompt_goes_on = False
         self.file = ""
         # These two are of the latest message.
         self.line_number = 0
@@ -153,7 +156,8 @@ class _Reader:
     def finish(self) -> Transcript:
         transcript = self.transcript
         transcript.ended = moment(self.timestamp)
-        transcript.tokens = sum(self.tokens_by_message.values())
+        transcript.tokens = sum(tokens for tokens, _ in self.usage_by_message.values())
+        transcript.output_tokens = sum(output for _, output in self.usage_by_message.values())
         transcript.last_spot = Spot(self.file, self.line_number)
         return transcript
 
@@ -194,20 +198,26 @@ class _Reader:
         elif line.is_meta or (text.startswith("<system-reminder>") and text.endswith("</system-reminder>")):
             if "StructuredOutput" in text and transcript.last == "text":
                 transcript.nudged = True
-        elif transcript.prompt is None and transcript.last == "nothing":
-            transcript.prompt = unframe(text)
+        elif (transcript.prompt is None or self.prompt_goes_on) and transcript.last == "nothing":
+            self._take_prompt(text, line)
         elif transcript.last != "output":
             if "StructuredOutput" in text:
                 transcript.nudged = True
             transcript.last = "waiting"
+
+    def _take_prompt(self, text: str, line: Line) -> None:
+        part = unframe(text)
+        if part is not None:
+            self.transcript.prompt = (self.transcript.prompt or "") + part
+            self.prompt_goes_on = bool(line.shared_head_blocks)
 
     def _take_assistant(self, line: Line, message: Message) -> None:
         transcript = self.transcript
         usage = message.usage
         if usage:
             spent = (usage.input_tokens or 0) + (usage.cache_creation_input_tokens or 0) + (usage.output_tokens or 0)
-            if spent > self.tokens_by_message.get(message.id, 0):  # each line of one message has the running count
-                self.tokens_by_message[message.id] = spent
+            if spent > self.usage_by_message.get(message.id, (0, 0))[0]:  # each line has the running count
+                self.usage_by_message[message.id] = spent, usage.output_tokens or 0
         if line.is_api_error_message:
             self._take_api_error(line, message)
             return
@@ -229,6 +239,8 @@ class _Reader:
         transcript.last_words = text
         if calls_a_tool or transcript.last == "output":
             return
+        if message.stop_reason == "max_tokens":
+            transcript.cut_off_start += text
         if message.stop_reason in ("tool_use", "max_tokens"):
             transcript.last = "waiting"
         else:
@@ -245,6 +257,7 @@ class _Reader:
 
     def _take_tool_use(self, block: Block) -> None:
         transcript = self.transcript
+        transcript.cut_off_start = ""
         self.open_calls[block.id] = len(transcript.tools)
         if block.name in READING_TOOLS:
             self.awaited_read = b'"tool_use_id":"%b"' % block.id.encode()

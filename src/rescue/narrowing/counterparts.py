@@ -13,12 +13,15 @@ _OPENING = 60
 _ALIKE_ENOUGH = 0.4  # the share of words in common, where nothing else speaks for a pair
 
 
-def counterparts(unreached: list[Call], old_asks: Mapping[str, Ask], trace: Trace) -> dict[str, Ask]:
+def counterparts(unreached: list[Call], old_asks: Mapping[str, Ask], trace: Trace, edited: bool) -> dict[str, Ask]:
     """Pair the calls that `trace` no longer makes with the new ones that it does, surest evidence first."""
     pairing = _Pairing(unreached, [ask for ask in trace.asks if not ask.call])
 
     def site(call: Call) -> str | None:
-        return old_asks[call.id].site if call.id in old_asks else None
+        return old_asks[call.id].site if call.id in old_asks and not edited else None  # an edit moves the lines
+
+    def place(call: Call) -> str | None:
+        return str(old_asks[call.id].index) if call.id in old_asks else None
 
     # The same label.
     for calls, asks in pairing.groups(lambda call: call.label or None, lambda ask: ask.label):
@@ -32,7 +35,11 @@ def counterparts(unreached: list[Call], old_asks: Mapping[str, Ask], trace: Trac
             pairing.pair_most_alike(calls, asks)
     # No known place, so the prompts must be alike.
     for calls, asks in pairing.groups(lambda call: call.label, lambda ask: ask.label):
-        pairing.pair_most_alike([call for call in calls if call.id not in old_asks], asks, _ALIKE_ENOUGH)
+        pairing.pair_most_alike([call for call in calls if site(call) is None], asks, _ALIKE_ENOUGH)
+    # Reworded beyond recognition, but still the script's nth call.
+    if edited:
+        for calls, asks in pairing.groups(place, lambda ask: str(ask.index)):
+            pairing.pair_most_alike([call for call in calls if not call.label], [ask for ask in asks if not ask.label])
     return pairing.pairs
 
 

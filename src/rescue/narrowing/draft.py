@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from rescue.journal.model import Call
-from rescue.journal.narrowed import Answer, Fallback, TableEntry
+from rescue.journal.narrowed import Fallback, TableEntry
 from rescue.narrowing.counterparts import Fallbacks
-from rescue.narrowing.model import CHOSE_TO_RERUN, CHOSE_TO_SKIP, HELD, WORK_IS_GONE, Override
+from rescue.narrowing.model import CHOSE_TO_RERUN, CHOSE_TO_SKIP, HELD, STOPPED_BY_YOU, WORK_IS_GONE, Override
 from rescue.narrowing.past import Past
 from rescue.narrowing.rehearsal import Rehearsal, rehearse
-from rescue.replay.table import LIVE, as_a_failure, identities
+from rescue.narrowing.schemas import why_it_no_longer_fits
+from rescue.replay.table import LIVE, as_a_failure, identities, with_its_result
 from rescue.replay.trace import Ask
 
 _MAX_ROUNDS = 8
@@ -30,6 +31,7 @@ class Draft:
         self.skip: dict[str, str] = {}  # call id -> the reason
         self.rerun: dict[str, str] = {}
         self._take_overrides()
+        self._skip_what_the_person_stopped()
         self._skip_what_the_script_retried()
         self._inherit_from_earlier_plan()
         self._rerun_stale_twins()
@@ -55,6 +57,11 @@ class Draft:
                 self.rerun[call_id] = WORK_IS_GONE
             else:
                 self.rerun[call_id] = CHOSE_TO_RERUN
+
+    def _skip_what_the_person_stopped(self) -> None:
+        for call in self.calls:
+            if call.cause == "skipped" and call.id not in self.overrides:
+                self.skip[call.id] = STOPPED_BY_YOU
 
     def _skip_what_the_script_retried(self) -> None:
         names = {call.id: call.name for call in self.calls}
@@ -104,7 +111,7 @@ class Draft:
         if call.id in self.skip:
             answer = replace(as_a_failure(call), held=self.overrides.get(call.id) == "hold")
         elif (call.completed or call.id in self.keep) and call.id not in self.rerun:
-            answer = Answer(call.result)
+            answer = with_its_result(call)
         else:
             return TableEntry(call.id, identity, LIVE)
         if call.id in self.fallbacks:
@@ -118,10 +125,23 @@ class Draft:
         """Whether the rehearsal showed that the table must change."""
         decisions_before = len(self.fallbacks) + len(self.rerun)
         self._add_fallbacks(rehearsal)
+        if self.past.edited:
+            self._rerun_what_no_longer_fits(rehearsal)
         for call in self.outdated_checks(rehearsal):
             if call.completed:
                 self.rerun[call.id] = "it tested, reviewed or shipped the checkout before an earlier call had finished"
         return len(self.fallbacks) + len(self.rerun) > decisions_before
+
+    def _rerun_what_no_longer_fits(self, rehearsal: Rehearsal) -> None:
+        for call in self.calls:
+            new, old = rehearsal.filled.reached.get(call.id), self.past.asks.get(call.id)
+            if not new or not call.completed or call.id in self.rerun:
+                continue
+            if why := why_it_no_longer_fits(
+                call.result, old.options.get("schema") if old else None, new.options.get("schema")
+            ):
+                self.rerun[call.id] = f"its result does not fit the new schema: {why}"
+                self.keep.discard(call.id)
 
     def _add_fallbacks(self, rehearsal: Rehearsal) -> None:
         """A call that the person chose to keep or skip must be recognised even if its prompt changes."""

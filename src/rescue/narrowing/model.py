@@ -1,7 +1,7 @@
 """What narrowing gives."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -14,6 +14,10 @@ Action = Literal["reuse", "run", "skip"]
 # one is to run it again because its work is gone.
 Override = Literal["rerun", "keep", "skip", "hold", "redo"]
 
+Edit = Literal["", "kept", "changed", "new", "dropped"]
+
+BY_HAND = "by-hand-"  # begins the id of an attempt that stands for a result which the person supplied
+STOPPED_BY_YOU = "you stopped it; --rerun runs it"
 CHOSE_TO_SKIP = "you chose to leave it as it failed"
 WORK_IS_GONE = "the files that it wrote are gone, and nothing holds a copy"
 HELD = "it keeps failing, so it is left out this time"
@@ -31,6 +35,9 @@ class Verdict(Struct, frozen=True):
     relaunched_as: Ask | None = None  # the agent() that it will be, if its prompt still stands
     waits_for_a_gap: bool = False  # at the relaunch, the script gets to it only after a live result
     saw_unfinished_work: bool = False  # it looked at a checkout that a gap had yet to finish editing
+    options: dict[str, Any] = {}  # those that the relaunch will give it, as far as they are known
+    edit: Edit = ""  # what an edit of the script does to it
+    changed_options: tuple[str, ...] = ()  # by that edit
 
 
 @dataclass

@@ -7,15 +7,19 @@ from rescue.journal.chain import Chain
 from rescue.journal.model import Call, joined
 from rescue.replay.history import History
 from rescue.replay.retries import proven_retries
+from rescue.replay.sandbox import Replayer
 
 
 class Past:
-    def __init__(self, chain: Chain, history: History, conduct: Conduct) -> None:
+    def __init__(self, chain: Chain, history: History, conduct: Conduct, replayer: Replayer) -> None:
+        """`history` is of the script that ran, and `replayer` has the one to launch, which may be an edit of it."""
         self.run = chain.merged
         self.earlier_table = chain.earlier.answered if chain.earlier else []
         self.distrusted = chain.distrusted
         self.history = history
         self.conduct = conduct
+        self.replayer = replayer
+        self.edited = self.run.before_edit is not None
         self.asks = history.trace.reached  # the agent() that each call was, by call id
         self.retried = proven_retries(history)
         # Calls that the script saw fail, or never saw end, and that a revived agent has completed since.
@@ -37,8 +41,7 @@ class Past:
         if call.id in self.asks:
             return False
         run = self.run
-        script_was_replaced = run.script is not None and run.script.origin == "given"
-        return run.resumed or script_was_replaced or call.id in run.superseded or call.origin == "spare_result"
+        return run.resumed or self.edited or call.id in run.superseded or call.origin == "spare_result"
 
     def _with_twins_joined(self, calls: list[Call]) -> list[Call]:
         """A resume or a rescue records a task once more. Such twins become one call with all their attempts."""

@@ -30,10 +30,10 @@ def rehearse(entries: list[TableEntry], calls: list[Call], past: Past, in_place:
     """`entries` are in the order in which the run made their calls."""
     results_first = sorted(entries, key=lambda entry: entry.answer.live)
     table = entries if in_place else results_first
-    if past.history.trace.broken:
+    if past.history.trace.broken and not past.edited:
         return Rehearsal(table, past.history.trace, past.history.trace, past.history.trace)
 
-    replayer = past.history.replayer
+    replayer = past.replayer
     answered = {entry.call for entry in entries if not entry.answer.live}
     filled = replayer.play(table, fill_gaps=True)
     if not in_place and answered - filled.reached.keys() and _a_prompt_is_both_answered_and_live(entries):
@@ -46,7 +46,9 @@ def rehearse(entries: list[TableEntry], calls: list[Call], past: Past, in_place:
     if past.late:
         undisturbed = _with_only(answered - past.late, table, filled, replayer)
     unreached = [call for call in calls if call.id not in filled.reached]
-    return Rehearsal(table, filled, certain, undisturbed, in_place, counterparts(unreached, past.asks, filled))
+    return Rehearsal(
+        table, filled, certain, undisturbed, in_place, counterparts(unreached, past.asks, filled, past.edited)
+    )
 
 
 def _a_prompt_is_both_answered_and_live(entries: list[TableEntry]) -> bool:

@@ -5,11 +5,16 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from rescue.journal.model import CAUSE_WORDS, Call, holds_prompt, joined
+from rescue.journal.api_errors import why_it_is_a_gap
+from rescue.journal.model import Call, holds_prompt, joined
+from rescue.journal.narrowed import Identity
+from rescue.journal.prompts import KEYED_OPTIONS
 from rescue.narrowing.counterparts import Fallbacks
 from rescue.narrowing.draft import Draft
-from rescue.narrowing.model import Action, Narrowing, Verdict
+from rescue.narrowing.model import BY_HAND, Action, Edit, Narrowing, Verdict
 from rescue.narrowing.rehearsal import Rehearsal
+from rescue.replay.trace import Trace
+from rescue.text import some
 
 
 def conclude(draft: Draft, rehearsal: Rehearsal, numbers_shown: Mapping[str, int]) -> Narrowing:
@@ -17,6 +22,8 @@ def conclude(draft: Draft, rehearsal: Rehearsal, numbers_shown: Mapping[str, int
     calls = _with_unmade_calls_joined(draft, rehearsal)
     outdated = {call.id for call in draft.outdated_checks(rehearsal)}
     verdicts = [_verdict(call, draft, rehearsal, call.id in outdated) for call in calls] + _never_started(rehearsal)
+    if draft.past.edited:
+        verdicts = [_with_what_the_edit_does(verdict, draft, rehearsal) for verdict in verdicts]
     highest_number = max([0, *numbers_shown.values(), *(call.number for call in draft.past.history.calls)])
 
     # A note must find its call even if the prompt changes.
@@ -25,6 +32,10 @@ def conclude(draft: Draft, rehearsal: Rehearsal, numbers_shown: Mapping[str, int
     for call in calls:
         if fallback := fallbacks.of(call, rehearsal.becomes.get(call.id)):
             identities[call.id] = replace(identities[call.id], fallback=fallback)
+    for verdict in verdicts:
+        if verdict.call.id not in identities:
+            fallback = fallbacks.of(verdict.call, verdict.relaunched_as) if verdict.foreseen else None
+            identities[verdict.call.id] = Identity(verdict.call.label, verdict.call.fingerprint, True, "", fallback)
 
     return Narrowing(
         verdicts=_numbered(verdicts, numbers_shown, highest_number),
@@ -32,9 +43,29 @@ def conclude(draft: Draft, rehearsal: Rehearsal, numbers_shown: Mapping[str, int
         identities=identities,
         distrusted=_distrusted(draft),
         trace=rehearsal.filled,
-        certain_error=rehearsal.certain.error if rehearsal.certain.how == "threw" else "",
+        certain_error=_error_of(rehearsal.certain),
         stale=draft.past.stale,
     )
+
+
+def _error_of(trace: Trace) -> str:
+    if trace.how != "threw":
+        return ""
+    return f"{trace.error} (line {trace.error_line})" if trace.error_line else trace.error
+
+
+def _with_what_the_edit_does(verdict: Verdict, draft: Draft, rehearsal: Rehearsal) -> Verdict:
+    call, old = verdict.call, draft.past.asks.get(verdict.call.id)
+    new = rehearsal.filled.reached.get(call.id) or rehearsal.becomes.get(call.id)
+    edit: Edit = "kept"
+    if not call.attempts and not old:
+        edit = "new"
+    elif not new:
+        edit = "dropped" if old and verdict.action == "skip" else ""
+    elif new.fingerprint != call.fingerprint or (call.id in draft.rerun and call.id not in draft.overrides):
+        edit = "changed"
+    changed = [name for name in KEYED_OPTIONS if old and new and old.options.get(name) != new.options.get(name)]
+    return replace(verdict, edit=edit, changed_options=tuple(changed))
 
 
 def _with_unmade_calls_joined(draft: Draft, rehearsal: Rehearsal) -> list[Call]:
@@ -75,6 +106,9 @@ def _verdict(call: Call, draft: Draft, rehearsal: Rehearsal, is_outdated: bool) 
     stale = call.id in past.stale
     after_gap = call.completed and call.id not in rehearsal.undisturbed.reached and (ask is not None or reached)
 
+    made_as = rehearsal.filled.reached.get(call.id) or rehearsal.becomes.get(call.id) or ask
+    unnarrowed_children = rehearsal.filled.missing_children
+
     def verdict(action: Action, reason: str, unproven: bool = False) -> Verdict:
         return Verdict(
             call,
@@ -86,22 +120,33 @@ def _verdict(call: Call, draft: Draft, rehearsal: Rehearsal, is_outdated: bool) 
             relaunched_as=rehearsal.filled.reached.get(call.id),
             waits_for_a_gap=call.id not in rehearsal.certain.reached,
             saw_unfinished_work=is_outdated,
+            options=made_as.options if made_as else {},
         )
 
     if call.id in draft.skip:
         return verdict("skip", draft.skip[call.id])
     if stale and not rehearsal.will_make(call) and rehearsal.filled.how == "returned":
         return verdict("skip", "it belongs to an earlier launch, and the script no longer makes it")
+    if past.edited and not rehearsal.will_make(call) and rehearsal.filled.how == "returned" and not unnarrowed_children:
+        return verdict("skip", "the edited script no longer makes it")
     if not call.completed and call.id not in draft.keep:
-        return verdict("run", CAUSE_WORDS[call.cause], unproven=not rehearsal.will_make(call))
+        return verdict("run", why_it_is_a_gap(call), unproven=not rehearsal.will_make(call))
     if call.id in draft.rerun:
         return verdict("run", draft.rerun[call.id])
+    if reached and call.standing and call.standing.id.startswith(BY_HAND):
+        return verdict("reuse", "you supplied its result")
     if reached:
         return verdict("reuse", "you chose to keep it" if call.id in draft.keep else "completed")
     if not call.fingerprint:
         return verdict("run", "its prompt is lost, so its result cannot be matched to a call", unproven=True)
-    if call.id in rehearsal.becomes and (ask or stale):
+    if unnarrowed_children and not ask:
+        return verdict("run", f"the child workflow {some(sorted(unnarrowed_children))} cannot be narrowed")
+    if call.id in rehearsal.becomes and not rehearsal.filled.lacks:
         return verdict("run", "its prompt will be different")
+    if not ask and not rehearsal.filled.broken and not past.history.trace.broken and rehearsal.filled.how == "returned":
+        is_certain = len(rehearsal.certain.asks) == len(rehearsal.filled.asks)
+        if is_certain:
+            return verdict("run", "the script makes no call with its prompt, so its result cannot be reused", True)
     return verdict("reuse", "completed, but the replay did not reach it", unproven=True)
 
 
@@ -124,7 +169,9 @@ def _never_started(rehearsal: Rehearsal) -> list[Verdict]:
         call_id = f"new:{ask.fingerprint}:{times_asked[ask.fingerprint]}"
         call = Call(call_id, 0, ask.label, ask.phase, ask.prompt, fingerprint=ask.fingerprint, origin="replayed")
         reason = "follows a call that has yet to run" if foreseen else "never started"
-        verdicts.append(Verdict(call, "run", reason, foreseen=foreseen, site=ask.site))
+        verdicts.append(
+            Verdict(call, "run", reason, foreseen=foreseen, site=ask.site, relaunched_as=ask, options=ask.options)
+        )
     return verdicts
 
 
@@ -146,7 +193,9 @@ def _distrusted(draft: Draft) -> list[str]:
     """The attempts whose results no later plan may reuse, unless it is told to keep them."""
     distrusted = set(draft.past.distrusted)
     for call in draft.calls:
-        if call.id in draft.keep:
+        if call.standing and call.standing.id.startswith(BY_HAND) and call.id not in draft.rerun:
+            distrusted |= {attempt.id for attempt in call.attempts if attempt.completed} - {call.standing.id}
+        elif call.id in draft.keep:
             distrusted -= {attempt.id for attempt in call.attempts}
         elif call.id in draft.rerun:
             distrusted |= {attempt.id for attempt in call.attempts if attempt.completed}

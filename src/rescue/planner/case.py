@@ -14,7 +14,7 @@ from rescue.journal.chain import Chain
 from rescue.journal.model import Call, Run
 from rescue.narrowing.model import Narrowing
 from rescue.narrowing.narrower import Narrower
-from rescue.planner.model import Outcome
+from rescue.planner.model import Outcome, Plan
 from rescue.salvage.missing_work import MissingWork
 from rescue.salvage.snapshot import Leftover
 
@@ -50,6 +50,9 @@ class Case:
     out_dir_is_inside: bool  # the launch folder
     out_dir_is_usual: bool  # so that `rescue verify` finds it unasked
     script_unchanged: bool  # the file that a built-in resume would read is the script that ran
+    edited_file: str  # the file that the run was launched from, if it is no longer the script that the plan has
+    given: tuple[str, ...]  # --script and --args, as words for a shell
+    stored: Plan | None  # the plan that is already written for the newest run
 
     @property
     def finished(self) -> bool:

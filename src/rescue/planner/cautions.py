@@ -1,29 +1,93 @@
 """What the person should know before relying on a plan."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
 
 from rescue.inventory.run_branch import LeftBranch
+from rescue.journal.api_errors import limit_of, will_recur
 from rescue.journal.paths import WORKFLOWS
 from rescue.narrowing.model import Narrowing
 from rescue.planner.case import Case
+from rescue.planner.choices import Choices, call_in, laid_over
 from rescue.planner.model import Salvage
 from rescue.salvage.earlier_copies import lost_since
 from rescue.salvage.missing_work import MissingWork
 from rescue.text import count, one_line, shell_word, some
 
 
-def cautions(case: Case, narrowing: Narrowing, missing: list[tuple[str, MissingWork]]) -> Iterator[str]:
+def cautions(
+    case: Case, narrowing: Narrowing, missing: list[tuple[str, MissingWork]], choices: Choices
+) -> Iterator[str]:
     run = case.chain.merged
     if case.left_branch and narrowing.needs_the_checkout and not case.unpacked_commits:
         yield _about_the_branch(case.left_branch)
     yield from _about_missing_work(missing)
     yield from _about_the_replay(narrowing)
+    yield from _about_the_endings(narrowing, choices)
+    yield from _about_the_edit(narrowing)
+    if choices.skip and narrowing.trace.how == "threw" != case.by_default.trace.how and not narrowing.certain_error:
+        yield (
+            f"With --skip, the script will throw once the other calls are done: {one_line(narrowing.trace.error)}. "
+            "Supply the result with --answer CALL=FILE, or mend the script with `rescue edit`."
+        )
+    if case.edited_file:
+        yield (
+            f"{case.edited_file} has been edited since the run, and this plan has the script as it ran. "
+            f"To take the edits and keep what still holds, add --script {shell_word(case.edited_file)}"
+        )
     if run.script and run.script.origin == "file" and not run.continues:
         yield f"The script comes from {run.script.path}, which may have been edited since the run."
     if run.script and not case.out_dir_is_inside:
         yield f"Claude Code refuses a script outside the folder it is started in, and {case.out_dir} is outside it."
     if case.inventory.repository:
         yield from _about_vanished_commits(case)
+
+
+def about_dropped_choices(case: Case, choices: Choices) -> Iterator[str]:
+    if not case.stored:
+        return
+    both = laid_over(choices, case.stored.choices)
+    now = set(_flags_with_values([*choices.flags(), *case.given]))
+    given = dict(_flags_with_values(case.stored.given)) | dict(_flags_with_values(case.given))
+    words = [*both.flags(), *(word for pair in given.items() for word in pair)]
+    if dropped := [" ".join(pair) for pair in _flags_with_values(words) if pair not in now]:
+        yield (
+            f"This drops what the last plan had: {some(dropped, 6, 60)}. "
+            f"To keep that: rescue plan {case.run.id} --yes {' '.join(words)}"
+        )
+
+
+def _flags_with_values(words: Sequence[str]) -> list[tuple[str, str]]:
+    return list(zip(words[::2], words[1::2], strict=True))
+
+
+def _about_the_endings(narrowing: Narrowing, choices: Choices) -> Iterator[str]:
+    gaps = [verdict.call for verdict in narrowing.verdicts if verdict.action == "run" and verdict.edit != "changed"]
+    endings = [(call, call.standing.ending) for call in gaps if call.standing]
+    limits = {limit_of(ending.cause, ending.message) for _, ending in endings}
+    if "spend" in limits:
+        yield "A spend limit does not pass by waiting. Raise it before the relaunch."
+    if "throttling" in limits:
+        yield "The server was throttling, which is not your usage limit. Relaunch now, perhaps with --max-parallel 4."
+    steered = [call_in(pair) for pair in (*choices.tell, *choices.model, *choices.stall)]
+    for call, ending in endings:
+        is_steered = any(
+            pattern.lstrip("#") == str(call.number) or fnmatchcase(call.name, pattern) for pattern in steered
+        )
+        if will_recur(ending.cause, ending.message) and not is_steered:
+            remedy = "--stall {0}=SECONDS" if ending.cause == "stall" else "--tell {0}=TEXT, --model {0}=MODEL"
+            yield (
+                f"{one_line(call.name, 40)} will probably fail in the same way again ({one_line(ending.message, 80)}). "
+                f"Change it with {remedy.format(call.number)} or `rescue edit`, or give --answer {call.number}=FILE."
+            )
+
+
+def _about_the_edit(narrowing: Narrowing) -> Iterator[str]:
+    reused = [verdict for verdict in narrowing.verdicts if verdict.action == "reuse" and verdict.changed_options]
+    if reused:
+        options = some(dict.fromkeys(name for verdict in reused for name in verdict.changed_options))
+        names = some(verdict.call.name for verdict in reused)
+        yield f"The edit changes the {options} of {names}, and the recorded result is reused. --rerun runs it again."
 
 
 def about_the_salvage(case: Case, salvage: list[Salvage]) -> Iterator[str]:
@@ -41,6 +105,10 @@ def about_the_salvage(case: Case, salvage: list[Salvage]) -> Iterator[str]:
                 f"gets {folder / name}, which is how it is now, without the new deletions. For the earlier "
                 f"{folder / earlier.name}, add --restore-from {shell_word(earlier.name)}"
             )
+    dropped = {verdict.call.id for verdict in case.by_default.verdicts if verdict.edit == "dropped"}
+    for item in salvage:
+        if item.has_work and item.call in dropped:
+            yield f"The edited script drops {one_line(item.label, 60)}, so no agent gets its work: {item.folder}"
     for lock in case.inventory.stale_locks:
         yield f"Git will fail on the lock file {lock}. If no git is running there, delete it before the steps."
 
@@ -83,13 +151,13 @@ def _about_the_replay(narrowing: Narrowing) -> Iterator[str]:
     if trace.missing_children:
         yield (
             f"The child workflow {some(sorted(trace.missing_children), 3, 120)} was not found, so it is not narrowed: "
-            f"all its calls will run again. Put it in {WORKFLOWS}/, or back at its path, and plan again."
+            f"all its calls will run again. Unless it is built in, put it in {WORKFLOWS}/ or back at its path."
         )
     unproven = [verdict.call.name for verdict in narrowing.verdicts if verdict.unproven and verdict.action == "reuse"]
     if unproven:
         yield f"Unproven: the replay did not reach {some(unproven)}. Each is reused only if its prompt is the same."
     if trace.reads_budget:
-        yield "The script reads `budget`. Relaunch with the same budget, or it will make other calls."
+        yield "The script reads how large its `budget` is. Relaunch with the same budget, or it will make other calls."
 
 
 def _about_vanished_commits(case: Case) -> Iterator[str]:

@@ -25,6 +25,11 @@ class Choices(Struct, frozen=True):
     max_parallel: int | None = None
     stop_after: int | None = None
     restore_from: tuple[str, ...] = ()
+    tell: tuple[str, ...] = ()  # these four are CALL=VALUE
+    model: tuple[str, ...] = ()
+    stall: tuple[str, ...] = ()
+    answer: tuple[str, ...] = ()
+    max_calls: int | None = None
 
     def flags(self) -> list[str]:
         """The command-line words that make these choices again."""
@@ -35,6 +40,11 @@ class Choices(Struct, frozen=True):
             for value in given if isinstance(given, tuple) else [given]:
                 words += ["--" + name.replace("_", "-"), shell_word(str(value))]
         return words
+
+
+def call_in(pair: str) -> str:
+    """The CALL of CALL=VALUE."""
+    return pair.partition("=")[0]
 
 
 def select_calls(pattern: str, calls: Sequence[Call]) -> list[Call]:
@@ -93,13 +103,24 @@ def names_path(patterns: Iterable[str], path: str, owner: str) -> bool:
 
 def laid_over(new: Choices, earlier: Choices) -> Choices:
     """Both sets of choices. Where they name the same call, file or setting, the new one wins."""
-    calls_named = {*new.rerun, *new.keep, *new.skip}
+    calls_named = {*new.rerun, *new.keep, *new.skip, *map(call_in, new.answer)}
     paths_named = {*new.leave, *new.carry}
 
     def without(patterns: tuple[str, ...], named: set[str]) -> tuple[str, ...]:
         return tuple(pattern for pattern in patterns if pattern not in named)
 
+    def merged(
+        earlier_pairs: tuple[str, ...], new_pairs: tuple[str, ...], named: Iterable[str] = ()
+    ) -> tuple[str, ...]:
+        replaced = {*map(call_in, new_pairs), *named}
+        return tuple(pair for pair in earlier_pairs if call_in(pair) not in replaced) + new_pairs
+
     return Choices(
+        tell=merged(earlier.tell, new.tell),
+        model=merged(earlier.model, new.model),
+        stall=merged(earlier.stall, new.stall),
+        answer=merged(earlier.answer, new.answer, calls_named),
+        max_calls=new.max_calls or earlier.max_calls,
         rerun=without(earlier.rerun, calls_named) + new.rerun,
         keep=without(earlier.keep, calls_named) + new.keep,
         skip=without(earlier.skip, calls_named) + new.skip,

@@ -1,18 +1,19 @@
 """The plan. It is written as plan.json, so its fields are an interface: add, but never rename or remove."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
 from rescue.effects.model import Effect
 from rescue.findings.model import Finding
 from rescue.inventory.survey import Stash
+from rescue.journal.api_errors import Limit
 from rescue.journal.model import Attempt, Cause, State
-from rescue.narrowing.model import Action
+from rescue.narrowing.model import Action, Edit
 from rescue.planner.choices import Choices
 
 SCHEMA = 1
-Outcome = Literal["relaunch", "brief", "needs_script", "script_error", "nothing"]
+Outcome = Literal["relaunch", "brief", "needs_script", "script_error", "nothing", "needs_args", "no_match"]
 Position = Literal["", "branch", "new_branch", "detached"]
 StepKind = Literal["pin", "free", "switch", "bring_back", "set_aside", "remove"]
 CHECKOUT_KINDS: tuple[StepKind, ...] = ("switch", "bring_back", "set_aside")
@@ -70,6 +71,11 @@ class PlannedCall(Struct, frozen=True):
     # For a call that runs: whether `rescue finish` goes on with a killed agent's conversation, and why or why not.
     start: Literal["", "revive", "afresh"] = ""
     start_reason: str = ""
+    limit: Limit = ""  # which one, where `cause` is a limit or an API error that is one
+    told: str = ""  # by --tell
+    changes: dict[str, Any] = {}  # the options of agent() that --model and --stall set
+    edit: Edit = ""  # what --script or --args do to it
+    changed_options: tuple[str, ...] = ()  # by that edit
 
 
 class SavedFile(Struct, frozen=True):
@@ -173,13 +179,15 @@ class Plan(Struct, frozen=True, kw_only=True):
     choices: Choices = Choices()
     resume: dict[str, object] | None = None  # the built-in resume, when that is safe too
     launch: dict[str, str] | None = None
+    runtime: str = ""  # the version of Claude Code that ran it
+    given: tuple[str, ...] = ()  # --script and --args, as words for a shell
 
     def having(self, action: Action) -> list[PlannedCall]:
         return [call for call in self.calls if call.action == action]
 
     @property
     def to_revive(self) -> list[PlannedCall]:
-        return [call for call in self.calls if call.start == "revive"]
+        return [call for call in self.calls if call.start == "revive"][: self.choices.max_calls]
 
     @property
     def is_empty(self) -> bool:

@@ -3,18 +3,20 @@
 from msgspec.structs import replace
 
 from rescue.inventory.reconcile import duplicates
+from rescue.journal.api_errors import limit_of
 from rescue.journal.model import Call
 from rescue.narrowing.model import Narrowing, Verdict
 from rescue.planner.aside import set_aside
 from rescue.planner.built_in_resume import safe_resume
 from rescue.planner.carrying import Carrier
 from rescue.planner.case import Case as Case  # released at this path
-from rescue.planner.cautions import about_the_salvage, cautions
+from rescue.planner.cautions import about_dropped_choices, about_the_salvage, cautions
 from rescue.planner.checkout_steps import checkout_steps, missing_from_reused
-from rescue.planner.choices import DEFAULT_MAX_PARALLEL, DEFAULT_STOP_AFTER, Choices, overrides_for
+from rescue.planner.choices import DEFAULT_MAX_PARALLEL, DEFAULT_STOP_AFTER, Choices, laid_over, overrides_for
 from rescue.planner.estimate import peak_parallel, remaining_tokens, saved_by_reviving, tokens_of
 from rescue.planner.model import Outcome, Plan, PlannedAttempt, PlannedCall
 from rescue.planner.revival import Setbacks, why_afresh, why_revived
+from rescue.planner.steering import Steering
 from rescue.planner.steps import plan_steps
 from rescue.secrets import mask
 from rescue.text import file_name
@@ -29,19 +31,25 @@ def make_plan(case: Case, choices: Choices, narrowing: Narrowing, outcome: Outco
     restored_branches = {item.branch for item in salvage if item.restore}
     steps, kept = plan_steps(case, verdicts, salvage)
     warnings = [*run.damage_messages, *about_the_salvage(case, salvage)]
-    if outcome != "nothing":
+    if outcome not in ("nothing", "needs_args", "no_match"):
         missing = missing_from_reused(
             case, verdicts, {call_id for call_id in overrides if overrides[call_id] == "keep"}
         )
         steps += checkout_steps(case, narrowing, missing, salvage)
-        warnings += cautions(case, narrowing, missing)
+        warnings += cautions(case, narrowing, missing, choices)
+    as_given = choices
+    steered = laid_over(choices, Choices(tell=inherited.tell, model=inherited.model, stall=inherited.stall))
+    choices = replace(steered, note=choices.note or inherited.note)
+    steering = Steering(choices, inherited, verdicts)
+    if outcome != "nothing":
+        warnings = [*about_dropped_choices(case, choices), *steering.warnings, *warnings]
     steps.sort(key=lambda step: (step.destructive, step.kind == "remove"))
     reused = [verdict.call for verdict in verdicts if verdict.action == "reuse"]
     reused_ids = {call.standing.id for call in reused if call.standing}
     to_run = [verdict for verdict in verdicts if verdict.action == "run"]
     afresh = {verdict.call.id: why_afresh(verdict, case, choices, overrides, setbacks) for verdict in to_run}
     revived = [verdict.call for verdict in to_run if not afresh[verdict.call.id]]
-    will_throw = bool(narrowing.certain_error) and outcome != "nothing"
+    will_throw = bool(narrowing.certain_error) and outcome not in ("nothing", "needs_args", "no_match")
     relaunches = outcome == "relaunch"
     return Plan(
         run_id=run.id,
@@ -57,7 +65,8 @@ def make_plan(case: Case, choices: Choices, narrowing: Narrowing, outcome: Outco
         error=mask(run.error),
         will_throw=will_throw,
         calls=tuple(
-            _planned(verdict, case, restored_branches, afresh.get(verdict.call.id, "")) for verdict in verdicts
+            steering.applied_to(_planned(verdict, case, restored_branches, afresh.get(verdict.call.id, "")))
+            for verdict in verdicts
         ),
         effects=tuple(inventory.effects.made),
         unexplained=tuple(inventory.effects.unexplained),
@@ -77,8 +86,10 @@ def make_plan(case: Case, choices: Choices, narrowing: Narrowing, outcome: Outco
         or inherited.max_parallel
         or max(DEFAULT_MAX_PARALLEL, peak_parallel(run.attempts)),
         stop_after=_stop_after(choices, inherited),
-        choices=replace(choices, note=choices.note or inherited.note),
-        resume=safe_resume(case, choices, verdicts, bool(revived))
+        choices=choices,
+        runtime=".".join(map(str, case.runtime_version)),
+        given=case.given,
+        resume=safe_resume(case, as_given, verdicts, bool(revived))
         if relaunches and not will_throw and not steps
         else None,
         launch={"scriptPath": str(case.out_dir / "narrowed.js")} if relaunches else None,
@@ -95,6 +106,9 @@ def _inherited_choices(case: Case) -> Choices:
         carry=earlier.header.carry,
         restore_from=earlier.header.restore_from,
         note=earlier.header.note,
+        tell=earlier.header.tell,
+        model=earlier.header.model,
+        stall=earlier.header.stall,
         max_parallel=earlier.max_parallel,
         stop_after=earlier.stop_after,
     )
@@ -136,11 +150,18 @@ def _planned(verdict: Verdict, case: Case, restored_branches: set[str], why_not_
         after_gap=verdict.after_gap,
         unproven=verdict.unproven,
         foreseen=verdict.foreseen,
+        edit=verdict.edit,
+        changed_options=verdict.changed_options,
         attempts=tuple(map(PlannedAttempt.of, call.attempts)),
     )
     if call.standing:
         ending = call.standing.ending
-        planned = replace(planned, detail=mask(ending.message[:1000]), resets_at=ending.resets_at)
+        planned = replace(
+            planned,
+            detail=mask(ending.message[:1000]),
+            resets_at=ending.resets_at,
+            limit=limit_of(ending.cause, ending.message),
+        )
     if call.completed:
         suffix = "md" if isinstance(call.result, str) else "json"
         planned = replace(planned, fact=f"facts/{_file_stem(call)}.{suffix}")
@@ -157,4 +178,4 @@ def _planned(verdict: Verdict, case: Case, restored_branches: set[str], why_not_
 
 
 def _file_stem(call: Call) -> str:
-    return f"{call.number:03d}-{file_name(call.name)}"
+    return f"{call.number:03d}-{file_name(mask(call.name))}"

@@ -73,7 +73,7 @@ def with_overrides(choices: Choices, overrides: Mapping[int, Override], calls: S
     added: dict[Override, list[str]] = defaultdict(list)
     for number, override in sorted(overrides.items()):
         if number in calls_by_number:
-            added[override].append(_call_in_a_flag(calls_by_number[number], calls))
+            added[override].append(call_in_a_flag(calls_by_number[number], calls))
     return replace(
         choices,
         rerun=(*choices.rerun, *added["rerun"]),
@@ -82,14 +82,14 @@ def with_overrides(choices: Choices, overrides: Mapping[int, Override], calls: S
     )
 
 
-def _call_in_a_flag(call: Call, calls: Sequence[Call]) -> str:
+def call_in_a_flag(call: Call, calls: Sequence[Call]) -> str:
     """The call's label if the command line would take that for this call alone, and otherwise its number."""
     label = call.label
     if not label:
         return str(call.number)
     is_unique = [other.name for other in calls].count(label) == 1
     looks_like_a_number = label.lstrip("#").isdigit()
-    looks_like_a_flag = label.startswith("-")
+    looks_like_a_flag = label.startswith("-") or "=" in label
     if is_unique and not looks_like_a_number and not looks_like_a_flag:
         return label
     return str(call.number)

@@ -18,6 +18,7 @@ from rescue.journal.model import Call, Ending
 from rescue.journal.narrowed import Answer, Identity, TableEntry
 from rescue.replay.binding import Binder, Preference
 from rescue.replay.sandbox import Replayer
+from rescue.replay.spent import next_reading
 from rescue.replay.table import arrival_order, as_it_happened
 from rescue.replay.trace import Ask, Trace
 
@@ -50,6 +51,7 @@ class History:
 def replay_history(chain: Chain, replayer: Replayer) -> History:
     search = _Search(chain, replayer)
     search.try_other_reading_of_args()
+    search.learn_what_was_spent()
     if search.relaunched:
         search.try_other_orders()
         search.try_swapping_rival_results()
@@ -58,6 +60,8 @@ def replay_history(chain: Chain, replayer: Replayer) -> History:
     made = [_as_asked(call, reached[call.id]) for call in search.calls if call.id in reached]
     made.sort(key=lambda call: reached[call.id].index)
     missed = [call for call in search.calls if call.id not in reached]
+    if search.trace.lacks and any(call.fingerprint for call in missed):
+        search.trace.blame_the_engine()
     return History(search.replayer, made + missed, search.trace, search.arrived, search.before_revival)
 
 
@@ -98,6 +102,11 @@ class _Search:
         other_args = _other_reading(self.replayer.args)
         if other_args is not None:
             self._consider(dataclasses.replace(self.replayer, args=other_args), self.preference)
+
+    def learn_what_was_spent(self) -> None:
+        while self.trace.spent and (reading := next_reading(self.trace, self.calls, self.replayer.spent)):
+            self.replayer = dataclasses.replace(self.replayer, spent={**self.replayer.spent, **reading})
+            self.trace = self._play(self.replayer, self.preference)
 
     def try_other_orders(self) -> None:
         for order in (self._newest_first, self._oldest_first):

@@ -1,4 +1,6 @@
-// The prelude: an agent() that answers from recorded results, and starts a real agent only for what is left.
+// The prelude answers the script's calls from recorded results, and starts a real agent only for what is left.
+//
+// Nothing here is called by the names of the runtime's two functions: the approval dialog would list it as a step.
 
 function fingerprint(text) {
   const plain = text
@@ -79,6 +81,35 @@ function releaser(later) {
     })
 }
 
+// A budget that also counts the reused work. The readings that went into recorded prompts are given again.
+function budgetOf(real, readings, reused) {
+  let place = 0
+  let offset = 0
+  const counted = () => real.spent() + reused() + offset
+  return {
+    get total() {
+      return real.total
+    },
+    remaining: () => (real.total == null ? real.remaining() : Math.max(0, real.total - counted())),
+    spent() {
+      const recorded = readings[place++]
+      if (recorded !== undefined) offset += recorded - counted()
+      real.read?.(counted())
+      return counted()
+    },
+  }
+}
+
+// A script may also reach these as properties of globalThis.
+function enter(script, names) {
+  const globals = new Proxy(names, {
+    get: (_, name) => (Object.hasOwn(names, name) ? names : globalThis)[name],
+    set: (_, name, value) => Reflect.set(Object.hasOwn(names, name) ? names : globalThis, name, value),
+    has: (_, name) => name in names || name in globalThis,
+  })
+  return script(names.agent, names.workflow, names.args, names.budget, globals)()
+}
+
 function narrow(plan, runtime) {
   const completed = matcher([...plan.completed].sort((a, b) => a.turn - b.turn))
   const notes = matcher(plan.notes)
@@ -88,6 +119,9 @@ function narrow(plan, runtime) {
   const queue = []
   const running = new Set()
   let failuresInARow = 0
+  let started = 0
+  let reusedTokens = 0
+  const budget = budgetOf(runtime.budget, plan.spent, () => reusedTokens)
   let stopped = false
   let ended = false
   let giveUp
@@ -96,16 +130,17 @@ function narrow(plan, runtime) {
   function briefed(call, note) {
     const others = plan.published.filter(item => item.call !== note?.call).map(item => item.text)
     const parts = [note?.text, others.length && [plan.wording.published, ...others].join('\n'), plan.wording.correction]
-    if (!parts.some(Boolean)) return [call.original, call.options]
+    const options = note?.changes ? { ...call.options, ...note.changes } : call.options
+    if (!parts.some(Boolean)) return [call.original, options]
     const text = call.prompt + plan.wording.heading + [...parts, plan.wording.facts].filter(Boolean).join('\n\n')
     // Without a label the runtime would make one from the start of the prompt, note and all.
-    return [text, { ...call.options, label: call.name }]
+    return [text, { ...options, label: call.name }]
   }
 
   async function attempt({ call, note, resolve, reject }) {
     let result = null
     try {
-      result = await runtime.agent(...briefed(call, note))
+      result = await runtime.start(...briefed(call, note))
       resolve(result)
     } catch (error) {
       reject(error)
@@ -134,6 +169,7 @@ function narrow(plan, runtime) {
       dispatch()
     })
     running.add(job)
+    if (++started === plan.maxCalls) stopped = true
   }
 
   function holdBack(next) {
@@ -142,7 +178,7 @@ function narrow(plan, runtime) {
     else giveUp(null) // the script retries for ever
   }
 
-  async function agent(original, options) {
+  async function answer(original, options) {
     const prompt = String(original)
     const label = String(options?.label ?? '')
     const name = label || prompt.slice(0, 60).replace(/\s+/g, ' ').trim()
@@ -158,6 +194,7 @@ function narrow(plan, runtime) {
     if (entry && !entry.live) {
       if (entry.held) notStarted.push(name)
       await inOrder(entry.arrived)
+      reusedTokens += entry.spent ?? 0
       if ('throws' in entry) throw new Error(entry.throws)
       return entry.output
     }
@@ -171,11 +208,11 @@ function narrow(plan, runtime) {
     }
   }
 
-  async function workflow(ref, args) {
+  async function nest(ref, args) {
     const child = plan.children.get(workflowName(ref))
-    if (!child) return runtime.workflow(ref, args)
-    const tooDeep = () => Promise.reject(new Error('workflow() nests one level only'))
-    return copyOf(await child(agent, tooDeep, copyOf(args))())
+    if (!child) return runtime.startChild(ref, args)
+    const tooDeep = () => Promise.reject(new Error('A workflow nests one level only'))
+    return copyOf(await enter(child, { agent: answer, workflow: tooDeep, args: copyOf(args), budget }))
   }
 
   // The runtime will say "completed" whatever happened.
@@ -191,7 +228,7 @@ function narrow(plan, runtime) {
 
   async function run(script, args) {
     try {
-      return await Promise.race([script(agent, workflow, args)(), givenUp])
+      return await Promise.race([enter(script, { agent: answer, workflow: nest, args, budget }), givenUp])
     } finally {
       // Ending now would interrupt the agents in flight, and their work would need rescue again.
       ended = true
@@ -200,5 +237,5 @@ function narrow(plan, runtime) {
     }
   }
 
-  return { agent, run }
+  return { answer, budget, run }
 }

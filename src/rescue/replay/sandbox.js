@@ -15,6 +15,8 @@ let clock = 0
 let timerCount = 0
 let ending = null
 let readsBudget = false
+const spent = []
+let lacks = '' // something of the runtime's that this engine has not, or has only roughly
 let usesTimers = false
 let currentPhase = ''
 let narrowed, fillGaps, identity
@@ -70,6 +72,42 @@ Math.random = () => refuse('Math.random()')
 RealDate.now = () => refuse('Date.now()')
 for (const name of ['queueMicrotask', 'performance', 'atob', 'btoa']) delete globalThis[name]
 
+for (const name of ['Intl', 'Temporal'].filter(name => !(name in globalThis))) {
+  Object.defineProperty(globalThis, name, {
+    configurable: true,
+    get() {
+      lacks = name
+      throw new InternalError(name)
+    },
+  })
+}
+for (const { prototype } of [String, Number, BigInt, RealDate]) {
+  for (const name of Object.getOwnPropertyNames(prototype).filter(name => /^(toLocale|localeCompare)/.test(name))) {
+    const rough = prototype[name]
+    prototype[name] = function (...given) {
+      lacks ||= name
+      return rough.apply(this, given)
+    }
+  }
+}
+
+const noBudget = {
+  get total() {
+    readsBudget = true
+    return null
+  },
+  remaining: () => Infinity,
+  spent: () => 0,
+  read: value => spent.push(value),
+}
+
+// What crosses parallel() or pipeline() is copied, and only plain data survives.
+function plainCopy(value) {
+  if (typeof value !== 'object' || value === null) return typeof value === 'function' ? undefined : value
+  if (Array.isArray(value)) return value.map(plainCopy)
+  return Object.fromEntries(Object.entries(value).map(([name, field]) => [name, plainCopy(field)]))
+}
+
 Object.assign(globalThis, {
   Date: new Proxy(RealDate, { construct: (_, parts) => (parts.length ? new RealDate(...parts) : refuse('new Date()')) }),
   setTimeout(callback, delay) {
@@ -80,10 +118,6 @@ Object.assign(globalThis, {
   console: Object.fromEntries(['log', 'info', 'warn', 'error', 'debug'].map(name => [name, () => {}])),
   log() {},
   phase: title => void (currentPhase = String(title)),
-  budget: new Proxy(
-    { total: null, spent: () => 0, remaining: () => Infinity },
-    { get: (target, name) => ((readsBudget = true), target[name]) },
-  ),
   agent(prompt, options) {
     const given = { ...copyOf(options) }
     const text = typeof prompt === 'string' ? prompt : '[object]'
@@ -98,7 +132,7 @@ Object.assign(globalThis, {
   async parallel(thunks) {
     const list = listOf(thunks, 'parallel')
     if (list.some(thunk => typeof thunk !== 'function')) throw new TypeError('parallel() expects functions, not promises')
-    return Promise.all(list.map(thunk => (async () => thunk())().catch(() => null)))
+    return Promise.all(list.map(thunk => (async () => thunk())().catch(() => null))).then(plainCopy)
   },
   async pipeline(items, ...stages) {
     const follow = async (item, index) => {
@@ -106,7 +140,7 @@ Object.assign(globalThis, {
       for (const stage of stages) if (value !== null) value = await stage(value, item, index)
       return value
     }
-    return Promise.all(listOf(items, 'pipeline').map((item, index) => follow(item, index).catch(() => null)))
+    return Promise.all(listOf(items, 'pipeline').map((item, index) => follow(item, index).catch(() => null))).then(plainCopy)
   },
 })
 
@@ -114,17 +148,18 @@ const commands = {
   start(setup, script) {
     fillGaps = setup.fillGaps
     const plan = { completed: setup.completed, notes: [], published: [], wording: {}, maxParallel: Infinity }
-    narrowed = narrow(plan, {
-      agent: async (_, options) => (fillGaps ? standIn(options.schema) : never()),
+    narrowed = narrow({ ...plan, spent: setup.spent }, {
+      budget: noBudget,
+      start: async (_, options) => (fillGaps ? standIn(options.schema) : never()),
       setTimeout: callback => addTimer(callback, 0, true),
       isLost: result => result === null,
       identify: () => identity,
       matched: (options, entry) => outbox.matched.push([indexOf.get(options), entry.call]),
     })
-    if (setup.args !== null) globalThis.args = parse(setup.args)
-    script(agent, workflow, globalThis.args)()
+    const args = setup.args === null ? undefined : parse(setup.args)
+    enter(script, { agent, workflow, args, budget: narrowed.budget })
       .then(value => (ending = { how: 'returned', result: stringify(value) ?? null }))
-      .catch(error => (ending = { how: isEngineLimit(error) ? 'limit' : 'threw', error: messageOf(error) }))
+      .catch(error => (ending = { how: isEngineLimit(error) ? 'limit' : 'threw', error: messageOf(error), stack: String(error?.stack) }))
   },
   answer({ first, identities }) {
     for (const [offset, known] of identities.entries()) {
@@ -132,7 +167,7 @@ const commands = {
       const settled = () => outbox.settled.push(first + offset)
       identity = known
       indexOf.set(given, first + offset)
-      const answer = narrowed.agent(text, given)
+      const answer = narrowed.answer(text, given)
       answer.then(settled, settled)
       resolve(answer)
     }
@@ -140,7 +175,7 @@ const commands = {
   child(_, script) {
     const { args, resolve } = childAsks.shift()
     const tooDeep = () => Promise.reject(new Error('workflow() nests one level only'))
-    if (script) resolve(script(agent, tooDeep, args)().then(copyOf))
+    if (script) resolve(enter(script, { agent, workflow: tooDeep, args, budget: narrowed.budget }).then(copyOf))
     else resolve(fillGaps ? standIn() : never())
   },
   collect() {
@@ -158,7 +193,7 @@ const commands = {
     } catch {} // an error in a timer reaches no part of the script
     return timer.ours ? 'release' : 'script'
   },
-  finish: () => ({ how: 'waiting', ...ending, readsBudget, usesTimers }),
+  finish: () => ({ how: 'waiting', ...ending, readsBudget, usesTimers, spent, lacks }),
 }
 
 return (command, payload, script) => stringify(commands[command](parse(payload), script) ?? null)

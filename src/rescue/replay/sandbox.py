@@ -3,8 +3,8 @@
 import json
 import re
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -25,6 +25,7 @@ _MAX_IDLE_TURNS = 2000
 # Scripts are evaluated this far down, which tells their stack frames from the sandbox's.
 _FIRST_LINE = 1000
 _SCRIPT_FRAME = re.compile(r":(\d{4,}:\d+)")  # "at <input>:1012:7"
+_MISSING_GLOBALS = ("Intl", "Temporal")
 _OUT_OF_TIME = "it ran out of time"
 
 ChildSource = Callable[[str, bool], str | None]  # from a child's reference, and whether that is a name, to its script
@@ -50,13 +51,14 @@ class Replayer:
     script: str
     args: str | None = None
     children: ChildSource = lambda _reference, _by_name: None
+    spent: Mapping[int, int] = field(default_factory=dict)  # readings of `budget.spent()` that are known, by place
 
     def play(
         self, table: Sequence[TableEntry] = (), *, fill_gaps: bool = False, identify: Identify = _by_fingerprint
     ) -> Trace:
         """A call that `table` does not answer stays pending, or with `fill_gaps` gets a stand-in success."""
         rows = [entry.as_row(turn) | {"call": entry.call} for turn, entry in enumerate(table)]
-        setup = {"completed": rows, "fillGaps": fill_gaps, "args": self.args}
+        setup = {"completed": rows, "fillGaps": fill_gaps, "args": self.args, "spent": self.spent}
         return _Pass(self.children, identify).run(self.script, setup)
 
     def syntax_error(self) -> str:
@@ -130,6 +132,12 @@ class _Pass:
         trace.result = ending.get("result")
         trace.uses_timers = ending["usesTimers"]
         trace.reads_budget = ending["readsBudget"]
+        trace.spent = ending["spent"]
+        if trace.how == "threw" and (frame := _SCRIPT_FRAME.search(ending["stack"])):
+            trace.error_line = _line_of(frame)
+        trace.lacks = ending["lacks"]
+        if trace.lacks in _MISSING_GLOBALS or (trace.lacks and trace.how == "threw"):
+            trace.blame_the_engine()
 
     def drive(self) -> None:
         turn = 0
@@ -188,5 +196,8 @@ def _with_line_number(error: Exception) -> str:
     frame = _SCRIPT_FRAME.search(str(error))
     if not frame:
         return message
-    line = int(frame[1].partition(":")[0]) - _FIRST_LINE
-    return f"{message} (line {line})"
+    return f"{message} (line {_line_of(frame)})"
+
+
+def _line_of(frame: re.Match[str]) -> int:
+    return int(frame[1].partition(":")[0]) - _FIRST_LINE

@@ -21,7 +21,7 @@ def unexported(script: str) -> str:
 
 def as_function(body: str) -> str:
     """Two levels, so that the script may declare its own `args` or `agent`."""
-    return f"(agent, workflow, args) => async () => {{\n{body}\n}}"
+    return f"(agent, workflow, args, budget, globalThis) => async () => {{\n{body}\n}}"
 
 
 def returning_meta(script: str) -> str:

@@ -57,10 +57,15 @@ def as_it_happened(call: Call) -> Answer:
     if not call.standing or call.standing.ending.returned == "nothing":
         return LIVE
     if call.completed:
-        return Answer(call.result)
+        return with_its_result(call)
     if call.standing.ending.returned == "throw":
         return Answer(throws=call.standing.ending.message, failed=True)
     return Answer(call.result, failed=True)
+
+
+def with_its_result(call: Call) -> Answer:
+    conversation = call.conversation_of(call.standing) if call.standing else []
+    return Answer(call.result, spent=sum(attempt.output_tokens for attempt in conversation))
 
 
 def as_a_failure(call: Call) -> Answer:

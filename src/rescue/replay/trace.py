@@ -37,7 +37,10 @@ class Trace:
     error: str = ""
     result: str | None = None  # as JSON
     uses_timers: bool = False
-    reads_budget: bool = False
+    reads_budget: bool = False  # its total or what remains of it
+    spent: list[int] = field(default_factory=list)  # each reading of `budget.spent()`
+    lacks: str = ""  # something that it used, and that our engine has not, or has only roughly
+    error_line: int = 0
     missing_children: set[str] = field(default_factory=set)
 
     @cached_property
@@ -48,3 +51,7 @@ class Trace:
     @property
     def broken(self) -> bool:
         return self.how in ("limit", "syntax")
+
+    def blame_the_engine(self) -> None:
+        self.how = "limit"
+        self.error = f"rescue's JavaScript engine lacks the runtime's {self.lacks}, which is no fault of the script"

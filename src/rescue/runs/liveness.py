@@ -9,7 +9,9 @@ from rescue.journal.chain import Chain
 from rescue.journal.locate import Archive
 from rescue.journal.model import Run
 from rescue.journal.paths import checkout_root
-from rescue.text import local_time
+from rescue.text import duration, local_time
+
+_LONG_SILENCE_SECONDS = 3600
 
 
 def live_among(runs: list[Run], archive: Archive) -> set[str]:
@@ -29,10 +31,18 @@ def live_run(chain: Chain, config: Path, git_dir: Path | None) -> tuple[Run, int
     return None
 
 
-def may_be_live(run: Run, pid: int) -> MayBeLive:
-    doing = "is still at work on it"
+def standstill_of(run: Run) -> str:
+    """Why nothing is happening in a live run, or "" if something is."""
     if run.resets_at and run.resets_at > time.time():
-        doing = f"has it paused until {local_time(run.resets_at)}"
+        return f"paused until {local_time(run.resets_at)}"
+    in_flight = [attempt for attempt in run.attempts if attempt.ending.cause == "process_killed"]
+    silence = time.time() - min((attempt.ended for attempt in in_flight if attempt.ended), default=time.time())
+    return f"open, but an agent has been silent for {duration(silence)}" if silence > _LONG_SILENCE_SECONDS else ""
+
+
+def may_be_live(run: Run, pid: int) -> MayBeLive:
+    standstill = standstill_of(run)
+    doing = f"has it {standstill}" if standstill else "is still at work on it"
     return MayBeLive(
         f"{run.id} may still be running: Claude Code (pid {pid}) {doing}.\n"
         "Recovering it now would do the work twice. Let it go on, or stop it under /workflows and run this again. "

@@ -11,13 +11,14 @@ from msgspec import Struct
 
 from rescue.errors import RescueError
 from rescue.folder import names
+from rescue.journal.api_errors import why_it_is_a_gap
 from rescue.journal.chain import lineage
 from rescue.journal.locate import Archive, RunFiles
-from rescue.journal.model import CAUSE_WORDS, Cause, Run
+from rescue.journal.model import Cause, Run
 from rescue.journal.paths import WORKTREES, checkout_root, plan_folder
 from rescue.journal.read import read_run
 from rescue.journal.sources import Depth
-from rescue.runs.liveness import live_among
+from rescue.runs.liveness import live_among, standstill_of
 from rescue.runs.standing import is_finished
 from rescue.text import count, one_line
 
@@ -156,6 +157,8 @@ def _summary(run: Run, heading: Heading, newest: Run) -> Summary:
     at_risk = 0
     if heading == "live":
         reason = f"{completed} of {count(calls, 'call')} done so far"
+        if standstill := standstill_of(run):
+            reason += f"; {standstill}"
     elif heading == "clean":
         reason = f"{count(completed, 'call')} completed"
     elif heading in _NEED_ATTENTION:
@@ -197,9 +200,9 @@ def _what_went_wrong(run: Run, calls: int) -> str:
         return "its evidence is empty or unreadable"
     if not run.gaps:
         return "it ended before the script did"
-    cause = main_cause(run)
-    with_that_cause = sum(call.cause == cause for call in run.gaps)
-    reason = f"{with_that_cause} of {count(calls, 'call')} {CAUSE_WORDS[cause]}"
+    started = [call for call in run.gaps if call.standing]
+    words, with_that_cause = Counter(map(why_it_is_a_gap, started or run.gaps)).most_common(1)[0]
+    reason = f"{with_that_cause} of {count(calls, 'call')} {words}"
     if len(run.gaps) > with_that_cause:
         reason += f", {len(run.gaps) - with_that_cause} more unfinished"
     return reason

@@ -4,6 +4,7 @@
 the few whose evidence leaves a doubt.
 """
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,17 +20,23 @@ if TYPE_CHECKING:
     from rescue.planner.choices import Choices
     from rescue.planner.model import Outcome
 
+_WORDS_OF_AN_OPENING = 30
+
 
 def what_is_left(chain: Chain, narrowing: "Narrowing", choices: "Choices") -> "Outcome":
     run, newest = chain.merged, chain.newest
     if run.kind == "session":
         return "brief" if narrowing.has_calls_to_run else "nothing"
-    relaunch_was_asked_for = bool(choices.rerun) or (run.script is not None and run.script.origin == "given")
+    relaunch_was_asked_for = bool(choices.rerun or choices.answer or run.before_edit)
     # The evidence outranks the replay: a run that lost nothing needs nothing, whatever the replay makes of it.
     if newest.lost_nothing and not relaunch_was_asked_for:
         return "nothing"
     if not run.script:
         return "needs_script"
+    if _needs_its_args(run, narrowing):
+        return "needs_args"
+    if _framing_is_unknown(run, narrowing):
+        return "no_match"
     holds_calls_back = any(entry.answer.held for entry in narrowing.table)
     if narrowing.has_calls_to_run or holds_calls_back or relaunch_was_asked_for or choices.skip or choices.keep:
         return "relaunch"
@@ -40,6 +47,31 @@ def what_is_left(chain: Chain, narrowing: "Narrowing", choices: "Choices") -> "O
     if not newest.came_to_its_end or filled_by_another_launch or newest.has_unseen_results:
         return "relaunch"
     return "nothing"  # the script made its own gaps good
+
+
+def _needs_its_args(run: Run, narrowing: "Narrowing") -> bool:
+    if not run.args_are_lost or not run.script or not re.search(r"\bargs\b", run.script.text):
+        return False
+    missed = [call for call in run.calls if call.fingerprint and call.id not in narrowing.trace.reached]
+    return bool(narrowing.certain_error or missed) and not narrowing.trace.broken
+
+
+def _framing_is_unknown(run: Run, narrowing: "Narrowing") -> bool:
+    """No recorded prompt is one that the script makes, yet they hold the script's prompts inside them."""
+    trace = narrowing.trace
+    recorded = [call for call in run.calls if call.prompt]
+    has_another_reason = run.before_edit or trace.broken or trace.missing_children or trace.spent
+    if (
+        has_another_reason
+        or not run.script
+        or run.script.origin == "file"
+        or not any(call.completed for call in recorded)
+    ):
+        return False
+    if any(call.id in trace.reached for call in recorded):
+        return False
+    openings = [ask.prompt.split()[:_WORDS_OF_AN_OPENING] for ask in trace.asks[:1]]
+    return any(all(word in (call.prompt or "") for word in words) for words in openings for call in recorded)
 
 
 def is_finished(run: Run, archive: Archive) -> bool:
@@ -59,6 +91,8 @@ def is_finished(run: Run, archive: Archive) -> bool:
 
 def _may_have_been_retried(gap: Call, run: Run, archive: Archive) -> bool:
     """A retry comes later, completes, and holds the gap's whole prompt."""
+    if gap.cause == "skipped":  # which is no less final
+        return True
     later = [call for call in run.calls if call.completed and (call.number > gap.number or run.resumed)]
     if not later or not gap.standing:
         return False

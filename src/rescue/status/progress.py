@@ -19,6 +19,7 @@ from rescue.journal.model import Attempt, Run
 from rescue.planner.case import Case
 from rescue.planner.checkout_steps import SET_ASIDE
 from rescue.planner.model import Plan, Salvage, Step, StepKind
+from rescue.planner.refusals import why_there_is_no_script
 from rescue.secrets import mask
 from rescue.status.arrival import Arrival, arrival_of, restored_at
 from rescue.status.gates import Gate, gate_seen
@@ -224,6 +225,8 @@ def _before_launch(plan: Plan, steps: list[StepState]) -> str:
         return f"{deed} with: sh {shell_word(Path(plan.out_dir, names.HARMLESS_STEPS))}"
     if waiting:
         return f"{waiting[0].title} with: {waiting[0].command}"
+    if plan.outcome in ("needs_args", "no_match"):
+        return " ".join(why_there_is_no_script(plan))
     if plan.will_throw:
         return f"Mend the script, which would throw again, and give it to: rescue plan {plan.run_id} --script FILE"
     if not plan.launch_sentence:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from rescue.cli.render.screen import Screen
 from rescue.folder import names
 from rescue.planner.model import Plan, Step
+from rescue.planner.refusals import why_there_is_no_script
 from rescue.text import count, shell_word, some
 
 _ROWS_FOR_THE_REST = 26
@@ -89,10 +90,15 @@ def _show_launch(screen: Screen, plan: Plan) -> None:
         screen.command(plan.launch_sentence, "bold green")
     elif plan.outcome == "nothing":
         screen.heading(f"Written to {plan.out_dir}", style="")
+    elif plan.outcome in ("needs_args", "no_match"):
+        fact, next_step = why_there_is_no_script(plan)
+        screen.heading(fact)
+        screen.command(next_step)
     elif plan.outcome == "needs_script":
         screen.heading(f"The script is gone, so none was narrowed. The rest is in {plan.out_dir}. Give the script:")
         screen.command(f"rescue plan {plan.run_id} --script FILE")
     else:
         script = shell_word(f"{plan.out_dir}/{names.ORIGINAL}")
         screen.heading(f"A relaunch would throw the same error. The rest is in {plan.out_dir}. Mend the script:")
-        screen.command(f"rescue plan {plan.run_id} --script {script}")
+        screen.command(f"rescue edit {plan.run_id}")
+        screen.command(f"rescue plan {plan.run_id} --script {script}    # or mend that copy yourself")

@@ -6,7 +6,7 @@ from collections import defaultdict
 from rescue.cli.render.ending import show_ending
 from rescue.cli.render.screen import Screen
 from rescue.folder import names
-from rescue.journal.model import CAUSE_WORDS
+from rescue.journal.api_errors import cause_in_words
 from rescue.planner.carrying import describe
 from rescue.planner.model import Plan, PlannedCall, Salvage
 from rescue.text import count, duration, local_time, one_line, some
@@ -51,7 +51,7 @@ def show_deaths(screen: Screen, plan: Plan) -> None:
     gaps_by_cause = defaultdict(list)
     for call in plan.calls:
         if call.state != "completed":
-            gaps_by_cause[call.cause].append(call)
+            gaps_by_cause[call.cause, call.limit].append(call)
     for calls in sorted(gaps_by_cause.values(), key=len, reverse=True):
         labels = some([call.label for call in calls], 4, 24)
         screen.line(f"{len(calls)} {_cause_in_words(calls)}: {labels}")
@@ -62,7 +62,7 @@ def show_deaths(screen: Screen, plan: Plan) -> None:
 def _cause_in_words(calls: list[PlannedCall]) -> str:
     """What became of calls that share a cause."""
     first = calls[0]
-    cause = CAUSE_WORDS[first.cause]
+    cause = cause_in_words(first.cause, first.detail)
     reset_times = [call.resets_at for call in calls if call.resets_at]
     if reset_times:
         resets_at = max(reset_times)
@@ -165,7 +165,7 @@ def _left_out_remarks(item: Salvage) -> list[str]:
 
 def show_count(screen: Screen, plan: Plan) -> None:
     """Show how many calls are reused, run and skipped, and then the warnings."""
-    if plan.outcome != "nothing":
+    if plan.outcome not in ("nothing", "needs_args", "no_match"):
         screen.heading(_count_line(plan))
         _show_costs(screen, plan)
         _show_revivals(screen, plan)
@@ -226,12 +226,26 @@ def _show_surprises(screen: Screen, plan: Plan) -> None:
     lines = [f"{fate}: {some(labels)} ({reason})" for (fate, reason), labels in labels_by_fate.items()]
     screen.listing(lines, 4, where=_IN_PLAN)
 
+    for call in plan.calls:
+        if call.told or call.changes:
+            screen.line(f"Changed: {one_line(call.label, 30)} ({_describe_changes(call)})")
+    if plan.choices.max_calls and plan.choices.max_calls < len(plan.having("run")):
+        screen.line(f"Only {plan.choices.max_calls} will be started, because of --max-calls.")
     after_gap = [call.label for call in plan.having("reuse") if call.after_gap]
     if after_gap:
         screen.line(f"Reused, though made after a gap: {some(after_gap)}")
     foreseen = [call for call in plan.having("run") if call.foreseen]
     if foreseen:
         screen.line(f"The count may change: it includes {count(len(foreseen), 'call')} that later results decide.")
+
+
+def _describe_changes(call: PlannedCall) -> str:
+    changes = [f"is told: {one_line(call.told, 50)}"] if call.told else []
+    if "model" in call.changes:
+        changes.append(f"runs on {one_line(call.changes['model'], 40)}")
+    if "stallMs" in call.changes:
+        changes.append(f"may be silent for {duration(call.changes['stallMs'] / 1000)}")
+    return "; ".join(changes)
 
 
 def doubts(plan: Plan) -> list[str]:

@@ -2,37 +2,48 @@
 
 from rescue.cli.render.screen import Screen
 from rescue.cli.wizard.asking import choose, read_through
+from rescue.cli.wizard.steering import STEERING, ask_how
 from rescue.documents import result_text
 from rescue.generator.handoff import handoff_in_one_piece
 from rescue.narrowing.model import Override
 from rescue.planner.case import Case
+from rescue.planner.choices import Choices, laid_over, overrides_for
 from rescue.planner.model import Plan, PlannedCall
-from rescue.planner.questions import Question, first_doubt, other_choice, questions_for
+from rescue.planner.questions import Question, first_doubt, other_choice, questions_for, with_overrides
 from rescue.text import one_line, some
 
 _OFFERS: dict[Override, str] = {
     "rerun": "Run again: costs tokens, and what follows from it may run again too",
-    "keep": "Keep the recorded result: it will not reflect what the gap gives",
+    "keep": "Keep the recorded result: it was made for the old prompt",
     "skip": "Skip: the script gets the same failure, and this work stays undone",
 }
 
 
 class Decisions:
-    def __init__(self, screen: Screen, case: Case, plan: Plan) -> None:
+    def __init__(self, screen: Screen, case: Case, plan: Plan, choices: Choices) -> None:
+        self.choices = choices
+        self.decided = set(overrides_for(choices, case.calls))  # by a flag
         self.screen = screen
         self.case = case
         self.plan = plan
         self.overrides: dict[int, Override] = {}  # by call number
 
-    def ask(self, decided: set[str]) -> dict[int, Override]:
-        """The person's overrides. `decided` holds the ids of the calls that a flag has settled."""
-        questions = questions_for(self.plan, decided)
+    def ask_about_the_edit(self) -> Choices:
+        changed = [call for call in self.plan.having("run") if call.edit == "changed" and call.state == "completed"]
+        may_be_kept = [call for call in changed if call.id not in self.decided and "schema" not in call.changed_options]
+        if may_be_kept:
+            self._ask(Question("Completed, but the edit changes the prompt.", may_be_kept))
+        return with_overrides(self.choices, self.overrides, self.case.calls)
+
+    def ask(self) -> Choices:
+        """The choices, with the person's answers added."""
+        questions = questions_for(self.plan, self.decided)
         for question in questions:
             self._ask(question)
         self.screen.gap(always=True)
-        undecided = [call for call in self.plan.calls if call.id not in decided]
+        undecided = [call for call in self.plan.calls if call.id not in self.decided]
         self._offer_anything_else(undecided, go_on="Go on" if questions else "Go on: no call needs a decision")
-        return self.overrides
+        return with_overrides(self.choices, self.overrides, self.case.calls)
 
     def _offer_anything_else(self, undecided: list[PlannedCall], go_on: str) -> None:
         menu = [(go_on, "on"), ("Read a result or a handoff", "read")]
@@ -60,6 +71,8 @@ class Decisions:
         while wish == "read":
             self._read(first)
             wish = choose(subject, menu)
+        if wish in STEERING:
+            self.choices = laid_over(ask_how(wish, question.calls, self.case, self.screen), self.choices)
         for call in question.calls:
             if wish == "each":
                 self._ask(Question(question.why, [call]))
@@ -101,6 +114,8 @@ def _menu(calls: list[PlannedCall]) -> list[tuple[str, str]]:
         menu.append(("Decide one by one", "each"))
     else:
         menu.append(("Read it in full first", "read"))
+    if first.action == "run":
+        menu += [(offer, wish) for wish, offer in STEERING.items() if wish != "answer" or len(calls) == 1]
     return menu
 
 
@@ -111,7 +126,7 @@ def _default_offer(call: PlannedCall) -> str:
         return "Skip: the script gets the same failure again"
     if call.state == "completed":
         return "Run again: it is told what it published before"
-    return "Run: it starts afresh, with a note"
+    return "Run: it goes on where it was" if call.start == "revive" else "Run: it starts afresh, with a note"
 
 
 def _full_text(planned: PlannedCall, case: Case) -> str:

@@ -1,7 +1,9 @@
 """`rescue plan` in a terminal. Each question's first choice is what --yes would do, and only the last step writes."""
 
+import dataclasses
 import shlex
 import shutil
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -20,10 +22,9 @@ from rescue.errors import BadUsage
 from rescue.finish.entry import find_claude
 from rescue.finish.model import Settings
 from rescue.planner.case import Case
-from rescue.planner.choices import Choices, overrides_for
+from rescue.planner.choices import Choices, laid_over
 from rescue.planner.model import Plan
-from rescue.planner.questions import with_overrides
-from rescue.text import shell_word
+from rescue.text import one_line, shell_word
 
 _MAX_PLAYBOOKS = 2
 
@@ -40,14 +41,16 @@ class Wizard:
             reference = pick_run()
         with progress() as report:
             case = recover.open_case(reference, self.options, report)
+        case = self._start_from_the_last_plan(reference, case)
+        with progress():
             prepared = recover.prepare(case, self.choices)
-        if prepared.plan.outcome == "nothing":
+        if prepared.plan.outcome in ("nothing", "needs_args", "no_match"):
             self._write(case, prepared)
             summary.show_plan(self.screen, prepared.plan, written=not self.dry_run)
             return
 
         self._show_what_happened(prepared.plan)
-        prepared = self._revised(case, prepared, self._decide_calls(case, prepared.plan))
+        prepared = self._revised(case, prepared, Decisions(self.screen, case, prepared.plan, self.choices).ask())
         prepared = self._revised(case, prepared, self._choose_files(case, prepared.plan))
         prepared = self._revised(case, prepared, self._add_correction(prepared.plan))
         self._show_what_will_happen(prepared.plan)
@@ -109,10 +112,30 @@ class Wizard:
         summary.show_count(self.screen, plan)
         self.screen.gap()
 
-    def _decide_calls(self, case: Case, plan: Plan) -> Choices:
-        decided_by_flags = set(overrides_for(self.choices, case.calls))
-        overrides = Decisions(self.screen, case, plan).ask(decided_by_flags)
-        return with_overrides(self.choices, overrides, case.calls)
+    def _start_from_the_last_plan(self, reference: str, case: Case) -> Case:
+        """Take on its choices and its edit, and offer an edit that was made to the script's own file."""
+        options = self.options
+        if case.stored and (flags := [*case.stored.choices.flags(), *case.stored.given]):
+            self.screen.line(f"The last plan had: {one_line(' '.join(flags), 400)}", indent=0)
+            if choose("Start from that?", [("Yes", True), ("No: start from the defaults", False)]):
+                self.choices = laid_over(self.choices, case.stored.choices)
+                words = shlex.split(" ".join(case.stored.given))
+                given = dict(zip(words[::2], words[1::2], strict=True))
+                script = Path(given["--script"]) if "--script" in given else None
+                options = dataclasses.replace(
+                    options, script=options.script or script, args=options.args or given.get("--args")
+                )
+        if case.edited_file and not options.script:
+            self.screen.line(f"{case.edited_file} has been edited since the run.", "yellow", indent=0)
+            if choose(
+                "Which script?", [("As it ran", False), ("As it is now: results that still hold are kept", True)]
+            ):
+                options = dataclasses.replace(options, script=Path(case.edited_file))
+        if options != self.options:
+            self.options = options
+            case = recover.open_case(reference, options)
+        case.stored = None  # whatever is dropped from here on, the person chose to drop
+        return case
 
     def _choose_files(self, case: Case, plan: Plan) -> Choices:
         if not any(item.has_work for item in plan.salvage):

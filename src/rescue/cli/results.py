@@ -1,0 +1,37 @@
+from pathlib import Path
+
+import click
+
+from rescue.cli import options
+
+
+@click.command("results", short_help="Take out everything that a run produced, finished or not.")
+@options.run_argument
+@click.argument("calls", nargs=-1, metavar="[CALL]...")
+@click.option("--format", "form", type=click.Choice(["md", "json", "html"]), default="md", help="[md]")
+@click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
+@click.option("--out", type=click.Path(file_okay=False, path_type=Path), metavar="DIR", help="Write a file each here.")
+def command(run: str | None, calls: tuple[str, ...], form: str, as_json: bool, out: Path | None) -> None:
+    """Print what the script returned, each call's result, and what unfinished agents had found so far.
+
+    It covers the run and its rescues, and needs no repository and no plan. CALL is a label, a number or a glob.
+    """
+    from rescue.documents import to_json
+    from rescue.results.collect import collect
+    from rescue.results.files import as_files, write_files
+    from rescue.results.markdown import to_markdown
+    from rescue.results.page import to_html
+    from rescue.runs.default_run import or_newest
+    from rescue.text import count, printable
+
+    results = collect(or_newest(run), calls)
+    form = "json" if as_json else form
+    renderers = {"md": to_markdown, "html": to_html, "json": lambda results: to_json(results) + "\n"}
+    if not out:
+        click.echo(renderers[form](results), nl=False)
+        return
+    files = as_files(results)
+    if form != "md":
+        files[f"results.{form}"] = renderers[form](results)
+    write_files(files, out)
+    click.echo(printable(f"Wrote {count(len(files), 'file')} to {out}"))

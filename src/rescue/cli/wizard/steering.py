@@ -1,0 +1,59 @@
+"""The wizard's ways to change a call without editing the script."""
+
+import click
+
+from rescue.answers import read_answer
+from rescue.cli.render.screen import Screen
+from rescue.cli.wizard.asking import choose, type_in
+from rescue.documents import result_text
+from rescue.errors import BadUsage
+from rescue.folder import names
+from rescue.folder.swap import make_room_for
+from rescue.narrowing.model import Verdict
+from rescue.planner.case import Case
+from rescue.planner.choices import Choices
+from rescue.planner.model import PlannedCall
+from rescue.planner.questions import call_in_a_flag
+from rescue.planner.steering import is_a_stall_time
+
+STEERING = {
+    "tell": "Tell it something: that is added to its prompt",
+    "model": "Use another model",
+    "stall": "Give it longer: the watchdog stops an agent that is silent",
+    "answer": "Supply its result yourself: no agent is started",
+}
+_QUESTIONS = {"tell": "Tell it:", "model": "Model, such as haiku or opus:", "stall": "Seconds that it may be silent:"}
+
+
+def ask_how(wish: str, planned: list[PlannedCall], case: Case, screen: Screen) -> Choices:
+    """Only the new choices. An empty reply makes none."""
+    numbers = {call.number for call in planned}
+    verdicts = [verdict for verdict in case.by_default.verdicts if verdict.call.number in numbers]
+    if not verdicts:
+        return Choices()
+    value = _write_an_answer(verdicts[0], case, screen) if wish == "answer" else type_in(_QUESTIONS[wish])
+    while wish == "stall" and value and not is_a_stall_time(value):
+        value = type_in("Whole seconds, such as 900:")
+    pairs = tuple(f"{call_in_a_flag(verdict.call, case.calls)}={value}" for verdict in verdicts if value)
+    by_wish = {name: pairs if name == wish else () for name in STEERING}
+    return Choices(tell=by_wish["tell"], model=by_wish["model"], stall=by_wish["stall"], answer=by_wish["answer"])
+
+
+def _write_an_answer(verdict: Verdict, case: Case, screen: Screen) -> str:
+    """The file that holds it, or "" if the person gives up."""
+    call = verdict.call
+    suffix = "json" if "schema" in verdict.options else "md"
+    file = make_room_for(f"{names.ANSWERS}/{call.number}.{suffix}", case.out_dir, tuple(case.chain.run_ids))
+    if not file.exists():
+        drafts = [result_text(draft) for attempt in call.attempts for draft in attempt.drafts]
+        # The last of several rejected drafts is often a stub.
+        file.write_bytes(max(drafts, key=len, default="").encode("utf-8", "backslashreplace"))
+    while True:
+        click.edit(filename=str(file))
+        try:
+            read_answer(file, verdict)
+            return str(file)
+        except BadUsage as error:
+            screen.warning(" ".join(str(error).split("\n")))
+        if not choose("What now?", [("Edit it again", True), ("Leave it: the call runs", False)]):
+            return ""
