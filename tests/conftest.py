@@ -11,7 +11,9 @@ from tests.support.world import World
 def sealed(tmp_path, monkeypatch):
     """No test can reach the real home folder, the real Claude folder, or a token."""
     for name in list(os.environ):
-        if name.startswith(("GH_", "GITHUB_", "GIT_", "XDG_", "ANTHROPIC_", "CLAUDE")):
+        if name.startswith(
+            ("GH_", "GITHUB_", "GITLAB_", "GLAB_", "GL_", "OAUTH_", "GIT_", "XDG_", "ANTHROPIC_", "CLAUDE")
+        ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path / "no-home"))
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(tmp_path / "no-claude"))

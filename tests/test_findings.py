@@ -70,6 +70,14 @@ CASES = {
             says("> I give up\nThat is its message."),
         ],
     ),
+    "cut-result": (
+        [lambda agent: agent.is_cut_off_saying("The first half, ").returns("and the second.")],
+        [lambda agent: agent.is_cut_off_saying("Hm, ").claims_to_run("ls").returns("There are 3.")],
+    ),
+    "only-announces": (
+        [says("Now let me run the tests:"), says("Good, that compiles. I'll update README.md next.")],
+        [says("Added the parser. Let me know if you want more."), says("I'll be brief. The parser drops a line.")],
+    ),
     "phantom-pr": (
         [says(f"Opened {PR}")],
         [runs("gh pr create", PR, result=f"Opened {PR}"), runs("gh pr list", "x " * 400 + PR + " x" * 400, result=PR)],
@@ -285,7 +293,7 @@ def test_github_settles_whether_a_pr_exists(world):
     real = world.github.open("Real", "x")
     assert findings(world, run_with(world, says(f"Opened {real}"))) == []
     assert [it["message"] for it in findings(world, run_with(world, runs("gh pr create", PR, result=PR)))] == [
-        "GitHub has no such pull request or issue."
+        "The forge has no such pull request or issue."
     ]
 
 

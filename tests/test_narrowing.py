@@ -415,7 +415,7 @@ def test_output_stays_data_and_the_script_stays_approvable(world, repeats):
 
 def test_an_original_that_is_too_long_to_approve_is_pointed_out(world):
     first = play(world, f"return agent('a') // {'x' * 3000}", failing("a"))
-    assert "a terminal cannot approve it" in world.plan(first)["warnings"][0]
+    assert "a terminal cannot approve it" in world.plan(first)["warnings"][-1]
 
 
 @pytest.mark.parametrize(
@@ -428,7 +428,7 @@ def test_python_and_the_prelude_agree_on_fingerprints(text):
 
 
 def test_the_dry_run_refuses_a_script_that_goes_round_the_prelude(world):
-    first = play(world, "return [await globalThis.agent('a'), await agent('b')]", failing("b"))
+    first = play(world, "return [await Function('return agent')()('a'), await agent('b')]", failing("b"))
     assert "would start a again" in world.rescue("plan", first.id, "--yes", status=1).stderr
     assert not (world.repo / ".claude").exists()
 

@@ -34,7 +34,7 @@ HEATMAP_FILES = {f"charts/heatmap/{part}.py": f'"""The heatmap\'s {part}."""\n' 
 
 def follow_note(agent):
     """Run the commands that a note gives, as an obedient agent would."""
-    for line in re.findall(r"(?m)^git .*", agent.prompt):
+    for line in re.findall(r"(?m)^(?:git|tar) .*", agent.prompt):
         output = agent.bash(line)
         assert not re.search("fatal|error|Exit code|refus", output, re.IGNORECASE), f"{line}: {output}"
 

@@ -56,7 +56,9 @@ def test_sigkill(world, claude):
     assert (pushed(world, "feat/pie", "pie.txt"), pushed(world, "feat/pie", "README.md")) == ("1", "# widgets\nhalf")
 
 
-@pytest.mark.parametrize("recipe", ["half-done-merge", "detached-commits", "binaries-links-and-modes", "odd-names"])
+@pytest.mark.parametrize(
+    "recipe", ["half-done-merge", "detached-commits", "ignored-files", "binaries-links-and-modes", "odd-names"]
+)
 def test_an_isolated_agent_is_allowed_to_run_the_restore_commands(world, claude, recipe):
     dead = FakeRun(world, "return agent('job', { isolation: 'worktree' })").isolated("job")
     world.sh((RECIPES / f"worktrees/{recipe}.sh").read_text().replace("src/app.py", "README.md"), dead.worktree)
@@ -109,7 +111,7 @@ def test_a_large_script_is_approved_through_the_dialog_and_then_the_run_is_not_l
     terminal = claude.in_terminal(plan["launch"], echo, tools="Bash")
     try:
         terminal.at("1. Yes")
-        assert claude.started == []
+        assert claude.started == [] and "briefed" not in terminal.text and "original" not in terminal.text
         terminal.wait_until(lambda: terminal.process.send(ENTER) and claude.started)
         terminal.wait_until(lambda: list(world.config.glob(f"projects/*/{claude.session}/workflows/wf_*.json")))
         assert claude.record["result"] == [300 * 3500, "<last>"]
@@ -133,6 +135,10 @@ return [
   await outcome(() => pipeline([1, 2, 3, 4, null],
     n => n === 4 ? fail() : [null, undefined, 0][n - 1], it => `then ${it}`)),
   await outcome(() => pipeline([1, 2])),
+  await outcome(() => parallel([() => new Map([[1, 2]]), () => new Set([1]), () => new Date(0), () => ({ a: [1] })])
+    .then(all => all.map(it => [it instanceof Map, it instanceof Set, it instanceof Date, JSON.stringify(it)]))),
+  await outcome(() => [globalThis.args === args, typeof globalThis.agent, 'budget' in globalThis]),
+  await outcome(() => { globalThis.mine = 1; return mine }),
   await outcome(() => workflow(child, { give: [1, { a: null }] })),
   await outcome(() => workflow(child, { nest: args })),
   await outcome(() => workflow(child, { fail: true })),

@@ -88,6 +88,7 @@ class FakeRun:
 class FakeAgent:
     def __init__(self, run, prompt, label, options, number, key):
         self.run, self.prompt, self.key, self.cwd, self.worktree = run, prompt, key, run.cwd, None
+        self.options = options
         self.label = label or " ".join(prompt[:60].split())
         self.row = {
             "type": "workflow_agent",
@@ -177,6 +178,11 @@ class FakeAgent:
 
     def says(self, text):
         self._say("assistant", [{"type": "text", "text": text}])
+        return self
+
+    def is_cut_off_saying(self, text):
+        message = {"content": [{"type": "text", "text": text}], "stop_reason": "max_tokens"}
+        append(self.run.folder / f"agent-{self.id}.jsonl", {"type": "assistant", "message": message})
         return self
 
     def returns(self, result, journalled=True):

@@ -114,7 +114,12 @@ def play(world, script, act=echo, *, args=None, pick=lambda waiting: waiting[0],
             played.result, played.error, played.logs = end.get("result"), end.get("error", ""), engine.value("logs")
             for request in engine.waiting:
                 agents[request["id"]].is_interrupted()
-            run.ends("failed" if played.error else "completed", logs=played.logs, error=played.error or None)
+            run.ends(
+                "failed" if played.error else "completed",
+                logs=played.logs,
+                error=played.error or None,
+                result=played.result,
+            )
             return played
         able = [request for request in engine.waiting if request["id"] in agents and not request.get("hangs")]
         if not able or settled == kill_after:

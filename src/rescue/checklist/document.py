@@ -16,6 +16,7 @@ from rescue.journal.model import CAUSE_WORDS
 from rescue.planner.carrying import describe
 from rescue.planner.model import CHECKOUT_KINDS, STEP_VERBS, Plan, PlannedCall, StepKind
 from rescue.secrets import mask
+from rescue.status.arrival import ARRIVAL_WORDS
 from rescue.text import count, one_line, some
 
 if TYPE_CHECKING:
@@ -105,7 +106,7 @@ def _salvage(plan: Plan, status: RescueStatus | None, written: bool) -> Iterator
 
     if status:
         for arrival in status.salvage:
-            yield task(arrival.arrived, "The work of ", code(arrival.label), f" has arrived. So far: {arrival.state}.")
+            yield task(arrival.arrived, "What ", code(arrival.label), f" left {ARRIVAL_WORDS[arrival.state]}.")
     for kept in plan.kept:
         yield remark("Kept: ", code(kept.path), ", since ", code(kept.reason))
     for stash in plan.stashes:

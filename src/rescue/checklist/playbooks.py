@@ -15,6 +15,8 @@ _PAGES: dict[Cause, str] = {
     "stopped": "killed-process",
     "interrupted": "killed-process",
     "unknown": "killed-process",
+    "skipped": "killed-process",
+    "result_lost": "killed-process",
     "stall": "stall-watchdog",
     "api_error": "api-error",
     "no_structured_output": "missing-structured-output",

@@ -26,12 +26,12 @@ def command(run: str | None, calls: tuple[str, ...], form: str, as_json: bool, o
 
     results = collect(or_newest(run), calls)
     form = "json" if as_json else form
-    renderers = {"md": to_markdown, "html": to_html, "json": lambda results: to_json(results) + "\n"}
+    text = to_json(results) + "\n" if form == "json" else (to_html if form == "html" else to_markdown)(results)
     if not out:
-        click.echo(renderers[form](results), nl=False)
+        click.echo(text, nl=False)
         return
     files = as_files(results)
     if form != "md":
-        files[f"results.{form}"] = renderers[form](results)
+        files[f"results.{form}"] = text
     write_files(files, out)
     click.echo(printable(f"Wrote {count(len(files), 'file')} to {out}"))

@@ -109,7 +109,8 @@ def in_lines_of_the_original(error: str, narrowed: str) -> str:
     embedded = list(_EMBEDDED_SCRIPT.finditer(narrowed)) if error else []
     if not embedded:
         return error
-    lines_before = narrowed.count("\n", 0, embedded[-1].start(2))
+    # The runtime takes `meta` out, and counts what follows from line 2.
+    lines_before = narrowed.count("\n", narrowed.find("\n// "), embedded[-1].start(2))
     own_lines = range(1, embedded[-1][2].count("\n") + 2)
     message, *frames = re.split(r"\n\s+at ", error)
     lines = [int(found[1]) - lines_before for frame in frames if (found := re.search(r":(\d+):\d+", frame))]

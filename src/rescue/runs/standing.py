@@ -52,7 +52,7 @@ def what_is_left(chain: Chain, narrowing: "Narrowing", choices: "Choices") -> "O
 def _needs_its_args(run: Run, narrowing: "Narrowing") -> bool:
     if not run.args_are_lost or not run.script or not re.search(r"\bargs\b", run.script.text):
         return False
-    missed = [call for call in run.calls if call.fingerprint and call.id not in narrowing.trace.reached]
+    missed = [call for call in narrowing.calls if call.attempts and call.id not in narrowing.trace.reached]
     return bool(narrowing.certain_error or missed) and not narrowing.trace.broken
 
 
@@ -68,7 +68,7 @@ def _framing_is_unknown(run: Run, narrowing: "Narrowing") -> bool:
         or not any(call.completed for call in recorded)
     ):
         return False
-    if any(call.id in trace.reached for call in recorded):
+    if any(call.prompt and call.id in trace.reached for call in narrowing.calls):
         return False
     openings = [ask.prompt.split()[:_WORDS_OF_AN_OPENING] for ask in trace.asks[:1]]
     return any(all(word in (call.prompt or "") for word in words) for words in openings for call in recorded)

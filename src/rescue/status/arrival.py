@@ -14,6 +14,14 @@ from rescue.planner.case import Case
 from rescue.planner.model import Salvage
 from rescue.salvage.snapshot import Snapshot, read_snapshot
 
+ARRIVAL_WORDS = {
+    "waiting": "is saved, and no agent has taken it up yet",
+    "restored": "has been restored, but not committed yet",
+    "committed": "has been committed",
+    "pushed": "has been pushed",
+    "taken over": "has been taken over",
+}
+
 
 class Arrival(Struct, frozen=True):
     label: str

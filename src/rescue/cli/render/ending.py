@@ -100,5 +100,5 @@ def _show_launch(screen: Screen, plan: Plan) -> None:
     else:
         script = shell_word(f"{plan.out_dir}/{names.ORIGINAL}")
         screen.heading(f"A relaunch would throw the same error. The rest is in {plan.out_dir}. Mend the script:")
-        screen.command(f"rescue edit {plan.run_id}")
-        screen.command(f"rescue plan {plan.run_id} --script {script}    # or mend that copy yourself")
+        screen.command(f"rescue edit {plan.run_id}    # or mend the copy yourself, and then:")
+        screen.command(f"rescue plan {plan.run_id} --script {script}")
