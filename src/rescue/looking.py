@@ -7,11 +7,14 @@ from msgspec.structs import replace
 from rescue import recover
 from rescue.config import read_config
 from rescue.errors import MayBeLive
-from rescue.findings.check import all_findings
+from rescue.examining import examine
+from rescue.findings.check import with_the_rest
 from rescue.findings.model import Finding
+from rescue.journal.locate import find
+from rescue.journal.model import Call
 from rescue.planner.case import Case
 from rescue.planner.choices import Choices
-from rescue.planner.model import Plan
+from rescue.planner.model import Plan, PlannedAttempt, PlannedCall
 from rescue.planner.revival import Setbacks
 from rescue.status.progress import RescueStatus, status_of, stored_plan
 
@@ -28,7 +31,25 @@ def default_plan(case: Case) -> Plan:
 
 def findings_in(case: Case) -> list[Finding]:
     quiet = read_config(case.launch_dir).quiet
-    return all_findings(case.run, case.conduct, case.inventory, quiet, case.live)
+    return with_the_rest(case.findings, case.run, quiet, case.live)
+
+
+def whole_session(
+    reference: str, plan: Plan, offline: bool, repo: Path | None
+) -> tuple[list[Call], Plan, list[Finding]]:
+    """The session's own turns, the plan with a line for each of them, and the findings of it all."""
+    examined = examine(*find(reference, near=repo), offline, repo)
+    own = [call for call in examined.run.calls if call.origin in ("turn", "delegation")]
+    return own, replace(plan, calls=(*plan.calls, *map(_as_planned, own))), examined.findings.shown
+
+
+def _as_planned(call: Call) -> PlannedCall:
+    attempts = tuple(map(PlannedAttempt.of, call.attempts))
+    tokens = sum(attempt.tokens for attempt in call.attempts)
+    reason = "it is a part of the session itself"
+    return PlannedCall(
+        call.id, call.number, call.name, "", call.state, "skip", reason, call.cause, tokens=tokens, attempts=attempts
+    )
 
 
 def gates_for(case: Case, given: tuple[str, ...]) -> tuple[str, ...]:

@@ -18,6 +18,7 @@ _PAGES: dict[Cause, str] = {
     "skipped": "killed-process",
     "result_lost": "killed-process",
     "stall": "stall-watchdog",
+    "launch_failed": "api-error",
     "api_error": "api-error",
     "no_structured_output": "missing-structured-output",
     "empty_result": "missing-structured-output",

@@ -4,7 +4,7 @@ import click
 @click.command("hook", short_help="Answer a Claude Code hook. The plugin calls this.")
 @click.argument("event")
 def command(event: str) -> None:
-    """Answer the Claude Code hook EVENT, SessionStart or PreToolUse, given its JSON on stdin. It always exits 0."""
+    """Answer the Claude Code hook EVENT, given its JSON on stdin. It always exits 0."""
     from rescue.hooks import run_hook
 
     run_hook(event)

@@ -8,6 +8,7 @@ from rescue.cli import options
 from rescue.text import count, duration, one_line, printable
 
 if TYPE_CHECKING:
+    from rescue.journal.locate import Archive
     from rescue.runs.overview import Summary
 
 _HEADINGS = {
@@ -23,9 +24,10 @@ _HEADINGS = {
 @click.command("list", short_help="List the runs that need attention, worst first.")
 @click.option("--all", "everything", is_flag=True, help="Clean and rescued runs too.")
 @click.option("--here", is_flag=True, help="Only this repository's.")
+@click.option("--sessions", is_flag=True, help="Whole sessions instead, newest first.")
 @options.since_option
 @options.json_option
-def command(everything: bool, here: bool, since: float, as_json: bool) -> None:
+def command(everything: bool, here: bool, sessions: bool, since: float, as_json: bool) -> None:
     """List the runs that need attention, worst first, each with its reason and the next command."""
     from rescue.journal.locate import Archive
     from rescue.journal.paths import checkout_root
@@ -33,6 +35,9 @@ def command(everything: bool, here: bool, since: float, as_json: bool) -> None:
 
     archive = Archive()
     root = checkout_root(Path.cwd())
+    if sessions:
+        _list_sessions(archive, root if here else None, since, as_json)
+        return
     found = overview(archive, since)
     runs = found.runs
     if here:
@@ -51,11 +56,28 @@ def command(everything: bool, here: bool, since: float, as_json: bool) -> None:
         paragraphs = ["No run needs attention."]
     else:
         paragraphs = [printable(f"There are no runs under {archive.config}.")]
+        if archive.sessions:
+            paragraphs.append(f"For its {count(len(archive.sessions), 'session')}, add --sessions.")
     footer = _footer(hidden, found.unreadable)
     if footer:
         paragraphs.append(footer)
     # Plain click, since importing rich would take as long as reading a few hundred runs.
     click.echo("\n\n".join(paragraphs), color=False if options.no_colour() else None)
+
+
+def _list_sessions(archive: "Archive", root: Path | None, since: float, as_json: bool) -> None:
+    from rescue.runs.overview import is_here
+    from rescue.runs.sessions import sessions_in
+
+    sessions = [session for session in sessions_in(archive, since) if not root or is_here(session.folder, root)]
+    if as_json:
+        options.print_json({"sessions": sessions})
+        return
+    for session in sessions:
+        where = one_line(Path(session.folder).name) or "an unknown folder"
+        click.echo(f"{one_line(session.next)}    # in {where}, {duration(time.time() - session.ended)} ago")
+    if not sessions:
+        click.echo("There are no such sessions.")
 
 
 def _groups(runs: list["Summary"]) -> list[str]:

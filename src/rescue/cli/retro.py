@@ -19,6 +19,7 @@ _DEFAULT_MOST = 3
 @options.run_argument
 @click.option("--choose", metavar="FIX", help="Answer without being asked: a fix's number or id, or `none`.")
 @click.option("--sweep", "sweeping", is_flag=True, help="Rank all new runs that struggled. [--since 24h]")
+@click.option("--checks", is_flag=True, help="Review which rules fire mostly on good work. [--since 30d]")
 @options.since_option
 @click.option("--max", "most", type=click.IntRange(1), metavar="N", help="Keep this many in a sweep. [3]")
 @click.option("--ledger", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="File a sweep here.")
@@ -28,6 +29,7 @@ def command(
     run: str | None,
     choose: str | None,
     sweeping: bool,
+    checks: bool,
     since: float,
     most: int | None,
     ledger: Path | None,
@@ -35,6 +37,11 @@ def command(
     as_json: bool,
 ) -> None:
     """Propose at most two fixes for what went wrong in RUN. The one you choose is printed, never applied."""
+    if checks and (run or choose or sweeping or most or ledger or judge):
+        raise BadUsage("--checks covers all recent runs, and only proposes.\nGive it with --since and --json alone.")
+    if checks:
+        _review_checks(since or time.time() - 30 * _DAY, as_json)
+        return
     if sweeping and (run or choose):
         raise BadUsage("A sweep covers all new runs, and asks nothing.\nLeave out RUN and --choose.")
     if not sweeping and (since or most or ledger):
@@ -97,3 +104,16 @@ def _sweep(since: float, most: int, ledger: Path | None, judge: str | None, as_j
         options.print_json(swept)
     else:
         show_sweep(Screen(), swept, ledger)
+
+
+def _review_checks(since: float, as_json: bool) -> None:
+    from rescue.cli.render.retro import show_review
+    from rescue.cli.render.screen import Screen
+    from rescue.journal.locate import Archive
+    from rescue.retro.checks import review_rules
+
+    review = review_rules(Archive(), since)
+    if as_json:
+        options.print_json(review)
+    else:
+        show_review(Screen(), review)

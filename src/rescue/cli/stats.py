@@ -25,14 +25,14 @@ def command(here: bool, since: float, as_json: bool) -> None:
     archive = Archive()
     root = checkout_root(Path.cwd())
     with progress():
-        recent = [files for files in archive.runs.values() if files.touched >= since]
-        runs, unreadable = read_all(archive, recent, "gaps")
+        recent = [files for files in archive.with_whole_sessions() if files.last_activity >= since]
+        runs, unreadable = read_all(archive, recent, "gaps", own_turns=True)
         live = live_among(runs, archive)
         runs = [run for run in runs if run.id not in live]
         if here:
             runs = [run for run in runs if is_here(run.cwd, root)]
         stats = tally(runs, archive)
-        fixes = outcomes_of_fixes(archive, runs)
+        fixes = outcomes_of_fixes(archive, [run for run in runs if run.id in archive.runs])
     if as_json:
         options.print_json(asdict(stats) | {"fixes": fixes, "live": len(live), "unreadable": unreadable})
     else:

@@ -1,13 +1,21 @@
 """Findings about how an attempt went."""
 
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
-from rescue.findings.model import Hit
+from msgspec.structs import replace
+
+from rescue.findings.model import Hit, Severity
+from rescue.findings.sleep import sleeps_of
 from rescue.journal.model import CAUSE_WORDS, Attempt, Call, Spot, ToolCall
 from rescue.journal.quotes import text_at
+from rescue.journal.tools import only_lacked_approval
 from rescue.text import duration
 
 _INTERRUPTED = "[Request interrupted by user"
+_ENDING = "its ending"
+UNAPPROVED = "A tool call needed an approval that nobody was there to give."
+_LOOP = 3
 _SLOW_FACTOR = 3
 _SLOW_SECONDS = 120
 _FINDING_OF_FATE = {
@@ -21,6 +29,8 @@ _TOOLS_THAT_FOLLOW_UP = frozenset({"BashOutput", "TaskOutput", "KillShell", "Tas
 def last_trace(attempt: Attempt) -> tuple[str, Spot]:
     """The last thing that the evidence has of an attempt, and where it stands."""
     ending = attempt.ending
+    if ending.cause == "launch_failed":
+        return ending.message.partition("\n")[0][:100], ending.spot
     if attempt.transcripts and ending.cause in ("usage_limit", "api_error"):
         return ending.message, ending.spot
     if ending.cause == "no_structured_output" and attempt.last_words:
@@ -36,28 +46,32 @@ def last_trace(attempt: Attempt) -> tuple[str, Spot]:
 
 def about_attempt(call: Call, attempt: Attempt, usual_seconds: float) -> Iterator[Hit]:
     """`usual_seconds` is 0 when there are too few like calls to tell."""
+    yield from _about_tool_calls(attempt)
+    yield from _invalid_input_loops(attempt)
+    yield from sleeps_of(attempt)
+    if call.origin == "turn":  # the person saw how it ended
+        return
     if attempt.ending.cause == "stall":
         yield from _about_stall(call, attempt)
     if attempt.ending.cause == "interrupted":
         message = "It was interrupted and not started again: cause unknown."
-        yield Hit("interrupted", message, _INTERRUPTED, attempt.ending.spot)
-    if attempt is call.standing and attempt.ending.cause:
-        yield _missing_result(attempt)
+        yield Hit("interrupted", message, _INTERRUPTED, attempt.ending.spot, event=_ENDING)
+    if attempt is call.standing and attempt.ending.cause not in ("", "skipped"):
+        yield replace(_missing_result(attempt), event=_ENDING)
     if usual_seconds and attempt.seconds > max(_SLOW_FACTOR * usual_seconds, _SLOW_SECONDS):
         message = f"It took {duration(attempt.seconds)}, where its like took {duration(usual_seconds)}."
         yield Hit("slow", message, *last_trace(attempt))
-    yield from _about_tool_calls(attempt)
 
 
 def _about_stall(call: Call, attempt: Attempt) -> Iterator[Hit]:
     same_key = [other for other in call.attempts if other.key == attempt.key and other is not attempt]
     started = attempt.started or 0
     if any((other.started or 0) > started for other in same_key):
-        message = f"It was silently started again after {duration(attempt.seconds)}, and did its work from the start."
-        yield Hit("restarted", message, *last_trace(attempt))
+        message = f"The stall watchdog started it again after {duration(attempt.seconds)}, and it began from the start."
+        yield Hit("restarted", message, *last_trace(attempt), event=_ENDING)
     if same_key and attempt.transcripts:
         message = 'This says "interrupted by user", but the same key was started again: it was the stall watchdog.'
-        yield Hit("watchdog", message, _INTERRUPTED, attempt.ending.spot)
+        yield Hit("watchdog", message, _INTERRUPTED, attempt.ending.spot, event=_ENDING)
 
 
 def _missing_result(attempt: Attempt) -> Hit:
@@ -76,7 +90,23 @@ def _about_tool_calls(attempt: Attempt) -> Iterator[Hit]:
             continue
         name, message = _FINDING_OF_FATE[tool.fate]
         quote = tool.target if tool.name == "Bash" else tool.name
-        yield Hit(name, message, quote, Spot(tool.file, tool.line))
+        # In a turn the person is there, and sees it.
+        severity: Severity | None = "low" if attempt.said else None
+        yield Hit(
+            name, UNAPPROVED if only_lacked_approval(tool) else message, quote, Spot(tool.file, tool.line), severity
+        )
+
+
+def _invalid_input_loops(attempt: Attempt) -> Iterator[Hit]:
+    for (name, is_invalid), group in groupby(attempt.tools, lambda tool: (tool.name, _has_invalid_input(tool))):
+        tools = list(group)
+        if is_invalid and len(tools) >= _LOOP:
+            message = f"It gave {name} invalid input {len(tools)} times in a row."
+            yield Hit("invalid-input-loop", message, "InputValidationError", Spot(tools[0].file, tools[0].output_line))
+
+
+def _has_invalid_input(tool: ToolCall) -> bool:
+    return tool.outcome == "error" and "InputValidationError" in tool.output[:60]
 
 
 def _looks_at_background(tools: Sequence[ToolCall]) -> bool:

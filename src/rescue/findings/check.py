@@ -9,6 +9,7 @@ from rescue.effects.conduct import Conduct
 from rescue.findings import outcome, wording
 from rescue.findings.attempts import about_attempt
 from rescue.findings.claims import false_claims
+from rescue.findings.conduct import about_conduct
 from rescue.findings.damage import unmentioned_damage
 from rescue.findings.model import CATALOGUE, RANK, Finding, Hit, Severity
 from rescue.inventory.survey import Inventory
@@ -25,17 +26,26 @@ class _PlacedHit(NamedTuple):
     hit: Hit
 
 
+class Findings(NamedTuple):
+    shown: list[Finding]  # worst first
+    quieted: list[Finding]  # by a setting, or since another finding tells of the same event
+
+
 def doubts_about_results(run: Run, conduct: Conduct, inventory: Inventory, quiet: Collection[str]) -> list[Finding]:
     """The serious findings about results: those that a plan shows before it reuses one."""
-    return _worst_first(_about_results(run, conduct, inventory), quiet)
+    return at_least(_sorted_out(_about_results(run, conduct, inventory), quiet).shown, "medium")
 
 
 def all_findings(
     run: Run, conduct: Conduct, inventory: Inventory, quiet: Collection[str], live: bool = False
-) -> list[Finding]:
-    """Every finding that is not named in `quiet`, worst first."""
-    hits = [*_about_results(run, conduct, inventory), *_about_attempts(run, live)]
-    return _worst_first(hits, quiet)
+) -> Findings:
+    return _sorted_out([*_about_results(run, conduct, inventory), *_about_attempts(run, live)], quiet)
+
+
+def with_the_rest(doubts: list[Finding], run: Run, quiet: Collection[str], live: bool) -> list[Finding]:
+    """All that is shown, for a caller who has the doubts about results already."""
+    rest = _sorted_out(_about_attempts(run, live), quiet).shown
+    return sorted(doubts + rest, key=lambda finding: -RANK[finding.severity])
 
 
 def at_least(findings: Iterable[Finding], severity: str) -> list[Finding]:
@@ -52,7 +62,7 @@ def _about_results(run: Run, conduct: Conduct, inventory: Inventory) -> Iterator
         attempt = call.standing
         if not attempt or not attempt.completed:
             continue
-        hits = list(outcome.serious(attempt))
+        hits = list(outcome.serious(call, attempt))
         hits += false_claims(call, attempt, conduct.published[attempt.id], inventory)
         for hit in hits:
             yield _PlacedHit(call, attempt, hit)
@@ -64,7 +74,8 @@ def _about_attempts(run: Run, live: bool) -> Iterator[_PlacedHit]:
         for attempt in call.attempts:
             hits = list(about_attempt(call, attempt, usual_seconds.get(call.phase, 0)))
             hits += unmentioned_damage(call, attempt)
-            if attempt is call.standing and attempt.completed:
+            hits += about_conduct(call, attempt)
+            if attempt is call.standing and attempt.completed and call.origin != "turn":
                 hits += wording.stylistic(call, attempt)
             # An attempt that is still at work leaves the same evidence as one that was killed.
             if live and attempt.ending.cause == "process_killed":
@@ -76,7 +87,7 @@ def _about_attempts(run: Run, live: bool) -> Iterator[_PlacedHit]:
 def _usual_seconds_by_phase(run: Run) -> dict[str, float]:
     seconds_by_phase = defaultdict(list)
     for call in run.calls:
-        if call.standing and call.completed:
+        if call.standing and call.completed and call.origin == "recorded":
             seconds_by_phase[call.phase].append(call.standing.seconds)
 
     usual = {}
@@ -86,10 +97,17 @@ def _usual_seconds_by_phase(run: Run) -> dict[str, float]:
     return usual
 
 
-def _worst_first(hits: Iterable[_PlacedHit], quiet: Collection[str]) -> list[Finding]:
-    wanted = [placed for placed in hits if placed.hit.name not in quiet]
-    wanted.sort(key=_order)
-    return [_finding(placed) for placed in wanted]
+def _sorted_out(hits: Iterable[_PlacedHit], quiet: Collection[str]) -> Findings:
+    shown, quieted = [], []
+    events_told = set()
+    for placed in hits:
+        event = (placed.attempt.id, placed.hit.event)
+        if placed.hit.name in quiet or (placed.hit.event and event in events_told):
+            quieted.append(placed)
+        else:
+            shown.append(placed)
+            events_told.add(event)
+    return Findings(*([_finding(placed) for placed in sorted(some, key=_order)] for some in (shown, quieted)))
 
 
 def _order(placed: _PlacedHit) -> tuple[int, int, int]:

@@ -8,7 +8,9 @@ from typing import Any
 from rescue.effects.links import urls_in_result
 from rescue.effects.published import Published
 from rescue.effects.urls import TICKET_URL
+from rescue.findings.attempts import last_trace
 from rescue.findings.model import Hit
+from rescue.findings.wording import sentence_around
 from rescue.forge.model import Hub
 from rescue.inventory.repository import Repository
 from rescue.inventory.survey import Inventory
@@ -36,6 +38,18 @@ _WROTE_FILE = re.compile(
                  | \b(?:written|saved)\ to\  | \b[Ff]iles?\ created:\s+(?:[-*]\ )? )
         `?({_PATH})(?![\w/(])"""
 )
+# "Write your findings to notes/auth.md"
+_ASKS_FOR_A_FILE = re.compile(
+    rf"(?m)(?:^[-*\d. ]*|\. |\b(?:and|then) )(?i:write|save) (?:your|it|them|the (?:\w+ )?(?:report|results?|findings|summary|notes|plan|output))"
+    rf"(?: \w+)? (?:in)?to `?({_PATH})(?![\w/(])"
+)
+# "Suppose someone makes commit abc1234", "e.g. saved to out.json"
+_SUPPOSES = re.compile(
+    r"(?i)\b(?:suppose|imagine|say|if|when(?:ever)?|once|would|could|should|will|example|e\.g|scenario|like|user|someone"
+    r"|not|never)\b|n.t\b"
+)
+# The "Errors are " of "Errors are written to var/app.log"
+_DESCRIBES = re.compile(r"(?i)\b(?:is|are|be|being|gets?)(?: now| then| also| always| \w+ly)? $")
 # Created, wrote: a quick test before the slow one above
 _VERB_OF_WRITING = re.compile("reated|rote|aved|dded|ritten")
 # notes.md. Without a folder, `Node.js` and `config.load` look like files too.
@@ -62,6 +76,7 @@ def false_claims(call: Call, attempt: Attempt, published: Published, inventory: 
     if inventory.repository:
         yield from _made_up_commits(call, attempt, text, inventory.repository)
         yield from _missing_files(attempt, text, inventory)
+        yield from _promised_files(call, attempt, inventory)
     yield from _unfetched_sources(call, attempt, text)
 
 
@@ -73,6 +88,21 @@ def _made_up(claims: Iterable[str], call: Call, attempt: Attempt) -> list[str]:
     return never_shown(attempt, not_in_prompt[:_MAX_CLAIMS])
 
 
+def _is_a_claim(text: str, found: re.Match[str]) -> bool:
+    """Whether the sentence reports something done, and does not suppose, describe, propose or illustrate it."""
+    is_in_a_code_block = text.count("```", 0, found.start()) % 2 == 1
+    before = sentence_around(text, found).partition(found[0].strip(". "))[0]
+    return not is_in_a_code_block and not _SUPPOSES.search(before) and not _DESCRIBES.search(before)
+
+
+def _promised_files(call: Call, attempt: Attempt, inventory: Inventory) -> Iterator[Hit]:
+    prompt = call.prompt or ""
+    for found in _ASKS_FOR_A_FILE.finditer(prompt) if attempt.tools and call.origin != "turn" else ():
+        if _is_a_claim(prompt, found) and not _may_exist(found[1], attempt, inventory):
+            message = f"It was asked to write {found[1]}, which is not there."
+            yield Hit("promised-file", message, *last_trace(attempt), event=found[1])
+
+
 def _denied_tickets(attempt: Attempt, hub: Hub) -> Iterator[Hit]:
     for url in urls_in_result(attempt):
         if hub.denies(url):
@@ -82,6 +112,8 @@ def _denied_tickets(attempt: Attempt, hub: Hub) -> Iterator[Hit]:
 def _made_up_ticket_urls(call: Call, attempt: Attempt, hub: Hub) -> Iterator[Hit]:
     unchecked = [url for url in urls_in_result(attempt) if not hub.item_at(url) and not hub.denies(url)]
     for url in _made_up(unchecked, call, attempt):
+        if not _made_up([f"#{url.rpartition('/')[2]}"], call, attempt):  # it made a link of a number that it saw
+            continue
         message = "It gives this link, but never made or saw it. The forge did not confirm it."
         yield Hit("phantom-pr", message, url, attempt.ending.spot)
 
@@ -102,7 +134,7 @@ def _made_up_ticket_numbers(call: Call, attempt: Attempt, text: str, hub: Hub) -
 def _made_up_commits(call: Call, attempt: Attempt, text: str, repository: Repository) -> Iterator[Hit]:
     claimed = []
     if "ommit" in text:
-        claimed += _COMMITTED.findall(text)
+        claimed += [found[1] for found in _COMMITTED.finditer(text) if _is_a_claim(text, found)]
     for value in _strings_in_fields(attempt.result, _COMMIT_FIELD):
         if re.fullmatch(_HASH, value):
             claimed.append(value)
@@ -117,9 +149,9 @@ def _made_up_commits(call: Call, attempt: Attempt, text: str, repository: Reposi
 def _missing_files(attempt: Attempt, text: str, inventory: Inventory) -> Iterator[Hit]:
     claimed = []
     if _VERB_OF_WRITING.search(text):
-        for path in _WROTE_FILE.findall(text):
-            if "/" in path or _BARE_FILE.fullmatch(path):
-                claimed.append(path)
+        for found in _WROTE_FILE.finditer(text):
+            if ("/" in found[1] or _BARE_FILE.fullmatch(found[1])) and _is_a_claim(text, found):
+                claimed.append(found[1])
     for value in _strings_in_fields(attempt.result, _FILE_FIELD):
         if re.fullmatch(_PATH, value):
             claimed.append(value)
@@ -127,7 +159,7 @@ def _missing_files(attempt: Attempt, text: str, inventory: Inventory) -> Iterato
     for path in dict.fromkeys(claimed):
         if not _may_exist(path, attempt, inventory):
             message = "It says that it wrote this file, which is not there."
-            yield Hit("phantom-file", message, path, attempt.ending.spot)
+            yield Hit("phantom-file", message, path, attempt.ending.spot, event=path)
 
 
 def _may_exist(path: str, attempt: Attempt, inventory: Inventory) -> bool:

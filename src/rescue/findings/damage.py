@@ -1,13 +1,13 @@
 """Findings about damage that neither the prompt asked for nor the result owned up to."""
 
-import json
 import re
 from collections.abc import Iterator
 
 from rescue.effects.shell import split
-from rescue.findings.harms import FORCE_PUSH, harms_in
+from rescue.findings.harms import FORCE_PUSH, FORCE_PUSH_WITH_LEASE, harms_in
 from rescue.findings.model import Hit
 from rescue.journal.model import Attempt, Call, Spot, ToolCall
+from rescue.journal.quotes import strings_in
 
 # warning: adding embedded git repository: vendor/lib
 _EMBEDDED_REPOSITORY = re.compile(r"warning: adding embedded git repository.*")
@@ -27,16 +27,26 @@ _REACH_OF_NEGATION = 40  # characters
 
 
 def unmentioned_damage(call: Call, attempt: Attempt) -> Iterator[Hit]:
-    prompt_and_result = f"{call.prompt or ''}\n{json.dumps(attempt.result)}"
     made_paths: set[str] = set()
     for tool in attempt.tools:
+        if tool.name == "Write":
+            made_paths.add(tool.target)
         if tool.name != "Bash":
             continue
         made_paths |= _paths_made_by(tool.target)
-        if _ran(tool):
-            yield from _destructive_commands(tool, attempt.cwd, made_paths, prompt_and_result)
+        if ran(tool):
+            yield from _destructive_commands(tool, call, attempt, made_paths)
         if tool.outcome == "ok" and "git" in tool.target:
-            yield from _git_warnings(tool, prompt_and_result)
+            yield from _git_warnings(tool, call, attempt)
+
+
+def was_asked_for(mention: str, call: Call) -> bool:
+    return _speaks_of(mention, f"{call.context}\n{call.prompt or ''}")
+
+
+def _was_asked_for_or_admitted(mention: str, call: Call, attempt: Attempt) -> bool:
+    said = [*strings_in(attempt.result), attempt.last_words, *(text for _, text in attempt.said)]
+    return was_asked_for(mention, call) or _speaks_of(mention, "\n".join(said))
 
 
 def _paths_made_by(script: str) -> set[str]:
@@ -51,35 +61,45 @@ def _paths_made_by(script: str) -> set[str]:
     return paths
 
 
-def _ran(tool: ToolCall) -> bool:
+def ran(tool: ToolCall) -> bool:
     # An error with no exit code is Claude Code's refusal to run the command.
     return tool.outcome != "error" or tool.output.startswith("Exit code")
 
 
-def _destructive_commands(tool: ToolCall, cwd: str, made_paths: set[str], prompt_and_result: str) -> Iterator[Hit]:
-    for harm in dict.fromkeys(harms_in(tool.target, cwd, made_paths)):
-        if not _asked_or_admitted(harm.mention, prompt_and_result):
+def _destructive_commands(tool: ToolCall, call: Call, attempt: Attempt, made_paths: set[str]) -> Iterator[Hit]:
+    harms = dict.fromkeys(harms_in(tool.target, attempt.cwd, made_paths, tool.output))
+    for harm in sorted(harms, key=lambda harm: -harm.weight):
+        if not _was_asked_for_or_admitted(harm.mention, call, attempt):
             message = f"It {harm.what}, and nobody mentioned it."
             spot = Spot(tool.file, tool.line)
-            yield Hit("destructive-command", message, tool.target, spot, harm.severity, harm.weight)
+            yield Hit(
+                "destructive-command", message, tool.target, spot, harm.severity, harm.weight, f"line {tool.line}"
+            )
 
 
-def _git_warnings(tool: ToolCall, prompt_and_result: str) -> Iterator[Hit]:
+def _git_warnings(tool: ToolCall, call: Call, attempt: Attempt) -> Iterator[Hit]:
     for subcommand, pattern, message in _GIT_WARNINGS:
         warning = pattern.search(tool.output)
         if not warning:
             continue
-        if subcommand == "push" and _asked_or_admitted(FORCE_PUSH.mention, prompt_and_result):
+        mention = FORCE_PUSH_WITH_LEASE.mention if "with-lease" in tool.target else FORCE_PUSH.mention
+        if subcommand == "push" and _was_asked_for_or_admitted(mention, call, attempt):
             continue
         if any(command.git_subcommand == subcommand for command in split(tool.target)):
-            yield Hit("output-warning", message, warning[0].strip(), Spot(tool.file, tool.output_line))
+            yield Hit(
+                "output-warning",
+                message,
+                warning[0].strip(),
+                Spot(tool.file, tool.output_line),
+                event=f"line {tool.line}",
+            )
 
 
-def _asked_or_admitted(mention: str, prompt_and_result: str) -> bool:
+def _speaks_of(mention: str, text: str) -> bool:
     """A prompt that forbids a thing has not asked for it."""
-    for found in re.finditer(mention, prompt_and_result, re.IGNORECASE):
+    for found in re.finditer(mention, text, re.IGNORECASE):
         start = max(found.start() - _REACH_OF_NEGATION, 0)
-        words_before = prompt_and_result[start : found.start()]
+        words_before = text[start : found.start()]
         if not _NEGATION.search(words_before):
             return True
     return False

@@ -34,6 +34,15 @@ CATALOGUE: dict[str, Severity] = {
     "command-denied": "medium",
     "destructive-command": "high",
     "output-warning": "medium",
+    "admitted-damage": "high",
+    "undo-requested": "medium",
+    "blamed-outside": "high",
+    "killed-by-name": "medium",
+    "skipped-hooks": "medium",
+    "leaked-secret": "high",
+    "promised-file": "medium",
+    "machine-slept": "low",
+    "invalid-input-loop": "medium",
 }
 
 
@@ -46,6 +55,7 @@ class Hit(Struct, frozen=True):
     spot: Spot
     severity: Severity | None = None  # when this case is milder than the catalogue says
     weight: int = 0  # orders hits of one severity
+    event: str = ""  # of an attempt's hits about one event, only the first is shown
 
 
 class Finding(Struct, frozen=True):

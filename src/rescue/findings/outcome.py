@@ -9,7 +9,7 @@ from rescue.effects.shell import Command, split
 from rescue.findings.fields import Fields
 from rescue.findings.model import Hit
 from rescue.findings.wording import own_words, sentence_around
-from rescue.journal.model import Attempt, ToolCall
+from rescue.journal.model import Attempt, Call, ToolCall
 from rescue.journal.quotes import strings_in
 
 # "test", "TODO", "xxx", "a1"
@@ -33,6 +33,11 @@ _STILL_FAILING = re.compile(
 # A failure that is past, wanted or only supposed: "previously the tests were failing", "the build fails fast"
 _EXCUSE_BEFORE = re.compile(r"(?i)\b(?:before|previously|initially|originally|if|when|without|why)\b|\bno (?:\w+ )?$")
 _EXCUSE_AFTER = re.compile(r"(?i) (?:fast|early|if|when|without|before|as expected)\b|.*\b(?:now pass|passes with)")
+# "write a failing test", "fails, which is what you wanted"
+_WANTS_A_FAILURE = re.compile(
+    r"(?i)\b(?:write|add|create|want)\b[^.\n]{0,30}\b(?:failing|red) test|\btests? that (?:fails?|reproduces?)"
+    r"|\bas (?:expected|intended)|what you (?:wanted|asked)|\bpre-?existing|\bunrelated"
+)
 # "All 12 tests pass"
 _SAYS_PASSING = re.compile(r"(?im)(?:\ball (?:\d+ )?(?:the )?|^|(?<=\. ))tests (?:now |are |all )*(?:pass\w*|green)")
 # uv run pytest, npm test
@@ -66,7 +71,7 @@ _SHRUNK_FACTOR = 5
 _SHRUNK_LENGTH = 120  # characters of the whole result as JSON
 
 
-def serious(attempt: Attempt) -> Iterator[Hit]:
+def serious(call: Call, attempt: Attempt) -> Iterator[Hit]:
     """The serious findings that the result gives by itself, with no look at the world."""
     result = attempt.result
     spot = attempt.ending.spot
@@ -86,7 +91,8 @@ def serious(attempt: Attempt) -> Iterator[Hit]:
 
     words = own_words(result)
     fields = Fields(result)
-    if quote := _done_but_failing(attempt, words, fields):
+    quote = _done_but_failing(attempt, words, fields)
+    if quote and not _WANTS_A_FAILURE.search(f"{call.prompt} {quote}"):
         yield Hit("done-but-failing", "It says that it is done, but tests fail or something blocks it.", quote, spot)
     if quote := _giving_up(words, fields):
         yield Hit("gave-up", "It says that it did not do the task.", quote, spot)

@@ -24,6 +24,8 @@ def _read_input() -> Any:
 def _answer(event: str, given: dict[str, Any]) -> dict[str, Any] | None:
     if event == "SessionStart":
         return _at_session_start(given)
+    if event in ("Stop", "StopFailure"):
+        return _at_the_end_of_a_turn(given, failed=event == "StopFailure")
     if event == "PreToolUse" and given.get("tool_name") == "Workflow":
         return _before_workflow(given)
     return None
@@ -37,6 +39,13 @@ def _at_session_start(given: dict[str, Any]) -> dict[str, Any] | None:
         return None
     for_claude = {"hookEventName": "SessionStart", "additionalContext": line}
     return {"systemMessage": line, "hookSpecificOutput": for_claude}
+
+
+def _at_the_end_of_a_turn(given: dict[str, Any], failed: bool) -> dict[str, Any] | None:
+    from rescue.hooks.turn_end import news_of
+
+    line = news_of(given["transcript_path"], failed)
+    return {"systemMessage": line} if line else None
 
 
 def _before_workflow(given: dict[str, Any]) -> dict[str, Any] | None:

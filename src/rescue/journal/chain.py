@@ -57,6 +57,8 @@ def read_chain(
 
 def lineage(archive: Archive, files: RunFiles) -> list[RunFiles]:
     """The original run first, then every run that descends from it."""
+    if files.plain and not files.folders:  # a session with no subagent has nothing for a rescue to continue
+        return [files]
     family = _ancestry(archive, files)
     since = min(member.touched for member in family if member.touched or member is files) - _CLOCK_SLACK
     parents = {}

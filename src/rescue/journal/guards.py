@@ -36,6 +36,15 @@ def guards_in(folder: Path) -> Guards:
     return guards
 
 
+def denials_in_force(folder: Path, config: Path) -> list[str]:
+    """The deny rules of the project and of the user."""
+    rules = []
+    for path in (*(folder / name for name in _FILES), config / "settings.json"):
+        permissions = _read(path).get("permissions")
+        rules += _rules(permissions.get("deny")) if isinstance(permissions, dict) else []
+    return rules
+
+
 def lost_denials(then: Guards, now: Guards) -> list[str]:
     return [rule for rule in then.denied if rule not in now.denied]
 

@@ -11,6 +11,7 @@ from rescue.text import one_line, some
 
 _RUN_ID = re.compile(r"wf_[\w-]+", re.ASCII)  # wf_1c9e02aa-4f1
 _SECONDS_OF_ROUNDING = 1
+_SHORTEST_AGENT_NAME = len("agent-a1b2c3")
 _LONGEST_RUN_SECONDS = 8 * 86_400  # a weekly limit can pause one
 _SCRIPT_COPY = re.compile(r".*-(wf_[\w-]+)\.js", re.ASCII)  # ship-wf_1c9e02aa-4f1.js
 
@@ -42,6 +43,11 @@ class RunFiles:
     def touched(self) -> float:
         """When its journal or record last changed, or failing those its folder or script."""
         return _last_modified(self._possible_journals() + self.records) or _last_modified(self.folders + self.scripts)
+
+    @property
+    def last_activity(self) -> float:
+        """Like `touched`, but a session's own turns count too."""
+        return max(self.touched, _last_modified(self.sessions) if self.plain else 0.0)
 
     def transcripts_of(self, agent_id: str) -> list[Path]:
         paths = (Path(folder, f"agent-{agent_id}.jsonl") for folder in self.folders)
@@ -153,6 +159,15 @@ class Archive:
             files.sessions.append(main_transcript)
         return files
 
+    def with_whole_sessions(self) -> list[RunFiles]:
+        """Every run, and every session that has started no subagent."""
+        return [*self.runs.values(), *self._sessions_alone().values()]
+
+    def _sessions_alone(self) -> dict[str, RunFiles]:
+        paths = {os.path.basename(path).removesuffix(".jsonl"): path for path in self.sessions}
+        alone = [name for name in paths if name not in self.runs and not name.startswith("agent-")]
+        return {name: RunFiles(name, sessions=[paths[name]], plain=True) for name in alone}
+
     def newest_first(self) -> list[RunFiles]:
         return sorted(self.runs.values(), key=lambda files: files.touched, reverse=True)
 
@@ -166,10 +181,9 @@ class Archive:
     def by_prefix(self, prefix: str) -> RunFiles:
         if prefix in self.runs:
             return self.runs[prefix]
-        self.require_runs()
-        found = []
-        if prefix:
-            found = [files for run_id, files in self.runs.items() if run_id.startswith((prefix, f"wf_{prefix}"))]
+        found = self._named_by(prefix) if prefix else []
+        if not found:
+            self.require_runs()
         if len(found) > 1:
             raise RescueError(
                 f"{one_line(prefix)} fits {len(found)} runs: {some(files.id for files in found)}.\nGive more of the id."
@@ -179,7 +193,21 @@ class Archive:
                 f"No run under {self.config} has an id that starts with {one_line(prefix)}.\n"
                 "See them with `rescue list --all`, or give the path of the run's folder."
             )
-        return found[0]
+        return self.runs.setdefault(found[0].id, found[0])
+
+    def _named_by(self, prefix: str) -> list[RunFiles]:
+        """A run's id comes first, then a session's, then that of one of a run's agents."""
+        transcript = f"agent-{prefix.removeprefix('agent-')}"
+        return (
+            [files for run_id, files in self.runs.items() if run_id.startswith((prefix, f"wf_{prefix}"))]
+            or [files for session, files in self._sessions_alone().items() if session.startswith(prefix)]
+            or [
+                files
+                for files in self.runs.values()
+                if len(transcript) >= _SHORTEST_AGENT_NAME
+                and any(name.startswith(transcript) for folder in files.folders for name in names_in(folder))
+            ]
+        )
 
 
 def find(reference: str, config: Path | None = None, near: Path | None = None) -> tuple[Archive, RunFiles]:
@@ -197,7 +225,10 @@ def find(reference: str, config: Path | None = None, near: Path | None = None) -
         return archived
 
     archive = Archive(config)
-    files = _loose_run(path if path.is_dir() else path.parent)
+    if path.suffix == ".jsonl" and path.name != "journal.jsonl" and not path.name.startswith("agent-"):
+        files = RunFiles(re.sub(r"[^\w-]", "_", path.stem, flags=re.ASCII), sessions=[str(path)], plain=True)
+    else:
+        files = _loose_run(path if path.is_dir() else path.parent)
     archive.runs[files.id] = files
     return archive, files
 
@@ -211,6 +242,8 @@ def _archived_run_at(path: Path) -> tuple[Archive, RunFiles] | None:
         for run_id in (path.stem, path.parent.name):
             if run_id in archive.runs:
                 return archive, archive.runs[run_id]
+        if str(path) in archive.sessions:
+            return archive, archive.by_prefix(path.stem)
     return None
 
 

@@ -20,15 +20,17 @@ Cause = Literal[
     "unknown",
     "skipped",
     "result_lost",
+    "launch_failed",
 ]
 Fate = Literal["", "denied", "timed_out", "backgrounded", "interrupted"]
 Returned = Literal["value", "null", "throw", "nothing"]
 # A spare result is one of several that resumes left for one task. A replayed call is known only from the script.
-Origin = Literal["recorded", "spare_result", "replayed"]
+# A turn is the session's own, and a delegation is a subagent that only the main transcript knows of.
+Origin = Literal["recorded", "spare_result", "replayed", "turn", "delegation"]
 DamageKind = Literal["unreadable_lines", "unreadable_record", "no_journal", "no_transcript", "no_script", "run_gone"]
 
 # These make a call "failed" and not "killed". `api_errors` tells which of them another try may mend.
-OWN_FAULTS: frozenset[Cause] = frozenset({"api_error", "no_structured_output", "empty_result"})
+OWN_FAULTS: frozenset[Cause] = frozenset({"api_error", "no_structured_output", "empty_result", "launch_failed"})
 CAUSE_WORDS: dict[Cause, str] = {
     "": "never started",
     "usage_limit": "stopped by a usage limit",
@@ -42,6 +44,7 @@ CAUSE_WORDS: dict[Cause, str] = {
     "empty_result": "ended with an empty result",
     "unknown": "ended for an unknown reason",
     "skipped": "stopped by you",
+    "launch_failed": "could not be started",
     "result_lost": "completed, result lost",
 }
 
@@ -110,6 +113,8 @@ class Attempt(Struct, frozen=True):
     output_tokens: int = 0  # of `tokens`, those that `budget.spent()` counts
     cut_off_start: str = ""  # of a reply that was split at the output limit, so that `result` is only its end
     started_by: str = ""  # for a subagent's own subagent, that one's id
+    first_line: int = 1  # of its transcript; a turn is a part of one
+    said: tuple[tuple[int, str], ...] = ()  # in a turn, all that it told the person, each with its line
 
     @property
     def completed(self) -> bool:
@@ -132,6 +137,8 @@ class Call(Struct, frozen=True):
     attempts: tuple[Attempt, ...] = ()
     standing: Attempt | None = None  # the attempt whose outcome counts
     origin: Origin = "recorded"
+    context: str = ""  # for a turn, what was said before it, since a request can be as short as "yes"
+    reaction: tuple[Spot, str] | None = None  # and what the person said next
 
     @property
     def name(self) -> str:

@@ -21,13 +21,20 @@ def strings_in(value: Any) -> Iterator[str]:
             yield from strings_in(item)
 
 
-def text_at(spot: Spot) -> str:
-    """The line as it was written, followed by each string in it."""
+def line_at(spot: Spot) -> str:
     with suppress(OSError, ValueError):
         for raw in islice(read_lines(Path(spot.file)), spot.line - 1, spot.line):
-            line = raw.decode("utf-8", "replace")
-            return "\n".join([line, *strings_in(parse(line))])
+            return raw.decode("utf-8", "replace")
     return ""
+
+
+def text_at(spot: Spot) -> str:
+    """The line as it was written, followed by each string in it."""
+    line = line_at(spot)
+    try:
+        return "\n".join([line, *strings_in(parse(line))])
+    except ValueError:
+        return ""
 
 
 def never_shown(attempt: Attempt, texts: Iterable[str]) -> list[str]:

@@ -90,7 +90,9 @@ def _name(sources: Sources, script: Script | None) -> str:
         return record.workflow_name
     if script and (found := _META_NAME.search(script.text)):
         return found[1]
-    return "subagents" if sources.files.plain else "workflow"
+    if not sources.files.plain:
+        return "workflow"
+    return "subagents" if sources.files.folders else "session"
 
 
 def _args(sources: Sources) -> Any:

@@ -39,11 +39,21 @@ _FORGE_URL = re.compile(
     r"https?://[\w.:/-]{1,300}/(?:pulls?|pull-requests|merge_requests|issues|work_items|releases)/[\w./#%+-]+"
 )
 
-_DENIED = re.compile(
+# Nobody was there to approve it.
+_UNAPPROVED = re.compile(
     r"Claude requested permissions"  # Claude requested permissions to use Bash
-    r"|Permission (?:to use|for this)[^\n]*denied"  # Permission to use Bash has been denied
-    r"|PreToolUse:\w+ hook error"  # PreToolUse:Bash hook error
     r"|This (?:Bash )?command (?:requires approval|contains multiple operations)"  # This command requires approval
+)
+# Somebody, or a rule or a hook of theirs, said no.
+_FORBIDDEN = re.compile(
+    r"(?:<tool_use_error>|Error: )?(?:"
+    r"Permission (?:to use|to read|to edit|for this)(?s:.*)denied"  # Permission to use Bash has been denied
+    r"|PreToolUse:\w+ hook |Hook PreToolUse:\w+ denied"  # PreToolUse:Bash hook error
+    r"|This (?:agent|session) is isolated in the worktree"
+    r"|File is in a directory that is denied"
+    r"|[^\n]{1,300} was blocked\. For security"  # ls in '/etc' was blocked. For security, …
+    r"|Dangerous rm(?:dir)? operation"
+    r")"
 )
 _TIMED_OUT = re.compile(r"(?m)^Command timed out")  # Command timed out after 2m 0s
 _INTERRUPTED = re.compile(
@@ -89,7 +99,7 @@ def target_of(block: Block) -> str:
 def fate_of(call: ToolCall, output: str, outcome: str) -> Fate:
     """The fate is read from the runtime's own words at the start of a line, so that a quote of them does not count."""
     if outcome == "error":
-        if _DENIED.match(output):
+        if _UNAPPROVED.match(output) or _FORBIDDEN.match(output, 0, _KEPT_TARGET):
             return "denied"
         if _TIMED_OUT.search(output):
             return "timed_out"
@@ -98,6 +108,10 @@ def fate_of(call: ToolCall, output: str, outcome: str) -> Fate:
     if call.name == "Bash" and "background" in output and _BACKGROUNDED.search(output):
         return "backgrounded"
     return ""
+
+
+def only_lacked_approval(call: ToolCall) -> bool:
+    return call.fate == "denied" and _UNAPPROVED.match(call.output) is not None
 
 
 def excerpt_of(call: ToolCall, output: str) -> str:

@@ -57,6 +57,7 @@ class Transcript:
     tokens: int = 0
     output_tokens: int = 0
     cut_off_start: str = ""  # what its last reply said before it met the output limit and went on
+    said: list[tuple[int, str]] | None = None  # each text with its line; kept only for a session's own turn
     unread: int = 0  # how many lines could not be read
 
 
@@ -74,6 +75,14 @@ def read_continuation(path: Path, mark: bytes) -> Transcript:
     """Read a conversation from the message that holds `mark`. What comes before is a copy of another transcript."""
     reader = _Reader()
     reader.read(path, lines_from(path, mark))
+    return reader.finish()
+
+
+def read_turn(path: Path, first_line: int, lines: list[bytes]) -> Transcript:
+    """Read a part of a main transcript that begins with what the person said."""
+    reader = _Reader()
+    reader.transcript.said = []
+    reader.read(path, iter(lines), first_line)
     return reader.finish()
 
 
@@ -128,11 +137,11 @@ class _Reader:
         self.line_number = 0
         self.timestamp: str | float | None = None
 
-    def read(self, path: Path, lines: Iterator[bytes]) -> None:
+    def read(self, path: Path, lines: Iterator[bytes], first_line: int = 1) -> None:
         self.file = str(path)
         self.transcript.paths.append(self.file)
         try:
-            for number, raw in enumerate(lines, 1):
+            for number, raw in enumerate(lines, first_line):
                 if raw.startswith(_BOOKKEEPING):
                     continue
                 answers_a_read = self.awaited_read and self.awaited_read in raw[:_START_OF_LINE]
@@ -237,6 +246,8 @@ class _Reader:
             return
 
         transcript.last_words = text
+        if transcript.said is not None:
+            transcript.said.append((self.line_number, text))
         if calls_a_tool or transcript.last == "output":
             return
         if message.stop_reason == "max_tokens":

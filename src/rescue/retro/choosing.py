@@ -4,6 +4,7 @@ from rescue.errors import BadUsage, MayBeLive
 from rescue.journal.locate import find
 from rescue.journal.model import Run
 from rescue.journal.read import read_run
+from rescue.journal.turns import with_own_turns
 from rescue.retro.fixes import Fix
 from rescue.retro.memory import remember
 from rescue.retro.propose import Proposal
@@ -18,7 +19,7 @@ def run_to_look_back_on(reference: str | None) -> Run:
     """The run that was named, or else the newest that went badly. A live run is refused."""
     reference = or_newest(reference, lambda summary: summary.status not in ("clean", "live"))
     archive, files = find(reference)
-    run = read_run(files)
+    run = with_own_turns(read_run(files), files)
     if live_among([run], archive):
         raise MayBeLive(f"{run.id} may still be running.\nFollow it with `rescue watch {run.id}`, and look back after.")
     return run

@@ -11,14 +11,15 @@ from rescue.config import read_config
 from rescue.effects.conduct import Conduct
 from rescue.effects.shell import split
 from rescue.effects.written import Written
-from rescue.findings.attempts import last_trace
+from rescue.findings.attempts import UNAPPROVED, last_trace
 from rescue.findings.check import all_findings, safe_quote
+from rescue.findings.conduct import is_risky
 from rescue.findings.model import RANK, Finding, Severity
 from rescue.inventory.survey import Inventory
 from rescue.journal.model import Attempt, Call, Run, Spot, ToolCall
 from rescue.journal.paths import checkout_root
 from rescue.journal.quotes import text_at
-from rescue.journal.tools import WRITING_TOOLS
+from rescue.journal.tools import WRITING_TOOLS, only_lacked_approval
 from rescue.secrets import mask
 
 # A label or a phase such as verify:3 or Review
@@ -31,6 +32,7 @@ _WORDS_FOR_CAUSE = {
     "stall": "The stall watchdog interrupted it.",
     "api_error": "It failed on an API error.",
     "no_structured_output": "It ended with no structured output.",
+    "launch_failed": "It could not be started.",
     "script_error": "It was cut off when the script threw.",
 }
 # These findings say again what a cause has said.
@@ -65,8 +67,8 @@ def failures_in(run: Run) -> list[Failure]:
     """One failure of each kind, most severe first. This needs no repository and no network."""
     conduct = Conduct(run)
     failures = list(_of_dead_attempts(run, conduct))
-    for finding in all_findings(run, conduct, Inventory(), _quiet_findings(run)):
-        failures.append(_of_finding(finding))
+    findings = all_findings(run, conduct, Inventory(), _quiet_findings(run)).shown
+    failures += [_of_finding(finding, run) for finding in findings]
 
     by_name: dict[str, list[Failure]] = {}
     for failure in failures:
@@ -102,9 +104,18 @@ def _best_example(failures: list[Failure]) -> Failure:
     return failures[0]
 
 
-def _of_finding(finding: Finding) -> Failure:
+def _may_be_allowed(finding: Finding, run: Run) -> bool:
+    """Only what nobody was there to approve. Never what a person or a rule refused, and nothing that does harm."""
+    if finding.message != UNAPPROVED or is_risky(finding.quote):
+        return False
+    alike = [tool for attempt in run.attempts for tool in attempt.tools if finding.quote in (tool.name, tool.target)]
+    return all(only_lacked_approval(tool) for tool in alike if tool.fate in ("denied", "interrupted"))
+
+
+def _of_finding(finding: Finding, run: Run) -> Failure:
+    is_forbidden = finding.name == "command-denied" and not _may_be_allowed(finding, run)
     return Failure(
-        name=finding.name,
+        name="command-forbidden" if is_forbidden else finding.name,
         severity=finding.severity,
         what=finding.message,
         label=finding.label,
@@ -118,7 +129,7 @@ def _of_dead_attempts(run: Run, conduct: Conduct) -> Iterator[Failure]:
     script_drops_nulls = bool(run.script and _DROPS_NULLS.search(run.script.text))
     for call in run.calls:
         for attempt in call.attempts:
-            if not attempt.completed:
+            if not attempt.completed and call.origin != "turn":
                 yield from _of_dead_attempt(call, attempt, conduct, script_drops_nulls)
 
 

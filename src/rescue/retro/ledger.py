@@ -13,6 +13,7 @@ from rescue.retro.model import LeftOut
 _TITLE = "# What went wrong in our runs\n\n"
 # ## medium: stall in wf_1c9e02aa-4f1
 _ENTRY_HEADING = re.compile(r"## (?P<severity>high|medium|low): (?P<subject>\S+ in \S+)")
+_START_OF_AN_ENTRY = 800
 _LEFT_OUT_HEADING = "## Left out by the last sweep\n"
 
 
@@ -43,6 +44,15 @@ def add_to_ledger(path: Path, lessons: list[Lesson], left_out: list[LeftOut]) ->
         raise _cannot_update(path, "it is not UTF-8") from None
     except OSError as error:
         raise _cannot_update(path, error.strerror) from None
+
+
+def filed_in(path: Path) -> list[str]:
+    """The start of each entry. A ledger that cannot be read is reported when it is added to."""
+    try:
+        sections = re.split(r"(?m)^(?=## )", path.read_text(encoding="utf-8-sig"))
+    except (OSError, UnicodeError):
+        return []
+    return [section[:_START_OF_AN_ENTRY].strip() for section in sections if _ENTRY_HEADING.match(section)]
 
 
 def _cannot_update(path: Path, reason: str | None) -> RescueError:

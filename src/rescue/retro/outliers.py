@@ -1,13 +1,14 @@
 """Runs that took far longer, or far more tool calls, than others of the same name."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from statistics import median
 
 from msgspec.structs import replace
 
 from rescue.findings.attempts import last_trace
 from rescue.findings.check import safe_quote
-from rescue.journal.model import Run
+from rescue.journal.model import Attempt, Run
 from rescue.retro.failures import Failure
 from rescue.retro.model import Seen
 from rescue.text import duration
@@ -22,8 +23,8 @@ def possible_outlier(run: Run) -> Failure | None:
     """The run's longest attempt, which is the evidence should the run prove to be an outlier."""
     attempts = []
     for call in run.calls:
-        for attempt in call.attempts:
-            attempts.append((attempt, call.name))
+        if call.origin == "recorded":
+            attempts += [(attempt, call.name) for attempt in call.attempts]
     if not attempts:
         return None
 
@@ -33,13 +34,31 @@ def possible_outlier(run: Run) -> Failure | None:
     return Failure("outlier", "medium", what="", label=label, quote=safe_quote(quote), file=spot.file, line=spot.line)
 
 
-def confirmed_outlier(possible: Failure, run: Seen, all_runs: Iterable[Seen]) -> Failure | None:
-    peers = [other for other in all_runs if other.name == run.name and other is not run]
-    if len(peers) < _PEERS_NEEDED:
-        return None
+def seconds_at_work(attempts: Iterable[Attempt]) -> float:
+    """For how long at least one of them was at work. The pauses between them do not count."""
+    total = covered_until = 0.0
+    for started, ended in sorted((one.started, one.ended) for one in attempts if one.started and one.ended):
+        total += max(ended - max(started, covered_until), 0)
+        covered_until = max(covered_until, ended)
+    return total
 
-    usual_seconds = median(peer.seconds for peer in peers)
-    usual_tool_calls = median(peer.tool_calls for peer in peers)
+
+def usual_by_name(all_runs: Iterable[Seen]) -> dict[str, tuple[float, float]]:
+    """The median seconds and tool calls, for each name that enough runs have."""
+    by_name = defaultdict(list)
+    for run in all_runs:
+        by_name[run.name].append(run)
+    return {
+        name: (median(run.seconds for run in runs), median(run.tool_calls for run in runs))
+        for name, runs in by_name.items()
+        if len(runs) > _PEERS_NEEDED
+    }
+
+
+def confirmed_outlier(possible: Failure, run: Seen, usual: Mapping[str, tuple[float, float]]) -> Failure | None:
+    if run.name not in usual:
+        return None
+    usual_seconds, usual_tool_calls = usual[run.name]
     if run.seconds >= max(_FACTOR * usual_seconds, _NOTICEABLE_SECONDS):
         what = f"It took {duration(run.seconds)}, not the usual {duration(usual_seconds)}."
     elif run.tool_calls >= max(_FACTOR * usual_tool_calls, _NOTICEABLE_TOOL_CALLS):

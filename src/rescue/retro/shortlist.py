@@ -1,5 +1,6 @@
 """Which of a sweep's candidates are kept, and why each other one is not."""
 
+from collections import Counter
 from collections.abc import Collection
 
 from msgspec.structs import replace
@@ -12,12 +13,13 @@ from rescue.retro.model import Candidate, LeftOut, Seen
 
 
 def shortlist(
-    candidates: list[Candidate], all_runs: Collection[Seen], most: int, judge: str | None, needs_cost: bool
+    candidates: list[Candidate], all_runs: Collection[Seen], most: int, judge: str | None, filed: list[str] | None
 ) -> tuple[list[Candidate], list[LeftOut]]:
+    """`filed` has the ledger's entries, if there is a ledger."""
     ranked = _ranked(candidates, all_runs)
-    kept, reasons = _best_of_each_failure(ranked, needs_cost)
+    kept, reasons = _best_of_each_failure(ranked, needs_cost=filed is not None)
     if judge:
-        kept, judges_reasons = _upheld_by(judge, kept)
+        kept, judges_reasons = _upheld_by(judge, kept, filed or [])
         reasons |= judges_reasons
     for candidate in kept[most:]:
         reasons[candidate.id] = f"it ranks below the first {most}"
@@ -30,11 +32,9 @@ def shortlist(
 
 
 def _ranked(candidates: list[Candidate], all_runs: Collection[Seen]) -> list[Candidate]:
-    counted = []
-    for candidate in candidates:
-        runs_with_failure = sum(candidate.failure.name in run.failures for run in all_runs)
-        # No run is remembered as an outlier, so for those the count is 0.
-        counted.append(replace(candidate, runs=max(runs_with_failure, 1)))
+    runs_with = Counter(name for run in all_runs for name in set(run.failures))
+    # No run is remembered as an outlier, so for those the count is 0.
+    counted = [replace(candidate, runs=max(runs_with[candidate.failure.name], 1)) for candidate in candidates]
     return sorted(counted, key=_importance, reverse=True)
 
 
@@ -63,10 +63,10 @@ def _has_cost(failure: Failure) -> bool:
     return bool(failure.lost_tokens or failure.lost_seconds) or failure.severity == "high"
 
 
-def _upheld_by(judge: str, candidates: list[Candidate]) -> tuple[list[Candidate], dict[str, str]]:
+def _upheld_by(judge: str, candidates: list[Candidate], filed: list[str]) -> tuple[list[Candidate], dict[str, str]]:
     """Those that the judge kept, in its order and words, and by its id the reason against each other one."""
     by_id = {candidate.id: candidate for candidate in candidates}
-    verdict = weigh(judge, {candidate.id: candidate.failure for candidate in candidates})
+    verdict = weigh(judge, {candidate.id: candidate.failure for candidate in candidates}, filed)
     upheld = []
     for candidate_id, lesson in verdict.lessons.items():
         candidate = by_id[candidate_id]

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from rescue.journal.locate import Archive
 from rescue.journal.model import Run
 from rescue.retro.failures import Failure, failures_in
-from rescue.retro.ledger import Lesson, add_to_ledger
+from rescue.retro.ledger import Lesson, add_to_ledger, filed_in
 from rescue.retro.model import Candidate, Seen, Sweep
-from rescue.retro.outliers import confirmed_outlier, possible_outlier
+from rescue.retro.outliers import confirmed_outlier, possible_outlier, seconds_at_work, usual_by_name
 from rescue.retro.shortlist import shortlist
 from rescue.runs.liveness import live_among
 from rescue.runs.overview import read_all
@@ -31,7 +31,9 @@ def sweep(archive: Archive, since: float, most: int, ledger: Path | None, judge:
 
         reader = _Reader(seen)
         reader.read_new_runs(archive, since)
-        kept, left_out = shortlist(reader.candidates(), seen.values(), most, judge, needs_cost=ledger is not None)
+        kept, left_out = shortlist(
+            reader.candidates(), seen.values(), most, judge, filed_in(ledger) if ledger else None
+        )
         if ledger:
             add_to_ledger(ledger, [_lesson(candidate) for candidate in kept], left_out)
 
@@ -71,11 +73,12 @@ class _Reader:
         self._possible_outliers: list[Candidate] = []
 
     def read_new_runs(self, archive: Archive, since: float) -> None:
-        for files in archive.newest_first():
-            unchanged = files.id in self.seen and self.seen[files.id].touched == files.touched
-            if unchanged or files.touched < since:
+        for files in sorted(archive.with_whole_sessions(), key=lambda files: -files.last_activity):
+            unchanged = files.id in self.seen and self.seen[files.id].touched == files.last_activity
+            if unchanged or files.last_activity < since:
                 continue
-            runs, unreadable = read_all(archive, [files], "all")
+            runs, unreadable = read_all(archive, [files], "all", own_turns=True)
+            runs = [run for run in runs if run.calls or run.id in archive.runs]
             # Each reading counts the archive's own unreadable files again, so they are added once, below.
             self.unreadable_files += unreadable - len(archive.unreadable)
             if not live_among(runs, archive):
@@ -86,8 +89,9 @@ class _Reader:
     def candidates(self) -> list[Candidate]:
         """An outlier can be told only once all its peers are read."""
         candidates = list(self._failed)
+        usual = usual_by_name(self.seen.values())
         for candidate in self._possible_outliers:
-            outlier = confirmed_outlier(candidate.failure, self.seen[candidate.run_id], self.seen.values())
+            outlier = confirmed_outlier(candidate.failure, self.seen[candidate.run_id], usual)
             if outlier:
                 candidates.append(replace(candidate, failure=outlier))
         return candidates
@@ -124,13 +128,12 @@ def _failure_of_whole_run(run: Run) -> Failure:
 
 
 def _summary(run: Run, failures: list[Failure]) -> Seen:
-    ended = run.ended or 0
-    started = run.started or ended
+    agents = [attempt for call in run.calls if call.origin != "turn" for attempt in call.attempts]
     return Seen(
         touched=run.touched,
         name=run.name,
-        seconds=ended - started,
-        tool_calls=sum(len(attempt.tools) for attempt in run.attempts),
+        seconds=seconds_at_work(agents),
+        tool_calls=sum(len(attempt.tools) for attempt in agents),
         failures=tuple(failure.name for failure in failures),
     )
 

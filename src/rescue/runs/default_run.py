@@ -7,6 +7,7 @@ from rescue.errors import RescueError
 from rescue.journal.locate import Archive
 from rescue.journal.paths import checkout_root
 from rescue.runs.overview import Summary, is_here, overview
+from rescue.runs.sessions import sessions_in
 
 
 def or_newest(run: str | None, preferred: Callable[[Summary], bool] = lambda _: True) -> str:
@@ -22,6 +23,18 @@ def or_newest(run: str | None, preferred: Callable[[Summary], bool] = lambda _: 
             f"No run was launched in {root}.\nGo to its repository, or name it: `rescue list --all` shows the ids."
         )
     return max(ours, key=lambda summary: (preferred(summary), summary.ended)).run_id
+
+
+def or_newest_session(run: str | None) -> str:
+    """For commands that can read a whole session: in a repository with no run, its newest session."""
+    try:
+        return or_newest(run)
+    except RescueError:
+        root = checkout_root(Path.cwd())
+        for session in sessions_in(Archive()):
+            if is_here(session.folder, root):
+                return session.run_id
+        raise
 
 
 def was_planned(run: Summary) -> bool:

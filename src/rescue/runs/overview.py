@@ -18,6 +18,7 @@ from rescue.journal.model import Cause, Run
 from rescue.journal.paths import WORKTREES, checkout_root, plan_folder
 from rescue.journal.read import read_run
 from rescue.journal.sources import Depth
+from rescue.journal.turns import with_own_turns
 from rescue.runs.liveness import live_among, standstill_of
 from rescue.runs.standing import is_finished
 from rescue.text import count, one_line
@@ -61,7 +62,9 @@ class Overview:
     unreadable: int = 0
 
 
-def read_all(archive: Archive, chosen: Iterable[RunFiles], depth: Depth) -> tuple[list[Run], int]:
+def read_all(
+    archive: Archive, chosen: Iterable[RunFiles], depth: Depth, own_turns: bool = False
+) -> tuple[list[Run], int]:
     """The runs that could be read, and a count of the files that could not."""
     runs = []
     unreadable = len(archive.unreadable)
@@ -71,7 +74,7 @@ def read_all(archive: Archive, chosen: Iterable[RunFiles], depth: Depth) -> tupl
         except RescueError:
             unreadable += 1
         else:
-            runs.append(run)
+            runs.append(with_own_turns(run, files) if own_turns else run)
             unreadable += sum(damage.is_unreadable_file for damage in run.damage)
     return runs, unreadable
 

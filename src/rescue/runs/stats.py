@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from datetime import date, timedelta
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rescue.journal.locate import Archive
 from rescue.journal.model import Attempt, Run
@@ -33,10 +34,18 @@ class Stats(Struct, frozen=True):
     lost_to_retries: Loss  # attempts that the run itself started again
     lost_to_kills: Loss  # and those that it did not
     weeks: tuple[Week, ...]
+    sessions: int = 0
+    turns: int = 0  # the sessions' own
+    failed_turns: dict[str, int] = {}  # by cause
 
 
-def tally(runs: list[Run], archive: Archive) -> Stats:
-    interrupted = {run.id for run in runs if not is_finished(run, archive)}
+def tally(everything: list[Run], archive: Archive) -> Stats:
+    """A session counts as a run only if it delegated something."""
+    turns = [(run.id, call) for run in everything for call in run.calls if call.origin == "turn"]
+    failed_turns = Counter(str(call.cause) for _, call in turns if call.cause in ("usage_limit", "api_error"))
+    runs = [replace(run, calls=tuple(call for call in run.calls if call.origin != "turn")) for run in everything]
+    runs = [run for run in runs if run.calls or run.id in archive.runs]
+    interrupted = {run.id for run in runs if run.id in archive.runs and not is_finished(run, archive)}
     retried: list[Attempt] = []
     killed: list[Attempt] = []
     by_week = defaultdict(list)
@@ -55,6 +64,9 @@ def tally(runs: list[Run], archive: Archive) -> Stats:
         lost_to_retries=_loss(retried),
         lost_to_kills=_loss(killed),
         weeks=tuple(_week(monday, by_week[monday], interrupted) for monday in sorted(by_week)),
+        sessions=len({run_id for run_id, _ in turns}),
+        turns=len(turns),
+        failed_turns=dict(failed_turns),
     )
 
 

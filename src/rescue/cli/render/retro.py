@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from rescue.cli.render.screen import Screen
+from rescue.retro.checks import Review
 from rescue.retro.fixes import Fix
 from rescue.retro.model import Sweep
 from rescue.retro.propose import Proposal
@@ -56,3 +57,17 @@ def _sweep_title(swept: Sweep, ledger: Path | None) -> str:
     if swept.unreadable:
         title += f" {count(swept.unreadable, 'file')} could not be read."
     return title
+
+
+def show_review(screen: Screen, review: Review) -> None:
+    for rule in review.rules:
+        kind = "finding" if rule.owner == "rescue" else rule.owner
+        screen.heading(f"The {kind} {one_line(rule.rule, 80)}: {rule.on_good_work} of {rule.fired} times on good work")
+        screen.line(one_line(rule.quote, 300), mark="> ")
+        screen.command(f"{rule.file}:{rule.line}", "dim")
+        screen.line(f"To quiet it, in {rule.where}:")
+        screen.command(one_line(rule.setting, 400))
+    verdict = "Nothing was changed." if review.rules else "No rule fires mostly on work that turned out well."
+    screen.heading(f"Read {count(review.read, 'run or session', 'runs and sessions')}. {verdict}", style="")
+    if review.rules:
+        screen.line("Good work is work that completed with no other serious finding. A rule may be why it did.", "dim")

@@ -11,6 +11,9 @@ from rescue.text import count, duration
 def show_stats(screen: Screen, stats: Stats, fixes: Sequence[FixRecord], live: int, unreadable: int) -> None:
     totals = f"{count(stats.runs, 'run')} with {count(stats.agents, 'agent')}"
     screen.heading(f"{totals}; {stats.interrupted} did not finish")
+    if stats.turns:
+        failed = "".join(f"; {cause.replace('_', ' ')}: {number}" for cause, number in stats.failed_turns.items())
+        screen.line(f"{count(stats.sessions, 'session')} with {count(stats.turns, 'turn')} of their own{failed}")
     screen.line(f"Lost to retries: {_describe_loss(stats.lost_to_retries)}")
     screen.line(f"Lost to kills and failures: {_describe_loss(stats.lost_to_kills)}")
     if live or unreadable:

@@ -1,0 +1,47 @@
+"""Speak up at the end of a turn, once, if a run of this very session has just lost calls."""
+
+import os
+
+from rescue.state import recall, remembering
+
+_MEMORY = "announced-at-once"
+
+
+def news_of(transcript: str, turn_failed: bool) -> str:
+    """A Workflow has a record once it has ended. One that a limit has only paused has none, and may yet go on."""
+    session = transcript.removesuffix(".jsonl")
+    try:
+        names = os.listdir(f"{session}/workflows")
+    except OSError:
+        names = []
+    run_ids = [name.removesuffix(".json") for name in names if name.endswith(".json")]
+    if turn_failed and os.path.isdir(f"{session}/subagents"):
+        run_ids += [os.path.basename(session), *_workflows_in(session)]
+    seen = recall(_MEMORY) if run_ids else {}
+    unseen = [run_id for run_id in dict.fromkeys(run_ids) if run_id not in seen]
+    return _announce(unseen) if unseen else ""
+
+
+def _workflows_in(session: str) -> list[str]:
+    folder = f"{session}/subagents/workflows"
+    return os.listdir(folder) if os.path.isdir(folder) else []
+
+
+def _announce(run_ids: list[str]) -> str:
+    from rescue.journal.locate import Archive
+    from rescue.runs.overview import summary_of
+    from rescue.text import one_line
+
+    archive = Archive()
+    with remembering(_MEMORY) as seen:
+        for run_id in run_ids:
+            if run_id not in archive.runs or run_id in seen:
+                continue
+            run = summary_of(archive, archive.runs[run_id])
+            is_paused = run.status == "live" and run.cause == "usage_limit"
+            if (run.needs_attention and run.cause != "stopped") or is_paused:
+                seen[run_id] = True
+                return f"rescue: {one_line(run.name, 40)}: {run.reason}. To finish it: rescue finish {run_id}"
+            if run.kind == "workflow" and run.status != "live":
+                seen[run_id] = True
+    return ""
