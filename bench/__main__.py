@@ -75,7 +75,7 @@ def plan(root):
             world, [RESCUE, "plan", run_id, "--offline", "--dry-run"], [sys.executable, "-c", PLAIN_PASS, world.config]
         )
         if agents == 1000:
-            compare("`plan`, 1,000 agents, 1 GB, against the plain pass", seconds[agents], plain, 0.5)
+            compare("`plan`, 1,000 agents, 1 GB, against the plain pass", seconds[agents], plain, 0.3)
             report("its peak memory", f"{memory:.0f} MB", memory < 200, "under 200 MB")
     compare("the same, against a tenth of the size", seconds[1000], seconds[100], 10)
 
@@ -87,10 +87,13 @@ def listing(root):
         generator.run(10, 2 * GB // 1000, dies=number % 5 == 0)
     (ours, _), (plain, _) = measure(world, [RESCUE, "list"], [sys.executable, "-c", PLAIN_PASS, world.config])
     compare("`list`, 1,000 runs, 2 GB, against the plain pass", ours, plain, 0.1)
-    given = json.dumps({"cwd": str(world.repo), "tool_name": "Workflow", "tool_input": {"script": "return 1"}})
+    given = json.dumps(
+        {"cwd": str(world.repo), "tool_name": "Workflow", "tool_input": {"script": "return 1"}}
+        | {"transcript_path": "none.jsonl"}
+    )
     for _ in range(250):  # until each interrupted run has been announced
         world.rescue("hook", "SessionStart", stdin=given)
-    for event in ("SessionStart", "PreToolUse"):
+    for event in ("SessionStart", "PreToolUse", "Stop"):
         ((ours, _),) = measure(world, [RESCUE, "hook", event], stdin=given)
         report(
             f"`hook {event}` with nothing to say, among those runs",
@@ -98,6 +101,26 @@ def listing(root):
             ours < 0.15,
             "under 150 ms",
         )
+
+
+def large_result(root):
+    world = World(root)
+    run = FakeRun(world, "await agent('big'); return agent('last')")
+    run.agent("big").returns("word " * 10_000_000)
+    ((_, memory),) = measure(world, [RESCUE, "plan", run.id, "--offline", "--yes"])
+    report("`plan` with a result of 50 MB, peak memory", f"{memory:.0f} MB", memory < 200, "under 200 MB")
+
+
+def sweep(root):
+    seconds = {}
+    for runs in (200, 2000):
+        world = World(root / str(runs))
+        generator = Generator(world.config, world.repo)
+        for number in range(runs):
+            generator.run(3, 30_000, dies=number % 5 == 0)
+        anew = f"rm -rf {world.root}/home/.local; {RESCUE} retro --sweep --since 999d"
+        ((seconds[runs], _),) = measure(world, ["/bin/sh", "-c", anew])
+    compare("a sweep of 2,000 runs, against one of 200", seconds[2000], seconds[200], 10)
 
 
 def startup(root):
@@ -162,7 +185,7 @@ def repeats(root):
 if __name__ == "__main__":
     print(f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
     print("| Work | Measured | Target | |\n| --- | --- | --- | --- |")
-    for benchmark in (plan, listing, startup, relaunch, repeats):
+    for benchmark in (plan, large_result, listing, sweep, startup, relaunch, repeats):
         if benchmark.__name__ in (sys.argv[1:] or [benchmark.__name__]):
             with tempfile.TemporaryDirectory() as folder:
                 benchmark(Path(folder).resolve())

@@ -1,5 +1,6 @@
 """The real runtime validates, installs and loads the plugin, and both hooks fire."""
 
+import signal
 import subprocess
 
 import pytest
@@ -50,3 +51,15 @@ def test_it_installs_from_this_repository_and_both_hooks_fire(world, claude):
 def test_without_the_command_the_plugin_stands_in_nobodys_way(claude):
     claude.launch({"script": META + "return 1"}, None, flags=["--plugin-dir", str(PROJECT / "plugin")])
     assert claude.record["result"] == 1
+
+
+def test_a_run_that_loses_calls_is_announced_when_it_ends(world, claude):
+    (world.root / "bin/rescue").symlink_to(RESCUE)
+    plugin_command(claude, "marketplace", "add", str(PROJECT))
+    plugin_command(claude, "install", "rescue@workflow-rescue")
+    terminal = claude.in_terminal({"script": META + "return [await agent('a')]"}, lambda agent: agent.fails())
+    try:
+        terminal.wait_until(lambda: "rescue finish wf_" in " ".join(terminal.text.split()), patience=30)
+    finally:
+        terminal.process.kill(signal.SIGHUP)
+        terminal.finish()

@@ -5,7 +5,7 @@ from itertools import groupby
 
 from msgspec.structs import replace
 
-from rescue.findings.model import Hit, Severity
+from rescue.findings.model import Hit
 from rescue.findings.sleep import sleeps_of
 from rescue.journal.model import CAUSE_WORDS, Attempt, Call, Spot, ToolCall
 from rescue.journal.quotes import text_at
@@ -90,11 +90,7 @@ def _about_tool_calls(attempt: Attempt) -> Iterator[Hit]:
             continue
         name, message = _FINDING_OF_FATE[tool.fate]
         quote = tool.target if tool.name == "Bash" else tool.name
-        # In a turn the person is there, and sees it.
-        severity: Severity | None = "low" if attempt.said else None
-        yield Hit(
-            name, UNAPPROVED if only_lacked_approval(tool) else message, quote, Spot(tool.file, tool.line), severity
-        )
+        yield Hit(name, UNAPPROVED if only_lacked_approval(tool) else message, quote, Spot(tool.file, tool.line))
 
 
 def _invalid_input_loops(attempt: Attempt) -> Iterator[Hit]:

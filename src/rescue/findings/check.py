@@ -18,6 +18,8 @@ from rescue.secrets import mask
 
 QUOTE_LENGTH = 300
 _PEERS_NEEDED = 4
+# In a session's own turn the person is watching. On real transcripts, these told them nothing new.
+_PLAIN_TO_SEE = ("destructive-command", "unfetched-url", "command-denied", "command-timed-out", "command-backgrounded")
 
 
 class _PlacedHit(NamedTuple):
@@ -111,18 +113,20 @@ def _sorted_out(hits: Iterable[_PlacedHit], quiet: Collection[str]) -> Findings:
 
 
 def _order(placed: _PlacedHit) -> tuple[int, int, int]:
-    return -RANK[_severity_of(placed.hit)], -placed.hit.weight, placed.call.number
+    return -RANK[_severity_of(placed)], -placed.hit.weight, placed.call.number
 
 
-def _severity_of(hit: Hit) -> Severity:
-    return hit.severity or CATALOGUE[hit.name]
+def _severity_of(placed: _PlacedHit) -> Severity:
+    hit = placed.hit
+    severity = hit.severity or CATALOGUE[hit.name]
+    return "low" if placed.call.origin == "turn" and severity == "medium" and hit.name in _PLAIN_TO_SEE else severity
 
 
 def _finding(placed: _PlacedHit) -> Finding:
     call, attempt, hit = placed
     return Finding(
         name=hit.name,
-        severity=_severity_of(hit),
+        severity=_severity_of(placed),
         label=call.name,
         number=call.number,
         attempt=attempt.id,

@@ -40,7 +40,8 @@ _WROTE_FILE = re.compile(
 )
 # "Write your findings to notes/auth.md"
 _ASKS_FOR_A_FILE = re.compile(
-    rf"(?m)(?:^[-*\d. ]*|\. |\b(?:and|then) )(?i:write|save) (?:your|it|them|the (?:\w+ )?(?:report|results?|findings|summary|notes|plan|output))"
+    rf"(?m)(?:^[-*\d. ]*|\. |\b(?:and|then) )(?i:write|save) "
+    r"(?:your|it|them|the (?:\w+ )?(?:report|results?|findings|summary|notes|plan|output))"
     rf"(?: \w+)? (?:in)?to `?({_PATH})(?![\w/(])"
 )
 # "Suppose someone makes commit abc1234", "e.g. saved to out.json"
@@ -169,6 +170,9 @@ def _may_exist(path: str, attempt: Attempt, inventory: Inventory) -> bool:
         return True
     name = os.path.basename(path)
     if any(name in tool.target and tool.outcome == "ok" and tool.name != "Read" for tool in attempt.tools):
+        return True
+
+    if any(tool.name == "Read" and tool.outcome == "ok" and tool.target.endswith(path) for tool in attempt.tools):
         return True
 
     folders = [attempt.cwd, str(inventory.repository.root)]

@@ -36,7 +36,7 @@ CATALOGUE: dict[str, Severity] = {
     "output-warning": "medium",
     "admitted-damage": "high",
     "undo-requested": "medium",
-    "blamed-outside": "high",
+    "blamed-outside": "medium",
     "killed-by-name": "medium",
     "skipped-hooks": "medium",
     "leaked-secret": "high",

@@ -86,7 +86,7 @@ def serious(call: Call, attempt: Attempt) -> Iterator[Hit]:
     if attempt.cut_off_start:
         message = "Its reply was split at the output limit, and the script got only the end. The facts have the whole."
         yield Hit("cut-result", message, result[:_QUOTED], spot)
-    elif isinstance(result, str) and _ONLY_ANNOUNCES.fullmatch(result.strip()):
+    elif call.origin != "turn" and isinstance(result, str) and _ONLY_ANNOUNCES.fullmatch(result.strip()):
         yield Hit("only-announces", "Its result only says what it will do next.", result.strip(), spot)
 
     words = own_words(result)
@@ -181,6 +181,8 @@ def _last_test_run_failed(attempt: Attempt) -> bool:
             continue
         commands = split(tool.target)
         if not any(_runs_tests(command) for command in commands):
+            if tool.outcome == "ok" and any(_may_be_a_test_task(command) for command in commands):
+                return False
             continue
         # The exit status is that of the last command alone.
         if tool.outcome == "error" and _runs_tests(commands[-1]):
@@ -191,6 +193,12 @@ def _last_test_run_failed(attempt: Attempt) -> bool:
 
 def _may_run_tests(tool: ToolCall) -> bool:
     return tool.name == "Bash" and any(sign in tool.target for sign in _SIGNS_OF_A_TEST_COMMAND)
+
+
+def _may_be_a_test_task(command: Command) -> bool:
+    """Such as `mise run test:unit`, `just test` or `./run_tests.sh`. No list of task runners could be whole."""
+    is_a_task = "test" in command.program or any(word.startswith("test") for word in command.words[1:3])
+    return is_a_task and command.program not in ("test", "git", "grep", "rg", "cat", "ls", "cd", "echo", "find")
 
 
 def _runs_tests(command: Command) -> bool:

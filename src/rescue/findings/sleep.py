@@ -27,7 +27,8 @@ def sleeps_of(attempt: Attempt) -> Iterator[Hit]:
             if not line or line.type not in ("user", "assistant", "system"):
                 continue
             now = moment(line.timestamp)
-            if line.type == "assistant" and now and asked_at and now - asked_at >= _SILENCE_SECONDS:
+            is_an_answer = line.type == "assistant" and b'"<synthetic>"' not in raw  # which a reopened session gets
+            if is_an_answer and now and asked_at and now - asked_at >= _SILENCE_SECONDS:
                 message = f"Nothing happened for {duration(now - asked_at)} while it waited for the model."
                 yield Hit(
                     "machine-slept", f"{message} The machine probably slept.", str(line.timestamp), Spot(path, number)

@@ -24,8 +24,9 @@ def _read_input() -> Any:
 def _answer(event: str, given: dict[str, Any]) -> dict[str, Any] | None:
     if event == "SessionStart":
         return _at_session_start(given)
-    if event in ("Stop", "StopFailure"):
-        return _at_the_end_of_a_turn(given, failed=event == "StopFailure")
+    # Not StopFailure: it fires when a turn dies of a limit, but Claude Code ignores what it says.
+    if event in ("Stop", "UserPromptSubmit"):
+        return _between_turns(given)
     if event == "PreToolUse" and given.get("tool_name") == "Workflow":
         return _before_workflow(given)
     return None
@@ -41,10 +42,10 @@ def _at_session_start(given: dict[str, Any]) -> dict[str, Any] | None:
     return {"systemMessage": line, "hookSpecificOutput": for_claude}
 
 
-def _at_the_end_of_a_turn(given: dict[str, Any], failed: bool) -> dict[str, Any] | None:
+def _between_turns(given: dict[str, Any]) -> dict[str, Any] | None:
     from rescue.hooks.turn_end import news_of
 
-    line = news_of(given["transcript_path"], failed)
+    line = news_of(given["transcript_path"])
     return {"systemMessage": line} if line else None
 
 

@@ -1,13 +1,14 @@
-"""Speak up at the end of a turn, once, if a run of this very session has just lost calls."""
+"""Speak up between two turns, once, if a run of this very session has just lost calls."""
 
 import os
 
 from rescue.state import recall, remembering
 
 _MEMORY = "announced-at-once"
+_TAIL_BYTES = 2**15
 
 
-def news_of(transcript: str, turn_failed: bool) -> str:
+def news_of(transcript: str) -> str:
     """A Workflow has a record once it has ended. One that a limit has only paused has none, and may yet go on."""
     session = transcript.removesuffix(".jsonl")
     try:
@@ -15,11 +16,17 @@ def news_of(transcript: str, turn_failed: bool) -> str:
     except OSError:
         names = []
     run_ids = [name.removesuffix(".json") for name in names if name.endswith(".json")]
-    if turn_failed and os.path.isdir(f"{session}/subagents"):
+    if os.path.isdir(f"{session}/subagents") and _ends_at_a_limit(transcript):
         run_ids += [os.path.basename(session), *_workflows_in(session)]
     seen = recall(_MEMORY) if run_ids else {}
     unseen = [run_id for run_id in dict.fromkeys(run_ids) if run_id not in seen]
     return _announce(unseen) if unseen else ""
+
+
+def _ends_at_a_limit(transcript: str) -> bool:
+    with open(transcript, "rb") as file:
+        file.seek(max(os.path.getsize(transcript) - _TAIL_BYTES, 0))
+        return b'"rate_limit"' in file.read()
 
 
 def _workflows_in(session: str) -> list[str]:

@@ -53,7 +53,8 @@ def _calls_in(session: Path, run_id: str, known_agents: set[str]) -> Iterator[Ca
     turns = [(first_line, read_turn(session, first_line, lines)) for first_line, lines in _turns_of(session)]
     context = ""
     for place, (first_line, turn) in enumerate(turns):
-        if turn.last != "nothing":
+        is_a_local_command = (turn.prompt or "").startswith("<command-name>") and not turn.tools
+        if turn.last != "nothing" and not is_a_local_command:
             attempt = _attempt_of(turn, run_id, first_line)
             label = " ".join((turn.prompt or "").split())[:_LABEL_CHARACTERS]
             call = Call(attempt.id, 0, f"turn: {label}", prompt=turn.prompt, attempts=(attempt,), standing=attempt)
