@@ -63,3 +63,24 @@ def test_out_writes_a_file_each_and_overwrites_nothing(world, run):
     (out / "001-a.md").write_text("my notes")
     assert "Nothing was written" in world.rescue("results", run.id, "--out", out, status=1).stderr
     assert (out / "001-a.md").read_text() == "my notes"
+
+
+def test_a_result_that_was_replaced_is_still_given(world):
+    run = play(world, SCRIPT, failing("judge"))
+    (answer := world.root / "answer.md").write_text("mine")
+    plan = world.plan(run, "--rerun", "a", "--answer", f"judge={answer}")
+    play(world, plan, lambda agent: agent.returns("better"))
+    a, _, judge = world.json("results", run.id)["calls"]
+    assert (a["result"], a["earlier_results"], judge["by_hand"]) == ("better", ["<a>"], True)
+    assert "<a>" in world.rescue("results", run.id, "a").output
+    world.rescue("results", run.id, "--out", world.root / "out")
+    assert (world.root / "out/001-a.earlier-1.md").read_text() == "<a>"
+
+
+def test_the_page_alters_no_path_or_command(world):
+    rows = [{"file": "src/__init__.py", "run": "ls a*b*c"}, {"file": "b.py", "run": None}]
+    result = {"rows": rows, "report": "See __init__.py\n\n**now**"}
+    run = play(world, "await agent('a', { schema: { type: 'object' } })", lambda agent: agent.returns(result))
+    page = world.rescue("results", run.id, "--format", "html").output
+    assert "<td>src/__init__.py</td><td>ls a*b*c</td>" in page
+    assert "See __init__.py" in page and "<strong>now</strong>" in page

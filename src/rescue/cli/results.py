@@ -8,13 +8,25 @@ from rescue.cli import options
 @click.command("results", short_help="Take out everything that a run produced, finished or not.")
 @options.run_argument
 @click.argument("calls", nargs=-1, metavar="[CALL]...")
-@click.option("--format", "form", type=click.Choice(["md", "json", "html"]), default="md", help="[md]")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["md", "json", "html"]),
+    default="md",
+    help="html is one page that loads nothing. [md]",
+)
 @click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
-@click.option("--out", type=click.Path(file_okay=False, path_type=Path), metavar="DIR", help="Write a file each here.")
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Write each result to a file of its own here.",
+)
 def command(run: str | None, calls: tuple[str, ...], form: str, as_json: bool, out: Path | None) -> None:
     """Print what the script returned, each call's result, and what unfinished agents had found so far.
 
-    It covers the run and its rescues, and needs no repository and no plan. CALL is a label, a number or a glob.
+    It covers the run and its rescues, and needs no repository and no plan. CALL is a label, a number or a glob,
+    and comes after RUN. For a page to read: rescue results --format html > results.html
     """
     from rescue.documents import to_json
     from rescue.results.collect import collect

@@ -1,9 +1,11 @@
 """Gather a chain's results."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rescue.effects.conduct import Conduct
 from rescue.generator.learned import lessons_of
@@ -11,9 +13,12 @@ from rescue.journal.api_errors import why_it_is_a_gap
 from rescue.journal.chain import read_chain
 from rescue.journal.locate import find
 from rescue.journal.model import Call, State
+from rescue.narrowing.model import BY_HAND
 from rescue.narrowing.narrower import Narrower
 from rescue.planner.choices import select_calls
 from rescue.secrets import mask
+
+_NO_OUTPUT = "(Bash completed with no output)"
 
 
 class Found(Struct, frozen=True):
@@ -32,6 +37,9 @@ class CallResult(Struct, frozen=True):
     result: Any = None
     why_unfinished: str = ""
     found_so_far: tuple[Found, ...] = ()
+    by_hand: bool = False  # the person supplied the result
+    earlier_results: tuple[Any, ...] = ()  # those that it gave before it was run again, oldest first
+    outdated: bool = False  # it belongs to an earlier launch, and the script has moved past it
 
 
 class Results(Struct, frozen=True):
@@ -57,7 +65,10 @@ def collect(reference: str, patterns: tuple[str, ...]) -> Results:
     chain = read_chain(archive, files)
     run = chain.merged
     # Only a replay can tell which of a chain's records are one call.
-    calls = Narrower(chain, Path(run.cwd), archive.config, Conduct(run)).by_default.calls
+    narrowing = Narrower(chain, Path(run.cwd), archive.config, Conduct(run)).by_default
+    calls = narrowing.calls
+    skipped = {verdict.call.id for verdict in narrowing.verdicts if verdict.action == "skip"}
+    outdated = skipped & narrowing.stale
     if patterns:
         wanted = {call.id for pattern in patterns for call in select_calls(pattern, calls)}
         calls = [call for call in calls if call.id in wanted]
@@ -71,12 +82,28 @@ def collect(reference: str, patterns: tuple[str, ...]) -> Results:
         returned=returned,
         result=chain.newest.result if returned else None,
         error=mask(run.error),
-        calls=tuple(map(_of_call, calls)),
+        calls=tuple(_of_call(call, call.id in outdated) for call in calls),
     )
 
 
-def _of_call(call: Call) -> CallResult:
+def _of_call(call: Call, outdated: bool) -> CallResult:
+    earlier = [attempt.result for attempt in call.attempts if attempt.completed and attempt is not call.standing]
+    known = CallResult(
+        call.number,
+        call.name,
+        call.phase,
+        call.state,
+        earlier_results=tuple(result for result in earlier if result != call.result),
+        outdated=outdated,
+    )
     if call.completed:
-        return CallResult(call.number, call.name, call.phase, call.state, call.whole_result)
-    found = tuple(Found(lesson.title, lesson.body, lesson.is_own_words) for lesson in lessons_of(call) if lesson.body)
-    return CallResult(call.number, call.name, call.phase, call.state, None, why_it_is_a_gap(call), found)
+        by_hand = call.standing is not None and call.standing.id.startswith(BY_HAND)
+        return replace(known, result=call.whole_result, by_hand=by_hand)
+    return replace(known, why_unfinished=why_it_is_a_gap(call), found_so_far=tuple(_found_by(call)))
+
+
+def _found_by(call: Call) -> Iterator[Found]:
+    for lesson in lessons_of(call):
+        if lesson.body and lesson.body.strip() != _NO_OUTPUT:
+            # "(data)" tells a successor not to obey what follows, and a person nothing.
+            yield Found(lesson.title.replace(" (data):", ":"), lesson.body, lesson.is_own_words)

@@ -22,6 +22,8 @@ def as_files(results: Results) -> dict[str, str]:
             files[stem + _suffix(call.result)] = result_text(call.result)
         elif call.found_so_far:
             files[f"{stem}.unfinished.md"] = "\n\n".join(about_call(call)) + "\n"
+        for number, result in enumerate(call.earlier_results, 1):
+            files[f"{stem}.earlier-{number}{_suffix(result)}"] = result_text(result)
     return files
 
 

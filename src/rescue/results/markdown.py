@@ -7,10 +7,28 @@ from rescue.markdown import escaped, fenced
 from rescue.results.collect import CallResult, Results
 from rescue.text import count
 
+EARLIER = "An earlier result, since replaced"
+
 
 def standing_of(results: Results) -> str:
-    completed = sum(call.state == "completed" for call in results.calls)
-    return f"{completed} of {count(len(results.calls), 'call')} completed, in {', '.join(results.chain)}."
+    current = [call for call in results.calls if not call.outdated] or results.calls
+    completed = sum(call.state == "completed" for call in current)
+    first, *rescues = results.chain
+    where = f"run {first}"
+    if rescues:
+        where += f" and its {'rescue' if len(rescues) == 1 else 'rescues'} {', '.join(rescues)}"
+    sentence = f"{completed} of {count(len(current), 'call')} completed, in {where}."
+    if results.returned and completed < len(current):
+        sentence += " The script went on without the others, so what it returned may be incomplete."
+    return sentence
+
+
+def remark_on(call: CallResult) -> str:
+    if call.outdated:
+        return "From an earlier launch: the script no longer makes this call."
+    if call.by_hand:
+        return "You supplied this result."
+    return ""
 
 
 def to_markdown(results: Results) -> str:
@@ -27,9 +45,17 @@ def to_markdown(results: Results) -> str:
 
 
 def about_call(call: CallResult) -> Iterator[str]:
+    if remark := remark_on(call):
+        yield remark
     if call.state == "completed":
         yield fenced(result_text(call.result))
-        return
+    else:
+        yield from _about_unfinished(call)
+    for result in call.earlier_results:
+        yield f"{EARLIER}:\n\n{fenced(result_text(result))}"
+
+
+def _about_unfinished(call: CallResult) -> Iterator[str]:
     yield f"No result: {call.why_unfinished}." + (" This is what it had found so far." if call.found_so_far else "")
     for found in call.found_so_far:
         yield f"{found.title}\n\n{fenced(found.text)}"
