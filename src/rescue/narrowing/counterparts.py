@@ -38,8 +38,11 @@ def counterparts(unreached: list[Call], old_asks: Mapping[str, Ask], trace: Trac
         pairing.pair_most_alike([call for call in calls if site(call) is None], asks, _ALIKE_ENOUGH)
     # Reworded beyond recognition, but still the script's nth call.
     if edited:
+        # A prompt that is still there was not reworded: the script only makes fewer such calls.
+        still_asked = {ask.fingerprint for ask in trace.asks}
         for calls, asks in pairing.groups(place, lambda ask: str(ask.index)):
-            pairing.pair_most_alike([call for call in calls if not call.label], [ask for ask in asks if not ask.label])
+            reworded = [call for call in calls if not call.label and call.fingerprint not in still_asked]
+            pairing.pair_most_alike(reworded, [ask for ask in asks if not ask.label])
     return pairing.pairs
 
 

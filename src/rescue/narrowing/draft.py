@@ -15,7 +15,7 @@ from rescue.replay.table import LIVE, as_a_failure, identities, with_its_result
 from rescue.replay.trace import Ask
 
 _MAX_ROUNDS = 8
-_SKIPPED_EARLIER = "an earlier plan left it as it failed"
+_SKIPPED_EARLIER = "an earlier plan left it as it failed; --rerun runs it"
 
 
 class Draft:
@@ -35,6 +35,7 @@ class Draft:
         self._skip_what_the_script_retried()
         self._inherit_from_earlier_plan()
         self._rerun_stale_twins()
+        self.before_the_edit = self._asks_before_the_edit()
 
     def settle(self) -> Rehearsal:
         """The rehearsal of the table that holds."""
@@ -44,6 +45,16 @@ class Draft:
                 break
             rehearsal = rehearse(self._entries(), self.calls, self.past, rehearsal.in_place)
         return rehearsal
+
+    def _asks_before_the_edit(self) -> dict[str, Ask]:
+        """The agent() that each call was in the unedited script, by call id."""
+        past = self.past
+        was_steered = self.fallbacks or _SKIPPED_EARLIER in self.skip.values()
+        if not past.edited or not was_steered:
+            return past.asks
+        # Under the same table and stand-ins as the edited script, so that only the edit can tell the two apart.
+        unedited = rehearse(self._entries(), self.calls, past.without_the_edit(), in_place=False)
+        return past.asks | unedited.filled.reached
 
     def _take_overrides(self) -> None:
         for call_id, override in self.overrides.items():
@@ -127,6 +138,7 @@ class Draft:
         self._add_fallbacks(rehearsal)
         if self.past.edited:
             self._rerun_what_no_longer_fits(rehearsal)
+            self._rerun_what_was_kept_for_another_prompt(rehearsal)
         for call in self.outdated_checks(rehearsal):
             if call.completed:
                 self.rerun[call.id] = "it tested, reviewed or shipped the checkout before an earlier call had finished"
@@ -134,13 +146,22 @@ class Draft:
 
     def _rerun_what_no_longer_fits(self, rehearsal: Rehearsal) -> None:
         for call in self.calls:
-            new, old = rehearsal.filled.reached.get(call.id), self.past.asks.get(call.id)
+            new, old = rehearsal.filled.reached.get(call.id), self.before_the_edit.get(call.id)
             if not new or not call.completed or call.id in self.rerun:
                 continue
             if why := why_it_no_longer_fits(
                 call.result, old.options.get("schema") if old else None, new.options.get("schema")
             ):
                 self.rerun[call.id] = f"its result does not fit the new schema: {why}"
+                self.keep.discard(call.id)
+
+    def _rerun_what_was_kept_for_another_prompt(self, rehearsal: Rehearsal) -> None:
+        """An earlier --keep accepted the prompt as it was then, and says nothing of this edit."""
+        kept_earlier = self.keep - self.overrides.keys()
+        for call in self.calls:
+            new, old = rehearsal.filled.reached.get(call.id), self.before_the_edit.get(call.id)
+            if call.id in kept_earlier and new and old and new.fingerprint not in (old.fingerprint, call.fingerprint):
+                self.rerun[call.id] = "its prompt will be different"
                 self.keep.discard(call.id)
 
     def _add_fallbacks(self, rehearsal: Rehearsal) -> None:

@@ -1,5 +1,6 @@
 """What the run as it happened says of each call. None of it depends on the person's choices."""
 
+import copy
 from collections import defaultdict
 
 from rescue.effects.conduct import Conduct
@@ -26,6 +27,11 @@ class Past:
         self.late = history.before_revival.keys()
         self.stale = frozenset(call.id for call in history.calls if self._is_stale(call))
         self.calls = self._with_twins_joined(history.calls)
+
+    def without_the_edit(self) -> "Past":
+        unedited = copy.copy(self)
+        unedited.replayer = self.history.replayer
+        return unedited
 
     def trusts(self, call: Call) -> bool:
         return call.completed and call.standing is not None and call.standing.id not in self.distrusted

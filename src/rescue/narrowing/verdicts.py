@@ -55,14 +55,16 @@ def _error_of(trace: Trace) -> str:
 
 
 def _with_what_the_edit_does(verdict: Verdict, draft: Draft, rehearsal: Rehearsal) -> Verdict:
-    call, old = verdict.call, draft.past.asks.get(verdict.call.id)
+    call, old = verdict.call, draft.before_the_edit.get(verdict.call.id)
     new = rehearsal.filled.reached.get(call.id) or rehearsal.becomes.get(call.id)
+    is_reworded = new and new.fingerprint not in (call.fingerprint, old.fingerprint if old else None)
+    is_set_aside = call.id in draft.rerun and draft.overrides.get(call.id) not in ("rerun", "redo")
     edit: Edit = "kept"
     if not call.attempts and not old:
         edit = "new"
     elif not new:
         edit = "dropped" if old and verdict.action == "skip" else ""
-    elif new.fingerprint != call.fingerprint or (call.id in draft.rerun and call.id not in draft.overrides):
+    elif is_reworded or is_set_aside:
         edit = "changed"
     changed = [name for name in KEYED_OPTIONS if old and new and old.options.get(name) != new.options.get(name)]
     return replace(verdict, edit=edit, changed_options=tuple(changed))

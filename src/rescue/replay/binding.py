@@ -1,13 +1,16 @@
 """Say which recorded call each agent() of a replay was."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from rescue.journal.model import Call
+from rescue.journal.narrowed import Fallback
 from rescue.journal.prompts import journal_key, normalise
 from rescue.replay.trace import Ask
 
 # For each prompt's fingerprint, the recorded calls in the order to hand them out. A lost prompt has the empty one.
 Preference = dict[str, list[Call]]
+# A call that an earlier plan kept although its prompt changed, and how the relaunch knew it.
+Kept = tuple[Call, Fallback]
 
 _LOST_PROMPT = ""
 _SURELY_IN_PREVIEW = 350  # the record cuts a prompt at about 400 characters
@@ -17,7 +20,9 @@ _MADE_UP_LABEL = 60  # the runtime labels a call with this much of its prompt
 class Binder:
     """Picks the recorded call for each ask: by prompt, or when its transcript is gone by key, preview or label."""
 
-    def __init__(self, preference: Preference, relaunched: bool) -> None:
+    def __init__(self, preference: Preference, relaunched: bool, kept: Sequence[Kept] = ()) -> None:
+        self.kept = kept
+        self.to_let_pass = {call.id: fallback.place for call, fallback in kept}
         self.relaunched = relaunched
         self.unused = {prompt: list(calls) for prompt, calls in preference.items()}
         # Hashing every prompt is slow, and helps only where prompts are equal or lost.
@@ -29,6 +34,7 @@ class Binder:
         if self.keys_matter:
             self.key = journal_key(self.key, ask.prompt, ask.options)
         candidates = self.unused.get(ask.fingerprint, []) + self._candidates_without_prompt(ask)
+        candidates = candidates or self._kept_for(ask)
         if not candidates:
             return ""
         call = candidates[0]
@@ -37,6 +43,17 @@ class Binder:
             call = min(candidates, key=lambda candidate: self._mismatches(candidate, ask, options))
         self.unused[call.fingerprint].remove(call)
         return call.id
+
+    def _kept_for(self, ask: Ask) -> list[Call]:
+        """The call whose result the relaunch gave to this ask in spite of its prompt, as prelude.js picks it."""
+        for call, fallback in self.kept:
+            is_alike = fallback.label == ask.label and ask.prompt.startswith(fallback.opens)
+            if not is_alike or call not in self.unused[call.fingerprint]:
+                continue
+            if not self.to_let_pass[call.id]:
+                return [call]
+            self.to_let_pass[call.id] -= 1
+        return []
 
     def _candidates_without_prompt(self, ask: Ask) -> list[Call]:
         calls = self.unused.get(_LOST_PROMPT)

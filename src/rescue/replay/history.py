@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from rescue.journal.chain import Chain
 from rescue.journal.model import Call, Ending
 from rescue.journal.narrowed import Answer, Identity, TableEntry
-from rescue.replay.binding import Binder, Preference
+from rescue.replay.binding import Binder, Kept, Preference
 from rescue.replay.sandbox import Replayer
 from rescue.replay.spent import next_reading
 from rescue.replay.table import arrival_order, as_it_happened
@@ -86,6 +86,7 @@ class _Search:
         as_the_script_saw_them = [self.before_revival.get(call.id, call) for call in self.calls]
         self.arrived = arrival_order(as_the_script_saw_them, chain.run_ids)
         self.table = _table(as_the_script_saw_them, self.arrived, {})
+        self.kept = _kept_earlier(chain, self.calls)
         distrusted = chain.distrusted
         self.usable: set[str] = set()
         self.by_prompt: Preference = defaultdict(list)
@@ -136,7 +137,7 @@ class _Search:
             self.trace = trace
 
     def _play(self, replayer: Replayer, preference: Preference) -> Trace:
-        return replayer.play(self.table, identify=Binder(preference, self.relaunched))
+        return replayer.play(self.table, identify=Binder(preference, self.relaunched, self.kept))
 
     def _score(self, trace: Trace) -> int:
         return len(self.usable & trace.reached.keys())
@@ -162,6 +163,15 @@ class _Search:
             else:
                 placed.append(call)
         return placed + [call for call in self._oldest_first(calls) if call not in placed]
+
+
+def _kept_earlier(chain: Chain, calls: list[Call]) -> list[Kept]:
+    by_attempt = {call.standing.id: call for call in calls if call.standing and call.completed}
+    kept = []
+    for entry in chain.earlier.answered if chain.earlier else ():
+        if entry.identity.fallback and entry.attempt in by_attempt:
+            kept.append((by_attempt[entry.attempt], entry.identity.fallback))
+    return kept
 
 
 def _before_revival(calls: list[Call], unseen_results: set[str]) -> dict[str, Call]:
@@ -198,7 +208,8 @@ def _other_reading(args: str | None) -> str | None:
 def _as_asked(call: Call, ask: Ask) -> Call:
     """The call, with what only the script knows of it."""
     prompt = ask.prompt if call.prompt is None else call.prompt
-    call = replace(call, label=ask.label, phase=call.phase or ask.phase, prompt=prompt, fingerprint=ask.fingerprint)
+    call = replace(call, label=ask.label, phase=call.phase or ask.phase, prompt=prompt)
+    call = replace(call, fingerprint=call.fingerprint or ask.fingerprint)  # a kept call's is not the ask's
     standing = call.standing
     if not standing or not standing.completed or standing.journalled or standing.revives:
         return call
