@@ -11,6 +11,7 @@ from tests.support.runs import META, FakeRun
 from tests.support.simulator import echo, failing, play
 from tests.support.terminal import DOWN, ENTER, Terminal
 from tests.support.world import RESCUE, actions, call_named
+from tests.test_endings import subagent
 
 CHAIN = """
 const a = await agent('Do teh a', { label: 'a' })
@@ -208,3 +209,108 @@ def test_edit_asks_about_the_changed_calls(world):
     terminal.at("1 changed: a").at("Keep the recorded result", DOWN, ENTER).finish()
     assert play(world, json.loads(next(world.repo.glob(".claude/rescue/*/plan.json")).read_text())).tasks == ["c"]
     assert run.result[0] == "<Do teh a>"
+
+
+def told(plan):
+    return {call["label"]: call["told"] for call in plan["calls"] if call["told"]}
+
+
+def edit(world, run, change, *words):
+    world.env["EDITOR"] = f'sed -i "{change}"'
+    return world.json("edit", run.id, *words)
+
+
+def test_a_choice_by_number_never_passes_to_another_call_after_a_relaunch(world):
+    script = "return parallel([...'ab'].map(x => async () => agent('two ' + x + await agent('one ' + x))))"
+    run = play(world, script, kill_after=0)
+    plan = world.plan(run, "--tell", "3=only for a")
+    play(world, plan, pick=lambda waiting: [ask for ask in waiting if "one" in ask["prompt"][:3]][-1], kill_after=2)
+    again = world.plan(run)
+    assert not told(again) and "No longer in force" in said(again) and "only for a" in said(again)
+
+
+def test_a_choice_by_number_follows_its_call_through_an_edit(world):
+    run = play(world, "await agent('a'); await agent('b'); await agent('c'); await agent('d')", kill_after=1)
+    world.plan(run, "--tell", "3=only for c", "--skip", "4")
+    plan = edit(world, run, "s/await agent('c')/await agent('new'); &/")
+    assert told(plan) == {"c": "only for c"} and (actions(plan)["c"], actions(plan)["d"]) == ("run", "skip")
+
+    plan = edit(world, run, "s/await agent('c');//")
+    assert "No longer in force" in said(plan) and "only for c" in said(plan)
+
+
+def test_edit_keeps_the_args_of_the_last_plan(world):
+    run = play(world, "await agent('a' + args.x); await agent('c')", failing("c"), args={"x": 1})
+    world.plan(run, "--args", '{"x": 2}')
+    assert play(world, edit(world, run, "s/'c'/'d'/")).tasks == ["a2", "d"]
+
+
+def test_a_keep_outlasts_another_edit_unless_that_changes_its_prompt(world):
+    run = play(world, CHAIN, failing("c"))
+    edit(world, run, "s/teh a/the a/", "--keep", "a")
+    assert actions(edit(world, run, "s/teh b/the b/")) == {"a": "reuse", "b": "run", "c": "run"}
+    assert actions(edit(world, run, "s/the a/another thing/"))["a"] == "run"
+
+
+def test_a_keep_outlasts_a_relaunch_but_not_a_new_prompt(world):
+    run = play(world, CHAIN, failing("c"))
+    play(world, edit(world, run, "s/teh/the/", "--keep", "a", "--keep", "b"), failing("c"))
+    assert actions(edit(world, run, "s/'c',/'cc',/")) == {"a": "reuse", "b": "reuse", "c": "run"}
+    assert play(world, edit(world, run, "s/Do the b/Another thing/")).tasks == ["Another thing", "cc"]
+
+
+def test_edit_starts_from_the_script_of_the_last_plan_if_that_is_newer(world):
+    run = play(world, CHAIN, failing("c"))
+    edit(world, run, "s/teh a/the a/")
+    world.plan(run, "--script", saved(world, CHAIN.replace("'c',", "'other',")))
+    assert play(world, edit(world, run, "s/other/other still/")).tasks == ["other still"]
+
+
+def test_an_edit_that_throws_only_after_a_live_result_is_warned_of(world):
+    run = play(world, "await agent('a'); await agent('b' + args.charts.length)", kill_after=0, args={"charts": []})
+    assert "the edited script threw" in said(edit(world, run, "s/charts/graphs/"))
+
+
+def test_a_spare_vote_is_not_taken_for_the_call_that_now_has_its_place(world):
+    script = "const votes = await parallel([1, 2, 3].map(() => () => agent('vote'))); return agent('sum')"
+    plan = edit(world, play(world, script, kill_after=2), "s/1, 2, 3/1/")
+    assert [call["edit"] for call in plan["calls"]] == ["kept", "dropped", "dropped", "new"]
+
+
+def test_a_call_cannot_be_both_answered_and_skipped(world):
+    run = play(world, CHAIN, failing("c"))
+    words = ("--answer", f"c={saved(world, '')}", "--skip", "c")
+    assert "both --skip and --answer" in world.rescue("plan", run.id, "--yes", *words, status=2).stderr
+
+
+def test_the_line_that_keeps_dropped_choices_can_be_copied_whole(world):
+    run = play(world, CHAIN, failing("c"))
+    world.plan(run, "--note", "Never touch prod, whatever the ticket says about it")
+    terminal = Terminal([RESCUE, "plan", "--yes"], world.repo, world.env, columns=120)
+    terminal.finish()
+    assert f"  rescue plan {run.id} --yes --note 'Never touch prod, whatever the ticket says about it'" in terminal.rows
+
+
+def test_a_new_schema_is_seen_behind_a_call_that_an_earlier_plan_kept(world):
+    def act(agent):
+        echo(agent) if agent.prompt.endswith("start") else counts(agent)
+
+    script = "await agent('teh start', { label: 'start' })\n" + COUNTING.replace(", required: ['n']", "")
+    run = play(world, script, act, kill_after=1)
+    play(world, edit(world, run, "s/teh/the/", "--keep", "start"), act)
+    plan = edit(world, run, "s/{ n:/{ total:/; s/got.n/got.total/")
+    assert (actions(plan)["start"], call_named(plan, "start")["edit"]) == ("reuse", "kept")
+    assert (actions(plan)["count"], call_named(plan, "count")["changed_options"]) == ("run", ["schema"])
+
+
+def test_a_call_kept_after_a_gap_stays_kept_through_an_edit_of_another(world):
+    script = "const a = await agent('a'); await agent('b' + a, { label: 'b' }); return agent('c', { label: 'c' })"
+    run = play(world, script, failing("a", "c"))
+    play(world, world.plan(run, "--keep", "b"), kill_after=0)
+    assert play(world, edit(world, run, "s/'c',/'cc',/")).tasks == ["a", "cc"]
+
+
+def test_flags_that_a_brief_cannot_heed_are_named(world):
+    folder = world.config / "projects/-repo/session/subagents"
+    subagent(folder, "one", "a task", {"type": "tool_use", "id": "t", "name": "Bash", "input": {"command": "ls"}})
+    assert "heeds neither" in said(world.plan(str(folder.parent), "--repo", world.repo, "--max-calls", "1"))

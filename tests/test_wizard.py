@@ -127,3 +127,38 @@ def test_a_piped_newline_answers_nothing(world, run):
 def test_retro_asks_too(world, run):
     terminal = Terminal([RESCUE, "retro"], world.repo, world.env).at("None of these", ENTER)
     assert terminal.finish() == 0 and "Nothing was applied" in terminal.text
+
+
+def stored_plan(world, run):
+    return json.loads(written(world)[f"{run.id}/plan.json"][1])
+
+
+@pytest.fixture
+def with_a_rejected_draft(world):
+    def act(agent):
+        agent.tool("StructuredOutput", {"n": "seven"}, "Output does not match required schema", error=True)
+        agent.gives_no_output()
+
+    schema = "{ type: 'object', properties: { n: { type: 'number' } }, required: ['n'] }"
+    return play(world, f"return agent('count', {{ label: 'count', schema: {schema} }})", act)
+
+
+def test_a_result_is_supplied_from_a_rejected_draft(world, with_a_rejected_draft):
+    terminal = start(world, env={"EDITOR": "sed -i 's/\"seven\"/7/'"})
+    terminal.at("Supply its result", *[DOWN] * 6, ENTER).at("must be JSON that fits")
+    terminal.at("Anything else", ENTER).at("? The plan:", ENTER).finish()
+    assert play(world, stored_plan(world, with_a_rejected_draft)).result == {"n": 7}
+
+
+def test_an_editor_that_fails_does_not_end_the_wizard(world, with_a_rejected_draft):
+    terminal = start(world, env={"EDITOR": "false"}).at("Supply its result", *[DOWN] * 6, ENTER)
+    terminal.at("Set EDITOR").at("What now?", DOWN, ENTER).at("Anything else", CTRL_C).finish()
+
+
+def test_every_remaining_call_moves_to_another_model_on_top_of_the_last_plan(world):
+    run = play(world, "return parallel([...'abc'].map(x => () => agent(x, { label: x })))", kill_after=0)
+    world.plan(run, "--skip", "c")
+    terminal = start(world).at("Start from that?", ENTER).at("for all 2 calls", DOWN, DOWN, DOWN, ENTER)
+    terminal.at("Model, such as", "haiku", ENTER).at("haiku ? Anything else", ENTER).at("Correction", ENTER)
+    terminal.at("Changed: a, b (runs on haiku)").at("? The plan:", ENTER).finish()
+    assert actions(stored_plan(world, run)) == {"a": "run", "b": "run", "c": "skip"}

@@ -8,7 +8,7 @@ from rescue.errors import BadUsage
 from rescue.journal.lines import read_text
 from rescue.narrowing.model import Narrowing, Verdict
 from rescue.narrowing.schemas import misfit
-from rescue.planner.choices import Choices
+from rescue.planner.choices import Choices, overrides_for
 from rescue.planner.steering import split_pair
 from rescue.text import one_line
 
@@ -16,11 +16,16 @@ from rescue.text import one_line
 def read_answers(choices: Choices, by_default: Narrowing) -> dict[str, Any]:
     """By call id."""
     answers = {}
+    overrides = overrides_for(choices, by_default.calls)
     for pair in choices.answer:
         named, file = split_pair("--answer", pair, by_default.calls)
         for verdict in by_default.verdicts:
-            if verdict.call in named:
-                answers[verdict.call.id] = read_answer(Path(file).expanduser(), verdict)
+            if verdict.call not in named:
+                continue
+            if (override := overrides.get(verdict.call.id)) in ("skip", "rerun"):
+                both = f"--{override} and --answer"
+                raise BadUsage(f"{one_line(verdict.call.name)} is named by both {both}.\nChoose one.")
+            answers[verdict.call.id] = read_answer(Path(file).expanduser(), verdict)
     return answers
 
 

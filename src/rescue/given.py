@@ -1,5 +1,6 @@
 """A script or args that the person gives, in place of those that were lost or of those that ran."""
 
+import shlex
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -46,6 +47,14 @@ def read_given_script(path: Path) -> str:
 def flags_for(script_file: Path | None, args: str | None) -> tuple[str, ...]:
     values = {"--script": script_file.absolute() if script_file else None, "--args": args}
     return tuple(word for flag, value in values.items() if value for word in (flag, shell_word(value)))
+
+
+def from_flags(flags: tuple[str, ...]) -> tuple[Path | None, str | None]:
+    """The script file and the args that `flags_for` was given."""
+    words = shlex.split(" ".join(flags))
+    given = dict(zip(words[::2], words[1::2], strict=True))
+    script_file = Path(given["--script"]) if "--script" in given else None
+    return script_file, given.get("--args")
 
 
 def is_unchanged(script: Script | None) -> bool:

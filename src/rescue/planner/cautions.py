@@ -14,6 +14,8 @@ from rescue.salvage.earlier_copies import lost_since
 from rescue.salvage.missing_work import MissingWork
 from rescue.text import count, one_line, shell_word, some
 
+TO_KEEP_THAT = "To keep that:"  # a command follows
+
 
 def cautions(
     case: Case, narrowing: Narrowing, missing: list[tuple[str, MissingWork]], choices: Choices
@@ -30,6 +32,8 @@ def cautions(
             f"With --skip, the script will throw once the other calls are done: {one_line(narrowing.trace.error)}. "
             "Supply the result with --answer CALL=FILE, or mend the script with `rescue edit`."
         )
+    if run.kind == "session" and (choices.max_calls or choices.stall):
+        yield "BRIEF.md heeds neither --max-calls nor --stall. To start fewer subagents from it, --skip the others."
     if case.edited_file:
         yield (
             f"{case.edited_file} has been edited since the run, and this plan has the script as it ran. "
@@ -50,10 +54,22 @@ def about_dropped_choices(case: Case, choices: Choices) -> Iterator[str]:
     now = set(_flags_with_values([*choices.flags(), *case.given]))
     given = dict(_flags_with_values(case.stored.given)) | dict(_flags_with_values(case.given))
     words = [*both.flags(), *(word for pair in given.items() for word in pair)]
-    if dropped := [" ".join(pair) for pair in _flags_with_values(words) if pair not in now]:
+    if dropped := [_in_words(*pair) for pair in _flags_with_values(words) if pair not in now]:
         yield (
             f"This drops what the last plan had: {some(dropped, 6, 60)}. "
-            f"To keep that: rescue plan {case.run.id} --yes {' '.join(words)}"
+            f"{TO_KEEP_THAT} rescue plan {case.run.id} --yes {' '.join(words)}"
+        )
+
+
+def _in_words(flag: str, value: str) -> str:
+    return "your edit of the script" if flag == "--script" else f"{flag} {value}"
+
+
+def about_lost_choices(flags: list[str]) -> Iterator[str]:
+    if flags:
+        yield (
+            f"No longer in force, since the call is gone or cannot be told from another: {some(flags, 6, 80)}. "
+            "If it is still to run, give the flag again."
         )
 
 
@@ -83,6 +99,14 @@ def _about_the_endings(narrowing: Narrowing, choices: Choices) -> Iterator[str]:
 
 
 def _about_the_edit(narrowing: Narrowing) -> Iterator[str]:
+    trace = narrowing.trace
+    is_edited = any(verdict.edit for verdict in narrowing.verdicts)
+    if is_edited and trace.how == "threw" and not narrowing.certain_error:
+        where = f" at line {trace.error_line}" if trace.error_line else ""
+        yield (
+            f"Tried with made-up results for the calls still to run, the edited script threw{where}: "
+            f"{one_line(trace.error)}. Check your edit before you pay for the relaunch."
+        )
     reused = [verdict for verdict in narrowing.verdicts if verdict.action == "reuse" and verdict.changed_options]
     if reused:
         options = some(dict.fromkeys(name for verdict in reused for name in verdict.changed_options))

@@ -1,10 +1,12 @@
 """What the user may decide, and how a CALL or a PATH on the command line is understood."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
+from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from rescue.errors import BadUsage
 from rescue.journal.model import Call
@@ -131,3 +133,57 @@ def laid_over(new: Choices, earlier: Choices) -> Choices:
         max_parallel=new.max_parallel or earlier.max_parallel,
         stop_after=earlier.stop_after if new.stop_after is None else new.stop_after,
     )
+
+
+def with_calls_renamed(choices: Choices, rename: Callable[[str, str], str | None]) -> Choices:
+    """`rename(flag, call)` gives each CALL its new spelling, or None to drop that choice."""
+    renamed: dict[str, Any] = {}
+    for field in ("rerun", "keep", "skip", "tell", "model", "stall", "answer"):
+        values = []
+        for value in getattr(choices, field):
+            pattern = value if field in ("rerun", "keep", "skip") else call_in(value)
+            if new := rename(f"--{field} {shell_word(one_line(value, 60))}", pattern):
+                values.append(new + value.removeprefix(pattern))
+        renamed[field] = tuple(dict.fromkeys(values))
+    return replace(choices, **renamed)
+
+
+def with_lasting_names(choices: Choices, calls: Sequence[Call], first_run: str) -> Choices:
+    """Only the first run's calls keep their numbers through an edit or a relaunch, so the others go by name."""
+    names = Counter(call.name for call in calls)
+
+    def lasting(_flag: str, pattern: str) -> str:
+        call = _numbered(pattern, calls)
+        if not call or _was_in(call, first_run) or names[call.name] > 1:
+            return pattern
+        if "=" in call.name or call.name.lstrip("#").isdigit():
+            return pattern
+        return call.name
+
+    return with_calls_renamed(choices, lasting)
+
+
+def that_still_apply(earlier: Choices, calls: Sequence[Call], first_run: str) -> tuple[Choices, list[str]]:
+    """The choices of an earlier plan whose calls can be told for sure, and the flags of the others."""
+    lost = []
+
+    def if_sure(flag: str, pattern: str) -> str | None:
+        if pattern.removeprefix("#").isdigit():
+            call = _numbered(pattern, calls)
+            is_sure = _was_in(call, first_run) if call else any(other.name == pattern for other in calls)
+        else:
+            is_sure = any(call_in(call.name) == pattern or fnmatchcase(call.name, pattern) for call in calls)
+        if is_sure:
+            return pattern
+        lost.append(flag)
+        return None
+
+    return with_calls_renamed(earlier, if_sure), lost
+
+
+def _numbered(pattern: str, calls: Sequence[Call]) -> Call | None:
+    return next((call for call in calls if str(call.number) == pattern.removeprefix("#")), None)
+
+
+def _was_in(call: Call, run_id: str) -> bool:
+    return any(attempt.run_id == run_id for attempt in call.attempts)

@@ -10,9 +10,17 @@ from rescue.planner.aside import set_aside
 from rescue.planner.built_in_resume import safe_resume
 from rescue.planner.carrying import Carrier
 from rescue.planner.case import Case as Case  # released at this path
-from rescue.planner.cautions import about_dropped_choices, about_the_salvage, cautions
+from rescue.planner.cautions import about_dropped_choices, about_lost_choices, about_the_salvage, cautions
 from rescue.planner.checkout_steps import checkout_steps, missing_from_reused
-from rescue.planner.choices import DEFAULT_MAX_PARALLEL, DEFAULT_STOP_AFTER, Choices, laid_over, overrides_for
+from rescue.planner.choices import (
+    DEFAULT_MAX_PARALLEL,
+    DEFAULT_STOP_AFTER,
+    Choices,
+    laid_over,
+    overrides_for,
+    that_still_apply,
+    with_lasting_names,
+)
 from rescue.planner.estimate import peak_parallel, remaining_tokens, saved_by_reviving, tokens_of
 from rescue.planner.model import Outcome, Plan, PlannedAttempt, PlannedCall
 from rescue.planner.revival import Setbacks, why_afresh, why_revived
@@ -26,7 +34,7 @@ def make_plan(case: Case, choices: Choices, narrowing: Narrowing, outcome: Outco
     run, inventory = case.chain.merged, case.inventory
     overrides = overrides_for(choices, case.calls)
     verdicts = _with_nothing_to_run(narrowing.verdicts) if outcome == "nothing" else narrowing.verdicts
-    inherited = _inherited_choices(case)
+    inherited, lost = that_still_apply(_inherited_choices(case), case.calls, case.chain.original_id)
     salvage = Carrier(inventory, case.conduct, choices, inherited, case.out_dir).plan(case.leftovers, verdicts)
     restored_branches = {item.branch for item in salvage if item.restore}
     steps, kept = plan_steps(case, verdicts, salvage)
@@ -38,11 +46,12 @@ def make_plan(case: Case, choices: Choices, narrowing: Narrowing, outcome: Outco
         steps += checkout_steps(case, narrowing, missing, salvage)
         warnings += cautions(case, narrowing, missing, choices)
     as_given = choices
+    choices = with_lasting_names(choices, case.calls, case.chain.original_id)
     steered = laid_over(choices, Choices(tell=inherited.tell, model=inherited.model, stall=inherited.stall))
     choices = replace(steered, note=choices.note or inherited.note)
     steering = Steering(choices, inherited, verdicts)
     if outcome != "nothing":
-        warnings = [*about_dropped_choices(case, choices), *steering.warnings, *warnings]
+        warnings = [*about_dropped_choices(case, choices), *about_lost_choices(lost), *steering.warnings, *warnings]
     steps.sort(key=lambda step: (step.destructive, step.kind == "remove"))
     reused = [verdict.call for verdict in verdicts if verdict.action == "reuse"]
     reused_ids = {call.standing.id for call in reused if call.standing}

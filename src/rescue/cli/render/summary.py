@@ -8,6 +8,7 @@ from rescue.cli.render.screen import Screen
 from rescue.folder import names
 from rescue.journal.api_errors import cause_in_words
 from rescue.planner.carrying import describe
+from rescue.planner.cautions import TO_KEEP_THAT
 from rescue.planner.model import Plan, PlannedCall, Salvage
 from rescue.text import count, duration, local_time, one_line, some
 
@@ -174,7 +175,10 @@ def show_count(screen: Screen, plan: Plan) -> None:
     if warnings:
         screen.gap()
     for warning in warnings:
-        screen.warning(warning)
+        fact, lead_in, command = warning.partition(f"{TO_KEEP_THAT} ")
+        screen.warning((fact + lead_in).rstrip())
+        if command:
+            screen.command(command, "yellow")
 
 
 def _count_line(plan: Plan) -> str:
@@ -226,9 +230,12 @@ def _show_surprises(screen: Screen, plan: Plan) -> None:
     lines = [f"{fate}: {some(labels)} ({reason})" for (fate, reason), labels in labels_by_fate.items()]
     screen.listing(lines, 4, where=_IN_PLAN)
 
+    labels_by_change = defaultdict(list)
     for call in plan.calls:
         if call.told or call.changes:
-            screen.line(f"Changed: {one_line(call.label, 30)} ({_describe_changes(call)})")
+            labels_by_change[_describe_changes(call)].append(call.label)
+    for change, labels in labels_by_change.items():
+        screen.line(f"Changed: {some(labels, 4, 30)} ({change})")
     if plan.choices.max_calls and plan.choices.max_calls < len(plan.having("run")):
         screen.line(f"Only {plan.choices.max_calls} will be started, because of --max-calls.")
     after_gap = [call.label for call in plan.having("reuse") if call.after_gap]

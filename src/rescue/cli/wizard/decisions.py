@@ -1,5 +1,7 @@
 """The wizard's questions about calls: only those that need a person, each with its consequence."""
 
+from msgspec.structs import replace
+
 from rescue.cli.render.screen import Screen
 from rescue.cli.wizard.asking import choose, read_through
 from rescue.cli.wizard.steering import STEERING, ask_how
@@ -10,6 +12,7 @@ from rescue.planner.case import Case
 from rescue.planner.choices import Choices, laid_over, overrides_for
 from rescue.planner.model import Plan, PlannedCall
 from rescue.planner.questions import Question, first_doubt, other_choice, questions_for, with_overrides
+from rescue.planner.steering import split_pair
 from rescue.text import one_line, some
 
 _OFFERS: dict[Override, str] = {
@@ -48,19 +51,24 @@ class Decisions:
     def _offer_anything_else(self, undecided: list[PlannedCall], go_on: str) -> None:
         menu = [(go_on, "on"), ("Read a result or a handoff", "read")]
         if undecided:
-            menu.append(("Change what happens to a call", "change"))
+            menu.append(("Change a call: run it again, skip it, use another model…", "change"))
+        to_run = self.plan.having("run")
+        if len(to_run) > 1:
+            menu.append((f"Use another model for all {len(to_run)} calls that are to run", "model"))
         while True:
             wish = choose("Anything else about the calls?", menu)
             if wish == "on":
                 return
-            if wish == "read":
+            if wish == "model":
+                self._steer(wish, to_run)
+            elif wish == "read":
                 call = self._pick(list(self.plan.calls))
                 if call:
                     self._read(call)
             else:
                 call = self._pick(undecided)
                 if call:
-                    self._ask(Question(f"{call.reason.capitalize()}.", [call]))
+                    self._ask(Question(f"{call.reason[:1].upper()}{call.reason[1:]}.", [call]))
 
     def _ask(self, question: Question) -> None:
         first = question.calls[0]
@@ -72,7 +80,7 @@ class Decisions:
             self._read(first)
             wish = choose(subject, menu)
         if wish in STEERING:
-            self.choices = laid_over(ask_how(wish, question.calls, self.case, self.screen), self.choices)
+            self._steer(wish, question.calls)
         for call in question.calls:
             if wish == "each":
                 self._ask(Question(question.why, [call]))
@@ -80,6 +88,20 @@ class Decisions:
                 self.overrides[call.number] = other_choice(first)
             else:
                 self.overrides.pop(call.number, None)
+            if wish == "other" or (call.action == "run" and wish not in ("answer", "each")):
+                self._forget_the_answer_for(call)
+
+    def _steer(self, wish: str, calls: list[PlannedCall]) -> None:
+        self.choices = laid_over(ask_how(wish, calls, self.case, self.screen), self.choices)
+
+    def _forget_the_answer_for(self, call: PlannedCall) -> None:
+        """A later decision about a call replaces a result that was supplied for it."""
+        kept = []
+        for pair in self.choices.answer:
+            named, _file = split_pair("--answer", pair, self.case.calls)
+            if [other.id for other in named] != [call.id]:
+                kept.append(pair)
+        self.choices = replace(self.choices, answer=tuple(kept))
 
     def _explain(self, question: Question) -> None:
         self.screen.gap(always=True)
@@ -121,11 +143,11 @@ def _menu(calls: list[PlannedCall]) -> list[tuple[str, str]]:
 
 def _default_offer(call: PlannedCall) -> str:
     if call.action == "reuse":
-        return "Reuse: the result is hard-coded as it stands"
+        return "Reuse: the script gets the result as it stands"
     if call.action == "skip":
         return "Skip: the script gets the same failure again"
     if call.state == "completed":
-        return "Run again: it is told what it published before"
+        return "Run again: costs tokens; it is told of anything it published"
     return "Run: it goes on where it was" if call.start == "revive" else "Run: it starts afresh, with a note"
 
 

@@ -1,6 +1,8 @@
 """`rescue edit`: from the editor to a written plan."""
 
 import dataclasses
+import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -10,14 +12,18 @@ from rescue import recover
 from rescue.cli.render.screen import Screen, progress
 from rescue.cli.wizard.asking import choose
 from rescue.cli.wizard.decisions import Decisions
-from rescue.errors import RescueError
+from rescue.errors import BadUsage, RescueError
 from rescue.folder import names
 from rescue.folder.reading import read_script
 from rescue.folder.swap import make_room_for
-from rescue.given import read_given_script
+from rescue.given import from_flags, read_given_script
+from rescue.journal.lines import read_text
+from rescue.narrowing.model import Override
 from rescue.planner.case import Case
-from rescue.planner.choices import Choices, laid_over
+from rescue.planner.cautions import about_lost_choices
+from rescue.planner.choices import Choices, laid_over, overrides_for, that_still_apply
 from rescue.planner.model import Plan
+from rescue.planner.questions import call_in_a_flag
 from rescue.text import one_line, some
 
 
@@ -34,30 +40,57 @@ class Editing:
     def run(self) -> Plan | None:
         """None if there was nothing to plan."""
         case = self._open(self.options)
-        copy = self._copy_to_edit(case)
+        last_script, last_args = from_flags(case.stored.given if case.stored else ())
+        copy = self._copy_to_edit(case, last_script)
+        kept_for = self._prompts_kept_by_the_last_plan(case, last_args)
         self._edit_until_it_parses(copy)
-        if case.stored:  # which changed calls to keep is asked anew, since this is another edit
-            self.choices = laid_over(self.choices, replace(case.stored.choices, keep=()))
-        case = self._open(dataclasses.replace(self.options, script=copy))
-        if not case.run.before_edit and not (case.stored and "--script" in case.stored.given):
+        case = self._open(dataclasses.replace(self.options, script=copy, args=self.options.args or last_args))
+        if not case.run.before_edit and not last_script:
             self.screen.heading(f"The script is as it was, so nothing was planned. For that: rescue plan {case.run.id}")
             return None
 
-        case.stored = None  # what it chose has been taken over, so nothing is dropped
+        warnings = self._take_over_the_last_plan(case, kept_for)
         prepared = recover.prepare(case, self.choices)
         show_edit(self.screen, prepared.plan)
         if self.asking:
             self.choices = Decisions(self.screen, case, prepared.plan, self.choices).ask_about_the_edit()
             prepared = recover.prepare(case, self.choices)
-        recover.write(case, prepared)
+        plan = replace(prepared.plan, warnings=(*warnings, *prepared.plan.warnings))
+        recover.write(case, dataclasses.replace(prepared, plan=plan))
         self.screen.gap(always=True)
-        return prepared.plan
+        return plan
+
+    def _prompts_kept_by_the_last_plan(self, case: Case, args: str | None) -> dict[str, str]:
+        """The prompts for which it accepted an old result, by call id."""
+        planned = read_script(case.out_dir)
+        if not planned or not case.stored or not case.stored.choices.keep:
+            return {}
+        with tempfile.TemporaryDirectory(prefix="rescue-") as folder:
+            script = Path(folder, names.ORIGINAL)
+            script.write_bytes(planned.script.encode("utf-8", "backslashreplace"))
+            as_planned = self._open(dataclasses.replace(self.options, script=script, args=args))
+        return _prompts_if_kept(as_planned, case.stored.choices.keep)
+
+    def _take_over_the_last_plan(self, case: Case, kept_for: dict[str, str]) -> list[str]:
+        """Returns warnings about those of its choices that the edit undoes."""
+        if not case.stored:
+            return []
+        earlier, lost = that_still_apply(case.stored.choices, case.calls, case.chain.original_id)
+        prompts = _prompts_if_kept(case, earlier.keep)
+        keep = []
+        for call in case.calls:
+            # One whose prompt this edit changes is asked about anew.
+            if call.id in prompts and prompts[call.id] == kept_for.get(call.id):
+                keep.append(call_in_a_flag(call, case.calls))
+        self.choices = laid_over(self.choices, replace(earlier, keep=tuple(keep)))
+        case.stored = None  # or the planner would say that the rest is dropped
+        return list(about_lost_choices(lost))
 
     def _open(self, options: recover.Options) -> Case:
         with progress() as report:
             return recover.open_case(self.reference, options, report)
 
-    def _copy_to_edit(self, case: Case) -> Path:
+    def _copy_to_edit(self, case: Case, last_script: Path | None) -> Path:
         """An earlier edit goes on where it was."""
         script = case.run.script
         if not script:
@@ -67,7 +100,7 @@ class Editing:
         planned = read_script(case.out_dir)
         if self.options.script:
             text = script.text
-        elif copy.exists():
+        elif _is_the_latest_edit(copy, script.text, last_script):
             return copy
         elif case.edited_file and self._wants(case.edited_file):
             text = read_given_script(Path(case.edited_file))
@@ -98,11 +131,34 @@ class Editing:
                     raise click.exceptions.Exit(1) from None
 
 
+def _is_the_latest_edit(copy: Path, as_it_ran: str, last_script: Path | None) -> bool:
+    if not copy.exists():
+        return False
+    if last_script and last_script.exists():
+        return copy.stat().st_mtime >= last_script.stat().st_mtime
+    return read_text(copy) != as_it_ran
+
+
+def _prompts_if_kept(case: Case, patterns: tuple[str, ...]) -> dict[str, str]:
+    """The fingerprint of the prompt that each of these calls would answer, by call id."""
+    overrides: dict[str, Override] = {}
+    for pattern in patterns:
+        with suppress(BadUsage):
+            overrides |= overrides_for(Choices(keep=(pattern,)), case.calls)
+    prompts = {}
+    for verdict in case.narrower.narrow(overrides).verdicts:
+        if verdict.call.id in overrides and verdict.relaunched_as:
+            prompts[verdict.call.id] = verdict.relaunched_as.fingerprint
+    return prompts
+
+
 def show_edit(screen: Screen, plan: Plan) -> None:
     screen.heading("What the edit does")
     for edit in ("kept", "changed", "new", "dropped"):
         if calls := [call for call in plan.calls if call.edit == edit]:
             screen.line(f"{len(calls)} {edit}: {some((call.label for call in calls), 8, 30)}")
+    if unreached := [call.label for call in plan.calls if call.unproven and not call.edit]:
+        screen.line(f"{len(unreached)} not reached in a trial of the edited script: {some(unreached, 8, 30)}")
     for call in plan.calls:
         if call.changed_options:
-            screen.line(f"{one_line(call.label, 30)} has another {some(call.changed_options)}.")
+            screen.line(f"The edit changes the {some(call.changed_options)} of {one_line(call.label, 30)}.")

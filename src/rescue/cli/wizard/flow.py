@@ -21,6 +21,7 @@ from rescue.cli.wizard.picker import pick_run
 from rescue.errors import BadUsage
 from rescue.finish.entry import find_claude
 from rescue.finish.model import Settings
+from rescue.given import from_flags
 from rescue.planner.case import Case
 from rescue.planner.choices import Choices, laid_over
 from rescue.planner.model import Plan
@@ -119,12 +120,8 @@ class Wizard:
             self.screen.line(f"The last plan had: {one_line(' '.join(flags), 400)}", indent=0)
             if choose("Start from that?", [("Yes", True), ("No: start from the defaults", False)]):
                 self.choices = laid_over(self.choices, case.stored.choices)
-                words = shlex.split(" ".join(case.stored.given))
-                given = dict(zip(words[::2], words[1::2], strict=True))
-                script = Path(given["--script"]) if "--script" in given else None
-                options = dataclasses.replace(
-                    options, script=options.script or script, args=options.args or given.get("--args")
-                )
+                script, args = from_flags(case.stored.given)
+                options = dataclasses.replace(options, script=options.script or script, args=options.args or args)
         if case.edited_file and not options.script:
             self.screen.line(f"{case.edited_file} has been edited since the run.", "yellow", indent=0)
             if choose(

@@ -1,5 +1,7 @@
 """The wizard's ways to change a call without editing the script."""
 
+import json
+
 import click
 
 from rescue.answers import read_answer
@@ -15,11 +17,13 @@ from rescue.planner.choices import Choices
 from rescue.planner.model import PlannedCall
 from rescue.planner.questions import call_in_a_flag
 from rescue.planner.steering import is_a_stall_time
+from rescue.secrets import mask
+from rescue.text import file_name, one_line
 
 STEERING = {
     "tell": "Tell it something: that is added to its prompt",
     "model": "Use another model",
-    "stall": "Give it longer: the watchdog stops an agent that is silent",
+    "stall": "Give it longer: an agent that is silent for too long is stopped",
     "answer": "Supply its result yourself: no agent is started",
 }
 _QUESTIONS = {"tell": "Tell it:", "model": "Model, such as haiku or opus:", "stall": "Seconds that it may be silent:"}
@@ -43,17 +47,24 @@ def _write_an_answer(verdict: Verdict, case: Case, screen: Screen) -> str:
     """The file that holds it, or "" if the person gives up."""
     call = verdict.call
     suffix = "json" if "schema" in verdict.options else "md"
-    file = make_room_for(f"{names.ANSWERS}/{call.number}.{suffix}", case.out_dir, tuple(case.chain.run_ids))
+    # A number alone may be another call's after an edit.
+    stem = f"{call.number}-{file_name(mask(call.name))}"
+    file = make_room_for(f"{names.ANSWERS}/{stem}.{suffix}", case.out_dir, tuple(case.chain.run_ids))
     if not file.exists():
         drafts = [result_text(draft) for attempt in call.attempts for draft in attempt.drafts]
         # The last of several rejected drafts is often a stub.
         file.write_bytes(max(drafts, key=len, default="").encode("utf-8", "backslashreplace"))
+    if schema := verdict.options.get("schema"):
+        screen.line(f"The result must be JSON that fits: {one_line(json.dumps(schema), 600)}", "dim", indent=0)
     while True:
-        click.edit(filename=str(file))
+        try:
+            click.edit(filename=str(file))
+        except click.ClickException as error:  # leaving here would lose every answer given so far
+            screen.warning(f"{error.message}. Set EDITOR, or write the result into {file} in another window.")
         try:
             read_answer(file, verdict)
             return str(file)
         except BadUsage as error:
-            screen.warning(" ".join(str(error).split("\n")))
+            screen.warning(str(error).partition("\n")[0])
         if not choose("What now?", [("Edit it again", True), ("Leave it: the call runs", False)]):
             return ""
