@@ -14,8 +14,8 @@ ISSUE = "https://github.com/acme/widgets/issues/7"
 ONE = "return agent('work', { label: 'work' })"
 
 
-def published(command, output="", tool="Bash"):
-    return published_by(Attempt("a", "run", Ending(), tools=(ToolCall(tool, command, "", 1, "ok", output),)), "mine")
+def published(command, output="", tool="Bash", outcome="ok"):
+    return published_by(Attempt("a", "run", Ending(), tools=(ToolCall(tool, command, "", 1, outcome, output),)), "mine")
 
 
 @pytest.mark.parametrize(
@@ -38,6 +38,21 @@ def published(command, output="", tool="Bash"):
         ("gh workflow run deploy.yml", "other"),
         ("gh discussion create --title x", "other"),
         ("gh some-new-noun frobnicate", "other"),
+        ("""URL="$(gh pr create --title 'fix(api): x')" """, "pr"),
+        ("""# don't\nURL="$(gh pr create --title "fix(api): x" --body "$(cat "a b")")" """, "pr"),
+        ('echo "made `gh issue create -t x`"', "issue"),
+        ("bash -euo pipefail -c 'gh pr create -f'", "pr"),
+        ('eval "gh pr create -f"', "pr"),
+        ("retry 3 /usr/local/bin/gh pr create", "pr"),
+        ("gh ship", "other"),
+        ("gh label create list", "other"),
+        ('gh api graphql -f query="$(cat change.graphql)"', "other"),
+        ("curl --form-string a=b https://example.com/x", "other"),
+        ("pnpm --filter web publish", "other"),
+        ("yarn npm publish", "other"),
+        ("python -m twine upload dist/*", "other"),
+        ("docker buildx build --push .", "other"),
+        ("git subtree push --prefix site origin gh-pages", "push"),
     ],
 )
 def test_it_publishes(command, kind):
@@ -54,6 +69,9 @@ def test_it_publishes(command, kind):
         "curl -sG https://api.github.com/search/issues -d q=x",
         "cd docs && grep -r issues . | sort",
         "echo 'gh issue create'",
+        "git commit --message='run `gh issue create` or $(gh pr create)'",
+        'git commit -m "run \\`gh issue create\\` or \\$(gh pr create)"',
+        "gh pr && gh repo deploy-key list",
     ],
 )
 def test_it_only_reads(command):
@@ -65,7 +83,9 @@ def test_trying_the_projects_own_server_publishes_nothing():
     assert not published("curl -X POST localhost:3000/users -d name=x").effects
 
 
-@pytest.mark.parametrize("tool", ["fork_repository", "run_workflow", "assign_copilot_to_issue", "sub_issue_write"])
+@pytest.mark.parametrize(
+    "tool", ["fork_repository", "run_workflow", "assign_copilot_to_issue", "sub_issue_write", "update_project_view"]
+)
 def test_a_forges_mcp_tool_writes_unless_it_is_known_to_read(tool):
     assert [effect.kind for effect in published("{}", tool=f"mcp__github__{tool}").effects] == ["other"]
 
@@ -129,3 +149,30 @@ def test_the_default_that_gh_was_given_is_asked(monkeypatch, default, expected):
     urls = {"upstream": "git@acme.ghe.com:acme/shop", "origin": "git@acme.ghe.com:me/shop"}
     target = find_target(GitRemotes(urls, {"remote.origin.gh-resolved": default}))
     assert (target.api, target.repository, target.token) == ("https://api.acme.ghe.com", expected, "t")
+
+
+def test_quotes_nest_inside_a_substitution():
+    (effect,) = published('URL="$(gh pr create --title "fix(api): a b" --body "$(cat b)")"').effects
+    assert effect.title == "fix(api): a b"
+
+
+@pytest.mark.parametrize("command", ["git town propose", "git submodule foreach ./ship"])
+def test_git_is_harmless_only_with_a_verb_that_is_known(command):
+    assert published(command, ISSUE).links == [ISSUE]
+
+
+@pytest.mark.parametrize(
+    ("command", "output"),
+    [
+        ("gh workflow run deploy.yml && make test", "FAILED"),
+        ("gh issue create -t x >/dev/null && make test", "FAILED"),
+        ("gh pr merge 3 -sd", "failed to run git: fatal: 'main' is already used by worktree at '/repo'"),
+        ("git push -q origin mine && git switch nope", "fatal: invalid reference: nope"),
+    ],
+)
+def test_a_later_failure_does_not_take_back_what_was_published(command, output):
+    assert [effect.certainty for effect in published(command, output, outcome="error").effects] == ["unknown"]
+
+
+def test_gitlabs_short_push_option_opens_a_merge_request():
+    assert [effect.kind for effect in published("git push -o mr.create").effects] == ["push", "pr"]

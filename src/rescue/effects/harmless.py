@@ -13,6 +13,13 @@ _SHELL = "cd pushd popd export set unset test [ [[ true false : sleep date read 
 _HARMLESS_PROGRAMS = frozenset(f"{_TEXT} {_FILES} {_SHELL}".split())
 # What these publish is read from their words.
 _UNDERSTOOD_PROGRAMS = frozenset({*FORGE_CLIENTS, "git"})
+# Any other may be an alias or an extension, as in `git town propose`.
+_GIT_VERBS = frozenset(
+    "add am apply blame branch cat-file check-ignore checkout cherry cherry-pick clean clone commit config describe "  # noqa: SIM905
+    "diff diff-tree fetch for-each-ref format-patch grep init log ls-files ls-remote ls-tree merge merge-base mv notes "
+    "pull push range-diff rebase reflog remote reset restore rev-list rev-parse revert rm shortlog show show-ref stash "
+    "status switch symbolic-ref tag whatchanged worktree".split()
+)
 _FETCHERS = ("curl", "wget")
 _RUNS_OTHERS = frozenset({"-exec", "-execdir", "-ok"})
 
@@ -35,6 +42,8 @@ def _is_harmless(command: Command) -> bool:
     program = command.program
     if program in _FETCHERS:
         return intended_effect(command, "") is None
+    if command.git:
+        return command.git_subcommand in _GIT_VERBS
     if program == "find":
         return _RUNS_OTHERS.isdisjoint(command.words)
     return not program or program in _HARMLESS_PROGRAMS or program in _UNDERSTOOD_PROGRAMS
@@ -45,7 +54,8 @@ def unwrapped(command: Command) -> Command:
     if command.program in _HARMLESS_PROGRAMS or command.program in (*_UNDERSTOOD_PROGRAMS, *_FETCHERS):
         return command
     for place, word in enumerate(command.words):
-        if word in _UNDERSTOOD_PROGRAMS or word in _FETCHERS:
+        name = word.rpartition("bin/")[2]
+        if name in _UNDERSTOOD_PROGRAMS or name in _FETCHERS or (place and name == "twine"):
             is_only_named = {"install", "add", "type", "man", "info"}.intersection(command.words[:place])
             return command if is_only_named else Command(command.words[place:], then=command.then)
     return command

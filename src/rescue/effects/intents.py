@@ -11,6 +11,8 @@ from rescue.secrets import mask
 
 FORGE_CLIENTS = ("gh", "glab")
 _REGISTRY_CLIENTS = ("npm", "pnpm", "yarn", "cargo", "poetry", "uv", "docker", "gem", "twine", "helm")
+_REGISTRY_TAKES_A_VALUE = {"--workspace", "-w", "--filter", "-F", "-C", "--prefix", "--registry", "--directory"}
+_MAY_PRECEDE_THE_VERB = {"npm", "changeset", "lerna", "image", "manifest", "compose"}
 _KIND_OF_COMMAND: dict[tuple[str, str], Kind] = {
     ("pr", "create"): "pr",
     ("pr", "new"): "pr",
@@ -29,6 +31,7 @@ _KIND_OF_COMMAND: dict[tuple[str, str], Kind] = {
 }
 _LOCAL_NOUNS = {"auth", "config", "alias", "help", "version", "completion", "extension", "browse", "search", "status"}
 _LOCAL_NOUNS |= {"co", "attestation", "check-update", "changelog"}
+_NOUNS = {"pr", "mr", "issue", "release", "repo", "run", "workflow", "ci", "label", "gist", "project", "discussion"}
 _READING_VERBS = {"list", "ls", "view", "show", "get", "status", "diff", "checks", "check", "download", "watch"}
 _READING_VERBS |= {"checkout", "co", "clone", "set-default", "trace", "lint", "search", "verify", "verify-asset"}
 _READING_VERBS |= {"approvers", "issues", "contributors", "events", "artifact", "export", "item-list", "field-list"}
@@ -46,8 +49,10 @@ def intended_effect(command: Command, current_branch: str) -> Effect | None:
     program, words = command.program, command.words[1:]
     if "--dry-run" in words or "--help" in words:
         return None
-    if program in _REGISTRY_CLIENTS and words[:1] in (["publish"], ["push"], ["upload"]):
-        return Effect("other", title=f"{program} {words[0]}")
+    if program in _REGISTRY_CLIENTS and (verb := _verb_that_publishes(words)):
+        return Effect("other", title=f"{program} {verb}")
+    if command.git[:2] == ["subtree", "push"]:
+        return Effect("push", ref=command.git[-1])
     if program == "curl":
         return effect_of_request(request_of_curl(words))
     if program == "wget":
@@ -55,6 +60,18 @@ def intended_effect(command: Command, current_branch: str) -> Effect | None:
     if program in FORGE_CLIENTS:
         return _intended_by_client(program, words, current_branch)
     return None
+
+
+def _verb_that_publishes(words: list[str]) -> str:
+    """As in `pnpm -r publish`, `yarn npm publish` or `docker buildx build --push .`."""
+    if "build" in words and "--push" in words:
+        return "push"
+    for name in read_arguments(words, _REGISTRY_TAKES_A_VALUE).operands:
+        if name in ("publish", "push", "upload"):
+            return name
+        if name not in _MAY_PRECEDE_THE_VERB and not name.startswith("+"):  # cargo +nightly
+            break
+    return ""
 
 
 def _intended_by_client(program: str, words: list[str], current_branch: str) -> Effect | None:
@@ -65,10 +82,14 @@ def _intended_by_client(program: str, words: list[str], current_branch: str) -> 
     names = arguments.operands
     if names[:1] == ["api"]:
         return effect_of_request(request_of_client(program, words))
-    if len(names) < 2 or arguments.has("--web", "-h"):
+    if not names or names[0] in _LOCAL_NOUNS or arguments.has("--web", "-h"):
         return None
+    if len(names) == 1:
+        # Alone, one of its own nouns prints help. Any other word is an alias or an extension.
+        return None if names[0] in _NOUNS else Effect("other", title=mask(f"{program} {names[0]}"))
     noun, verb, *subjects = names
-    if noun in _LOCAL_NOUNS or verb in _READING_VERBS or subjects[:1] in (["list"], ["view"]):
+    # `gh repo deploy-key list` reads, and `gh label create list` does not.
+    if verb in _READING_VERBS or (subjects[:1] in (["list"], ["view"]) and verb not in ("create", "set", "delete")):
         return None
 
     kind = _KIND_OF_COMMAND.get(("pr" if noun == "mr" else noun, verb))

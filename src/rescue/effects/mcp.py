@@ -10,11 +10,13 @@ from rescue.secrets import mask
 
 # get_issue, issue_read, mr_discussions
 _READS = re.compile(r"(?:^|_)(?:get|list|search|read|fetch|view|find|query|download|verify)(?:_|$)|^mr_discussions$")
+# update_project_view, mark_all_notifications_read, get_or_create_issue: a word that can read does not decide here
+_WRITES = re.compile(r"^(?:create|update|delete|add|remove|set|mark|send)_|_(?:or|and)_(?:create|update|replace)")
 _FORGE_SERVER = re.compile(r"git_?(?:hub|lab)|gitea|bitbucket", re.IGNORECASE)
 # The first that matches decides.
 _KIND_OF_NAME: list[tuple[str, Kind]] = [
     (
-        r"(?:add|create|post|submit|reply).*(?:comment|review)|review_write|create.*_note",
+        r"(?:add|create|post|submit|reply).*(?:comment|review)|review_write|create.*_(?:note|thread)",
         "comment",
     ),  # add_issue_comment
     (r"create_?(?:pull|merge)_?request", "pr"),  # create_pull_request
@@ -59,11 +61,16 @@ def effect_of_mcp_call(tool: ToolCall) -> Effect | None:
 
 def is_understood(tool_name: str) -> bool:
     """Whether its name says that it only reads, or what it publishes."""
-    return bool(_READS.search(_in_snake_case(tool_name)) or _kind_of(tool_name))
+    return _only_reads(tool_name) or _kind_of(tool_name) is not None
+
+
+def _only_reads(tool_name: str) -> bool:
+    name = _in_snake_case(tool_name)
+    return bool(_READS.search(name)) and not _WRITES.search(name)
 
 
 def _kind_of(tool_name: str) -> Kind | None:
-    if _READS.search(_in_snake_case(tool_name)):
+    if _only_reads(tool_name):
         return None
     for pattern, kind in _KIND_OF_NAME:
         if re.search(pattern, _in_snake_case(tool_name)):

@@ -18,11 +18,13 @@ from rescue.journal.model import Attempt, ToolCall
 from rescue.journal.paths import first_branch
 
 # Any command that can publish or change branch has one of these: gh pr create, git switch fix
-_WORTH_SPLITTING = re.compile(r"gh |glab |curl |wget |push|checkout|switch|branch -[mM]|publish|upload")
+_WORTH_SPLITTING = re.compile(r"(?:gh|glab|curl|wget)\s|push|checkout|switch|branch -[mM]|publish|upload")
 # [fix 1a2b3c4] Mend the parser
 _PRINTED_COMMIT = re.compile(r"(?m)^\[\S.{0,200}? ([0-9a-f]{7,64})] ")
 # Updated 2 paths from the index
 _CHECKED_OUT_FILES = re.compile(r"Updated \d+ paths? from")
+# failed to run git: fatal: 'main' is already used by worktree at …
+_FAILED_AFTERWARDS = re.compile(r"failed to (?:run git|delete (?:local|remote) branch)")
 # Any of these may run one command many times.
 _REPEATS = re.compile(r"\b(?:for|while|xargs|parallel|find)\b")
 
@@ -83,16 +85,19 @@ def _record_links(tool: ToolCall, seen: set[str], published: Published) -> None:
 def _record_shell_call(tool: ToolCall, published: Published) -> None:
     commands = [unwrapped(command) for command in split(tool.target)]
     intended: list[Effect] = []
+    failed_for_certain = None
     for command in commands:
-        git_words = command.git
-        if git_words:
-            _record_git_command(git_words, tool, published, is_last_command=command is commands[-1])
-        elif effect := intended_effect(command, published.branch):
+        if effect := intended_effect(command, published.branch):
             intended.append(effect)
+            # The exit status is that of the last command. And `gh pr merge -d` can fail after it has merged.
+            if command is commands[-1] and tool.outcome != "ok" and not _FAILED_AFTERWARDS.search(tool.output):
+                failed_for_certain = effect
+        elif command.git:
+            _record_git_command(command.git, tool, published, is_last_command=command is commands[-1])
 
     if intended:
         has_loop = _REPEATS.search(without_quoted_text(tool.target)) is not None
-        published.effects += _as_they_turned_out(intended, tool, has_loop)
+        published.effects += _as_they_turned_out(intended, tool, has_loop, failed_for_certain)
 
 
 def _record_git_command(words: list[str], tool: ToolCall, published: Published, is_last_command: bool) -> None:
@@ -131,14 +136,16 @@ def _follow_checkout(words: list[str], names: list[str], published: Published) -
         published.visited.append(branch)
 
 
-def _as_they_turned_out(intended: list[Effect], tool: ToolCall, has_loop: bool) -> Iterator[Effect]:
+def _as_they_turned_out(
+    intended: list[Effect], tool: ToolCall, has_loop: bool, failed: Effect | None
+) -> Iterator[Effect]:
     """Each intended effect with the URL that was printed for it. One that failed is left out."""
     unclaimed_urls = urls_made(tool.output)
     commands_of_kind = Counter(effect.kind for effect in intended)
     for effect in intended:
         urls = unclaimed_urls.get(effect.kind)
         if not urls:
-            yield from _without_url(effect, tool)
+            yield from _without_url(effect, tool, effect is failed)
         elif commands_of_kind[effect.kind] > 1:
             # Several commands print their URLs in the order that they ran.
             yield replace(effect, url=urls.pop(0))
@@ -150,11 +157,13 @@ def _as_they_turned_out(intended: list[Effect], tool: ToolCall, has_loop: bool) 
             yield replace(effect, url=urls[-1])
 
 
-def _without_url(effect: Effect, tool: ToolCall) -> Iterator[Effect]:
+def _without_url(effect: Effect, tool: ToolCall, failed: bool) -> Iterator[Effect]:
     if tool.unanswered:
         yield replace(effect, certainty="unknown")
-    elif tool.outcome != "ok" or "already exists" in tool.output:
+    elif failed or "already exists" in tool.output:
         return
+    elif tool.outcome != "ok":
+        yield replace(effect, certainty="unknown")
     elif effect.kind in ("pr", "issue", "release"):
         # These print a URL when they work, so without one a pipe or a redirect has hidden the outcome.
         yield replace(effect, certainty="unknown")

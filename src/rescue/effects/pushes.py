@@ -12,7 +12,12 @@ from rescue.journal.model import ToolCall
 from rescue.secrets import mask
 
 # ! [rejected]  main -> main (fetch first)
-_PUSH_FAILED = re.compile(r"failed to push|\[(?:remote )?rejected]|^fatal: ", re.MULTILINE)
+# Any other "fatal:" may come from a later command.
+_PUSH_FAILED = re.compile(
+    r"failed to push|\[(?:remote )?rejected]"
+    r"|^fatal: .{0,200}?(?:unable to access|ould not read|Authentication|upstream branch|push destination|repository)",
+    re.MULTILINE,
+)
 _TAKE_A_VALUE = ("-o", "--push-option")
 # A fetch lists refs just as a push does, but under "From …" and not "To …", and as fix -> origin/fix.
 _FETCHED = re.compile(r"(?m)^From \S.*(?:\n .*)*|^ .* (\S+) +-> (?:origin|upstream)/\1\b.*")
@@ -24,6 +29,7 @@ _PUSHED_REF = re.compile(r"(?m)^ ?[*+ ] (?:\[new (branch|tag)]|[0-9a-f]+\.\.\.?[
 def effects_of_push(arguments: list[str], tool: ToolCall, current_branch: str, is_last_command: bool) -> list[Effect]:
     pushed = _pushed(arguments, tool, current_branch, is_last_command)
     options = read_arguments(arguments, _TAKE_A_VALUE).values(*_TAKE_A_VALUE)
+    options = [re.sub(r"^mr\.", "merge_request.", option) for option in options]  # GitLab takes either
     if "merge_request.create" not in options:
         return pushed
     return pushed + [_merge_request(push, options, tool) for push in pushed if push.kind == "push"]
@@ -44,7 +50,7 @@ def _pushed(arguments: list[str], tool: ToolCall, current_branch: str, is_last_c
         return []
 
     certainty: Certainty = "unknown"
-    if tool.outcome == "ok" and not tool.unanswered:
+    if tool.outcome == "ok" and not tool.unanswered and "fatal: " not in tool.output:
         certainty = "reported"
 
     effects = []

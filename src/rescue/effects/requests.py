@@ -10,7 +10,8 @@ from rescue.secrets import mask
 _API_FIELDS = ("-f", "-F", "--field", "--raw-field", "--form")
 _API_TAKES_A_VALUE = {*_API_FIELDS, "--input", "-X", "--method", "-H", "--header", "-q", "--jq", "-t", "--template"}
 _API_TAKES_A_VALUE |= {"--hostname", "--cache", "-p", "--preview", "-R", "--repo", "--output"}
-_CURL_DATA = ("-d", "--data", "--data-raw", "--data-binary", "--data-urlencode", "--json", "-F", "--form")
+_CURL_FORM = ("-F", "--form", "--form-string")
+_CURL_DATA = ("-d", "--data", "--data-raw", "--data-ascii", "--data-binary", "--data-urlencode", "--json", *_CURL_FORM)
 _CURL_UPLOAD = ("-T", "--upload-file")
 _CURL_TAKES_A_VALUE = {*_CURL_DATA, *_CURL_UPLOAD, "-X", "--request", "-H", "--header", "-o", "--output", "--url"}
 _CURL_TAKES_A_VALUE |= {"-u", "--user", "-w", "--write-out", "-m", "--max-time", "-A", "-b", "-c", "-D", "-e", "-x"}
@@ -76,8 +77,8 @@ def effect_of_request(request: Request) -> Effect | None:
         return None
     if _LOCAL_SERVER.match(endpoint) and not _FORGE_PATH.search(endpoint):
         return None
-    # What a file holds is unknown, and may be a mutation.
-    if last_part == "graphql" and not any(re.search(r"mutation|^(?:query=)?@", data) for data in request.data):
+    # What a file or a variable holds is unknown, and may be a mutation.
+    if last_part == "graphql" and not any(re.search(r"mutation|^(?:query=)?[@$]", data) for data in request.data):
         return None
 
     fields = {found[1] or found[3]: found[2] or found[4] for data in request.data for found in _FIELD.finditer(data)}

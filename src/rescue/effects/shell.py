@@ -2,8 +2,9 @@
 
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 
 # <<EOF or <<-'EOF'
 _HEREDOC = re.compile(r"""(?<!<)<<-?[ \t]*\\?(['"]?)(\w+)\1""")
@@ -20,8 +21,14 @@ _TOKEN = re.compile(
 _QUOTED = re.compile(r"""'([^']*)'|"((?:[^"\\]++|\\.)*+)"|\\(.)""", re.DOTALL)
 # \" or \$
 _ESCAPE_IN_DOUBLE_QUOTES = re.compile(r'\\(["\\$`])')
-# $(git rev-parse HEAD)
-_SUBSTITUTION = re.compile(r"\$\(([^()]*)\)")
+# $(git rev-parse HEAD) or `git rev-parse HEAD`. An escaped sign begins neither.
+_SUBSTITUTION = re.compile(r"\\.|\$\(([^()]*)\)|`([^`]*)`", re.DOTALL)
+# What opens or closes something, and before that what may hide such a sign: \" or 'a (b)' or a comment
+_SIGN_IN_CODE = re.compile(r"""\\.|'[^']*+'|(?<!\S)\#[^\n]*|["()]""", re.DOTALL)
+_SIGN_IN_DOUBLE_QUOTES = re.compile(r'\\.|"|\$\(', re.DOTALL)
+# Unicode never assigns these characters, so they can stand in for signs that _TOKEN must not see.
+_HIDE = str.maketrans('"()\\', "\ufdd0\ufdd1\ufdd2\ufdd3")
+_REVEAL = str.maketrans("\ufdd0\ufdd1\ufdd2\ufdd3", '"()\\')
 # The `sudo` of `sudo rm x`
 _WRAPPER = re.compile(r"if|then|else|elif|do|while|until|!|\{|time|sudo|env|command|exec|nohup|timeout|xargs")
 # CI=1, or what a wrapper takes, as the -k and 30s of `timeout -k 5 30s make`
@@ -102,7 +109,7 @@ def _flattened(commands: list[Command]) -> list[Command]:
 
 def parse(script: str, depth: int = 0) -> list[Command]:
     """The script's own commands in order, bare assignments included, each with those inside it."""
-    script = _without_heredocs(script)
+    script = _with_substitutions_hidden(_without_heredocs(script))
     commands = [Command()]
     redirect = ""  # that waits for its file
     for token in _TOKEN.finditer(script):
@@ -114,15 +121,48 @@ def parse(script: str, depth: int = 0) -> list[Command]:
             # 2>&1 is followed by no file.
             redirect = "" if ">&" in text else text
         elif token.lastgroup == "word":
-            if "$(" in text and not text.startswith("'") and depth < _MAX_DEPTH:
-                for substituted in _SUBSTITUTION.findall(text):
+            if ("$(" in text or "`" in text) and depth < _MAX_DEPTH:
+                for substituted in _substitutions_in(text):
                     command.inner += parse(substituted, depth + 1)
-            _add_word(command, _unquote(text), redirect)
+            _add_word(command, _unquote(text).translate(_REVEAL), redirect)
             redirect = ""
     for command in commands:
-        if depth < _MAX_DEPTH and _is_shell_with_script(command):
-            command.inner += parse(command.words[2], depth + 1)
+        if depth < _MAX_DEPTH and (given := _script_given_to(command)):
+            command.inner += parse(given, depth + 1)
     return commands
+
+
+def _with_substitutions_hidden(script: str) -> str:
+    """In `"$(gh pr create -t "a b")"` the quotes nest, which no pattern can follow."""
+    if "$(" not in script:
+        return script
+    parts: list[str] = []
+    opened: list[str] = []
+    outermost = 0  # how much was open once the substitution that is being passed had begun
+    place = copied = 0
+    while found := (_SIGN_IN_DOUBLE_QUOTES if opened[-1:] == ['"'] else _SIGN_IN_CODE).search(script, place):
+        sign, place = found[0], found.end()
+        if sign == '"' and opened[-1:] == ['"']:
+            opened.pop()
+        elif sign in ('"', "(", "$("):
+            opened.append(sign)
+            if sign == "$(" and not outermost:
+                parts.append(script[copied:place])
+                outermost, copied = len(opened), place
+        elif sign == ")" and opened:
+            if len(opened) == outermost:
+                parts.append(script[copied : found.start()].translate(_HIDE))
+                outermost, copied = 0, found.start()
+            opened.pop()
+    return "".join(parts) + script[copied:]
+
+
+def _substitutions_in(word: str) -> Iterator[str]:
+    """Only those in double quotes, since any other ends its word."""
+    for _, double_quoted, _ in _QUOTED.findall(word):
+        for in_brackets, in_backticks in _SUBSTITUTION.findall(double_quoted):
+            if script := in_brackets or in_backticks:
+                yield script.translate(_REVEAL)
 
 
 def _without_heredocs(script: str) -> str:
@@ -178,6 +218,14 @@ def _text_in_quotes(found: re.Match[str]) -> str:
     return single_quoted or escaped
 
 
-def _is_shell_with_script(command: Command) -> bool:
-    """Whether this is `sh -c SCRIPT` or the like."""
-    return command.program in ("sh", "bash", "zsh") and len(command.words) > 2 and has_flag(command.words[1:2], "c")
+def _script_given_to(command: Command) -> str:
+    """That of `eval SCRIPT`, `sh -c SCRIPT` or `bash -euo pipefail -c SCRIPT`."""
+    if command.program == "eval":
+        return " ".join(command.words[1:])
+    if command.program in ("sh", "bash", "zsh", "dash"):
+        for option, word in pairwise(command.words[1:]):
+            if has_flag([option], "c"):
+                return word
+            if not option.startswith("-") and option != "pipefail":
+                break  # the rest are the arguments of a script in a file
+    return ""
