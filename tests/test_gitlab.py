@@ -6,6 +6,7 @@ import pytest
 
 from rescue.forge import gitlab_target
 from rescue.forge.model import GitRemotes, NotChecked
+from tests.support.github import serve
 from tests.support.gitlab import PROJECT, WEB, GitLab
 from tests.support.runs import FakeRun
 
@@ -112,3 +113,18 @@ def test_the_host_and_the_token_are_found_as_glab_finds_them(tmp_path, monkeypat
     else:
         with pytest.raises(NotChecked, match="no token"):
             gitlab_target.find_target(GitRemotes({"origin": remote}, {}))
+
+
+def test_with_issues_turned_off_an_older_merge_request_is_still_looked_up(world, gitlab):
+    url = gitlab.open("a", "feat/a", state="merged", at=time.time() - 86_400)
+    respond = gitlab._respond
+
+    def without_issues(request):
+        return (403, {}, '{"message": "403 Forbidden"}') if "/issues" in request.path else respond(request)
+
+    gitlab.close()
+    gitlab.server = serve(without_issues)
+    world.env["GITLAB_HOST"] = gitlab.server.url
+    plan = world.plan(worker(world).claims_to_run("glab mr create -s feat/a -t a", url).run)
+    assert tickets(plan) == [("pr", url, "merged", "confirmed")]
+    assert plan["not_checked"]

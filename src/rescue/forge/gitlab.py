@@ -14,6 +14,10 @@ _ENDPOINT_OF_SIGN = {"!": "merge_requests", "#": "issues"}
 _STATES = {"opened": "open", "locked": "open"}  # one is locked for the moment that its merge takes
 
 
+class _Forbidden(NotChecked):
+    pass
+
+
 class GitLab:
     name = "GitLab"
 
@@ -33,7 +37,13 @@ class GitLab:
         is_whole = True
         for endpoint in _ENDPOINT_OF_SIGN.values():
             for page in range(1, MAX_PAGES + 1):
-                rows = self._get(endpoint, **span, per_page=PAGE_SIZE, page=page)
+                try:
+                    rows = self._get(endpoint, **span, per_page=PAGE_SIZE, page=page)
+                except _Forbidden:
+                    if endpoint != "issues":
+                        raise
+                    # A project can have its issues turned off, and its merge requests are still worth asking about.
+                    rows, is_whole = [], False
                 yield from map(_ticket, rows)
                 if len(rows) < PAGE_SIZE:
                     break
@@ -70,6 +80,8 @@ class GitLab:
             return NotFound(f"GitLab has no {self.repository}, or the token cannot see it")
         if status == 401:
             return NotChecked("GitLab refused the token; run `glab auth login` or set GITLAB_TOKEN")
+        if status == 403:
+            return _Forbidden(f"GitLab answered 403: {one_line(message, 80)}")
         if status == 429:
             return NotChecked("GitLab's rate limit is reached")
         if status is None:
