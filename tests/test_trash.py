@@ -172,3 +172,46 @@ def test_nothing_of_an_unfinished_chain_is_offered(world):
     world.follow_steps(world.plan(killed_after(world, "true").run))
     items = world.json("prune")["items"]
     assert items and {(item["needed"], item["command"]) for item in items} == {("its run is not finished", "")}
+
+
+PUSH = "git add . && git commit -qm done && git push -q origin feat"
+
+
+@pytest.mark.parametrize("since", ["pushed over", "out of reach"])
+def test_what_only_the_last_fetch_saw_on_a_remote_is_kept(world, since):
+    rescued(world, PUSH)
+    origin = world.sh("cd $(git remote get-url origin) && pwd")
+    if since == "pushed over":
+        world.sh("git branch -f feat $(git commit-tree -m other main^{tree})", origin)
+    else:
+        world.sh(f"mv {origin} {origin}-gone")
+    items = [item for item in world.json("prune")["items"] if item["kind"] in ("worktree", "trash", "plan")]
+    assert len(items) == 3 and not any(item["command"] for item in items)
+
+
+def test_a_worktree_that_somebody_locked_is_kept(world):
+    rescued(world, PUSH)
+    world.sh("git worktree lock --reason 'I am using this' .claude/worktrees/*")
+    (item,) = [item for item in world.json("prune")["items"] if item["kind"] == "worktree"]
+    assert (item["needed"], item["command"]) == ("somebody locked it", "")
+
+
+def test_patches_that_git_am_has_yet_to_apply_are_kept(world):
+    mail = "echo 1 >>README.md && git commit -qam one && git format-patch -1 --stdout | sed 's/^ #/ x/'"
+    patch = world.sh(f"git switch -q --detach && {mail} && git switch -q main")
+    rescued(world, f"{PUSH} && ! git am <<'EOF'\n{patch}\nEOF")
+    (item,) = [item for item in world.json("prune")["items"] if item["kind"] == "worktree"]
+    assert "git am" in item["needed"] and not item["command"]
+
+
+@pytest.mark.parametrize("folder", ["present", "gone"])
+def test_a_submodules_unpushed_commit_is_neither_removed_nor_offered(world, folder):
+    origin = world.sh("cd $(git remote get-url origin) && pwd")
+    add = f"git -c protocol.file.allow=always submodule -q add {origin} lib"
+    agent = killed_after(world, f"{add} && git -C lib commit -q --allow-empty -m inner")
+    if folder == "gone":
+        shutil.rmtree(agent.worktree)
+    world.follow_steps(world.plan(agent.run))
+    assert (agent.git_dir / "modules/lib").is_dir()
+    agent.returns("done").run.ends()
+    assert not any(item["command"] for item in world.json("prune")["items"])

@@ -18,6 +18,8 @@ class Remotes:
     tags: dict[str, str] = field(default_factory=dict)
     default_branch: str = ""
     tips: set[str] = field(default_factory=set)  # commits that a remote has, and that exist here too
+    confirmed_tips: set[str] = field(default_factory=set)  # of those, the ones that a remote has named just now
+    is_behind: bool = False  # a remote has a branch at a commit that has not been fetched
     default_tips: tuple[str, ...] = ()  # of those, the default branch now and at the last fetch
     not_checked: str = ""  # why `branches` is only what the last fetch saw
 
@@ -93,6 +95,7 @@ def read_remotes(repository: Repository, offline: bool) -> Remotes:
     remotes = Remotes()
     tracking_refs = _refs(git, "refs/remotes/")
     commits: set[str] = set()
+    answered: set[str] = set()
 
     # Origin comes last, so that it wins where two remotes have a branch of the same name.
     for name in sorted(git.text("remote").split(), key=lambda name: name == "origin"):
@@ -102,6 +105,7 @@ def read_remotes(repository: Repository, offline: bool) -> Remotes:
         if not offline:
             try:
                 branches = _ask_remote(git, name, remotes)
+                answered.update(branches.values())
             except GitFailed as error:
                 remotes.not_checked = f"{name} could not be reached ({mask(str(error))})"
         remotes.branches |= branches
@@ -113,7 +117,10 @@ def read_remotes(repository: Repository, offline: bool) -> Remotes:
         key, _, value = line.partition(" ")
         remotes.settings[key] = value
     commits.update(remotes.tags.values())
-    remotes.tips = set(git.existing_commits(sorted(commits)).values())
+    existing = git.existing_commits(sorted(commits))
+    remotes.tips = set(existing.values())
+    remotes.confirmed_tips = {existing[name] for name in (*answered, *remotes.tags.values()) if name in existing}
+    remotes.is_behind = not answered <= existing.keys()
     if not remotes.default_branch:
         origin_head = git.maybe("symbolic-ref", "-q", "refs/remotes/origin/HEAD")
         remotes.default_branch = origin_head.removeprefix("refs/remotes/origin/")

@@ -14,19 +14,26 @@ from rescue.text import count, some
 
 
 class RemoteCopies:
-    def __init__(self, repository: Repository, remotes: Remotes) -> None:
+    def __init__(self, repository: Repository, remotes: Remotes, offline: bool) -> None:
         self.git = repository.git
-        self.tips = remotes.tips
+        # What the last fetch saw may have been deleted or pushed over since, so only --offline goes by that.
+        self.tips = remotes.tips if offline else remotes.confirmed_tips
+        self.no_remote_has = "no remote has"
+        if self.tips != remotes.tips:
+            self.no_remote_has = "no remote is known to have"
+        self.advice = " (`git fetch --all` may show that one does)" if remotes.is_behind else ""
 
     def lacks_of_commits(self, commits: Iterable[str]) -> str:
         wanted = sorted(set(commits))
         known = self.git.existing_commits(wanted)
         lacking = len(wanted) - len(known) + len(self.git.commits_leading_to(known.values(), self.tips))
-        return f"no remote has {count(lacking, 'commit')}" if lacking else ""
+        return f"{self.no_remote_has} {count(lacking, 'commit')}{self.advice}" if lacking else ""
 
     def lacks_of_worktree(self, worktree: Worktree) -> str:
         if worktree.obstacles or not worktree.head:
             return "; ".join(worktree.obstacles) or "git cannot read it"
+        if worktree.operation:  # what it has yet to apply may be nowhere else
+            return f"a {worktree.operation} is half done in it"
         return self.lacks_of_commits(worktree.reached) or self._lacks_of_files(
             Path(worktree.path), worktree.files, worktree.staged
         )
@@ -35,13 +42,15 @@ class RemoteCopies:
         copy = read_snapshot(folder)
         if not copy:
             return f"{folder.name} cannot be read"
+        if copy.operation == "git am":
+            return f"{folder.name} has the patches of a half-done git am"
         return self.lacks_of_commits(copy.unpushed) or self._lacks_of_files(folder / FILES, copy.files, copy.staged)
 
     def _lacks_of_files(self, root: Path, files: Iterable[Change], staged: Iterable[str]) -> str:
         blobs = [(file.path, self._blob_of(root / file.path)) for file in files if file.status != "deleted"]
         blobs += [(entry.path, entry.blob) for entry in map(IndexEntry.parse, staged) if entry.blob.strip("0")]
         lacking = dict.fromkeys(path for path, blob in blobs if blob not in self._objects)
-        return f"no remote has this version of {some(lacking, 3)}" if lacking else ""
+        return f"{self.no_remote_has} this version of {some(lacking, 3)}{self.advice}" if lacking else ""
 
     def _blob_of(self, file: Path) -> str:
         try:

@@ -15,7 +15,7 @@ from rescue.inventory.leavings import Leaving, LeavingKind, leavings_in
 from rescue.inventory.repository import Repository, open_repository, read_remotes
 from rescue.inventory.trash import PINS, read_pins, slot_named
 from rescue.inventory.worktrees import Worktree, checked_out_branches, inspect, with_contents
-from rescue.journal.paths import PLANS
+from rescue.journal.paths import PLANS, UNPACKED, is_runtime_lock
 from rescue.planner.model import Plan
 from rescue.prune.remote_copies import RemoteCopies
 from rescue.text import one_line, shell_word
@@ -61,7 +61,7 @@ class _Judge:
     def __init__(self, repository: Repository, folder: Path, offline: bool) -> None:
         self.repository = repository
         self.remotes = read_remotes(repository, offline)
-        self.remote = RemoteCopies(repository, self.remotes)
+        self.remote = RemoteCopies(repository, self.remotes, offline)
         self.git = f"git -C {shell_word(repository.main)}"
         self.pins = read_pins(repository)
         self.branch_holders = checked_out_branches(repository)
@@ -85,7 +85,7 @@ class _Judge:
 
     def plans(self) -> Iterator[Item]:
         for folder, plan in self.stored.items():
-            copies = sorted((folder / names.SALVAGE).glob("*"))
+            copies = sorted([*folder.glob(f"{names.SALVAGE}/*"), *folder.glob(f"{UNPACKED}/{names.SALVAGE}/*")])
             lacking = next(filter(None, map(self.remote.lacks_of_copy, copies)), "")
             needed = self._why_unfinished(plan.run_id) or lacking
             if not needed and any(Path(step.worktree).name in self.staying for step in plan.steps):
@@ -95,6 +95,8 @@ class _Judge:
     def _worktree(self, name: str) -> tuple[list[Path], str, str]:
         worktree = inspect(self.repository, self.remotes, name)
         lacking = self.remote.lacks_of_worktree(worktree)
+        if worktree.lock is not None and not is_runtime_lock(worktree.lock):
+            lacking = lacking or "somebody locked it"
         folders = [Path(path) for path in (worktree.path, worktree.git_dir) if path]
         # Somebody may go on working there before the command is run.
         guard = "" if lacking else f"{recover.own_command()} verify {shell_word(worktree.path)} && "
