@@ -152,3 +152,32 @@ def test_leave_sets_a_half_done_edit_aside(world):
     assert world.sh("git status --porcelain -- '*.txt'") == "?? good.txt"
     assert world.sh("git show 'stash@{0}^3:bad.txt'") == "bad"
     assert [step["done"] for step in world.json("status", run.id)["steps"]] == [True]
+
+
+@pytest.mark.parametrize("loss", ["git stash -uq", "git reset -q --hard && git clean -qfd"])
+@pytest.mark.parametrize("command", ["rm README.md", "git mv README.md MOVED.md", "rm -r old"])
+def test_a_deletion_that_was_undone_is_made_again(world, command, loss):
+    world.sh("mkdir old && echo 1 >old/1.txt && git add . && git commit -qm old")
+    time.sleep(1.1)  # a commit's time counts in seconds
+    run = FakeRun(world, BUILD_THEN_CHECK)
+    run.agent("build a", "a").bash(command).returns("ok")
+    time.sleep(A_MOMENT)
+    work = work_in(world)
+    if "stash" not in loss:
+        assert not world.plan(run)["steps"]
+    world.sh(loss)
+    world.follow_steps(world.plan(run))
+    assert work_in(world) == work
+    assert not world.plan(run)["steps"]
+
+
+@pytest.mark.parametrize(("loss", "action"), [("git stash -uq", "reuse"), ("git clean -qfd", "run")])
+def test_a_name_with_brackets_is_missed_like_any_other(world, loss, action):
+    run = FakeRun(world, BUILD_THEN_CHECK)
+    run.agent("build a", "a").write("app/[id]/page.tsx", "page").returns("ok")
+    time.sleep(A_MOMENT)
+    world.sh(loss)
+    plan = world.plan(run)
+    world.follow_steps(plan)
+    assert actions(plan)["a"] == action
+    assert (world.repo / "app/[id]/page.tsx").exists() == (action == "reuse")

@@ -3,6 +3,7 @@
 Its result only says that it wrote them. If they have been stashed or cleaned away since, reusing it loses its work.
 """
 
+import fnmatch
 import os
 from collections.abc import Callable, Container
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from rescue.inventory.git import GitFailed, nul_terminated
 from rescue.inventory.repository import Repository, paths_committed
 from rescue.journal.locate import modified
 from rescue.journal.model import Attempt, Call, Run
+from rescue.journal.tools import WRITING_TOOLS
 from rescue.salvage.snapshot import FILES, MANIFEST, digest_of, read_snapshot
 from rescue.text import file_name
 
@@ -27,7 +29,7 @@ class MissingWork:
     on_another_branch: list[str] = field(default_factory=list)
     nowhere: list[str] = field(default_factory=list)
     packed: bool = False  # it has not left this checkout: it has yet to arrive, from a pack
-    to_delete: list[str] = field(default_factory=list)  # as the packed work did
+    to_delete: list[str] = field(default_factory=list)  # as the work did
 
     @property
     def recoverable(self) -> list[str]:
@@ -60,7 +62,9 @@ class MissingWorkFinder:
             missing = MissingWork()
             for attempt in _sharing_attempts(call):
                 for path in dict.fromkeys(written_by(attempt)):
-                    if self._is_gone(path) and not was_removed(path):
+                    if was_removed(path):
+                        missing.to_delete += self._back_again(path)
+                    elif not self._may_be_a_pattern(path, attempt) and self._is_gone(path):
                         self._look_for(path, missing)
             missing.nowhere = self._without_ignored(missing.nowhere)
             for attempt in call.attempts:
@@ -89,8 +93,20 @@ class MissingWorkFinder:
                 missing.in_copy.setdefault(name, []).append(file.path)
         missing.packed = bool(missing.recoverable)
 
+    def _back_again(self, removed: str) -> list[str]:
+        """The files there whose deletion a stash or a copy shows, and that have been put back since the run."""
+        below = [path for path in self.deleted if path == removed or path.startswith(f"{removed}/")]
+        paths = below or fnmatch.filter(self.deleted, removed)
+        return [path for path in paths if os.path.lexists(self.root / path) and self._is_gone(path)]
+
+    def _may_be_a_pattern(self, path: str, attempt: Attempt) -> bool:
+        """app/[id]/page.tsx is a plain name if a tool wrote it, or if there was such a file."""
+        if not any(sign in path for sign in _PATTERN_SIGNS) or path in self.stashed or path in self.copied:
+            return False
+        return not any(tool.name in WRITING_TOOLS and tool.target.endswith(path) for tool in attempt.tools)
+
     def _is_gone(self, path: str) -> bool:
-        if path in self.dirty or self._was_committed(path) or any(sign in path for sign in _PATTERN_SIGNS):
+        if path in self.dirty or self._was_committed(path):
             return False
         file = self.root / path
         if os.path.lexists(file):
@@ -156,12 +172,30 @@ class MissingWorkFinder:
         return stashed
 
     @cached_property
-    def copied(self) -> dict[str, str]:
-        """For each path that an earlier plan copied from the checkout, the newest such copy."""
+    def deleted(self) -> list[str]:
+        """The paths that a stash, or an earlier plan's copy of the checkout, has as deleted."""
+        paths = []
+        for stash in dict.fromkeys(self.stashed.values()):
+            listed = self.git.fields(
+                "diff-tree", "-r", "-z", "--name-only", "--diff-filter=D", self.bases[stash], stash
+            )
+            paths += [path for path in listed if self.stashed.get(path) == stash]
+        for name in self._copies_oldest_first:
+            if snapshot := read_snapshot(self.saved[name]):
+                paths += [file.path for file in snapshot.files if file.status == "deleted" and not file.guessed]
+        return list(dict.fromkeys(paths))
+
+    @cached_property
+    def _copies_oldest_first(self) -> list[str]:
         ours = {name_of_copy(attempt) for attempt in self.run.attempts}
         copies = [name for name in self.saved if name.partition("~")[0] in ours]
+        return sorted(copies, key=lambda name: modified(self.saved[name] / MANIFEST))
+
+    @cached_property
+    def copied(self) -> dict[str, str]:
+        """For each path that an earlier plan copied from the checkout, the newest such copy."""
         copied = {}
-        for name in sorted(copies, key=lambda name: modified(self.saved[name] / MANIFEST)):
+        for name in self._copies_oldest_first:
             snapshot = read_snapshot(self.saved[name])
             self.bases[name] = snapshot.head if snapshot else ""
             for file in snapshot.files if snapshot else ():
