@@ -389,3 +389,22 @@ class TestTheSharedCheckout:
         plan = world.plan(run)
         assert Path(saved(plan)["folder"], "files/essay.md").read_text() == "half"
         assert plan["not_checked"]["remote branches"] == "the run's folder is not a git repository"
+
+
+def test_a_half_done_octopus_merge_keeps_all_its_parents(world):
+    agent = FakeRun(world, "return agent('b', { label: 'b', isolation: 'worktree' })").isolated("b", "b")
+    agent.bash("""for x in a b c; do git switch -qc $x origin/main; echo $x >$x; git add .; git commit -qm $x; done
+        git merge --no-commit a b""")
+    plan = world.plan(agent.run)
+    world.follow_steps(plan)
+    fresh = world.restore(plan["salvage"][0])
+    assert len(world.sh("git commit -qm merged && git log -1 --format=%P", fresh).split()) == 3
+
+
+def test_a_commit_that_a_rebase_was_to_drop_is_not_still_to_come(world):
+    agent = FakeRun(world, "return agent('b', { label: 'b', isolation: 'worktree' })").isolated("b", "b")
+    agent.bash("for x in a b c; do echo $x >$x; git add .; git commit -qm $x; done; git log -2 --format=%h")
+    kept, dropped = agent.output.split()
+    agent.bash("GIT_SEQUENCE_EDITOR='sed -i -e 1s/pick/edit/ -e 2s/pick/drop/' git rebase -i origin/main")
+    remarks = " ".join(world.plan(agent.run)["salvage"][0]["remarks"])
+    assert kept in remarks and dropped not in remarks

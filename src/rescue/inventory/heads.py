@@ -35,6 +35,10 @@ OPERATIONS = {
 _PICKING_HEADS = {"CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert"}
 
 _COMMIT_ID = re.compile(r"[0-9a-f]{40,64}")
+# pick 3f2a9c1 Add the parser, or fixup -C 3f2a9c1, but not drop 3f2a9c1 or reset 3f2a9c1
+_TAKES_A_COMMIT = re.compile(
+    r"(?m)^(?:[presfm]|pick|reword|edit|squash|fixup|merge|revert) (?:-[cC] )?([0-9a-f]{4,64})\b"
+)
 _MOVED_TO = re.compile(
     r"(?:checkout: moving from \S+ to "  # checkout: moving from main to feat/a
     r"|Branch: renamed \S+ to refs/heads/"  # Branch: renamed refs/heads/draft to refs/heads/feat/a
@@ -120,6 +124,12 @@ def other_heads(git: Git, git_dir: Path, reflog: list[Move]) -> dict[str, str]:
     for name, text in texts.items():
         if commit := _COMMIT_ID.match(text or ""):
             commits[name] = commit.group()
+    for number, parent in enumerate((texts.get("MERGE_HEAD") or "").split()[1:], start=2):  # an octopus merge
+        commits[f"MERGE_HEAD {number}"] = parent
+    # Those of a rebase lie below the commit that it began at.
+    picks = git.existing_commits(list(_commits_in_todo(git_dir / "sequencer/todo")[1:]))
+    for number, pick in enumerate(picks.values(), start=1):
+        commits[f"still to come {number}"] = pick
     for number, tip in enumerate(_left_behind(git, reflog), start=1):
         commits[f"{LEFT_BEHIND} {number}"] = tip
 
@@ -151,8 +161,7 @@ def still_to_come(git_dir: Path, operation: str) -> tuple[str, ...]:
 
 
 def _commits_in_todo(path: Path) -> tuple[str, ...]:
-    # pick 3f2a9c1 Add the parser, or fixup -C 3f2a9c1
-    return tuple(re.findall(r"(?m)^[a-z]+ (?:-[cC] )?([0-9a-f]{7,64})\b", read_git_file(path) or ""))
+    return tuple(_TAKES_A_COMMIT.findall(read_git_file(path) or ""))
 
 
 def _commits_of_patches(folder: Path) -> tuple[str, ...]:

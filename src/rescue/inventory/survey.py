@@ -12,6 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rescue.effects.conduct import Conduct
+from rescue.effects.written import inside
 from rescue.forge.known import ask_the_forge
 from rescue.forge.model import GitRemotes, Hub
 from rescue.inventory.reconcile import Effects, Joiner, span_of
@@ -44,6 +45,7 @@ class Stash(Struct, frozen=True):
 @dataclass
 class Inventory:
     repository: Repository | None = None
+    subfolder: str = ""  # of the checkout, if the run was not launched at its top
     remotes: Remotes = field(default_factory=lambda: Remotes(not_checked="the run's folder is not a git repository"))
     worktrees: dict[str, Worktree] = field(default_factory=dict)
     holders: dict[str, str] = field(default_factory=dict)  # branch -> the checkout that has it
@@ -68,6 +70,7 @@ def take_inventory(
 ) -> Inventory:
     inventory = Inventory(repository)
     if repository:
+        inventory.subfolder = _subfolder_of(run, repository)
         inventory.remotes = read_remotes(repository, offline)
         inventory.own_worktrees = _made_by_agents(repository, run, conduct)
         names = {*_made_by_the_runtime(repository, run, run_ids), *inventory.own_worktrees}
@@ -89,6 +92,12 @@ def take_inventory(
     if repository:
         _add_changed_files(inventory.effects, repository, inventory.remotes)
     return inventory
+
+
+def _subfolder_of(run: Run, repository: Repository) -> str:
+    if not os.path.isdir(run.cwd):
+        return ""
+    return inside(os.path.realpath(run.cwd), os.path.realpath(repository.root)) or ""
 
 
 def _made_by_the_runtime(repository: Repository, run: Run, run_ids: list[str]) -> list[str]:

@@ -119,7 +119,8 @@ class Carrier:
     def _can_be_restored(self, left: _Left) -> bool:
         """Only into a worktree. What an isolated agent wrote in the main checkout belongs in its successor's too."""
         attempt, snapshot = left
-        if snapshot.name in self.passed_over or snapshot.name in self.inventory.own_worktrees or not snapshot.head:
+        made_itself = [Path(path).name for path in self.conduct.written(attempt).worktrees]
+        if snapshot.name in (*self.passed_over, *self.inventory.own_worktrees, *made_itself) or not snapshot.head:
             return False
         return snapshot.kind != "checkout" or bool(attempt.worktree and snapshot.files)
 
@@ -169,9 +170,10 @@ class Carrier:
             groups["conflicts"] = snapshot.conflicted_paths if snapshot.conflicts else []
             restore = take_position(snapshot, folder, self.inventory)
         patches = {name: group for name, group in groups.items() if group and name not in taken}
+        subfolder = self.inventory.subfolder
         return replace(
             item,
-            restore="\n".join(restore.commands + apply_patches(snapshot, folder, list(patches), attempt)),
+            restore="\n".join(restore.commands + apply_patches(snapshot, folder, list(patches), attempt, subfolder)),
             files=tuple(replace(file, carried=file.path in paths) for file in item.files),
             remarks=(*item.remarks, *restore.remarks),
             patches=patches,

@@ -47,8 +47,8 @@ def take_position(snapshot: Snapshot, folder: Path, inventory: Inventory) -> Res
         restore.takes = "new_branch"
         restore.commands.append(f"git switch -c {shell_word(branch)} {snapshot.head}")
 
-    if merging := snapshot.other_heads.get("MERGE_HEAD"):
-        # This only records the second parent. The merged files come with the patches.
+    if merging := " ".join(commit for name, commit in snapshot.other_heads.items() if name.startswith("MERGE_HEAD")):
+        # This only records the other parents. The merged files come with the patches.
         restore.commands.append(f"git merge --no-commit --no-ff -s ours {merging}")
     return restore
 
@@ -71,9 +71,14 @@ def _how_to_go_on(snapshot: Snapshot, folder: Path) -> Iterator[str]:
             yield f"It also made commit {commit} on no branch, and then left it. Take what you need from it."
 
 
-def apply_patches(snapshot: Snapshot, folder: Path, patch_names: list[str], attempt: Attempt) -> list[str]:
+def apply_patches(
+    snapshot: Snapshot, folder: Path, patch_names: list[str], attempt: Attempt, subfolder: str
+) -> list[str]:
+    """`subfolder` is that of the relaunch."""
     # From a subfolder, git apply silently skips every path outside it.
     depth = slashed(attempt.cwd).removeprefix(recorded_root(attempt)).count("/")
+    if attempt.from_a_pack:  # it may have been unpacked in another folder than the run was launched from
+        depth = len(Path(subfolder).parts)
     top = "/".join([".."] * depth) or "."
     git = f"git -C {top}" if depth else "git"
     commands = []
