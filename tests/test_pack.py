@@ -122,3 +122,81 @@ def test_an_unsound_pack_is_refused_and_writes_nothing(world, far, fault, monkey
     before = tree(far.root)
     assert "not a sound pack" in far.rescue("plan", file, "--yes", status=1).output
     assert tree(far.root) == before and not Path("/tmp/rescue-out").exists()
+
+
+def planned_far_away(world, far, run, cwd=None):
+    world.rescue("pack", run.id, "--out", world.root / "run.pack")
+    shutil.rmtree(world.config)
+    plan = far.plan(world.root / "run.pack", cwd=cwd)
+    far.follow_steps(plan)
+    return plan
+
+
+def to_restore(plan):
+    return next(item for item in plan["salvage"] if item["restore"])
+
+
+def second_agent(world, **options):
+    run = FakeRun(world, SCRIPT, **options)
+    run.agent("first", "first").returns("one")
+    return run.isolated("second one", "second")
+
+
+@pytest.mark.parametrize("unpacked_in", ["", "sub"])
+def test_a_launch_from_a_subfolder_is_restored_wherever_it_is_unpacked(world, far, unpacked_in):
+    world.sh("mkdir sub && echo s >sub/s && git add . && git commit -qm s && git push -q")
+    far.sh("git pull -q")
+    dead = second_agent(world, cwd=world.repo / "sub").bash("echo a >a && echo b >../b")
+    assert "in its folder sub" in world.rescue("pack", dead.run.id, "--out", world.root / "other").output
+    plan = planned_far_away(world, far, dead.run, cwd=far.repo / unpacked_in)
+    fresh = far.fresh_worktree()
+    far.sh(to_restore(plan)["restore"], fresh / unpacked_in)
+    assert tree(fresh) == tree(dead.worktree)
+
+
+@pytest.mark.parametrize("cleaned_up", [False, True])
+def test_work_on_top_of_the_persons_unpushed_commit_arrives(world, far, cleaned_up):
+    world.sh("echo mine >mine && git add . && git commit -qm mine")
+    dead = second_agent(world).bash("git reset -q --hard main && echo more >>mine")
+    (dead.git_dir / "CLAUDE_BASE").write_text(world.sh("git rev-parse main"))
+    work = tree(dead.worktree)
+    if cleaned_up:
+        world.follow_steps(world.plan(dead.run))
+    assert tree(far.restore(to_restore(planned_far_away(world, far, dead.run)))) == work
+
+
+def test_the_commits_that_a_cherry_pick_had_yet_to_take_arrive(world, far):
+    world.sh("""git switch -qc side && echo 1 >README.md && git commit -qam one
+        git commit -q --allow-empty -m two && git switch -q main""")
+    dead = second_agent(world).bash("echo x >README.md && git commit -qam x && git cherry-pick main..side")
+    far.restore(to_restore(planned_far_away(world, far, dead.run)))
+    assert far.sh(f"git log -1 --format=%s {world.sh('git rev-parse side')}") == "two"
+
+
+@pytest.mark.parametrize("pushed", [True, False])
+def test_a_branch_that_has_moved_on_goes_back_only_if_nothing_is_lost(world, far, pushed):
+    _, file, _ = packed(world)
+    far.sh("git commit -q --allow-empty -m later" + " && git push -q" * pushed)
+    outcome = far.try_sh(far.plan(file)["steps"][0]["command"])
+    assert (outcome.returncode == 0) == pushed
+    assert far.sh("git log -1 --format=%s") == ("unpushed" if pushed else "later")
+
+
+def test_a_worktree_that_an_agent_named_itself_arrives(world, far):
+    run = FakeRun(world, SCRIPT)
+    run.agent("first", "first").bash("git worktree add -q -b own ../fix-1.2 && cd ../fix-1.2 && echo x >draft.txt")
+    plan = planned_far_away(world, far, run)
+    assert Path(plan["out_dir"], "salvage/fix-1.2/files/draft.txt").read_text() == "x\n"
+    assert "salvage/fix-1.2/files" in Path(plan["launch"]["scriptPath"]).read_text()
+    assert not any(item["restore"] for item in plan["salvage"])  # its successor has no worktree to restore it in
+
+
+def test_a_chain_arrives_with_what_its_last_successor_left(world, far):
+    dead = second_agent(world).bash("git switch -qc feat && echo a >a")
+    plan = world.plan(dead.run)
+    world.follow_steps(plan)
+    successor = FakeRun(world, script_path=plan["launch"]["scriptPath"]).isolated("second one", "second")
+    successor.bash(to_restore(plan)["restore"]).bash("echo b >b")
+    plan = planned_far_away(world, far, successor.run)
+    assert actions(plan) == {"first": "reuse", "second": "run"}
+    assert tree(far.restore(to_restore(plan))) == tree(successor.worktree)

@@ -42,5 +42,7 @@ def command(run: str | None, out: Path, as_json: bool, offline: bool, repo: Path
         screen.line(f"among them, and perhaps secret: {some(index.may_be_secret)}", "yellow")
     screen.gap()
     screen.warning("Nothing in it is masked or encrypted, so treat it as private.")
-    screen.heading("In a clone on the other machine, run:")
+    # The agents' prompts take it for granted that they start where the run was launched.
+    folder = f", in its folder {case.inventory.subfolder}" if case.inventory.subfolder else ""
+    screen.heading(f"In a clone on the other machine{folder}, run:")
     screen.command(f"rescue finish {shell_word(out.name)}")

@@ -7,9 +7,12 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from rescue.documents import to_json
 from rescue.errors import RescueError
 from rescue.folder import names
+from rescue.inventory.repository import Remotes, Repository
 from rescue.journal.headless import OUTPUT, START, TRANSCRIPT
 from rescue.journal.locate import Archive, RunFiles
 from rescue.journal.model import Run
@@ -18,9 +21,10 @@ from rescue.journal.revivals import revivals_folder, revivals_of
 from rescue.journal.session import lines_about
 from rescue.pack.contents import INDEX, MAX_BYTES, Index
 from rescue.planner.case import Case
+from rescue.salvage.bundle import write_bundle
 from rescue.salvage.checkout_commits import unpushed_in_checkout
 from rescue.salvage.save import copy_saved, save
-from rescue.salvage.snapshot import Snapshot, read_snapshot
+from rescue.salvage.snapshot import BUNDLE, MANIFEST, Leftover, Snapshot, read_snapshot
 from rescue.text import size
 
 _Member = tuple[str, Path | bytes]  # its name, and a file or the content
@@ -65,7 +69,30 @@ def _save_everything(case: Case, target: Path) -> list[Snapshot]:
     for name, earlier in case.saved.items():
         if not (target / name).exists():
             copy_saved(earlier, target / name)
+    if repository:
+        for folder in target.iterdir():
+            _add_unpushed_base(folder, repository, case.inventory.remotes)
     return list(filter(None, map(read_snapshot, sorted(target.iterdir()))))
+
+
+def _add_unpushed_base(folder: Path, repository: Repository, remotes: Remotes) -> None:
+    """A copy leaves out the person's own commits that its worktree began on. Another clone does not have them."""
+    copy = read_snapshot(folder)
+    if not copy or copy.kind == "checkout" or not copy.head or not copy.has_work:
+        return
+    tips = list({copy.head, *copy.other_heads.values()})
+    if len(repository.git.existing_commits(tips)) < len(tips):
+        return
+    unpushed = repository.git.commits_leading_to(tips, remotes.tips)
+    if set(unpushed) <= set(copy.unpushed):
+        return
+    copy = replace(copy, unpushed=unpushed)
+    times = (folder / MANIFEST).stat()
+    for name in (BUNDLE, MANIFEST):
+        (folder / name).unlink(missing_ok=True)  # it may be a hard link to that of an earlier plan
+    write_bundle(repository.git, Leftover(copy, excluded=remotes.default_tips), folder / BUNDLE)
+    (folder / MANIFEST).write_text(to_json(copy) + "\n")
+    os.utime(folder / MANIFEST, (times.st_atime, times.st_mtime))
 
 
 def _evidence(files: RunFiles, run: Run) -> Iterator[_Member]:

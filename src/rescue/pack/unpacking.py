@@ -26,6 +26,7 @@ from rescue.text import one_line, size
 _GZIP = b"\x1f\x8b"
 _MAX_INDEX_BYTES = 2**24
 _NAME = re.compile(r"\w[\w~-]*", re.ASCII)
+_COPY_NAME = re.compile(r"\w[\w.~+@=,#-]*")  # an agent names a worktree of its own as it likes: fix-1.2
 _OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _SOURCE = "another machine"
 
@@ -133,7 +134,7 @@ def _disown(root: Path) -> None:
     """Check all that goes into a command, and drop each folder of the other machine that could be looked into."""
     for folder in (root / names.SALVAGE).glob("*"):
         copy = read_snapshot(folder)
-        if not copy or not _NAME.fullmatch(folder.name) or not _NAME.fullmatch(copy.name):
+        if not copy or not _COPY_NAME.fullmatch(folder.name) or not _COPY_NAME.fullmatch(copy.name):
             raise _Unsound(f"the saved copy {folder.name} has no sound manifest")
         _check(copy, folder / FILES)
         manifest, times = folder / MANIFEST, (folder / MANIFEST).stat()

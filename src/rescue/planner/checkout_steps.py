@@ -64,11 +64,12 @@ def _back_to_the_branch(case: Case, git: str) -> Iterator[Step]:
         bundle = shell_word(case.out_dir / "salvage" / snapshot.name / BUNDLE)
         branch = shell_word(snapshot.branch)
         switch = f"{{ {git} switch --no-overwrite-ignore {branch} || {git} switch -c {branch} {snapshot.head}; }}"
-        position = (
-            f"{switch} && {git} merge --ff-only {snapshot.head}"
-            if snapshot.branch
-            else f"{git} switch --detach {snapshot.head}"
-        )
+        # In a later clone the branch has moved on. It goes back to where the run had it, if a remote has all of it.
+        all_is_pushed = f'test -z "$({git} rev-list -1 HEAD --not --remotes)"'
+        go_back = f"{{ {all_is_pushed} && {git} reset --keep {snapshot.head}; }}"
+        position = f"{switch} && {{ {git} merge --ff-only {snapshot.head} || {go_back}; }}"
+        if not snapshot.branch:
+            position = f"{git} switch --detach {snapshot.head}"
         command = f"{git} fetch {bundle} {' '.join(snapshot.bundled)} && {position}"
         subject = f"the unpushed commits of {one_line(snapshot.branch) or 'the checkout'}"
         yield Step.to("bring_back", subject, command, destructive=False)  # git refuses whatever would lose anything

@@ -45,7 +45,21 @@ def in_worktrees(
             converted = git_would_convert(inventory.repository, leftover)
             leftover.snapshot = replace(leftover.snapshot, converted=converted)
         leftovers.append(leftover)
+    for name, attempt in _own_worktrees_with_a_copy(attempts, conduct, saved).items():
+        if name not in inventory.worktrees and (copy := read_snapshot(saved[name])):
+            leftovers.append(Leftover(copy, attempt.id, saved=saved[name]))
+            note_if_its_base_is_gone(leftovers[-1], inventory.repository)
     return leftovers
+
+
+def _own_worktrees_with_a_copy(attempts: list[Attempt], conduct: Conduct, saved: dict[str, Path]) -> dict[str, Attempt]:
+    """Once a worktree that an agent made itself is gone, or on another machine, only its command names it."""
+    made: dict[str, Attempt] = {}
+    for attempt in attempts if saved else ():
+        if any("worktree add" in tool.target for tool in attempt.tools):
+            made |= {Path(path).name: attempt for path in conduct.written(attempt).worktrees}
+    of_the_runtime = {attempt.worktree for attempt in attempts}
+    return {name: attempt for name, attempt in made.items() if name in saved and name not in of_the_runtime}
 
 
 def within_limit(files: tuple[Change, ...]) -> tuple[tuple[Change, ...], tuple[str, ...]]:
