@@ -1,10 +1,12 @@
 """Each ending is called what it is, and has its own remedy."""
 
 import json
+import os
 import re
 import shutil
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.support.runs import FakeRun, append
@@ -163,3 +165,16 @@ def test_a_token_in_a_label_is_masked_in_every_checklist(world, form):
     run.agent("a", token).says("hm").hits_limit()
     world.plan(run)
     assert token[4:] not in world.rescue("checklist", "--format", form).output
+
+
+@pytest.mark.parametrize(("resets_in", "words"), [(3600, "paused until"), (None, "silent for 3 h")])
+def test_a_live_run_at_a_standstill_says_so_in_list_and_plan(world, resets_in, words):
+    run = FakeRun(world, TWO, ago=3 * 3600)
+    agent = run.agent("a", "a").claims_to_run("make", None)
+    if resets_in:
+        agent.hits_limit(resets_in)
+    (world.config / "sessions").mkdir()
+    process = {"pid": os.getpid(), "sessionId": run.session, "startedAt": psutil.Process().create_time() * 1000}
+    (world.config / f"sessions/{os.getpid()}.json").write_text(json.dumps(process))
+    assert words in world.rescue("list").output
+    assert words in world.rescue("plan", run.id, "--yes", status=3).stderr

@@ -131,3 +131,13 @@ def test_watch_follows_a_run_until_its_process_dies(world):
             claude.kill()
         assert then() == ("ended", f"rescue plan {run.id}")
         assert watch.communicate()[0] == b"" and watch.returncode == 0
+
+
+@pytest.mark.parametrize(("version", "denied"), [("2.1.358", False), ("2.1.211", True)])
+def test_a_resume_after_a_limit_is_denied_only_where_it_would_repeat_something(world, version, denied):
+    run = FakeRun(world, "await agent('a'); await agent('b')", version=version)
+    run.agent("a").hits_limit()
+    run.agent("b").claims_to_run("gh issue create -t x", "https://github.com/acme/widgets/issues/1").returns("ok")
+    given = {"script": run.ends().script, "resumeFromRunId": run.id}
+    event = {"cwd": str(world.repo), "session_id": run.session, "tool_name": "Workflow", "tool_input": given}
+    assert ("deny" in world.rescue("hook", "PreToolUse", stdin=json.dumps(event)).stdout) == denied

@@ -1,4 +1,4 @@
-"""The real runtime validates, installs and loads the plugin, and both hooks fire."""
+"""The real runtime validates, installs and loads the plugin, and its hooks fire."""
 
 import signal
 import subprocess
@@ -32,7 +32,7 @@ def test_it_installs_from_this_repository_and_both_hooks_fire(world, claude):
 
     def dies_after_filing(agent):
         agent.bash("gh issue create --title Findings")
-        agent.hits_limit()
+        agent.fails()
 
     claude.launch({"script": script}, dies_after_filing)
     run_id, issue = claude.run_id, world.github.url_of("Findings")

@@ -3,8 +3,6 @@
 import dataclasses
 from dataclasses import dataclass
 
-from msgspec.structs import replace
-
 from rescue import recover
 from rescue.finish.desk import Desk
 from rescue.folder.reading import read_plan, read_script
@@ -98,4 +96,6 @@ class Planner:
 
 
 def _lasting(choices: Choices) -> Choices:
-    return replace(choices, rerun=(), keep=(), skip=(), leave=(), carry=(), restore_from=(), answer=())
+    return Choices(
+        note=choices.note, max_parallel=choices.max_parallel, stop_after=choices.stop_after, max_calls=choices.max_calls
+    )

@@ -7,7 +7,7 @@ import fnmatch
 import os
 from collections.abc import Callable, Container
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from rescue.inventory.git import GitFailed, nul_terminated
@@ -57,22 +57,25 @@ class MissingWorkFinder:
     def by_call(
         self, written_by: Callable[[Attempt], list[str]], was_removed: Callable[[str], bool]
     ) -> dict[str, MissingWork]:
-        found = {}
+        # Many agents write the same files.
+        was_removed, is_gone = cache(was_removed), cache(self._is_gone)
+        found = {call.id: MissingWork() for call in self.run.calls}
         for call in self.run.calls:
-            missing = MissingWork()
+            missing = found[call.id]
             for attempt in _sharing_attempts(call):
                 for path in dict.fromkeys(written_by(attempt)):
                     if was_removed(path):
                         missing.to_delete += self._back_again(path)
-                    elif not self._may_be_a_pattern(path, attempt) and self._is_gone(path):
+                    elif not self._may_be_a_pattern(path, attempt) and is_gone(path):
                         self._look_for(path, missing)
-            missing.nowhere = self._without_ignored(missing.nowhere)
             for attempt in call.attempts:
                 if self._is_all_packed and not attempt.worktree:
                     self._add_packed(attempt, missing)
-            if missing != MissingWork():
-                found[call.id] = missing
-        return found
+        # A log or a build product is not what a result stands for.
+        ignored = self._ignored_among({path for missing in found.values() for path in missing.nowhere})
+        for missing in found.values():
+            missing.nowhere = [path for path in missing.nowhere if path not in ignored]
+        return {call_id: missing for call_id, missing in found.items() if missing != MissingWork()}
 
     @cached_property
     def _is_all_packed(self) -> bool:
@@ -137,13 +140,11 @@ class MissingWorkFinder:
         else:
             missing.nowhere.append(path)
 
-    def _without_ignored(self, paths: list[str]) -> list[str]:
-        """A log or a build product is not what a result stands for."""
+    def _ignored_among(self, paths: set[str]) -> set[str]:
         try:
-            ignored = self.git.fields("check-ignore", "-z", "--stdin", stdin=nul_terminated(paths)) if paths else []
+            return set(self.git.fields("check-ignore", "-z", "--stdin", stdin=nul_terminated(paths)) if paths else ())
         except GitFailed:  # which is also how it says that none is
-            ignored = []
-        return [path for path in paths if path not in ignored]
+            return set()
 
     @cached_property
     def tracked(self) -> set[str]:

@@ -236,7 +236,7 @@ def _show_surprises(screen: Screen, plan: Plan) -> None:
             labels_by_change[_describe_changes(call)].append(call.label)
     for change, labels in labels_by_change.items():
         screen.line(f"Changed: {some(labels, 4, 30)} ({change})")
-    if plan.choices.max_calls and plan.choices.max_calls < len(plan.having("run")):
+    if plan.launch and plan.choices.max_calls and plan.choices.max_calls < len(plan.having("run")):
         screen.line(f"Only {plan.choices.max_calls} will be started, because of --max-calls.")
     after_gap = [call.label for call in plan.having("reuse") if call.after_gap]
     if after_gap:
