@@ -81,7 +81,7 @@ def test_work_at_risk_and_one_call_in_full(world):
 
     call = world.json("show", run.id, "f*")
     assert (call["prompt"], [it["cause"] for it in call["attempts"]]) == ("Fix it\nwell", ["stall", "usage_limit"])
-    assert {it["name"] for it in call["findings"]} == {"restarted", "watchdog", "never-returned"}
+    assert {it["name"] for it in call["findings"]} == {"restarted", "never-returned"}
     world.rescue("show", run.id, "1", "--share", status=2)
 
 

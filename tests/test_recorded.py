@@ -34,7 +34,7 @@ EXPECTED_BY_STORY = {
     "killed": Expected(
         "failed", {"process_killed": 2}, calls_to_run=3, findings={"never-returned"}, prs_and_issues=1, saved_files=3
     ),
-    "stalled": Expected("degraded", {"stall": 1}, calls_to_run=0, findings={"restarted", "watchdog"}),
+    "stalled": Expected("degraded", {"stall": 1}, calls_to_run=0, findings={"restarted"}),
     "doubtful": Expected(
         "degraded",
         {"api_error": 1, "no_structured_output": 1},

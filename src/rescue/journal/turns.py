@@ -29,11 +29,10 @@ def with_own_turns(run: Run, files: RunFiles) -> Run:
     """A session's subagents keep their numbers, which `plan` also gives them."""
     if not files.plain:
         return run
-    known = {attempt.id for attempt in run.attempts}
     own: list[Call] = []
     for session in files.sessions:
         with suppress(OSError):
-            own += _calls_in(Path(session), run.id, known)
+            own += _calls_in(Path(session), run)
     if not own:
         return run
     first_number = max((call.number for call in run.calls), default=0) + 1
@@ -49,19 +48,19 @@ def with_own_turns(run: Run, files: RunFiles) -> Run:
     )
 
 
-def _calls_in(session: Path, run_id: str, known_agents: set[str]) -> Iterator[Call]:
+def _calls_in(session: Path, run: Run) -> Iterator[Call]:
     turns = [(first_line, read_turn(session, first_line, lines)) for first_line, lines in _turns_of(session)]
     context = ""
     for place, (first_line, turn) in enumerate(turns):
         is_a_local_command = (turn.prompt or "").startswith("<command-name>") and not turn.tools
         if turn.last != "nothing" and not is_a_local_command:
-            attempt = _attempt_of(turn, run_id, first_line)
+            attempt = _attempt_of(turn, run.id, first_line)
             label = " ".join((turn.prompt or "").split())[:_LABEL_CHARACTERS]
             call = Call(attempt.id, 0, f"turn: {label}", prompt=turn.prompt, attempts=(attempt,), standing=attempt)
             reaction = [(Spot(str(session), line), later.prompt or "") for line, later in turns[place + 1 : place + 2]]
             yield replace(call, origin="turn", context=context, reaction=next(iter(reaction), None))
             delegating = [tool for tool in turn.tools if tool.name in _DELEGATING_TOOLS]
-            yield from filter(None, (_delegation(tool, attempt, known_agents) for tool in delegating))
+            yield from filter(None, (_delegation(tool, attempt, run) for tool in delegating))
         context = f"{context}\n{turn.prompt or ''}\n{turn.last_words}"[-_CONTEXT_CHARACTERS:]
 
 
@@ -118,7 +117,7 @@ def _attempt_of(turn: Transcript, run_id: str, first_line: int) -> Attempt:
     )
 
 
-def _delegation(tool: ToolCall, turn: Attempt, known_agents: set[str]) -> Call | None:
+def _delegation(tool: ToolCall, turn: Attempt, run: Run) -> Call | None:
     """None if it has a transcript of its own, went to the background, or was the person's to refuse."""
     if tool.unanswered or tool.fate:
         return None
@@ -130,12 +129,18 @@ def _delegation(tool: ToolCall, turn: Attempt, known_agents: set[str]) -> Call |
         return None
     attempt = Attempt(f"{turn.id}:{tool.output_line}", turn.run_id, Ending(spot=spot), cwd=turn.cwd)
     if isinstance(outcome, dict):
-        if outcome.get("agentId") in known_agents or outcome.get("status") != "completed":
+        if any(known.id == outcome.get("agentId") for known in run.attempts) or outcome.get("status") != "completed":
             return None
         blocks = [block for block in outcome.get("content") or () if isinstance(block, dict)]
         attempt = replace(attempt, result="\n".join(str(block.get("text", "")) for block in blocks))
-    elif tool.outcome == "error" and not (known_agents and "terminated early" in tool.output):
-        attempt = replace(attempt, ending=Ending("launch_failed", tool.output, "throw", spot=spot))
+    elif tool.outcome == "error" and not any(call.label == label or call.prompt == prompt for call in run.calls):
+        attempt = replace(attempt, ending=Ending(_cause_of(tool.output), tool.output, "throw", spot=spot))
     else:
         return None
     return Call(attempt.id, 0, label, prompt=prompt, attempts=(attempt,), standing=attempt, origin="delegation")
+
+
+def _cause_of(error: str) -> Cause:
+    if "terminated early" not in error:
+        return "launch_failed"
+    return "usage_limit" if " limit" in error else "api_error"
