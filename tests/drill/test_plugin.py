@@ -28,11 +28,11 @@ def test_it_installs_from_this_repository_and_both_hooks_fire(world, claude):
     (world.root / "bin/rescue").symlink_to(RESCUE)
     plugin_command(claude, "marketplace", "add", str(PROJECT))
     plugin_command(claude, "install", "rescue@workflow-rescue")
-    script = META + "return [await agent('file')]"
+    script = META + "return [await agent('file', { isolation: 'worktree' })]"  # which a resume starts afresh
 
     def dies_after_filing(agent):
         agent.bash("gh issue create --title Findings")
-        agent.fails()
+        agent.hits_limit()
 
     claude.launch({"script": script}, dies_after_filing)
     run_id, issue = claude.run_id, world.github.url_of("Findings")

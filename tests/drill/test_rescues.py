@@ -89,7 +89,9 @@ def test_a_rescue_that_meets_the_limit_stops_starting_agents_and_is_rescued_in_t
 def test_a_paused_run_is_refused_until_its_terminal_is_closed(world, claude):
     terminal = claude.in_terminal({"script": META + "return agent('job')"}, lambda agent: agent.hits_limit())
     try:
-        terminal.wait_until(lambda: any(b"rate_limit" in it.read_bytes() for it in world.config.rglob("agent-*.jsonl")))
+        terminal.wait_until(
+            lambda: any(b"rate_limit" in it.read_bytes() for it in (world.config / "projects").rglob("agent-*.jsonl"))
+        )
         assert "has it paused until" in world.rescue("plan", claude.run_id, "--yes", status=3).stderr
     finally:
         terminal.process.kill(signal.SIGHUP)

@@ -86,7 +86,7 @@ def test_a_compacted_conversation_goes_on_from_its_summary(world, night):
 
     night.work["a", 1] = "echo forgotten-$((6 * 7))"
     night.dies("return agent('JOB a')", fills_its_context)
-    assert any(b"compact_boundary" in path.read_bytes() for path in world.config.rglob("agent-*.jsonl"))
+    assert any(b"compact_boundary" in path.read_bytes() for path in (world.config / "projects").rglob("agent-*.jsonl"))
 
     assert night.finish()["result"] == "a took 3 steps" and night.repeated == 0
     first = night.turns_of("a")[0]
