@@ -14,3 +14,14 @@ def output_within(seconds: float, process: "subprocess.Popen[bytes]", stdin: byt
         if process.returncode is None:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
+
+
+def answer_of(command: list[str], environment: dict[str, str]) -> str:
+    """What a quick program prints, or "" if it is missing, slow or fails."""
+    try:
+        process = subprocess.run(
+            command, capture_output=True, text=True, timeout=5, stdin=subprocess.DEVNULL, env=environment
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return "" if process.returncode else process.stdout.strip()

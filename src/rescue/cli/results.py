@@ -38,7 +38,12 @@ def command(run: str | None, calls: tuple[str, ...], form: str, as_json: bool, o
 
     results = collect(or_newest(run), calls)
     form = "json" if as_json else form
-    text = to_json(results) + "\n" if form == "json" else (to_html if form == "html" else to_markdown)(results)
+    if form == "json":
+        text = to_json(results) + "\n"
+    elif form == "html":
+        text = to_html(results)
+    else:
+        text = to_markdown(results)
     if not out:
         click.echo(text, nl=False)
         return

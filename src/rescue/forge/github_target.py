@@ -2,12 +2,12 @@
 
 import os
 import re
-import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rescue.forge.model import GitRemotes, NotChecked
+from rescue.subprocesses import answer_of
 
 _PUBLIC_HOST = "github.com"
 _PREFERRED_REMOTES = ("upstream", "github", "origin")
@@ -124,12 +124,4 @@ def _token_from_gh(host: str) -> str:
     # gh would hand over an enterprise token from the environment for any host at all.
     environment = {name: value for name, value in os.environ.items() if not name.endswith("_ENTERPRISE_TOKEN")}
     command = ["gh", "auth", "token", "--hostname", host]
-    try:
-        process = subprocess.run(
-            command, capture_output=True, text=True, timeout=5, stdin=subprocess.DEVNULL, env=environment
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return ""
-    if process.returncode:
-        return ""
-    return process.stdout
+    return answer_of(command, environment)

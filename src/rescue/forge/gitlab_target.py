@@ -2,12 +2,12 @@
 
 import os
 import re
-import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from rescue.forge.model import GitRemotes, NotChecked
+from rescue.subprocesses import answer_of
 
 _PUBLIC_HOST = "gitlab.com"
 _PREFERRED_REMOTES = ("upstream", "gitlab", "origin")
@@ -111,13 +111,7 @@ def _token_from_glab(host: str) -> str:
     """It may be in the keyring."""
     environment = {name: value for name, value in os.environ.items() if name not in _TOKEN_VARIABLES}
     command = ["glab", "config", "get", "token", "--host", host]
-    try:
-        process = subprocess.run(
-            command, capture_output=True, text=True, timeout=5, stdin=subprocess.DEVNULL, env=environment
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return ""
-    return "" if process.returncode else process.stdout.strip()
+    return answer_of(command, environment)
 
 
 def _host_of(address: str) -> str:

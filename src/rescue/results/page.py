@@ -1,6 +1,5 @@
 """Results as one HTML page that loads nothing."""
 
-import html
 from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from typing import Any
@@ -14,8 +13,8 @@ from rescue.documents import result_text
 from rescue.results.collect import CallResult, Results
 from rescue.results.markdown import EARLIER, remark_on, standing_of
 from rescue.text import printable
+from rescue.webpage import escaped, page
 
-_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _DEEPEST = 6
 # Agents write Markdown. Their HTML stays text, and they can neither show an image nor hide where a link leads.
 _MARKDOWN = MarkdownIt("js-default", {"breaks": True}).disable(["image", "link", "reference"])
@@ -35,36 +34,28 @@ for _rule in ("em_open", "em_close", "strong_open", "strong_close"):
 
 
 def to_html(results: Results) -> str:
-    title = _escaped(f"Results of {results.name}")
+    style = files(__package__).joinpath("page.css").read_text(encoding="utf-8")
     lines = [
-        "<!doctype html>",
-        '<html lang="en">',
-        '<meta charset="utf-8">',
-        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
-        '<meta name="viewport" content="width=device-width, initial-scale=1">',
-        f"<title>{title}</title>",
-        f"<style>\n{files(__package__).joinpath('page.css').read_text(encoding='utf-8')}</style>",
-        f"<h1>{title}</h1>",
-        f'<p class="faint">{_escaped(standing_of(results))}</p>',
+        f'<p class="faint">{escaped(standing_of(results))}</p>',
         f"<nav>{' '.join(map(_link, results.calls))}</nav>",
     ]
     if results.returned:
         lines.append(f"<h2>What the script returned</h2>\n<article>{_value(results.result)}</article>")
     if results.error:
-        lines.append(f"<h2>What the script threw</h2>\n<pre>{_escaped(results.error)}</pre>")
+        lines.append(f"<h2>What the script threw</h2>\n<pre>{escaped(results.error)}</pre>")
     for phase, calls in results.by_phase.items():
-        lines.append(f"<h2>{_escaped(phase) or 'Calls'}</h2>")
+        lines.append(f"<h2>{escaped(phase) or 'Calls'}</h2>")
         for call in calls:
             lines += [f'<article id="call-{call.number}" class="{call.state}">', *_call(call), "</article>"]
-    return "\n".join([*lines, "</html>\n"])
+    return page(f"Results of {results.name}", style, lines)
 
 
 def _link(call: CallResult) -> str:
-    return f'<a href="#call-{call.number}" class="{call.state}">{_escaped(call.label)}</a>'
+    return f'<a href="#call-{call.number}" class="{call.state}">{escaped(call.label)}</a>'
 
 
 def _call(call: CallResult) -> Iterator[str]:
-    yield f'<h3><span class="faint">{call.number}.</span> {_escaped(call.label)}</h3>'
+    yield f'<h3><span class="faint">{call.number}.</span> {escaped(call.label)}</h3>'
     if remark := remark_on(call):
         yield f'<p class="faint">{remark}</p>'
     if call.state == "completed":
@@ -76,13 +67,13 @@ def _call(call: CallResult) -> Iterator[str]:
 
 
 def _unfinished(call: CallResult) -> Iterator[str]:
-    yield f'<p class="faint">No result: {_escaped(call.why_unfinished)}.</p>'
+    yield f'<p class="faint">No result: {escaped(call.why_unfinished)}.</p>'
     if call.found_so_far:
         yield "<p>This is what it had found so far.</p>"
     for found in call.found_so_far:
         summary = f"<summary>{_MARKDOWN.renderInline(found.title)}</summary>"
         is_json = found.text.startswith(("{", "["))
-        body = _value(found.text) if found.own_words and not is_json else f"<pre>{_escaped(found.text)}</pre>"
+        body = _value(found.text) if found.own_words and not is_json else f"<pre>{escaped(found.text)}</pre>"
         yield f"<details{' open' if found.own_words else ''}>{summary}{body}</details>"
 
 
@@ -90,7 +81,7 @@ def _value(value: Any, depth: int = 0) -> str:
     if isinstance(value, str):
         # A short field may be a path, a glob or a command, which Markdown would alter.
         if depth and "\n" not in value:
-            return _escaped(value)
+            return escaped(value)
         return f'<div class="text">{_MARKDOWN.render(printable(value))}</div>'
     if value and depth < _DEEPEST and isinstance(value, dict):
         return f"<dl>{''.join(_field(name, field, depth + 1) for name, field in value.items())}</dl>"
@@ -98,13 +89,13 @@ def _value(value: Any, depth: int = 0) -> str:
         if _is_tabular(value):
             return _table(value, depth + 1)
         return f"<ol>{''.join(f'<li>{_value(item, depth + 1)}</li>' for item in value)}</ol>"
-    return f"<code>{_escaped(result_text(value).strip())}</code>"
+    return f"<code>{escaped(result_text(value).strip())}</code>"
 
 
 def _field(name: str, value: Any, depth: int) -> str:
     """What is nested goes under its name. Beside it, each level would take another column's width."""
     style = "" if _is_short(value) else ' class="wide"'
-    return f"<dt{style}>{_escaped(name)}</dt><dd{style}>{_value(value, depth)}</dd>"
+    return f"<dt{style}>{escaped(name)}</dt><dd{style}>{_value(value, depth)}</dd>"
 
 
 def _is_short(value: Any) -> bool:
@@ -120,11 +111,7 @@ def _is_tabular(rows: list[Any]) -> bool:
 
 
 def _table(rows: list[dict[str, Any]], depth: int) -> str:
-    lines = ["".join(f"<th>{_escaped(name)}</th>" for name in rows[0])]
+    lines = ["".join(f"<th>{escaped(name)}</th>" for name in rows[0])]
     for row in rows:
         lines.append("".join(f"<td>{_value(row[name], depth)}</td>" for name in rows[0]))
     return f"<table>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>"
-
-
-def _escaped(text: str) -> str:
-    return html.escape(printable(text))
