@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import shlex
 import statistics
 import subprocess
 import sys
@@ -19,6 +20,7 @@ from tests.support.world import RESCUE, World
 
 ROUNDS = 5
 GB = 10**9
+FIRST_RELEASE = "3bfa208"
 PLAIN_PASS = """
 import json, pathlib, sys
 for path in pathlib.Path(sys.argv[1]).rglob('*.jsonl'):
@@ -44,17 +46,28 @@ def measure(world, *commands, stdin=""):
 
     def once(command):
         line = [sys.executable, "-S", "-c", MEASURE, *map(str, command)]
-        return list(
-            map(float, subprocess.check_output(line, cwd=world.repo, env=world.env, input=stdin, text=True).split())
-        )
+        seconds, megabytes = subprocess.check_output(line, cwd=world.repo, env=world.env, input=stdin.encode()).split()
+        return float(seconds), float(megabytes)
 
     rounds = [[once(command) for command in commands] for _ in range(ROUNDS + 1)][1:]
-    return [(statistics.median(it[0] for it in runs), max(it[1] for it in runs)) for runs in zip(*rounds, strict=True)]
+    figures = []
+    for runs in zip(*rounds, strict=True):
+        seconds, megabytes = zip(*runs, strict=True)
+        figures.append((statistics.median(seconds), max(megabytes)))
+    return figures
+
+
+def first_release(root):
+    """The command of the first release, from this repository's history."""
+    source = subprocess.check_output(["git", "archive", FIRST_RELEASE, "src"], cwd=Path(__file__).parent.parent)
+    subprocess.run(["tar", "-x", "-C", root], input=source, check=True)
+    return ["/usr/bin/env", f"PYTHONPATH={root}/src", RESCUE]
 
 
 def report(work, measured, met, target):
     print(f"| {work} | {measured} | {target} | {'met' if met else 'MISSED'} |", flush=True)
-    missed.extend([work] * (not met))
+    if not met:
+        missed.append(work)
 
 
 def compare(work, ours, baseline, most):
@@ -70,14 +83,26 @@ def plan(root):
     seconds = {}
     for agents in (1000, 100):
         world = World(root / str(agents))
-        run_id = Generator(world.config, world.repo).run(agents, agents * GB // 1000)
-        (seconds[agents], memory), (plain, _) = measure(
-            world, [RESCUE, "plan", run_id, "--offline", "--dry-run"], [sys.executable, "-c", PLAIN_PASS, world.config]
+        generator = Generator(world.config, world.repo)
+        words = ["plan", generator.run(agents, agents * GB // 1000), "--offline", "--dry-run"]
+        generator.leave_files()
+        world.sh("git add -A && git commit -qm 'The work of the run'")
+        assert f"reuse {agents * 9 // 10}," in world.sh(shlex.join([str(RESCUE), *words]))
+        (seconds[agents], memory), (plain, _), (released, _) = measure(
+            world, [RESCUE, *words], [sys.executable, "-c", PLAIN_PASS, world.config], [*first_release(root), *words]
         )
         if agents == 1000:
             compare("`plan`, 1,000 agents, 1 GB, against the plain pass", seconds[agents], plain, 0.3)
+            compare("the same, against the first release", seconds[agents], released, 1)
             report("its peak memory", f"{memory:.0f} MB", memory < 200, "under 200 MB")
     compare("the same, against a tenth of the size", seconds[1000], seconds[100], 10)
+
+
+def check(root):
+    world = World(root)
+    words = ["check", Generator(world.config, world.repo).plain_session(subagents=5, size=500_000), "--offline"]
+    (ours, _), (released, _) = measure(world, [RESCUE, *words], [*first_release(root), *words])
+    compare("`check` of a session with five subagents, 3 MB, against the first release", ours, released, 0.75)
 
 
 def listing(root):
@@ -185,7 +210,7 @@ def repeats(root):
 if __name__ == "__main__":
     print(f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
     print("| Work | Measured | Target | |\n| --- | --- | --- | --- |")
-    for benchmark in (plan, large_result, listing, sweep, startup, relaunch, repeats):
+    for benchmark in (plan, large_result, check, listing, sweep, startup, relaunch, repeats):
         if benchmark.__name__ in (sys.argv[1:] or [benchmark.__name__]):
             with tempfile.TemporaryDirectory() as folder:
                 benchmark(Path(folder).resolve())

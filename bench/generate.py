@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import random
 import re
 import time
@@ -45,6 +46,7 @@ def dump(value):
 class Generator:
     def __init__(self, config, repo, seed=1):
         self.rng, self.repo = random.Random(seed), repo
+        self.written = set()
         self.project = config / "projects" / re.sub(r"[^A-Za-z0-9]", "-", str(repo))
         words = WORDS.split()
         pick = self.rng.choices
@@ -97,6 +99,26 @@ class Generator:
         (home / f"workflows/{run_id}.json").write_text(dump(record))
         return run_id
 
+    def plain_session(self, subagents, size):
+        """A session with no Workflow. Its own transcript and each subagent's have about `size` bytes."""
+        self.session, self.clock = self.id(), time.time() - 86_400
+        (folder := self.project / self.session / "subagents").mkdir(parents=True)
+        paths = [folder / f"agent-a{number:016x}.jsonl" for number in range(subagents)]
+        for path in (self.project / f"{self.session}.jsonl", *paths):
+            with path.open("wb") as file:
+                file.write(self.line("user", message={"role": "user", "content": self.some(self.prose, 500)}))
+                while file.tell() < size:
+                    file.write(self.turn())
+                file.write(self.assistant({"type": "text", "text": self.some(self.prose, 700)}))
+        return self.session
+
+    def leave_files(self):
+        """Without the files that the agents wrote, a plan would reuse none of them."""
+        for path in self.written:
+            path.parent.mkdir(exist_ok=True)
+            path.write_text(path.name)
+            os.utime(path, (self.clock, self.clock))
+
     def line(self, kind, **fields):
         self.clock += 0.05
         before = {"parentUuid": self.id(), "isSidechain": True, "agentId": "a0123456789abcdef"}
@@ -137,7 +159,9 @@ class Generator:
             if name == "Bash"
             else {"file_path": f"{self.repo}/src/{module}.py"}
         )
-        given |= {"content": self.some(self.code, input_size)} if input_size else {}
+        if input_size:
+            given["content"] = self.some(self.code, input_size)
+            self.written.add(Path(given["file_path"]))
         lines = self.assistant({"type": "text", "text": self.some(self.prose, 200)}) if rng.random() < 0.5 else b""
         lines += (dump({"type": "api-request", "sessionId": self.session, "blobs": [self.id()] * 12}) + "\n").encode()
         return lines + self.tool(name, given, self.some(self.code, output_size))

@@ -2,6 +2,7 @@
 
 import glob
 import shutil
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -53,7 +54,7 @@ def write(case: Case, prepared: Prepared) -> None:
                 f"git failed while saving: {one_line(str(error), 300)}. Nothing was written or changed.\n"
                 "Mend that and run this again, and remove no worktree until then."
             ) from None
-        for name, text in _documents(case, prepared).items():
+        for name, text in _documents(case, prepared):
             (draft / name).parent.mkdir(parents=True, exist_ok=True)
             (draft / name).write_bytes(text.encode("utf-8", "backslashreplace"))
         _keep_other_files(case.out_dir, draft)
@@ -97,27 +98,27 @@ def _copies_that_steps_name(case: Case) -> list[str]:
     return named
 
 
-def _documents(case: Case, prepared: Prepared) -> dict[str, str]:
-    """The text of each file, by its path in the folder."""
+def _documents(case: Case, prepared: Prepared) -> Iterator[tuple[str, str]]:
+    """Each file's path in the folder, and its text. They come one at a time, since a result can be large."""
     plan = prepared.plan
     calls = {call.id: call for call in prepared.narrowing.calls}
-    documents = {names.PLAN: to_json(plan) + "\n", names.CHECKLIST: to_markdown(checklist_for(plan))}
+    yield names.PLAN, to_json(plan) + "\n"
+    yield names.CHECKLIST, to_markdown(checklist_for(plan))
     for planned in plan.calls:
         if planned.fact:
-            documents[planned.fact] = result_text(calls[planned.id].whole_result)
+            yield planned.fact, result_text(calls[planned.id].whole_result)
         if planned.handoff:
-            documents |= handoff(calls[planned.id], plan.out_dir, planned.handoff)
-    documents |= _shell_scripts(plan.steps)
+            yield from handoff(calls[planned.id], plan.out_dir, planned.handoff).items()
+    yield from _shell_scripts(plan.steps).items()
     if prepared.generated:
-        documents[names.SCRIPT] = prepared.generated.script
+        yield names.SCRIPT, prepared.generated.script
         for path, text in prepared.generated.parts.items():
-            documents[f"{names.DATA}/{Path(path).name}"] = text
+            yield f"{names.DATA}/{Path(path).name}", text
     if plan.outcome == "brief":
-        documents[names.BRIEF] = brief(plan, list(calls.values()), prepared.notes)
+        yield names.BRIEF, brief(plan, list(calls.values()), prepared.notes)
     needs_mending = plan.error or plan.will_throw or plan.outcome == "script_error"
     if needs_mending and case.chain.merged.script:
-        documents[names.ORIGINAL] = case.chain.merged.script.text
-    return documents
+        yield names.ORIGINAL, case.chain.merged.script.text
 
 
 def _shell_scripts(steps: tuple[Step, ...]) -> dict[str, str]:

@@ -1,11 +1,17 @@
 """What each attempt of a run did, worked out once and only when asked."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from rescue.effects.published import Published, published_by
 from rescue.effects.written import Written, absolute, inside, written_by
 from rescue.journal.model import Attempt, Run
 from rescue.journal.paths import checkout_root
+
+
+class NamedFiles(NamedTuple):
+    paths: list[str]
+    removed: list[str]  # of those
 
 
 class Conduct:
@@ -15,11 +21,19 @@ class Conduct:
             revived = self.published.get(attempt.revives)
             self.published[attempt.id] = published_by(attempt, revived.branch if revived else "")
         self._written: dict[str, Written] = {}
+        self._named_files: dict[str, NamedFiles] = {}
 
     def written(self, attempt: Attempt) -> Written:
         if attempt.id not in self._written:
             self._written[attempt.id] = written_by(attempt)
         return self._written[attempt.id]
+
+    def named_files(self, attempt: Attempt) -> NamedFiles:
+        """The part of `written` that is needed of every attempt of a run."""
+        if attempt.id not in self._named_files:
+            written = self._written.get(attempt.id) or written_by(attempt, only_named=True)
+            self._named_files[attempt.id] = NamedFiles(written.paths, written.removed)
+        return self._named_files[attempt.id]
 
     def edited_checkout(self, attempt: Attempt) -> bool:
         written = self.written(attempt)

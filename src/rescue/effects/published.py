@@ -18,7 +18,7 @@ from rescue.journal.model import Attempt, ToolCall
 from rescue.journal.paths import first_branch
 
 # Any command that can publish or change branch has one of these: gh pr create, git switch fix
-_WORTH_SPLITTING = re.compile(r"(?:gh|glab|curl|wget)\s|push|checkout|switch|branch -[mM]|publish|upload")
+_WORTH_SPLITTING = re.compile(r"gh\s|glab\s|curl\s|wget\s|push|checkout|switch|branch -[mM]|publish|upload")
 # [fix 1a2b3c4] Mend the parser
 _PRINTED_COMMIT = re.compile(r"(?m)^\[\S.{0,200}? ([0-9a-f]{7,64})] ")
 # Updated 2 paths from the index

@@ -1,6 +1,5 @@
 """Split a shell command into the simple commands that it runs, so that quoted text is never taken for one."""
 
-import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -49,7 +48,7 @@ class Command:
 
     @property
     def program(self) -> str:
-        return os.path.basename(self.words[0]) if self.words else ""
+        return self.words[0].rpartition("/")[2] if self.words else ""
 
     @property
     def git(self) -> list[str]:
@@ -124,7 +123,7 @@ def parse(script: str, depth: int = 0) -> list[Command]:
             if ("$(" in text or "`" in text) and depth < _MAX_DEPTH:
                 for substituted in _substitutions_in(text):
                     command.inner += parse(substituted, depth + 1)
-            _add_word(command, _unquote(text).translate(_REVEAL), redirect)
+            _add_word(command, text if text.isalnum() else _unquote(text), redirect)
             redirect = ""
     for command in commands:
         if depth < _MAX_DEPTH and (given := _script_given_to(command)):
@@ -208,7 +207,7 @@ def without_quoted_text(script: str) -> str:
 
 
 def _unquote(word: str) -> str:
-    return _QUOTED.sub(_text_in_quotes, word)
+    return _QUOTED.sub(_text_in_quotes, word).translate(_REVEAL)
 
 
 def _text_in_quotes(found: re.Match[str]) -> str:

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from rescue.effects.shell import Command, has_flag, operands
 from rescue.effects.whereabouts import Whereabouts, commands_in_place
@@ -10,10 +11,13 @@ from rescue.journal.model import Attempt, ToolCall
 from rescue.journal.paths import split_worktree_path
 from rescue.journal.tools import WRITING_TOOLS
 
-# Splitting is slow, so it is kept for commands with one of these: echo x > a, sed -i, ruff check --fix
+# Splitting is slow, so it is kept for commands with one of these. Anchoring the start of a word would be slow too.
+# echo x > a, sed -i s/a/b/ c
+_MAY_NAME_A_FILE = re.compile(r">(?!&|\s?/dev/)|sed\b|perl\b|tee\b|cp\b|mv\b|rm\b|touch\b")
+# And ruff check --fix, gofmt -w .
 _MAY_WRITE = re.compile(
-    r">(?!&|\s?/dev/)|\b(?:sed|perl|tee|cp|mv|rm|touch|patch|ln|chmod|install|tar|unzip|python3?|node|sh|bash|make|fmt|format|black"
-    r"|generate|gen|codegen|add|commit|apply|merge|rebase|restore|reset|checkout|stash|cherry-pick)\b|--(?:fix|write)"
+    rf"{_MAY_NAME_A_FILE.pattern}|(?:patch|ln|chmod|install|tar|unzip|python3?|node|sh|make|fmt|format|black|generate|gen"
+    r"|add|commit|apply|merge|rebase|restore|reset|checkout|stash|cherry-pick|--fix|--write)\b"
 )
 _PROGRAMS_THAT_CHANGE_EACH_OPERAND = frozenset({"tee", "touch", "rm", "mv"})
 _WRITING_PROGRAMS = frozenset({"patch", "ln", "chmod", "tar", "unzip", "black", "gofmt", "rustfmt"})
@@ -48,17 +52,18 @@ class Written:
 
 def slashed(path: str) -> str:
     """A path from Windows, with the separators of this machine."""
-    if re.match(r"[A-Za-z]:\\|\\\\", path):  # C:\repo or \\server\repo
+    if "\\" in path and re.match(r"[A-Za-z]:\\|\\\\", path):  # C:\repo or \\server\repo
         return path.replace("\\", "/")
     return path
 
 
 def absolute(path: str, cwd: str) -> str:
-    if re.match(r"/|[A-Za-z]:", path):  # /repo or C:
+    if path.startswith("/") or re.match(r"[A-Za-z]:", path):
         return path
     return f"{cwd}/{path}"
 
 
+@lru_cache(maxsize=2**14)  # many agents write the same files
 def inside(path: str, folder: str) -> str | None:
     """`path` relative to `folder`, or None if it leads anywhere else or into .git."""
     folder = slashed(folder).rstrip("/")
@@ -78,14 +83,18 @@ def inside(path: str, folder: str) -> str | None:
     return relative
 
 
-def written_by(attempt: Attempt) -> Written:
-    """Paths are absolute, and as they were on the machine that the attempt ran on."""
+def written_by(attempt: Attempt, only_named: bool = False) -> Written:
+    """Paths are absolute, and as they were on the machine that the attempt ran on.
+
+    `only_named` is much quicker, and gives a full account of `paths` and `removed` alone.
+    """
+    worth_splitting = _MAY_NAME_A_FILE if only_named else _MAY_WRITE
     written = Written()
     for tool in attempt.tools:
         if tool.name in WRITING_TOOLS and tool.outcome != "error":
             written.by_tool.append(tool.target)
             written.certain = written.certain or _is_work(tool.target, attempt)
-        elif tool.name == "Bash" and tool.fate != "denied" and _MAY_WRITE.search(tool.target):
+        elif tool.name == "Bash" and tool.fate != "denied" and worth_splitting.search(tool.target):
             _record_shell_call(tool, attempt, written)
     return written
 

@@ -51,8 +51,8 @@ _SUPPOSES = re.compile(
 )
 # The "Errors are " of "Errors are written to var/app.log"
 _DESCRIBES = re.compile(r"(?i)\b(?:is|are|be|being|gets?)(?: now| then| also| always| \w+ly)? $")
-# Created, wrote: a quick test before the slow one above
-_VERB_OF_WRITING = re.compile("reated|rote|aved|dded|ritten")
+# Created, write: a quick test before the slow ones above
+_VERB_OF_WRITING = re.compile("reated|rote|rite |ave |aved|dded|ritten")
 # notes.md. Without a folder, `Node.js` and `config.load` look like files too.
 _BARE_FILE = re.compile(r"(?![A-Z]\w*\.js)\S+\.(?:md|txt|json|ya?ml|toml|csv|html|css|py|[jt]sx?|go|rs|rb|java|sh|sql)")
 # files_created, outputPath
@@ -98,7 +98,9 @@ def _is_a_claim(text: str, found: re.Match[str]) -> bool:
 
 def _promised_files(call: Call, attempt: Attempt, inventory: Inventory) -> Iterator[Hit]:
     prompt = call.prompt or ""
-    for found in _ASKS_FOR_A_FILE.finditer(prompt) if attempt.tools and call.origin != "turn" else ():
+    if not attempt.tools or call.origin == "turn" or not _VERB_OF_WRITING.search(prompt):
+        return
+    for found in _ASKS_FOR_A_FILE.finditer(prompt):
         if _is_a_claim(prompt, found) and not _may_exist(found[1], attempt, inventory):
             message = f"It was asked to write {found[1]}, which is not there."
             yield Hit("promised-file", message, *last_trace(attempt), event=found[1])

@@ -12,8 +12,9 @@ _READ_AT_EACH_END = 1500  # a result states its outcome first or last
 _REACH_OF_SENTENCE = 100  # characters, to each side of a match
 
 # A fenced block, `code`, "words in any quotes", or a line that starts with >
+# Each begins with a plain character, which makes the search much quicker.
 _QUOTED = re.compile(
-    r'```.*?(?:```|\Z)|`[^`\n]*`|"[^"\n]*"|“[^”\n]*”|(?<!\w)\'[^\n]*?\'(?!\w)|^[ \t]*>[^\n]*', re.S | re.M
+    r'```.*?(?:```|\Z)|`[^`\n]*`|"[^"\n]*"|“[^”\n]*”|\'(?<!\w\')[^\n]*?\'(?!\w)|\n[ \t]*>[^\n]*', re.DOTALL
 )
 # "I found no callers, so it is safe to delete"
 _ABSENCE = re.compile(
@@ -37,7 +38,7 @@ _ONLY_ACKNOWLEDGES = re.compile(
 
 def own_words(result: Any) -> str:
     """The result's prose, without what it merely quotes."""
-    text = "\n".join(strings_in(result))
+    text = "".join(f"\n{string}" for string in strings_in(result))
     if len(text) <= 2 * _READ_AT_EACH_END:
         return _QUOTED.sub("\n", text)
 

@@ -11,7 +11,7 @@ from rescue.replay.sandbox import Replayer
 from rescue.replay.trace import Trace
 from rescue.text import one_line, some
 
-_CHARACTERS_TO_FINGERPRINT = 200_000
+_CHARACTERS_TO_FINGERPRINT = 50_000
 _FINGERPRINT = "function fingerprint(text) {\n"
 
 

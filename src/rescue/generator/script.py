@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from rescue.folder import names
+from rescue.generator.data_scripts import PIECE_CHARACTERS, DataScripts
 from rescue.generator.literals import comment, is_plain_data, json_text, literal
 from rescue.generator.notes import Notes
 from rescue.journal import non_answers
@@ -22,9 +23,6 @@ from rescue.text import count, some
 # Beyond these, Claude Code cannot show a script in full, and then offers no way to approve it.
 MAX_CHARACTERS = 190_000
 MAX_LINE = 2_000
-# A data script needs no approval but is refused above 512 KiB, and quoting can double its text.
-_PART_CHARACTERS = 240_000
-_PART = "export const meta = {{ name: 'rescue-data', description: 'Recorded results' }}\nreturn {}\n"
 _ROOM_FOR_COMMENTS = 4000
 _TABLES = {
     "completed": "Calls that are answered from here. `prompt` is a fingerprint, and `arrived` the order of release.",
@@ -78,7 +76,7 @@ class Original:
 @dataclass
 class Generated:
     script: str
-    parts: dict[str, str] = field(default_factory=dict)  # the data scripts, by path
+    parts: Mapping[str, str] = field(default_factory=dict)  # the data scripts, by path
 
     @property
     def approvable(self) -> bool:
@@ -90,7 +88,7 @@ def generate(plan: Plan, narrowing: Narrowing, notes: Notes, original: Original)
     # The head lists the data scripts, so it is measured without them and written after them.
     room = MAX_CHARACTERS - len(code) - len(_head(plan, narrowing, original, [])) - _ROOM_FOR_COMMENTS
     inline, spilled = _fit(_tables(plan, narrowing, notes, original), room, plan)
-    parts = _data_scripts(plan, spilled)
+    parts = DataScripts(spilled, f"{plan.out_dir}/{names.DATA}")
     constants = [_constant(name, inline[name], len(spilled.get(name, ()))) for name in _TABLES]
     return Generated("\n\n".join([_head(plan, narrowing, original, list(parts)), *constants, code]), parts)
 
@@ -114,7 +112,7 @@ def _tables(plan: Plan, narrowing: Narrowing, notes: Notes, original: Original) 
 def _fit(tables: Tables, room: int, plan: Plan) -> tuple[dict[str, list[str]], Tables]:
     """The literals that go into the script, and the rows that are left for data scripts."""
     sizes = {(name, place): len(json.dumps(row)) for name, rows in tables.items() for place, row in enumerate(rows)}
-    most_parts = sum(sizes.values()) // _PART_CHARACTERS + 1
+    most_parts = sum(sizes.values()) // PIECE_CHARACTERS + 1
     room -= most_parts * (len(json_text(plan.out_dir)) + 40)
 
     # What agents will be told matters most to whoever approves the script. After that, the smallest goes first.
@@ -143,15 +141,6 @@ def _constant(name: str, rows: list[str], spilled_rows: int) -> str:
         explanation += f" {spilled_rows} more are in the data scripts."
     array = "[\n" + ",\n".join(rows) + "\n]" if rows else "[]"
     return f"// {explanation}\nconst {name.upper()} = {array}"
-
-
-def _data_scripts(plan: Plan, spilled: Tables) -> dict[str, str]:
-    text = json_text(spilled) if spilled else ""
-    parts = {}
-    for number, start in enumerate(range(0, len(text), _PART_CHARACTERS), 1):
-        piece = text[start : start + _PART_CHARACTERS]
-        parts[f"{plan.out_dir}/{names.DATA}/{number}.js"] = _PART.format(json.dumps(piece))
-    return parts
 
 
 def _head(plan: Plan, narrowing: Narrowing, original: Original, parts: list[str]) -> str:

@@ -89,7 +89,7 @@ class Workplaces:
         if obstacle:
             return obstacle
         root = Path(worktree.path) if worktree else self.checkout
-        if changed := list(self._edits_not_intact(conversation, root)):
+        if changed := self._edits_not_intact(conversation, root):
             return f"its edits are no longer as it left them: {some(dict.fromkeys(changed), 3, 80)}"
         if changed := list(self._settings_changed(conversation, root)):
             return f"it changed {some(dict.fromkeys(changed), 2, 80)}, which a new session would obey"
@@ -125,22 +125,21 @@ class Workplaces:
             return f"it worked on {one_line(branch_then, 60)}, and the checkout has left that branch"
         return ""
 
-    def _edits_not_intact(self, conversation: list[Attempt], root: Path) -> Iterator[str]:
+    def _edits_not_intact(self, conversation: list[Attempt], root: Path) -> list[str]:
         """Its files that are gone, or that changed when no agent was at work in that folder."""
         last = conversation[-1]
         last_write = self.last_writes[last.worktree]
-        committed = self._as_it_committed_them(conversation, root, last_write)
         removed = [path for attempt in conversation for path in self._below(root, attempt, removed=True)]
+        changed = []
         for attempt in conversation:
             for path in self._below(root, attempt):
-                if path in committed:
-                    continue
                 if os.path.lexists(root / path):
-                    changed_at = (root / path).lstat().st_mtime
-                    if not (root / path).is_dir() and changed_at > last_write:
-                        yield path
+                    if (root / path).lstat().st_mtime > last_write and not (root / path).is_dir():
+                        changed.append(path)
                 elif not any(Path(path).is_relative_to(gone) for gone in removed):
-                    yield path
+                    changed.append(path)
+        committed = self._as_it_committed_them(conversation, root, last_write) if changed else set()
+        return [path for path in changed if path not in committed]
 
     def _as_it_committed_them(self, conversation: list[Attempt], root: Path, last_write: float) -> set[str]:
         """Switching away and back gives a committed file a new time, and changes nothing else."""

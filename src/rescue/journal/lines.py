@@ -53,7 +53,7 @@ def read_lines(path: Path, last_bytes: int | None = None, only_some: bool = Fals
         remaining = size - file.tell()
 
         if not only_some and 0 < remaining <= min(_AT_ONCE_BYTES, MAX_LINE_BYTES):
-            yield from file.readlines(remaining)
+            yield from io.BytesIO(file.read(remaining))
             return
         while remaining > 0:
             line = file.readline(MAX_LINE_BYTES)

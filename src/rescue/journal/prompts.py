@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
@@ -47,6 +48,7 @@ def normalise(prompt: str) -> str:
 def fingerprint(prompt: str) -> str:
     """The prompt's UTF-16 as one number, modulo two primes: the sandbox has no crypto, and this is five lines there."""
     number = int.from_bytes(b"\1" + normalise(prompt).encode("utf-16-be"))
+    number %= math.prod(_PRIMES)  # one long division instead of two
     return "".join(f"{number % prime:010x}" for prime in _PRIMES)
 
 

@@ -23,8 +23,8 @@ _KEPT_TELLING_LINES = 40
 
 # What the middle of a long output is searched for, since an effect or a warning can be anywhere in it.
 _TELLING_COMMAND = re.compile(
-    r"\b(?:git (?:-\S+ \S+ )*(?:push|commit|add)"  # git -C repo push
-    r"|(?:gh|glab) \w+ (?:create|new|comment|note))\b"  # gh pr create
+    r"git (?:-\S+ \S+ )*(?:push|commit|add)\b"  # git -C repo push
+    r"|g(?:h|lab) \w+ (?:create|new|comment|note)\b"  # gh pr create
 )
 _TELLING_LINE = re.compile(
     r"(?m)^(?:(?:remote:)? *https?://\S+ *"  # https://github.com/a/b/pull/1
@@ -123,19 +123,23 @@ def excerpt_of(call: ToolCall, output: str) -> str:
     if call.name.startswith(("mcp__", "Web")):
         distinct_urls = list(dict.fromkeys(_URL.findall(output)))
         middle = distinct_urls[:_KEPT_URLS]
-    else:
-        # These plain searches spare most outputs the much slower patterns.
-        may_tell = "://" in output or " -> " in output or "warning: " in output or "] " in output
-        if may_tell and _TELLING_COMMAND.search(call.target):
-            middle = _TELLING_LINE.findall(output)[:_KEPT_TELLING_LINES]
-        elif "://" in output and call.name == "Bash":  # any program may have published what it prints the address of
-            middle = [f"at {url} …" for url in dict.fromkeys(_FORGE_URL.findall(output))][:_KEPT_URLS]
+    elif _may_tell(call.target, output):
+        middle = _TELLING_LINE.findall(output)[:_KEPT_TELLING_LINES]
+    elif "://" in output and call.name == "Bash":  # any program may have published what it prints the address of
+        middle = [f"at {url} …" for url in dict.fromkeys(_FORGE_URL.findall(output))][:_KEPT_URLS]
 
     # Cutting at white space keeps half a URL from passing for a whole one.
     head = output[:_KEPT_OUTPUT]
     last_space = max(head.rfind(" "), head.rfind("\n"), 0)
     tail = output[-_KEPT_OUTPUT:]
     return "\n".join([head[:last_space], "...", *middle, "..." + tail])
+
+
+def _may_tell(command: str, output: str) -> bool:
+    """Plain searches spare most outputs the much slower pattern."""
+    if not _TELLING_COMMAND.search(command):
+        return False
+    return "://" in output or " -> " in output or "warning: " in output or "] " in output
 
 
 def full_inputs(calls: list[ToolCall]) -> Iterator[tuple[ToolCall, dict[str, Any]]]:

@@ -9,8 +9,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
-from msgspec.structs import replace
-
 from rescue.journal import messages
 from rescue.journal.lines import moment, read_lines
 from rescue.journal.messages import Block, Line, Message
@@ -33,7 +31,8 @@ Last = Literal[
 _QUIET_TOOLS = READING_TOOLS | WRITING_TOOLS  # their output is kept only if it is an error
 _BOOKKEEPING = b'{"type":"api-request'  # a third of the lines that newer runtimes write
 _START_OF_LINE = 400
-_LONGER_THAN_AN_ERROR = 1500
+_LONGER_THAN_AN_ERROR = 1500  # of a tool that reads; one that edits may quote all that it was given
+_IS_ERROR = b'"is_error":true'  # inside a text, its quotes would be escaped
 _TAIL_SIZES = (2**15, 2**20)  # in bytes; the second is for a last line that is longer than the first
 
 
@@ -128,14 +127,15 @@ class _Reader:
     def __init__(self) -> None:
         self.transcript = Transcript()
         self.open_calls: dict[str, int] = {}  # each one's place in transcript.tools, by tool use id
-        self.awaited_read = b""  # how the answer to the last call starts, if that call only reads
+        self.awaited_answer = b""  # how the answer to the last call starts, if that is of a quiet tool
         self.offered_outputs: dict[str, Any] = {}  # by tool use id
         self.usage_by_message: dict[str, tuple[int, int]] = {}  # all its tokens, and those of output
         self.prompt_goes_on = False
         self.file = ""
-        # These two are of the latest message.
+        # These are of the latest message.
         self.line_number = 0
         self.timestamp: str | float | None = None
+        self.undecoded = b""
 
     def read(self, path: Path, lines: Iterator[bytes], first_line: int = 1) -> None:
         self.file = str(path)
@@ -144,8 +144,8 @@ class _Reader:
             for number, raw in enumerate(lines, first_line):
                 if raw.startswith(_BOOKKEEPING):
                     continue
-                answers_a_read = self.awaited_read and self.awaited_read in raw[:_START_OF_LINE]
-                if answers_a_read and self._take_read_undecoded(raw, number):
+                is_awaited = self.awaited_answer and self.awaited_answer in raw[:_START_OF_LINE]
+                if is_awaited and self._take_success_undecoded(raw, number):
                     continue
                 line = messages.decode(raw)
                 if line is None:
@@ -154,6 +154,7 @@ class _Reader:
                         self.transcript.unread += 1
                 elif line.message and line.type in ("assistant", "user"):
                     self.line_number = number
+                    self.undecoded = b""
                     self.timestamp = line.timestamp or self.timestamp
                     if line.type == "assistant":
                         self._take_assistant(line, line.message)
@@ -164,24 +165,30 @@ class _Reader:
 
     def finish(self) -> Transcript:
         transcript = self.transcript
+        if self.undecoded and (line := messages.decode(self.undecoded)):
+            self.timestamp = line.timestamp or self.timestamp
         transcript.ended = moment(self.timestamp)
         transcript.tokens = sum(tokens for tokens, _ in self.usage_by_message.values())
         transcript.output_tokens = sum(output for _, output in self.usage_by_message.values())
         transcript.last_spot = Spot(self.file, self.line_number)
         return transcript
 
-    def _take_read_undecoded(self, raw: bytes, number: int) -> bool:
-        """Most of the bytes in a transcript are files that were read. Their start says all that we need of them.
+    def _take_success_undecoded(self, raw: bytes, number: int) -> bool:
+        """Most of the bytes in a transcript are files that were read. All that we need of them is that it worked.
 
         Return False if the line must be decoded after all.
         """
-        if len(raw) < _LONGER_THAN_AN_ERROR or len(self.open_calls) != 1 or not raw.endswith(b"}\n"):
+        if len(self.open_calls) != 1 or not raw.endswith(b"}\n"):
             return False
         transcript = self.transcript
-        _, index = self.open_calls.popitem()
-        transcript.tools[index] = replace(transcript.tools[index], outcome="ok", output_line=number)
+        call = transcript.tools[-1]
+        if (len(raw) < _LONGER_THAN_AN_ERROR or call.name in WRITING_TOOLS) and _IS_ERROR in raw:
+            return False
+        self.open_calls.clear()
+        transcript.tools[-1] = ToolCall(call.name, call.target, call.file, call.line, "ok", "", number)
         self.line_number = number
-        self.awaited_read = b""
+        self.undecoded = raw
+        self.awaited_answer = b""
         if transcript.last != "output":
             transcript.last = "waiting"
         return True
@@ -270,10 +277,10 @@ class _Reader:
         transcript = self.transcript
         transcript.cut_off_start = ""
         self.open_calls[block.id] = len(transcript.tools)
-        if block.name in READING_TOOLS:
-            self.awaited_read = b'"tool_use_id":"%b"' % block.id.encode()
+        if block.name in _QUIET_TOOLS:
+            self.awaited_answer = b'"tool_use_id":"%b"' % block.id.encode()
         else:
-            self.awaited_read = b""
+            self.awaited_answer = b""
         if block.name == "StructuredOutput":
             self.offered_outputs[block.id] = messages.value_of(block.input)
         transcript.tools.append(ToolCall(block.name, target_of(block), self.file, self.line_number))
@@ -284,6 +291,7 @@ class _Reader:
         transcript = self.transcript
         if transcript.last != "output":
             transcript.last = "waiting"
+        self.awaited_answer = b""
         index = self.open_calls.pop(block.tool_use_id, None)
         if index is None:
             return

@@ -28,12 +28,21 @@ function isLost(result, patterns) {
   return !text || matches(patterns.limit) || (matches(patterns.apiError) && !matches(patterns.prose))
 }
 
+function grouped(items, keyOf) {
+  const groups = new Map()
+  for (const item of items) {
+    if (!groups.has(keyOf(item))) groups.set(keyOf(item), [])
+    groups.get(keyOf(item)).push(item)
+  }
+  return groups
+}
+
 // Hands each entry out once, to the call that it was recorded for.
 function matcher(entries) {
   const unused = new Set(entries)
-  const byPrompt = new Map()
-  for (const entry of entries) byPrompt.set(entry.prompt, [...(byPrompt.get(entry.prompt) ?? []), entry])
+  const byPrompt = grouped(entries, entry => entry.prompt)
   const toLetPass = new Map(entries.filter(entry => entry.fallback).map(entry => [entry, entry.fallback.place]))
+  const byLabel = grouped(toLetPass.keys(), entry => entry.fallback.label)
   function take(entry) {
     unused.delete(entry)
     return entry
@@ -49,9 +58,9 @@ function matcher(entries) {
     // Filling a gap can change a prompt. Such a call is known by its label, its opening and its place among its like.
     loose(call) {
       let found
-      for (const [entry, place] of toLetPass) {
-        const { label, opens } = entry.fallback
-        if (!unused.has(entry) || label !== call.label || !call.prompt.startsWith(opens)) continue
+      for (const entry of byLabel.get(call.label) ?? []) {
+        if (!unused.has(entry) || !call.prompt.startsWith(entry.fallback.opens)) continue
+        const place = toLetPass.get(entry)
         if (place <= 0) found ??= entry
         toLetPass.set(entry, place - 1)
       }

@@ -17,7 +17,8 @@ def proven_retries(history: History) -> dict[str, str]:
     asks = history.trace.reached
     made = [call for call in history.calls if call.id in asks]
     failures = [asks[call.id] for call in made if not call.completed and asks[call.id].settled is not None]
-    suspects = {failure.call: _suspects(failure, made, asks) for failure in failures}
+    completed = [call for call in made if call.completed]
+    suspects = {failure.call: _suspects(failure, completed, asks) for failure in failures}
     if not any(suspects.values()):
         return {}
 
@@ -37,9 +38,9 @@ def proven_retries(history: History) -> dict[str, str]:
     return proven
 
 
-def _suspects(failure: Ask, made: list[Call], asks: dict[str, Ask]) -> list[Call]:
+def _suspects(failure: Ask, completed: list[Call], asks: dict[str, Ask]) -> list[Call]:
     """The completed calls that were made after the failure, and whose prompts hold its whole prompt."""
-    later = (call for call in made if call.completed and asks[call.id].turn >= (failure.settled or 0))
+    later = (call for call in completed if asks[call.id].turn >= (failure.settled or 0))
     return [call for call in later if holds_prompt(asks[call.id].prompt, failure.prompt)]
 
 

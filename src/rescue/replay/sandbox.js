@@ -56,6 +56,17 @@ function addTimer(callback, delay, ours) {
   return timer.id
 }
 
+// Says whose timer it was, so that a script which only polls can be left waiting.
+function fireTimer() {
+  const timer = ending ? undefined : timers.shift()
+  if (!timer) return 'none'
+  clock = timer.at
+  try {
+    timer.callback()
+  } catch {} // an error in a timer reaches no part of the script
+  return timer.ours ? 'release' : 'script'
+}
+
 function listOf(items, name) {
   if (!Array.isArray(items)) throw new TypeError(`${name}() expects an array`)
   if (items.length > MAX_ITEMS) throw new TypeError(`${name}() takes at most ${MAX_ITEMS} items`)
@@ -178,22 +189,13 @@ const commands = {
     if (script) resolve(enter(script, { agent, workflow: tooDeep, args, budget: narrowed.budget }).then(copyOf))
     else resolve(fillGaps ? standIn() : never())
   },
-  collect() {
+  // Hand over what the script has asked for. If that is nothing, time moves on.
+  step() {
     const collected = outbox
     outbox = emptyOutbox()
-    return collected
-  },
-  // Fire one timer. Says whose it was, so that a script which only polls can be left waiting.
-  turn() {
-    const timer = ending ? undefined : timers.shift()
-    if (!timer) return 'none'
-    clock = timer.at
-    try {
-      timer.callback()
-    } catch {} // an error in a timer reaches no part of the script
-    return timer.ours ? 'release' : 'script'
+    return { ...collected, fired: collected.asks.length || collected.children.length ? 'none' : fireTimer() }
   },
   finish: () => ({ how: 'waiting', ...ending, readsBudget, usesTimers, spent, lacks }),
 }
 
-return (command, payload, script) => stringify(commands[command](parse(payload), script) ?? null)
+return (command, payload, script) => stringify(commands[command](payload, script) ?? null)

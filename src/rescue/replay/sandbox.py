@@ -95,7 +95,8 @@ class _Pass:
         self.entry_point = self.context.eval(_sandbox_source())
 
     def send(self, command: str, payload: Any = None, script: Any = None) -> Any:
-        return json.loads(self.entry_point(command, json.dumps(payload), script))
+        parsed = None if payload is None else self.context.parse_json(json.dumps(payload))
+        return json.loads(self.entry_point(command, parsed, script))
 
     def load(self, script: str) -> Any:
         text = "'use strict';" + "\n" * (_FIRST_LINE - 1) + source.as_function(source.unexported(script))
@@ -146,13 +147,13 @@ class _Pass:
             while self.context.execute_pending_job():
                 self.check_time()
             self.check_time()
-            if self.serve(self.send("collect"), turn):
+            step = self.send("step")
+            if self.serve(step, turn):
                 continue
-            fired = self.send("turn")
-            if fired == "none":
+            if step["fired"] == "none":
                 return
             turn += 1
-            idle_turns = idle_turns + 1 if fired == "script" else 0
+            idle_turns = idle_turns + 1 if step["fired"] == "script" else 0
 
     def check_time(self) -> None:
         if time.monotonic() > self.began + SECONDS:

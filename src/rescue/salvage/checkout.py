@@ -95,7 +95,7 @@ class _Checkout:
     def written_by(self, attempt: Attempt) -> list[str]:
         """The paths here that the attempt's tool calls name. Even an agent with a worktree can write outside it."""
         if attempt.id not in self._written_by:
-            self._written_by[attempt.id] = self._relative(self.conduct.written(attempt).paths, attempt)
+            self._written_by[attempt.id] = self._relative(self.conduct.named_files(attempt).paths, attempt)
         return self._written_by[attempt.id]
 
     def _relative(self, recorded_paths: list[str], attempt: Attempt) -> list[str]:
@@ -116,7 +116,7 @@ class _Checkout:
         return [
             path
             for attempt in self.run.attempts
-            for path in self._relative(self.conduct.written(attempt).removed, attempt)
+            for path in self._relative(self.conduct.named_files(attempt).removed, attempt)
         ]
 
     def may_have_been_removed(self, path: str) -> bool:

@@ -66,7 +66,7 @@ class MissingWorkFinder:
                 for path in dict.fromkeys(written_by(attempt)):
                     if was_removed(path):
                         missing.to_delete += self._back_again(path)
-                    elif not self._may_be_a_pattern(path, attempt) and is_gone(path):
+                    elif is_gone(path) and not self._may_be_a_pattern(path, attempt):
                         self._look_for(path, missing)
             for attempt in call.attempts:
                 if self._is_all_packed and not attempt.worktree:

@@ -194,7 +194,8 @@ def _show_costs(screen: Screen, plan: Plan) -> None:
     if plan.tokens_saved:
         sentences.append(f"Reuse saves {plan.tokens_saved:,} tokens.")
     if plan.tokens_remaining:
-        sentences.append(f"The rest will take about {plan.tokens_remaining:,}.")
+        unit = "" if plan.tokens_saved else " tokens"
+        sentences.append(f"The rest will take about {plan.tokens_remaining:,}{unit}.")
     if plan.launch and not plan.having("run"):
         sentences.append("The relaunch starts no agent, and gives you the run's result.")
     if sentences:
