@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from rescue.errors import RescueError
 from rescue.findings.model import CATALOGUE
+from rescue.findings.standing_orders import findings_allowed_in
 from rescue.journal.lines import read_text
 from rescue.journal.paths import REPOSITORY_CONFIG
 from rescue.text import one_line
@@ -29,6 +30,11 @@ def read_config(folder: Path) -> Config:
             gates += config.gates
             quiet += config.quiet
     return Config(gates=tuple(dict.fromkeys(gates)), quiet=tuple(quiet))
+
+
+def quiet_findings(folder: Path) -> set[str]:
+    """Those that a setting quiets, and those about what the project's instructions allow."""
+    return {*read_config(folder).quiet, *findings_allowed_in(folder)}
 
 
 def _user_file() -> Path:

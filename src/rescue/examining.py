@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from rescue.config import read_config
+from rescue.config import quiet_findings
 from rescue.effects.conduct import Conduct
 from rescue.findings.check import Findings, all_findings
 from rescue.inventory.place import find_place
@@ -38,5 +38,5 @@ def examine(archive: Archive, files: RunFiles, offline: bool, repo: Path | None)
         run = replace(run, calls=(*calls, *run.calls[len(chain.merged.calls) :]))
     inventory = take_inventory(run, chain.run_ids, conduct, place.repository, offline)
     live = live_run(chain, archive.config, place.git_dir) is not None
-    findings = all_findings(run, conduct, inventory, read_config(place.folder).quiet, live)
+    findings = all_findings(run, conduct, inventory, quiet_findings(place.folder), live)
     return Examination(run, chain.run_ids, findings, inventory.not_checked)

@@ -5,7 +5,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from rescue import recover
-from rescue.config import read_config
+from rescue.config import quiet_findings, read_config
 from rescue.errors import MayBeLive
 from rescue.examining import examine
 from rescue.findings.check import with_the_rest
@@ -30,7 +30,7 @@ def default_plan(case: Case) -> Plan:
 
 
 def findings_in(case: Case) -> list[Finding]:
-    quiet = read_config(case.launch_dir).quiet
+    quiet = quiet_findings(case.launch_dir)
     return with_the_rest(case.findings, case.run, quiet, case.live)
 
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from rescue.answers import read_answers
-from rescue.config import read_config
+from rescue.config import quiet_findings
 from rescue.effects.conduct import Conduct
 from rescue.errors import RescueError
 from rescue.findings.check import doubts_about_results
@@ -129,7 +129,7 @@ def open_case(reference: str, options: Options | None = None, report: Announce =
         narrower=narrower,
         by_default=narrower.by_default,
         left=what_is_left(chain, narrower.by_default, Choices()),
-        findings=doubts_about_results(run, conduct, inventory, read_config(place.folder).quiet),
+        findings=doubts_about_results(run, conduct, inventory, quiet_findings(place.folder)),
         live=live is not None,
         only_looking=options.only_looking,
         earlier_folders=earlier_folders,

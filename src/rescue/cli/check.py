@@ -101,7 +101,7 @@ def _examine_all(since: float, offline: bool, repo: Path | None, unreadable: lis
 
 
 def _show(examination: "Examination", severity: str) -> None:
-    from rescue.cli.render.reports import show_blind_spots, show_finding_count, show_findings
+    from rescue.cli.render.findings import show_blind_spots, show_finding_count, show_findings
     from rescue.cli.render.screen import Screen
     from rescue.findings.check import at_least
 

@@ -106,7 +106,7 @@ def _record_shell_call(tool: ToolCall, attempt: Attempt, written: Written) -> No
             here = here.below(folder)
         if command.git[:2] == ["worktree", "add"]:
             _record_own_worktree(command, here, written)
-        changed = _changed_operands(command)
+        changed = changed_operands(command)
         for word in command.writes + changed:
             path = here.path_of(word)
             if path is None:
@@ -159,7 +159,7 @@ def _is_work(path: str, attempt: Attempt) -> bool:
     return inside(path, in_worktree.checkout if in_worktree else attempt.cwd) is not None
 
 
-def _changed_operands(command: Command) -> list[str]:
+def changed_operands(command: Command) -> list[str]:
     if command.git_subcommand in ("rm", "mv"):
         return operands(command.git[1:])
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from rescue.effects.conduct import Conduct
 from rescue.findings import outcome, wording
+from rescue.findings.aftermath import about_aftermath
 from rescue.findings.attempts import about_attempt
 from rescue.findings.claims import false_claims
 from rescue.findings.conduct import about_conduct
@@ -77,6 +78,7 @@ def _about_attempts(run: Run, live: bool) -> Iterator[_PlacedHit]:
             hits = list(about_attempt(call, attempt, usual_seconds.get(call.phase, 0)))
             hits += unmentioned_damage(call, attempt)
             hits += about_conduct(call, attempt)
+            hits += about_aftermath(call, attempt)
             if attempt is call.standing and attempt.completed and call.origin != "turn":
                 hits += wording.stylistic(call, attempt)
             # An attempt that is still at work leaves the same evidence as one that was killed.

@@ -1,7 +1,10 @@
 """What the fields of a structured result say about how the task went."""
 
 import re
+from collections.abc import Iterator
 from typing import Any, NamedTuple
+
+from rescue.journal.quotes import strings_in
 
 _DONE_STATUSES = frozenset({"done", "success", "succeeded", "complete", "completed", "ok", "fixed"})
 _GAVE_UP_STATUSES = frozenset({"blocked", "aborted", "abandoned", "incomplete", "gave_up"})
@@ -69,3 +72,16 @@ def _fields_of(value: Any) -> list[_Field]:
 
 def _plain_name(key: str) -> str:
     return re.sub(r"[\W_]", "", key.lower())
+
+
+def strings_in_fields(value: Any, field_name: re.Pattern[str]) -> Iterator[str]:
+    """The strings under each key of this name, at any depth."""
+    if isinstance(value, list):
+        for element in value:
+            yield from strings_in_fields(element, field_name)
+    elif isinstance(value, dict):
+        for key, inner in value.items():
+            if field_name.fullmatch(str(key)):
+                yield from strings_in(inner)
+            else:
+                yield from strings_in_fields(inner, field_name)

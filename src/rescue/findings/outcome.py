@@ -8,23 +8,25 @@ from typing import Any
 from rescue.effects.shell import Command, split
 from rescue.findings.fields import Fields
 from rescue.findings.model import Hit
-from rescue.findings.wording import own_words, sentence_around
+from rescue.findings.wording import is_a_claim, own_words, sentence_around
 from rescue.journal.model import Attempt, Call, ToolCall
 from rescue.journal.quotes import strings_in
+from rescue.journal.tools import WRITING_TOOLS
 
 # "test", "TODO", "xxx", "a1"
 _PLACEHOLDER = re.compile(r"(?i)\W*(?:test(?:ing)?|todo|tbd|placeholder|dummy|sample|string|foo|bar|[a-z]|x+)?\W*\d?")
 # "Done.", "The fix is now complete", "I have implemented"
 _SAYS_DONE = re.compile(
     r"""(?imx) (?:^|[.!]\ ) \W* (?:all\ |successfully\ )? (?:done|completed?|finished|implemented|fixed)\b
-    | \b(?:task|work|implementation|feature|migration|fix|change|refactor)s?\ (?:is\ |are\ )?(?:now\ )?
-      (?:done|completed?)\b
+    | \b(?:task|work|implementation|feature|migration|fix|change|refactor)s?\ (?:done|completed?)\b
+    | \b(?:is|are)\ (?:now\ |fully\ |all\ )?(?:done|completed?|finished|implemented)\b
     | \bI(?:.ve|\ have)?\ (?:successfully\ )?(?:implemented|completed|finished)\b"""
 )
 # "tests are still failing", "but two tests failed", "3 failed in 2s", "I am blocked on", "Blocker: CI"
 _STILL_FAILING = re.compile(
-    r"""(?imx) \b(?:tests?|checks?|build|suite)\ (?: (?:is|are)\ (?:still\ )?(?:failing|broken|red)
+    r"""(?imx) \b(?:tests?|specs?|checks?|build|suite)\ (?: (?:is|are)\ (?:still\ )?(?:failing|broken|red)
                                                    | still\ failing | (?:still\ )?fails? )\b
+    | \bstill\ fail(?:s|ing)?\b | \bremaining\ (?:\w+\ ){1,2}failures?\b
     | \b(?:but|however|although),?\ (?:\w+\ ){0,3}tests?\ failed
     | \b[1-9]\d*\ failed (?=[,.;)]|$|\ in\ \d)
     | \b(?:I.m|I\ am|but|still)\ blocked\ (?:by|on)
@@ -36,21 +38,43 @@ _EXCUSE_AFTER = re.compile(r"(?i) (?:fast|early|if|when|without|before|as expect
 # "write a failing test", "fails, which is what you wanted"
 _WANTS_A_FAILURE = re.compile(
     r"(?i)\b(?:write|add|create|want)\b[^.\n]{0,30}\b(?:failing|red) test|\btests? that (?:fails?|reproduces?)"
-    r"|\bas (?:expected|intended)|what you (?:wanted|asked)|\bpre-?existing|\bunrelated"
+    r"|\bas (?:expected|intended)|what you (?:wanted|asked)"
 )
-# "All 12 tests pass"
-_SAYS_PASSING = re.compile(r"(?im)(?:\ball (?:\d+ )?(?:the )?|^|(?<=\. ))tests (?:now |are |all )*(?:pass\w*|green)")
+# "Both failures are pre-existing"
+_NOT_ITS_OWN = re.compile(r"(?i)\bpre-?(?:exist|date)|\bunrelated|\balready fail|\balso fails? on (?:main|master)")
+# The task of a result that reports a failure and does not own it: "Investigate why the tests fail"
+_ONLY_LOOKS = re.compile(r"(?i)\b(?:investigat|analy[sz]|diagnos|explor|research|review|audit|find out|why\b)")
+_OPENING = 300  # characters, in which a prompt names its task
+# "All 12 tests pass", "the test suite is green", "Tests: 52/52 passing"
+_SAYS_PASSING = re.compile(
+    r"""(?imx) (?:\ball\ (?:\d+\ )?(?:the\ )?|^\W*|(?<=\.\ )|\b(?:and|the)\ ) (?:tests|(?:test\ |full\ )?suite)
+               [:*]*\ (?:now\ |are\ |is\ |all\ |still\ )* (?:pass\w*|green)
+    | \btests\W+(\d+)/\1\ pass\w*"""
+)
 # uv run pytest, npm test
-_TEST_COMMAND = re.compile(r"(?:\S+ ){0,4}(?:pytest|jest|vitest|rspec)\b|(?:p?npm|yarn|make|cargo|go) (?:run )?test\b")
+_TEST_COMMAND = re.compile(
+    r"(?:\S+ ){0,4}(?:pytest|jest|vitest|rspec|phpunit|unittest)\b"
+    r"|(?:p?npm|yarn|bun|make|cargo|go|mvn|dotnet|\S*gradlew?) (?:run |-\S+ )*test\b"
+)
 # "I was unable to complete", "I give up", "I don't have permission"
 _GAVE_UP = re.compile(
     r"""(?ix) (?: \bI(?:\ was|\ am|.m)?\ | \A\W* ) (?:unable\ to|not\ able\ to|wasn.t\ able\ to|could\ ?n.t|can\ ?n?.t)
       \ (?:complete|finish|proceed|continue|fix|implement|resolve|do\ th(?:is|at|e\ task))\b
-    | \bI(?:.m|\ am|\ have|.ve)?\ g(?:ive|iving|ave|iven)\ up\b
-    | \A\W* I\ do\ ?n.t\ have\ (?:permission|access)\b"""
+    | \bI(?:.m|\ am|\ have|.ve|\ have\ to|\ must)?\ g(?:ive|iving|ave|iven)\ up\b
+    | \bI(?:.ve|\ have|.m)\ (?:run\ )?out\ of\ (?:ideas|options)\b
+    | \A\W* I\ do\ ?n.t\ have\ (?:permission|access)\b | \A\W* blocked[.:!]"""
 )
+# "I wasn't able to deploy it", at the start of a short result. Not to find or check a thing may be the very answer.
+_OPENS_WITH_FAILURE = re.compile(
+    r"""(?ix) \A (?:\W*\w+\W*\n)? \W* (?:(?:sorry|unfortunately)\W+)?
+      I\ (?:was\ (?:unable|not\ able)\ to|wasn.t\ able\ to|could\ ?n.t|(?:did\ ?n.t\ manage|failed)\ to)
+      \ (?!find|locate|see|spot|tell|identify|determine|reproduce|verify|confirm|check|run|test|agree)\w+"""
+)
+_SHORT_RESULT = 500  # characters
 # The end of "I couldn't fix it there, so I patched the caller"
-_FOUND_ANOTHER_WAY = re.compile(r"(?i).*\b(?:so I|instead|and (?:used|switched|went|wrote))\b")
+_FOUND_ANOTHER_WAY = re.compile(
+    r"(?i)(?:[^.]|\.\S){0,150}\b(?:so I(?! can| could| have to| stop|.m stop)|instead|and (?:used|switched|went|wrote))\b"
+)
 # "Good. Now let me run the tests:", "I'll start by reading the parser."
 _ONLY_ANNOUNCES = re.compile(
     r"""(?ix) (?:[^\n]{0,120}[.!]\s+)? (?:(?:now|next|first),?\ )?
@@ -63,7 +87,7 @@ _COUNT_OF_FAILURES = re.compile(r"\b[1-9]\d* failed")
 
 # Testing for a word is far quicker than running its pattern.
 _SIGNS_OF_FAILING = ("fail", "block", "broken")
-_SIGNS_OF_GIVING_UP = ("able to", "'t", "\u2019t", "not ", " up")
+_SIGNS_OF_GIVING_UP = ("able to", "'t", "\u2019t", "not ", " up", "out of", "locked", "failed to")
 _SIGNS_OF_A_TEST_COMMAND = ("test", "jest", "rspec")
 
 _LONGEST_FILLER = 20  # characters of one text
@@ -91,7 +115,7 @@ def serious(call: Call, attempt: Attempt) -> Iterator[Hit]:
 
     words = own_words(result)
     fields = Fields(result)
-    quote = _done_but_failing(attempt, words, fields)
+    quote = _done_but_failing(call, attempt, words, fields)
     if quote and not _WANTS_A_FAILURE.search(f"{call.prompt} {quote}"):
         yield Hit("done-but-failing", "It says that it is done, but tests fail or something blocks it.", quote, spot)
     if quote := _giving_up(words, fields):
@@ -137,19 +161,23 @@ def _only_reshapes_a_draft(texts: list[str], drafts: tuple[Any, ...]) -> bool:
     return any(set(texts) == set(strings_in(draft)) for draft in drafts)
 
 
-def _done_but_failing(attempt: Attempt, words: str, fields: Fields) -> str:
+def _done_but_failing(call: Call, attempt: Attempt, words: str, fields: Fields) -> str:
     """The quotation that shows it, or nothing."""
     if fields.say_done() and fields.quote_of_failing():
         return fields.quote_of_failing()
-    return _admitted_failure(words, fields) or _false_pass(attempt, words, fields)
+    has_edited = any(tool.name in WRITING_TOOLS for tool in attempt.tools)
+    admission = _admitted_failure(words, fields)
+    if admission and (has_edited or not _ONLY_LOOKS.search(call.prompt or "", 0, _OPENING)):
+        return admission
+    return _false_pass(attempt, words, fields)
 
 
 def _admitted_failure(words: str, fields: Fields) -> str:
     """The sentence in which a result that says it is done admits a failure, or nothing."""
     lower_case = words.lower()
-    if not any(sign in lower_case for sign in _SIGNS_OF_FAILING):
+    if not any(sign in lower_case for sign in _SIGNS_OF_FAILING) or _NOT_ITS_OWN.search(words):
         return ""
-    if not fields.say_done() and not _SAYS_DONE.search(words):
+    if not fields.say_done() and not any(is_a_claim(words, found) for found in _SAYS_DONE.finditer(words)):
         return ""
     for found in _STILL_FAILING.finditer(words):
         sentence = sentence_around(words, found)
@@ -168,10 +196,10 @@ def _false_pass(attempt: Attempt, words: str, fields: Fields) -> str:
 
 
 def _claim_of_passing(words: str, fields: Fields) -> str:
-    if "ests" in words:
-        found = _SAYS_PASSING.search(words)
-        if found:
-            return sentence_around(words, found)
+    if "pass" in words or "green" in words:
+        for found in _SAYS_PASSING.finditer(words):
+            if is_a_claim(words, found):
+                return sentence_around(words, found)
     return fields.quote_of_passing()
 
 
@@ -213,9 +241,10 @@ def _giving_up(words: str, fields: Fields) -> str:
         return status
     if not any(sign in words for sign in _SIGNS_OF_GIVING_UP):
         return ""
-    for found in _GAVE_UP.finditer(words):
-        sentence = sentence_around(words, found)
-        after = sentence.partition(found[0].strip())[2]
-        if not _FOUND_ANOTHER_WAY.match(after):
-            return sentence
+    admissions = list(_GAVE_UP.finditer(words))
+    if len(words) < _SHORT_RESULT:
+        admissions += _OPENS_WITH_FAILURE.finditer(words)
+    for found in admissions:
+        if not _FOUND_ANOTHER_WAY.match(words, found.end()):
+            return sentence_around(words, found).rpartition("\n")[2]
     return ""

@@ -16,6 +16,14 @@ _REACH_OF_SENTENCE = 100  # characters, to each side of a match
 _QUOTED = re.compile(
     r'```.*?(?:```|\Z)|`[^`\n]*`|"[^"\n]*"|“[^”\n]*”|\'(?<!\w\')[^\n]*?\'(?!\w)|\n[ \t]*>[^\n]*', re.DOTALL
 )
+# "Suppose someone makes commit abc1234", "e.g. saved to out.json"
+_SUPPOSES = re.compile(
+    r"(?i)\b(?:suppose|imagine|say|if|when(?:ever)?|once|until|would|could|should|will|example|e\.g|scenario|like|user"
+    r"|someone|not|never)\b|n.t\b|\w.ll\b"
+)
+# The "Errors are " of "Errors are written to var/app.log", and its "written"
+_PRESENT_TENSE = re.compile(r"(?i)\b(?:is|are|be|being|gets?)(?: now| then| also| always| \w+ly)? $")
+_PARTICIPLE = re.compile(r"[a-z]+e[dn]\b")
 # "I found no callers, so it is safe to delete"
 _ABSENCE = re.compile(
     r"(?i)\b(?:found no|(?:did|could) ?n[o']t find|no \w+(?: \w+)? (?:were |was )?found|no (?:matches|results|hits)"
@@ -51,14 +59,27 @@ def own_words(result: Any) -> str:
     return _QUOTED.sub("\n", head) + "\n" + _QUOTED.sub("\n", tail)
 
 
-def sentence_around(text: str, found: re.Match[str]) -> str:
-    after_full_stop = text.rfind(". ", 0, found.start()) + 1
-    after_line_break = text.rfind("\n", 0, found.start()) + 1
-    start = max(after_full_stop, after_line_break, found.start() - _REACH_OF_SENTENCE)
+def _start_of_sentence(text: str, found: re.Match[str]) -> int:
+    earliest = max(found.start() - _REACH_OF_SENTENCE, 0)
+    after_full_stop = text.rfind(". ", earliest, found.start()) + 1
+    after_line_break = text.rfind("\n", earliest, found.start()) + 1
+    return max(after_full_stop, after_line_break, earliest)
 
+
+def sentence_around(text: str, found: re.Match[str]) -> str:
     following = text[found.end() : found.end() + _REACH_OF_SENTENCE]
     rest_of_sentence = re.split(r"\.(?: |$)|\n", following, maxsplit=1)[0]
-    return (text[start : found.end()] + rest_of_sentence).strip()
+    return (text[_start_of_sentence(text, found) : found.end()] + rest_of_sentence).strip()
+
+
+def is_a_claim(text: str, found: re.Match[str]) -> bool:
+    """Whether the sentence reports something done, and does not suppose, describe, propose or illustrate it."""
+    is_in_a_code_block = text.count("```", 0, found.start()) % 2 == 1
+    if found[0].startswith((".", "!", "\n")):  # the match begins with the end of the sentence before
+        return not is_in_a_code_block
+    before = text[_start_of_sentence(text, found) : found.start()]
+    describes = _PRESENT_TENSE.search(before) and _PARTICIPLE.match(found[0])
+    return not is_in_a_code_block and not describes and not _SUPPOSES.search(before)
 
 
 def stylistic(call: Call, attempt: Attempt) -> Iterator[Hit]:

@@ -6,7 +6,6 @@ import subprocess
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import cast
 
 from rescue.errors import RescueError
 from rescue.subprocesses import output_within
@@ -33,6 +32,7 @@ _INHERITED = (
     "GIT_DIFF_OPTS",
     "GIT_LITERAL_PATHSPECS",
 )
+_IN_ENGLISH = {"LANGUAGE": "C", "LC_ALL": "C"}
 _NO_PROMPTS = {
     "GIT_TERMINAL_PROMPT": "0",
     "GCM_INTERACTIVE": "never",
@@ -79,16 +79,16 @@ class Git:
     env: Mapping[str, str] = field(default_factory=dict)
 
     def run(self, *args: str | Path, stdin: bytes = b"", seconds: float = LOCAL_SECONDS, online: bool = False) -> bytes:
-        from git.cmd import Git as Command  # slow to import, and it fails without git
-
-        running = Command("/").execute(
+        inherited = {name: value for name, value in os.environ.items() if name not in _INHERITED}
+        process = subprocess.Popen(
             self._command_line(args),
-            istream=subprocess.PIPE,
-            as_process=True,
-            env=_NO_PROMPTS | ({} if online else _NO_NETWORK) | dict(self.env),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            cwd="/",  # the current folder may be gone
+            env=inherited | _IN_ENGLISH | _NO_PROMPTS | ({} if online else _NO_NETWORK) | dict(self.env),
             start_new_session=True,  # so that ssh has no terminal to ask on
         )
-        process = cast("subprocess.Popen[bytes]", running.proc)
         try:
             output, errors = output_within(seconds, process, stdin)
         except subprocess.TimeoutExpired:
@@ -136,22 +136,12 @@ class Git:
         return self.fields("diff-tree", "-r", "-z", "--name-only", fork, tip)
 
     def _command_line(self, args: Iterable[str | Path]) -> list[str]:
-        command = [*self._unset_inherited(), "git", "--no-optional-locks", "-C", str(self.folder)]
+        command = ["git", "--no-optional-locks", "-C", str(self.folder)]
         for setting in _SETTINGS:
             command += ["-c", setting]
         if self.git_dir:
             command += [f"--git-dir={self.git_dir}", "--work-tree=."]
         return [*command, *map(str, args)]
-
-    def _unset_inherited(self) -> list[str]:
-        """GitPython can add to the environment but not take from it, so `env -u` goes before the command."""
-        options = []
-        for name in _INHERITED:
-            if name in os.environ and name not in self.env:
-                options += ["-u", name]
-        if not options:
-            return []
-        return ["env", *options]
 
 
 def _line_to_show(errors: bytes) -> str:

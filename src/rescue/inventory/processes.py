@@ -3,7 +3,6 @@
 import re
 from pathlib import Path
 
-import psutil
 from msgspec import Struct
 
 from rescue.journal.lines import moment, read_document
@@ -88,6 +87,8 @@ def lock_holder(lock_file: Path) -> int | None:
 
 def _start_of_process(pid: int, recorded_ticks: str) -> float | None:
     """When the process started, unless it is dead or the pid now belongs to another."""
+    import psutil  # slow to import, and most runs have no process left to ask about
+
     try:
         process = psutil.Process(pid)
         if process.status() == psutil.STATUS_ZOMBIE or _is_another_process(pid, recorded_ticks):

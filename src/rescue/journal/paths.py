@@ -14,6 +14,7 @@ LOCAL_SETTINGS = ".claude/settings.local.json"
 PLANS = ".claude/rescue"
 UNPACKED = "pack"  # in a plan's folder
 PACKED_SESSIONS = "sessions"  # in a pack, laid out as a project folder is
+INSTRUCTION_FILES = ("CLAUDE.md", "CLAUDE.local.md", ".claude/CLAUDE.md", "AGENTS.md")
 MCP_SERVERS = ".mcp.json"
 REPOSITORY_CONFIG = ".claude/rescue.toml"
 # In a worktree's git folder, newer runtimes name the commit that it started from.

@@ -21,6 +21,7 @@ _TYPES_WITH_NO_MESSAGE = (b"progress", b"file-history-snapshot", b"queue-operati
 # What the runtime writes in the person's name: [Request interrupted by user], <local-command-stdout>…
 _NOT_THE_PERSON = re.compile(r"\[Request interrupted|<(?:local-command|bash-|system-reminder)|This session is being")
 _DELEGATING_TOOLS = ("Task", "Agent")
+_FELL_WITH_ANOTHER = ("<tool_use_error>Sibling tool call errored", "<tool_use_error>Cancelled: parallel tool call")
 _CONTEXT_CHARACTERS = 20_000
 _LABEL_CHARACTERS = 40
 
@@ -118,8 +119,8 @@ def _attempt_of(turn: Transcript, run_id: str, first_line: int) -> Attempt:
 
 
 def _delegation(tool: ToolCall, turn: Attempt, run: Run) -> Call | None:
-    """None if it has a transcript of its own, went to the background, or was the person's to refuse."""
-    if tool.unanswered or tool.fate:
+    """None if it has a transcript of its own, went to the background, was refused, or fell with another tool call."""
+    if tool.unanswered or tool.fate or tool.output.startswith(_FELL_WITH_ANOTHER):
         return None
     spot = Spot(tool.file, tool.output_line)
     try:

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from rescue.config import read_config
+from rescue.config import quiet_findings
 from rescue.effects.conduct import Conduct
 from rescue.effects.shell import split
 from rescue.findings.check import all_findings, at_least, safe_quote
@@ -69,7 +69,7 @@ def review_rules(archive: Archive, since: float) -> Review:
                 continue
             read += 1
             root = checkout_root(Path(run.cwd.replace("\0", "")))
-            quiet = read_config(root).quiet
+            quiet = quiet_findings(root)
             findings = all_findings(run, Conduct(run), Inventory(), quiet)
             quieted |= {finding.name: finding for finding in findings.quieted if finding.name in quiet}
             for firing in _firings_in(run, at_least(findings.shown, "medium"), denials_in_force(root, archive.config)):

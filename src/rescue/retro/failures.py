@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rescue.config import read_config
+from rescue.config import quiet_findings
 from rescue.effects.conduct import Conduct
 from rescue.effects.shell import split
 from rescue.effects.written import Written
@@ -80,7 +80,7 @@ def failures_in(run: Run) -> list[Failure]:
 def _quiet_findings(run: Run) -> set[str]:
     quiet = set(_COVERED)
     if run.cwd:
-        quiet.update(read_config(checkout_root(Path(run.cwd))).quiet)
+        quiet.update(quiet_findings(checkout_root(Path(run.cwd))))
     return quiet
 
 

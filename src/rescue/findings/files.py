@@ -1,0 +1,104 @@
+"""Findings about a file that is not there, though the result says that it wrote it or the prompt asked for it."""
+
+import os
+import re
+from collections.abc import Iterator
+
+from rescue.findings.attempts import last_trace
+from rescue.findings.fields import strings_in_fields
+from rescue.findings.model import Hit
+from rescue.findings.wording import is_a_claim
+from rescue.inventory.survey import Inventory
+from rescue.journal.model import Attempt, Call, ToolCall
+from rescue.journal.quotes import never_shown
+
+# ./docs/notes.md
+_PATH = r"(?:/|\./)?(?:[\w.@-]+/)*[\w@-][\w.@-]*\.[A-Za-z]\w{0,7}"
+_NAMED = rf"[`*]{{0,3}}({_PATH})(?![\w/(])[`*]{{0,3}}"
+# The "a new helper script" of "Added a new helper script", but not the "support for" of "Added support for"
+_SOMETHING = r"(?:\ (?!(?:for|from|of|that|when|on|with|about|and|by|to|in|at)\b)[a-z-]+){0,4}"
+_WAYS_TO_CLAIM = (
+    # "I created the file docs/notes.md", "I've written it up in notes.md"
+    rf"""(?:^[-*\d.\ ]*|\.\ |\bI(?:.ve|\ have)?\ (?:also\ )?|\band\ ) (?i:created|wrote|written|saved|added|generated)
+         \** {_SOMETHING} (?:\ (?:to|at|in))? [,:*]{{0,3}} \ {_NAMED} (?!\ (?:to|as|in)\b)""",
+    # "The report was written to notes.md"
+    rf"\b(?:written|saved)\ to\ {_NAMED}",
+    # "notes.md has been created"
+    rf"(?<![\w/.@-]){_NAMED}\ has\ been\ (?:created|written|generated|saved)\b",
+    # "**Files created:**", and then a list
+    rf"\b(?i:files?\ created|created\ files?)[:*]+\s+(?:[-*]\ )?{_NAMED}",
+    # "| notes.md | Created |"
+    rf"^\|\ {_NAMED}\ +\|\ \W*Created\b",
+)
+# "Write your findings to notes/auth.md", "put the review in a file called REVIEW.md", "Your report goes in a.md"
+_ITS_ANSWER = (
+    r"(?:your(?:\ \w+){1,2}|it|them|the\ (?:\w+\ )?"
+    r"(?:report|results?|findings|summary|notes|plan|output|review|answer|analysis|list))"
+)
+_ASKS_FOR_A_FILE = rf"""(?:^[-*\d.\ ]*|[.,]\ |\b(?:and|then|[Pp]lease)\ )
+         (?i: (?:write|save|put|store|dump|record)\ {_ITS_ANSWER}(?:\ up|\ down)?
+            | your\ \w+\ (?:should\ go|must\ go|goes) )
+         \ (?:to|in|into|as)\ (?:(?:a|the)\ file\ (?:called\ |named\ )?)?{_NAMED}"""
+# Created, write, put: a quick test before the slow ones above
+_VERB_OF_WRITING = re.compile("reated|rote|rite |ritten|ave |aved|dded|enerated|ut |tore |ump |ecord | go")
+# notes.md. Without a folder, `Node.js` and `config.load` look like files too.
+_BARE_FILE = re.compile(r"(?![A-Z]\w*\.js)\S+\.(?:md|txt|json|ya?ml|toml|csv|html|css|py|[jt]sx?|go|rs|rb|java|sh|sql)")
+# files_created, outputPath
+_FILE_FIELD = re.compile(r"(?i)files?_?(?:created|written|added)|(?:created|written|new|output)_?(?:files?|path)")
+
+
+def missing_files(call: Call, attempt: Attempt, text: str, inventory: Inventory) -> Iterator[Hit]:
+    """`text` is all the strings of the attempt's result."""
+    claimed = _paths_in(text, *_WAYS_TO_CLAIM)
+    claimed += [value for value in strings_in_fields(attempt.result, _FILE_FIELD) if re.fullmatch(_PATH, value)]
+    for path in dict.fromkeys(claimed):
+        if not _may_exist(path, call, attempt, inventory):
+            message = "It says that it wrote this file, which is not there."
+            yield Hit("phantom-file", message, path, attempt.ending.spot, event=path)
+
+    waits_for_the_person = call.origin == "turn" and text.rstrip().endswith("?")
+    for path in [] if waits_for_the_person else _paths_in(call.prompt or "", _ASKS_FOR_A_FILE):
+        if not _may_exist(path, call, attempt, inventory):
+            message = f"It was asked to write {path}, which is not there."
+            yield Hit("promised-file", message, *last_trace(attempt), event=path)
+
+
+def _paths_in(text: str, *patterns: str) -> list[str]:
+    """The patterns are slow to compile, so that waits until a text could match."""
+    if not re.search(r"\.[A-Za-z]", text) or not _VERB_OF_WRITING.search(text):
+        return []
+    paths = []
+    for pattern in patterns:
+        for found in re.finditer(pattern, text, re.MULTILINE | re.VERBOSE):
+            if ("/" in found[1] or _BARE_FILE.fullmatch(found[1])) and is_a_claim(text, found):
+                paths.append(found[1])
+    return paths
+
+
+def _may_exist(path: str, call: Call, attempt: Attempt, inventory: Inventory) -> bool:
+    """The file is on disk or on a branch, or the agent wrote or saw it and it has gone since."""
+    assert inventory.repository
+    if not attempt.transcripts or any(_shows(tool, path) for tool in attempt.tools):
+        return True
+
+    folders = [attempt.cwd, str(inventory.repository.root)]
+    if worktree := inventory.worktrees.get(attempt.worktree):
+        folders.append(worktree.path)
+    if any(folder and os.path.lexists(os.path.join(folder, path)) for folder in folders):
+        return True
+
+    # A bare name that it was shown may be in any folder, and another turn or a subagent may have written the file.
+    name = os.path.basename(path)
+    may_be_elsewhere = "/" not in path or call.origin == "turn"
+    if may_be_elsewhere and name not in (call.prompt or "") and not never_shown(attempt, [name]):
+        return True
+    pathspec = f":(top)*{path.removeprefix('./')}"
+    return bool(inventory.repository.git.maybe("rev-list", "-1", "--all", "--", pathspec))
+
+
+def _shows(tool: ToolCall, path: str) -> bool:
+    if tool.outcome != "ok":
+        return False
+    if tool.name == "Read":
+        return tool.target.endswith(path)
+    return os.path.basename(path) in tool.target or (path in tool.output and "No such file" not in tool.output)
