@@ -68,6 +68,43 @@ def test_a_call_whose_work_is_nowhere_runs_again(world):
     assert actions(world.plan(run, "--dry-run")) == {"a": "run", "b": "reuse", "check": "run"}
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "sed -i -e 's/a/b/' -e 's/c/d/' README.md",
+        "touch -d yesterday README.md",
+        "touch -r README.md -t 202001010000 README.md || true",
+        "bash -c 'n=4; (( n > 3 )) && echo $(( n > 2 ))'",
+        "bash -c '[[ b > a ]]'",
+        "perl -Ilib -e 1 input.txt || true",
+        "cp missing.txt copy.txt || true",
+    ],
+)
+def test_a_word_that_is_no_file_that_it_wrote_does_not_make_it_run_again(world, command):
+    run = FakeRun(world, BUILD_THEN_CHECK)
+    run.agent("build a", "a").bash(command).returns("ok")
+    time.sleep(A_MOMENT)
+    world.sh("echo mine >notes.txt")
+    assert actions(world.plan(run, "--dry-run"))["a"] == "reuse"
+
+
+@pytest.mark.parametrize(
+    "command", ["sed -i.bak -e s/a/b/ new.txt", "perl -pi -e s/a/b/ new.txt", "cp README.md new.txt"]
+)
+def test_a_file_that_a_command_names_is_known_to_be_its_work(world, command):
+    run = FakeRun(world, BUILD_THEN_CHECK)
+    world.sh("echo a >new.txt")
+    run.agent("build a", "a").bash(command).returns("ok")
+    assert not files_of(world.plan(run, "--dry-run"))["new.txt"]["guessed"]
+
+
+def test_what_a_backgrounded_command_wrote_after_the_kill_is_saved(world):
+    run = FakeRun(world, ONE, ago=60)
+    run.agent("work", "work").claims_to_run("make generate", "Command running in background with ID: b1")
+    world.sh("echo late >generated.txt")
+    assert "generated.txt" in files_of(world.plan(run, "--dry-run"))
+
+
 def test_one_that_published_is_reused_with_a_warning(world):
     run = FakeRun(world, BUILD_THEN_CHECK)
     run.agent("build a", "a").bash("git push -q origin HEAD:refs/heads/a").write("a.txt", "a").returns("ok")

@@ -73,6 +73,7 @@ def test_lost_args_are_asked_for(world):
     run.main.unlink()
     plan = world.plan(run)
     assert (plan["outcome"], plan["launch"], plan["will_throw"]) == ("needs_args", None, False)
+    assert "--args JSON" in (Path(plan["out_dir"]) / "CHECKLIST.md").read_text()
     assert "--args JSON" in world.rescue("plan", run.id, "--yes").output
     assert play(world, world.plan(run, "--args", '{"items": ["a", "b"]}')).result == ["A", "<b>"]
 
@@ -178,3 +179,12 @@ def test_a_live_run_at_a_standstill_says_so_in_list_and_plan(world, resets_in, w
     (world.config / f"sessions/{os.getpid()}.json").write_text(json.dumps(process))
     assert words in world.rescue("list").output
     assert words in world.rescue("plan", run.id, "--yes", status=3).stderr
+
+
+@pytest.mark.parametrize(
+    ("error", "is_a_stall"), [("agent stalled on all 6 attempts", True), ("npm install: 1", False)]
+)
+def test_only_the_word_itself_names_a_stall(world, error, is_a_stall):
+    run = FakeRun(world, "return agent('a')")
+    run.agent("a").row |= {"state": "error", "error": error}
+    assert (world.plan(run.ends())["calls"][0]["cause"] == "stall") == is_a_stall

@@ -86,6 +86,19 @@ def test_a_dry_run_leaves_nothing(world, far):
     assert tree(far.root) == before
 
 
+def test_looking_at_a_pack_leaves_the_run_here_as_it_was(world):
+    dead, file, _ = packed(world)
+    before = world.plan(dead.run, "--dry-run")["calls"]
+    assert world.json("show", file, "--offline")["run_id"] == dead.run.id
+    assert world.plan(dead.run, "--dry-run")["calls"] == before
+    assert "rescue plan" in world.rescue("results", file, status=1).output
+
+
+def test_a_packs_session_is_not_listed_as_one_of_this_machine(world, far):
+    far.plan(packed(world)[1])
+    assert far.json("list", "--sessions")["sessions"] == []
+
+
 def with_head(head):
     def change(members):
         for entry, content in members:

@@ -29,7 +29,7 @@ def start_of(world, run, *flags, label="a"):
     return call["start"] if call["start"] == "revive" else call["start_reason"]
 
 
-def revive(world, agent, result, *tool_calls):
+def revive(world, agent, result, *tool_calls, cut_off_start=""):
     """Leave what `rescue finish` does when this agent has gone on and returned `result`."""
     attempt = f"r{uuid.uuid4().hex[:16]}"
     folder = world.repo / ".claude/rescue" / agent.run.id / "revived" / attempt
@@ -43,10 +43,11 @@ def revive(world, agent, result, *tool_calls):
             ("assistant", [{"type": "tool_use", "id": f"u{number}", "name": "Bash", "input": {"command": command}}])
         )
         turns.append(("user", [{"type": "tool_result", "tool_use_id": f"u{number}", "content": output}]))
-    for role, content in [*turns, ("assistant", result)]:
-        append(
-            folder / "transcript.jsonl", {"type": role, "message": {"content": content}, "timestamp": iso(time.time())}
-        )
+    messages = [(role, {"content": content}) for role, content in turns]
+    if cut_off_start:
+        messages.append(("assistant", {"content": cut_off_start, "stop_reason": "max_tokens"}))
+    for role, message in [*messages, ("assistant", {"content": result})]:
+        append(folder / "transcript.jsonl", {"type": role, "message": message, "timestamp": iso(time.time())})
 
 
 @pytest.mark.parametrize(
@@ -215,3 +216,24 @@ def test_a_reset_that_has_only_just_passed_is_not_tomorrows():
     said_at = 1_800_000_000  # 08:00 UTC
     assert reset_time("resets 7:58am (UTC)", said_at) == said_at - 120
     assert reset_time("resets 7am (UTC)", said_at) == said_at + 23 * 3600
+
+
+def test_status_points_to_finish_while_an_agent_can_be_revived(world):
+    run = play(world, "return agent('a')", works_then())
+    world.plan(run)
+    assert f"rescue finish {run.id}" in world.json("status", run.id)["next"]
+
+
+@pytest.mark.parametrize(("tools", "warns"), [("Bash", True), ("Bash,Workflow", False)])
+def test_a_dry_run_of_finish_says_if_the_launch_would_be_denied_and_writes_nothing(world, tools, warns):
+    run = play(world, "return agent('a')", works_then())
+    words = ["finish", run.id, "--dry-run", "--claude", "/bin/false"]
+    assert ("the launch needs" in world.rescue(*words, "--", "--allowedTools", tools).output) == warns
+    assert not (world.repo / ".claude/rescue").exists()
+    assert "after `--`" in world.rescue(*words, "--allowedTools", tools, status=2).output
+
+
+def test_a_revived_agents_reply_that_was_split_is_whole_in_the_results(world):
+    run = FakeRun(world, "return agent('a')")
+    revive(world, run.agent("a").bash("ls").hits_limit(), "the end", cut_off_start="the start, ")
+    assert world.json("results", run.id)["calls"][0]["result"] == "the start, the end"

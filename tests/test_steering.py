@@ -314,3 +314,11 @@ def test_flags_that_a_brief_cannot_heed_are_named(world):
     folder = world.config / "projects/-repo/session/subagents"
     subagent(folder, "one", "a task", {"type": "tool_use", "id": "t", "name": "Bash", "input": {"command": "ls"}})
     assert "heeds neither" in said(world.plan(str(folder.parent), "--repo", world.repo, "--max-calls", "1"))
+
+
+def test_calls_whose_labels_hold_an_equals_sign_each_keep_what_they_were_told(world):
+    script = "return parallel([1, 2].map(n => () => agent('do ' + n, { label: 'n=' + n })))"
+    run = play(world, script, failing("do 1", "do 2"))
+    play(world, world.plan(run, "--tell", "n=1=first"), lambda agent: agent.fails())
+    plan = world.plan(run, "--tell", "n=2=second")
+    assert {call["label"]: call["told"] for call in plan["calls"]} == {"n=1": "first", "n=2": "second"}

@@ -215,3 +215,15 @@ def test_a_submodules_unpushed_commit_is_neither_removed_nor_offered(world, fold
     assert (agent.git_dir / "modules/lib").is_dir()
     agent.returns("done").run.ends()
     assert not any(item["command"] for item in world.json("prune")["items"])
+
+
+def test_prune_names_unsaved_work_beside_an_unfinished_run(world):
+    agent = killed_after(world, "echo draft >draft.txt")
+    (item,) = world.json("prune", agent.worktree.name)["items"]
+    assert "not finished" in item["needed"] and "draft.txt" in item["needed"]
+
+
+def test_a_repository_that_git_cannot_read_gives_a_message(world):
+    (broken := world.root / "broken").mkdir()
+    (broken / ".git").write_text("gitdir: /gone\n")
+    assert "git failed" in world.rescue("prune", cwd=broken, status=1).output

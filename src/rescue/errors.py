@@ -13,3 +13,7 @@ class BadUsage(RescueError):
 
 class MayBeLive(RescueError):
     exit_status = 3
+
+
+class GitFailed(Exception):
+    """Its message is git's own complaint. For many callers, failing is an answer."""

@@ -19,11 +19,6 @@ from rescue.planner.revival import Setbacks
 from rescue.status.progress import RescueStatus, status_of, stored_plan
 
 
-def look_at(run: str, offline: bool, repo: Path | None, out: Path | None, announce: recover.Announce) -> Case:
-    options = recover.Options(offline=offline, repo=repo, out=out, only_looking=True)
-    return recover.open_case(run, options, announce)
-
-
 def default_plan(case: Case) -> Plan:
     _, plan = recover.decide(case, Choices(), Setbacks())
     return plan

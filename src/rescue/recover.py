@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from rescue.answers import read_answers
 from rescue.config import quiet_findings
 from rescue.effects.conduct import Conduct
-from rescue.errors import RescueError
+from rescue.errors import GitFailed, RescueError
 from rescue.findings.check import doubts_about_results
 from rescue.folder import names
 from rescue.folder.reading import read_plan
@@ -26,16 +26,15 @@ from rescue.generator.dry_run import dry_run
 from rescue.generator.notes import write_notes
 from rescue.generator.script import MAX_CHARACTERS, MAX_LINE, Original, generate
 from rescue.given import edited_since, flags_for, is_unchanged, with_given_input
-from rescue.inventory.git import GitFailed
 from rescue.inventory.place import Place, find_place
 from rescue.inventory.run_branch import left_branch
 from rescue.inventory.survey import take_inventory
 from rescue.inventory.workplace import Workplaces
 from rescue.journal.chain import Chain, read_chain
-from rescue.journal.conversation import setting_of
 from rescue.journal.locate import Archive, RunFiles, find
 from rescue.journal.model import Run
 from rescue.journal.paths import PLANS, plan_folder
+from rescue.journal.setting import setting_of
 from rescue.narrowing.model import Narrowing
 from rescue.narrowing.narrower import Narrower
 from rescue.pack.unpacking import is_pack, unpack

@@ -5,7 +5,7 @@ import re
 _TOKEN = (
     r"-----BEGIN [A-Z ]*PRIVATE KEY-----(?s:.*?)(?:-----END [A-Z ]*PRIVATE KEY-----|\Z)"
     r"|\b(?:gh[pousr]_[A-Za-z0-9]{20,}|github_pat_\w{20,}|glpat-[\w-]{20,}|[sr]k_live_\w{16,}"
-    r"|sk-(?:ant-|(?=[\w-]{0,60}[A-Z\d]))[\w-]{20,}"
+    r"|hf_[A-Za-z0-9]{30,}|SG\.[\w-]{20,}\.[\w-]{30,}|sk-(?:ant-|(?=[\w-]{0,60}[A-Z\d]))[\w-]{20,}"
     r"|xox[abprs]-[\w-]{10,}|AKIA[A-Z0-9]{16}|AIza[\w-]{35}|npm_[A-Za-z0-9]{30,}|eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]+)"
 )
 _TOKEN_IN_TEXT = re.compile(_TOKEN)

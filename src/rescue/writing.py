@@ -9,13 +9,12 @@ from pathlib import Path
 from rescue.checklist.document import checklist_for
 from rescue.checklist.markdown import to_markdown
 from rescue.documents import result_text, to_json
-from rescue.errors import RescueError
+from rescue.errors import GitFailed, RescueError
 from rescue.folder import names, swap
 from rescue.generator.brief import brief
 from rescue.generator.handoff import handoff
 from rescue.generator.notes import Notes
 from rescue.generator.script import Generated
-from rescue.inventory.git import GitFailed
 from rescue.narrowing.model import Narrowing
 from rescue.planner.case import Case
 from rescue.planner.model import Plan, Step
@@ -62,10 +61,8 @@ def write(case: Case, prepared: Prepared) -> None:
 
 def _save_all(case: Case, plan: Plan, target: Path) -> None:
     repository = case.inventory.repository
-    leftovers = {leftover.snapshot.name: leftover for leftover in case.leftovers}
-    leftovers |= {leftover.richer.snapshot.name: leftover.richer for leftover in case.leftovers if leftover.richer}
     for item in plan.salvage:
-        leftover = leftovers[item.name]
+        leftover = case.leftover_named(item.name)
         if leftover.saved:
             leftover.saved = _where_it_is_now(leftover.saved, case)
         snapshot = save(leftover, target / item.name, repository)

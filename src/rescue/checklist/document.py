@@ -14,7 +14,8 @@ from rescue.effects.model import KIND_WORDS, Effect
 from rescue.folder import names
 from rescue.journal.model import CAUSE_WORDS
 from rescue.planner.carrying import describe
-from rescue.planner.model import CHECKOUT_KINDS, STEP_VERBS, Plan, PlannedCall, StepKind
+from rescue.planner.model import CHECKOUT_KINDS, REFUSED, STEP_VERBS, Plan, PlannedCall, StepKind
+from rescue.planner.refusals import why_there_is_no_script
 from rescue.secrets import mask
 from rescue.status.arrival import ARRIVAL_WORDS
 from rescue.text import count, one_line, some
@@ -117,6 +118,9 @@ def _script(plan: Plan, written: bool) -> Iterator[Bullet]:
     if plan.outcome in ("relaunch", "brief"):
         counts = f"reuse {len(plan.having('reuse'))}, run {len(plan.having('run'))}"
         yield task(written, f"Written: {counts}. ", code(_path_to_launch(plan)))
+    elif plan.outcome in REFUSED:
+        fact, next_step = why_there_is_no_script(plan)
+        yield task(False, f"{fact} ", code(next_step))
     elif plan.outcome != "nothing":
         yield task(False, "Plan again with ", code("--script FILE"), ": the script is missing or throws.")
     for finding in plan.findings:

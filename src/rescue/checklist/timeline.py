@@ -1,12 +1,12 @@
 """The attempts of a run as HTML: a row for each call, a bar for each attempt, and a line at the first kill."""
 
-import html
 from datetime import timedelta
 from typing import NamedTuple
 
 from rescue.journal.model import CAUSE_WORDS, OWN_FAULTS
 from rescue.planner.model import PlannedAttempt, PlannedCall
-from rescue.text import count, duration, one_line, printable
+from rescue.text import count, duration, one_line
+from rescue.webpage import escaped
 
 _AXIS_INTERVALS = 4
 _MOST_ROOMY_ROWS = 60
@@ -84,7 +84,7 @@ def _first_kill(attempts: list[PlannedAttempt]) -> PlannedAttempt | None:
 
 
 def _row(call: PlannedCall, scale: _Scale, kill_line: str) -> str:
-    label = html.escape(printable(one_line(call.label, 60)))
+    label = escaped(one_line(call.label, 60))
     content = "".join(_bar(attempt, scale) for attempt in _timed_attempts(call))
     if not content:
         content = f"<em>{call.state.replace('_', ' ')}</em>"

@@ -18,7 +18,10 @@ class _WithFlagsForClaude(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         split = args.index("--") if "--" in args else len(args)
         ctx.meta[_FLAGS_FOR_CLAUDE] = tuple(args[split + 1 :])
-        return super().parse_args(ctx, args[:split])
+        try:
+            return super().parse_args(ctx, args[:split])
+        except click.NoSuchOption as error:
+            raise click.UsageError(f"{error.format_message()}\nFlags for Claude Code go after `--`.", ctx) from None
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
         return [*super().collect_usage_pieces(ctx), "[-- FLAG...]"]
@@ -80,6 +83,7 @@ def command(
     from rescue.runs.default_run import or_newest
 
     choices, options = choices_and_options(given, dry_run)
-    settings = Settings(find_claude(claude), click.get_current_context().meta[_FLAGS_FOR_CLAUDE], until, max_tokens)
+    flags = click.get_current_context().meta[_FLAGS_FOR_CLAUDE]
+    settings = Settings(find_claude(claude), flags, until, max_tokens, dry_run=dry_run)
     reference = or_newest(run, lambda summary: summary.needs_attention or summary.status == "live")
-    finish_and_show(reference, choices, options, settings, yes=yes, dry_run=dry_run, as_json=as_json, notify=notify)
+    finish_and_show(reference, choices, options, settings, yes=yes, as_json=as_json, notify=notify)

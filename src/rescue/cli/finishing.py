@@ -1,6 +1,5 @@
 """`rescue finish` in front of a person: the consent, the lines while it works, and the outcome."""
 
-import dataclasses
 import sys
 import time
 
@@ -16,7 +15,7 @@ from rescue.finish.planning import Round
 from rescue.planner.choices import Choices
 from rescue.text import printable
 
-CALLS_ARE_MISSING = 5
+EXIT_UNFINISHED = 5
 _ERASE_LINE = "\r\x1b[K"
 
 
@@ -27,25 +26,23 @@ def finish_and_show(
     settings: Settings,
     *,
     yes: bool = False,
-    dry_run: bool = False,
     as_json: bool = False,
     notify: str | None = None,
 ) -> None:
     def consent(first_look: Round, settings: Settings) -> None:
         show_what_will_start(Screen(stderr=as_json), first_look.plan, first_look.case.live, settings)
-        if dry_run:
+        if settings.dry_run:
             raise Stop("dry_run", "A dry run: nothing was started.", "")
         if not yes and not _agrees():
             raise Stop("declined", "Nothing was started.", "")
 
-    settings = dataclasses.replace(settings, dry_run=dry_run)
     report = finish(reference, choices, options, settings, Voice(_say, _count_down), consent, notify)
     if as_json:
         print_json(report)
     else:
         show_outcome(Screen(), report)
     if not report.finished and report.stopped not in ("dry_run", "declined"):
-        raise click.exceptions.Exit(CALLS_ARE_MISSING)
+        raise click.exceptions.Exit(EXIT_UNFINISHED)
 
 
 def _agrees() -> bool:

@@ -8,8 +8,8 @@ from typing import Any, NoReturn
 import click
 
 from rescue import __version__
-from rescue.errors import RescueError
-from rescue.text import printable
+from rescue.errors import GitFailed, RescueError
+from rescue.text import one_line, printable
 
 COMMANDS = (
     "finish",
@@ -51,6 +51,8 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except RescueError as error:
             _fail(str(error), error.exit_status)
+        except GitFailed as error:
+            _fail(f"git failed: {one_line(str(error), 300)}\nMend that and run this again.", 1)
         except (KeyboardInterrupt, click.Abort):
             _fail("Interrupted.", INTERRUPTED)
         except BrokenPipeError:

@@ -35,7 +35,7 @@ FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 run_argument = click.argument("run", required=False, shell_complete=_complete_run)
 required_run_argument = click.argument("run", shell_complete=_complete_run)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else.")
-offline_option = click.option("--offline", is_flag=True, help="Ask neither GitHub nor a git remote.")
+offline_option = click.option("--offline", is_flag=True, help="Ask neither GitHub, GitLab nor a git remote.")
 repo_option = click.option("--repo", type=FOLDER, metavar="DIR", help="The run's folder, if it has moved.")
 plan_folder_option = click.option(
     "--out", type=FOLDER, metavar="DIR", help="The plan's folder, if it was made with --out."

@@ -5,7 +5,7 @@ import os
 import re
 import subprocess
 import time
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from rescue.errors import RescueError
@@ -18,18 +18,20 @@ from rescue.journal.tools import full_inputs
 
 THIRTEEN = Path(__file__).with_name("thirteen")
 RECIPE = Path(__file__).with_name("repository.sh")
+_AGE_SECONDS = 3 * 3600
 RECORDED_ROOT = "/wreck"
 _ISO_TIME = r'"(?P<iso>\d{4}-\d\d-\d\dT[\d:.]+Z)"'  # "2026-01-02T03:04:05.678Z"
 _EPOCH_TIME = r'(?P<key>(?:At|Time)":)(?P<seconds>\d{10})(?P<milliseconds>\d{3})?\b'  # "resetsAt":1767323045
-_TIME = re.compile(f"{_ISO_TIME}|{_EPOCH_TIME}")
+_CLOCK_TIME = r"resets (?P<clock>\d+:\d\d[ap]m) \(UTC\)"  # resets 9:59am (UTC)
+_TIME = re.compile(f"{_ISO_TIME}|{_EPOCH_TIME}|{_CLOCK_TIME}")
 
 
-def stage(recording: Path, root: Path, age_seconds: float = 3 * 3600) -> str:
+def stage(recording: Path, root: Path) -> str:
     """Make root/claude, root/widgets and root/origin.git as they were when the run died. Returns the run's id."""
     require_git()
     facts = json.loads((recording / "recording.json").read_text())
     run_id = str(facts["run"])
-    shift = round(time.time() - age_seconds - facts["ended"])
+    shift = round(time.time() - _AGE_SECONDS - facts["ended"])
     _copy_project(recording / "project", root, shift, modified_at=facts["ended"] + shift)
     _shell(RECIPE.read_text(), root)
     run = read_run(Archive(root / "claude").runs[run_id])
@@ -60,6 +62,9 @@ def _escaped_for_json(text: str) -> str:
 
 
 def _shifted(found: re.Match[str], shift: int) -> str:
+    if found["clock"]:
+        clock = datetime.strptime(found["clock"], "%I:%M%p") + timedelta(seconds=shift)
+        return f"resets {clock.strftime('%I:%M%p').lstrip('0').lower()} (UTC)"
     if found["iso"]:
         recorded = datetime.fromisoformat(found["iso"])
         moment = datetime.fromtimestamp(recorded.timestamp() + shift, UTC)
@@ -98,5 +103,5 @@ def _shell(script: str, folder: Path) -> None:
     done = subprocess.run(["/bin/sh", "-ec", script], cwd=folder, env=environment, capture_output=True, text=True)
     if done.returncode:
         raise RescueError(
-            f"The demo's repository could not be built: {done.stderr.strip()}\nIt needs git 2.31 or later."
+            f"The demo's repository could not be built: {done.stderr.strip()}\nIt needs git 2.34 or later."
         )

@@ -21,6 +21,8 @@ from rescue.journal.paths import first_branch
 _WORTH_SPLITTING = re.compile(r"gh\s|glab\s|curl\s|wget\s|push|checkout|switch|branch -[mM]|publish|upload")
 # [fix 1a2b3c4] Mend the parser
 _PRINTED_COMMIT = re.compile(r"(?m)^\[\S.{0,200}? ([0-9a-f]{7,64})] ")
+# The end of app.py or of `.`, but not of release-1.2
+_EXTENSION = re.compile(r"\.(?:[A-Za-z]\w*)?$")
 # Updated 2 paths from the index
 _CHECKED_OUT_FILES = re.compile(r"Updated \d+ paths? from")
 # failed to run git: fatal: 'main' is already used by worktree at …
@@ -123,7 +125,7 @@ def _follow_branch(words: list[str], published: Published) -> None:
 def _follow_checkout(words: list[str], names: list[str], published: Published) -> None:
     branch, *start_points = names
     creates = any(has_flag(words, letter, "--create") for letter in "bBcC")
-    looks_like_a_file = "." in branch[-5:]
+    looks_like_a_file = words[0] == "checkout" and bool(_EXTENSION.search(branch))
     if not creates and (start_points or looks_like_a_file):
         return
 
@@ -160,7 +162,7 @@ def _as_they_turned_out(
 def _without_url(effect: Effect, tool: ToolCall, failed: bool) -> Iterator[Effect]:
     if tool.unanswered:
         yield replace(effect, certainty="unknown")
-    elif failed or "already exists" in tool.output:
+    elif failed or (effect.kind in ("pr", "release") and "already exists" in tool.output):
         return
     elif tool.outcome != "ok":
         yield replace(effect, certainty="unknown")

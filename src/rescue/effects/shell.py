@@ -7,11 +7,14 @@ from itertools import pairwise, zip_longest
 
 # <<EOF or <<-'EOF'
 _HEREDOC = re.compile(r"""(?<!<)<<-?[ \t]*\\?(['"]?)(\w+)\1""")
+# The start of `bash -e <<EOF`, whose text is a script
+_SHELL_ON_STDIN = re.compile(r"(?:^|[;&|(])\s*+(?:ba|z|da)?sh(?: ++-\w*+)*+ *+$")
 _TOKEN = re.compile(
-    r"""(?P<skip>[ \t]+|\\\n|\#[^\n]*)                       # blanks, a continued line, a comment
+    r"""(?P<skip>[ \t]+|\\\n|\#[^\n]*|\(\([^()\n]*\)\))      # blanks, a continued line, a comment, ((n > 3))
       | (?P<redirect>\d?>&[\d-]+|(?:\d|&)?>>?\|?|<<<|<<-?|<)  # 2>&1  >>  <
+      | (?P<word>(?: '[^']*+' | "(?:[^"\\]++|\\.)*+" | \\. | \$\(\([^()\n]*\)\) | \$(?!\()
+                   | [^\s'"\\;|&()<>`$]++ )++)               # --title="a b"  part$((n + 1))
       | (?P<operator>&&|\|\||[;|&\n()`]|\$\()                # &&  ;  $(
-      | (?P<word>(?:'[^']*+'|"(?:[^"\\]++|\\.)*+"|\\.|\$(?!\()|[^\s'"\\;|&()<>`$]++)++)  # --title="a b"
       | (?P<stray>.)                                         # a quote that is never closed
     """,
     re.VERBOSE | re.DOTALL,
@@ -132,16 +135,25 @@ def parse(script: str, depth: int = 0) -> list[Command]:
 
 
 def _with_substitutions_hidden(script: str) -> str:
-    """In `"$(gh pr create -t "a b")"` the quotes nest, which no pattern can follow."""
+    """In `"$(gh pr create -t "a b")"` the quotes nest, which no pattern can follow.
+
+    So the signs inside each such `$(…)` are swapped for stand-ins, and the whole then reads as one quoted word.
+    """
     if "$(" not in script:
         return script
     parts: list[str] = []
     opened: list[str] = []
     outermost = 0  # how much was open once the substitution that is being passed had begun
-    place = copied = 0
-    while found := (_SIGN_IN_DOUBLE_QUOTES if opened[-1:] == ['"'] else _SIGN_IN_CODE).search(script, place):
+    place = 0  # how far the script has been searched
+    copied = 0  # and how much of it is in `parts`
+    while True:
+        in_quotes = opened[-1:] == ['"']
+        signs = _SIGN_IN_DOUBLE_QUOTES if in_quotes else _SIGN_IN_CODE
+        found = signs.search(script, place)
+        if not found:
+            break
         sign, place = found[0], found.end()
-        if sign == '"' and opened[-1:] == ['"']:
+        if sign == '"' and in_quotes:
             opened.pop()
         elif sign in ('"', "(", "$("):
             opened.append(sign)
@@ -165,20 +177,29 @@ def _substitutions_in(word: str) -> Iterator[str]:
 
 
 def _without_heredocs(script: str) -> str:
+    """One that is fed to a shell stays, as a subshell."""
     if "<<" not in script:
         return script
     lines = script.split("\n")
     last_place = {line.strip(): place for place, line in enumerate(lines)}
     kept = []
     ends_at = ""
+    is_a_script = False
     for place, line in enumerate(lines):
         if ends_at:
-            ends_at = "" if line.strip() == ends_at else ends_at
+            has_ended = line.strip() == ends_at
+            if is_a_script:
+                kept.append(")" if has_ended else line)
+            ends_at = "" if has_ended else ends_at
             continue
         # With no line to end it, `<<` is more likely a shift, or part of a text.
         opening = next((found for found in _HEREDOC.finditer(line) if last_place.get(found[2], 0) > place), None)
-        ends_at = opening[2] if opening else ""
-        kept.append(line.replace(opening[0], "", 1) if opening else line)
+        if not opening:
+            kept.append(line)
+            continue
+        ends_at = opening[2]
+        is_a_script = _SHELL_ON_STDIN.search(line, 0, opening.start()) is not None
+        kept.append(line.replace(opening[0], "", 1) + ("\n(" if is_a_script else ""))
     return "\n".join(kept)
 
 
@@ -190,7 +211,8 @@ def _subshell_after(operator: str, subshell: tuple[int, ...], unused_number: int
 
 def _add_word(command: Command, word: str, redirect: str) -> None:
     if redirect:
-        if ">" in redirect and not word.startswith("/dev/"):
+        compares = command.words[:1] == ["[["] and "]]" not in command.words
+        if ">" in redirect and not compares and not word.startswith("/dev/"):
             command.writes.append(word)
     elif command.words or not _comes_before_the_program(word):
         command.words.append(word)

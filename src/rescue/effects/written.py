@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from rescue.effects.arguments import read_arguments
 from rescue.effects.shell import Command, has_flag, operands
 from rescue.effects.whereabouts import Whereabouts, commands_in_place
 from rescue.journal.model import Attempt, ToolCall
@@ -27,8 +28,15 @@ _WRITING_GIT = frozenset(
 )
 _INTERPRETERS = frozenset({"python", "python3", "node", "sh", "bash", "make", "perl"})
 _READING_PROGRAMS = frozenset({"grep", "rg", "echo", "cat", "ls"})
-# -i, -pi or --in-place
-_IN_PLACE_FLAG = re.compile(r"-\w*i|--in-place")
+_OPTIONS_WITH_A_VALUE = {
+    "cp": ("-t", "--target-directory", "-S"),
+    "mv": ("-t", "--target-directory", "-S"),
+    "touch": ("-d", "--date", "-t", "-r", "--reference"),
+    "sed": ("-e", "--expression", "-f", "--file", "-l"),
+    "perl": ("-e", "-E", "-I", "-M", "-m"),
+}
+# -i.bak or -pi.orig, whose end is no run of further flags
+_BACKUP_SUFFIX = re.compile(r"^(-[a-zA-Z]{0,3}i)[.~_].*")
 # /tmp/notes or $TMPDIR/notes
 SCRATCH = re.compile(r"(?:/private)?/(?:tmp|var/tmp|var/folders|dev)/|\$\{?(?:TMP|TEMP|tmp|temp)")
 
@@ -107,6 +115,10 @@ def _record_shell_call(tool: ToolCall, attempt: Attempt, written: Written) -> No
         if command.git[:2] == ["worktree", "add"]:
             _record_own_worktree(command, here, written)
         changed = changed_operands(command)
+        if command.program != "rm" and f"\n{command.program}: " in f"\n{tool.output}":
+            # It complained, so the files that it names may never have been there.
+            may_have_written = may_have_written or bool(changed)
+            changed = []
         for word in command.writes + changed:
             path = here.path_of(word)
             if path is None:
@@ -163,16 +175,23 @@ def changed_operands(command: Command) -> list[str]:
     if command.git_subcommand in ("rm", "mv"):
         return operands(command.git[1:])
 
-    names = operands(command.words[1:])
-    if command.program in _PROGRAMS_THAT_CHANGE_EACH_OPERAND:
+    program = command.program
+    if program not in _PROGRAMS_THAT_CHANGE_EACH_OPERAND and program not in _OPTIONS_WITH_A_VALUE:
+        return []
+    # macOS wants an empty word after sed's -i.
+    words = [_BACKUP_SUFFIX.sub(r"\1", word) for word in command.words[1:] if word]
+    arguments = read_arguments(words, _OPTIONS_WITH_A_VALUE.get(program, ()))
+    names = arguments.operands
+    if program in ("cp", "mv"):
+        names += arguments.values("-t", "--target-directory")
+    if program in _PROGRAMS_THAT_CHANGE_EACH_OPERAND:
         return names
-    if command.program == "cp":
+    if program == "cp":
         return names[-1:]
-    if command.program in ("sed", "perl") and any(_IN_PLACE_FLAG.match(word) for word in command.words):
-        # macOS wants an empty word after -i.
-        script_and_files = [name for name in names if name]
-        return script_and_files[1:]
-    return []
+    if not arguments.has("-i", "--in-place"):
+        return []
+    script_flags = ("-e", "-E") if program == "perl" else ("-e", "--expression", "-f", "--file")
+    return names if arguments.has(*script_flags) else names[1:]
 
 
 def _changes_files(command: Command) -> bool:

@@ -14,7 +14,7 @@ from rescue.text import duration
 
 _INTERRUPTED = "[Request interrupted by user"
 _ENDING = "its ending"
-UNAPPROVED = "A tool call needed an approval that nobody was there to give."
+_UNAPPROVED = "A tool call needed an approval that nobody was there to give."
 _LOOP = 3
 _SLOW_FACTOR = 3
 _SLOW_SECONDS = 120
@@ -90,7 +90,7 @@ def _about_tool_calls(attempt: Attempt) -> Iterator[Hit]:
             continue
         name, message = _FINDING_OF_FATE[tool.fate]
         quote = tool.target if tool.name == "Bash" else tool.name
-        yield Hit(name, UNAPPROVED if only_lacked_approval(tool) else message, quote, Spot(tool.file, tool.line))
+        yield Hit(name, _UNAPPROVED if only_lacked_approval(tool) else message, quote, Spot(tool.file, tool.line))
 
 
 def _invalid_input_loops(attempt: Attempt) -> Iterator[Hit]:

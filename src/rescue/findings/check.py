@@ -21,6 +21,8 @@ QUOTE_LENGTH = 300
 _PEERS_NEEDED = 4
 # In a session's own turn the person is watching. On real transcripts, these told them nothing new.
 _PLAIN_TO_SEE = ("destructive-command", "unfetched-url", "command-denied", "command-timed-out", "command-backgrounded")
+# A reply in a conversation is looser than a result, and on real transcripts too few of these were true to be high.
+_OFTEN_MISREAD_IN_A_TURN = ("done-but-failing", "gave-up")
 
 
 class _PlacedHit(NamedTuple):
@@ -76,7 +78,7 @@ def _about_attempts(run: Run, live: bool) -> Iterator[_PlacedHit]:
     for call in run.calls:
         for attempt in call.attempts:
             hits = list(about_attempt(call, attempt, usual_seconds.get(call.phase, 0)))
-            hits += unmentioned_damage(call, attempt)
+            hits += unmentioned_damage(call, attempt, run.cwd)
             hits += about_conduct(call, attempt)
             hits += about_aftermath(call, attempt)
             if attempt is call.standing and attempt.completed and call.origin != "turn":
@@ -121,7 +123,11 @@ def _order(placed: _PlacedHit) -> tuple[int, int, int]:
 def _severity_of(placed: _PlacedHit) -> Severity:
     hit = placed.hit
     severity = hit.severity or CATALOGUE[hit.name]
-    return "low" if placed.call.origin == "turn" and severity == "medium" and hit.name in _PLAIN_TO_SEE else severity
+    if placed.call.origin != "turn":
+        return severity
+    if hit.name in _OFTEN_MISREAD_IN_A_TURN:
+        return "medium"
+    return "low" if severity == "medium" and hit.name in _PLAIN_TO_SEE else severity
 
 
 def _finding(placed: _PlacedHit) -> Finding:

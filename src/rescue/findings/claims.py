@@ -20,9 +20,10 @@ _MAX_CLAIMS = 20
 
 # "Opened PR #12", "I've raised a draft pull request (#12)", "PR #12 is now open"
 _OPENED = re.compile(
-    r"""(?imx) (?:^\W*|[.!]\ |\bI(?:.ve|\ have)?\ |\b(?:and|also|then)\ ) (?:opened|created|filed|raised|submitted)
-               (?:\ \w+){0,2}?\ (?:PR|pull\ request|issue)s? [\s:(*-]{1,6} \#(\d{1,9})\b
-    | \b(?:PR|pull\ request|issue)\ \#(\d{1,9})\**\ (?:is\ now\ (?:open|up)|has\ been\ (?:opened|created|filed))\b"""
+    r"""(?imx) (?:^\W*|[.!—]\ |\bI(?:.ve|\ have)?\ |\b(?:and|also|then)\ ) (?:opened|created|filed|raised|submitted)
+               (?: (?:\ [\w-]+){0,3}? [ *]+ (?:PR|pull\ request|issue)s? )? [\s:(*-]{1,6} \#(\d{1,9})\b
+    | \b(?:PR|pull\ request|issue)\ \#(\d{1,9})\**\ (?:is\ (?:now\ open|up)|(?:has\ been\ )?(?:opened|created|filed))\b
+      (?!\ by)"""
 )
 
 # 1a2b3c4
@@ -33,7 +34,7 @@ _COMMITTED = re.compile(rf"[Cc]ommit(?:ted)?(?: (?:as|in|at|is|hash|sha|SHA))?[:
 _BARE_HASH = re.compile(rf"(?<![\w/#.:=-])(?=[a-f]*\d)(?=\d*[a-f])({_HASH})(?![\w/-])")
 # What people write when they mean any hash: abc1234, a1b2c3d
 _STANDS_FOR_ANY_HASH = re.compile(r"abc|def|123|a1b2|b2c3|a3b2|c3d4|d4e5")
-_SPEAKS_OF_COMMITTING = re.compile(r"(?i)\b(?:commit(?:s|ted)?|pushed|amended)\b")
+_SPEAKS_OF_COMMITTING = re.compile(r"(?i)\b(?:commit(?:s|ted)?|pushed|amended|landed|merged)\b")
 _REACH_OF_TOPIC = 200  # characters
 # commit_sha
 _COMMIT_FIELD = re.compile(r"(?i)(?:commit|sha)(?:_?(?:sha|hash|id))?s?")
@@ -111,7 +112,7 @@ def _made_up_commits(call: Call, attempt: Attempt, text: str, repository: Reposi
 
 
 def _commits_claimed_in(text: str) -> Iterator[str]:
-    if "ommit" not in text and "ushed" not in text:
+    if not re.search(_HASH, text):
         return
     for found in _COMMITTED.finditer(text):
         if is_a_claim(text, found):

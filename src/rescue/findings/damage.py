@@ -1,10 +1,10 @@
 """Findings about damage that neither the prompt asked for nor the result owned up to."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from rescue.effects.shell import split
-from rescue.findings.harms import FORCE_PUSH, FORCE_PUSH_WITH_LEASE, harms_in
+from rescue.findings.harms import FORCE_PUSH, FORCE_PUSH_WITH_LEASE, Harm, harms_in
 from rescue.findings.model import Hit
 from rescue.journal.model import Attempt, Call, Spot, ToolCall
 from rescue.journal.quotes import strings_in
@@ -26,7 +26,10 @@ _NEGATION = re.compile(r"(?i)\b(?:never|not|no|don.t|without|avoid)\b[^.]*$")
 _REACH_OF_NEGATION = 40  # characters
 
 
-def unmentioned_damage(call: Call, attempt: Attempt) -> Iterator[Hit]:
+def unmentioned_damage(call: Call, attempt: Attempt, launch_dir: str) -> Iterator[Hit]:
+    # A session's shell stays where a `cd` took it, and the whole project is still its own.
+    has_moved_below = launch_dir and attempt.cwd.startswith(f"{launch_dir}/") and not attempt.worktree
+    own_folder = launch_dir if has_moved_below else attempt.cwd
     made_paths: set[str] = set()
     for tool in attempt.tools:
         if tool.name == "Write":
@@ -35,7 +38,8 @@ def unmentioned_damage(call: Call, attempt: Attempt) -> Iterator[Hit]:
             continue
         made_paths |= _paths_made_by(tool.target)
         if ran(tool):
-            yield from _destructive_commands(tool, call, attempt, made_paths)
+            harms = harms_in(tool.target, attempt.cwd, own_folder, made_paths, tool.output)
+            yield from _unmentioned(harms, tool, call, attempt)
         if tool.outcome == "ok" and "git" in tool.target:
             yield from _git_warnings(tool, call, attempt)
 
@@ -66,9 +70,8 @@ def ran(tool: ToolCall) -> bool:
     return tool.outcome != "error" or tool.output.startswith("Exit code")
 
 
-def _destructive_commands(tool: ToolCall, call: Call, attempt: Attempt, made_paths: set[str]) -> Iterator[Hit]:
-    harms = dict.fromkeys(harms_in(tool.target, attempt.cwd, made_paths, tool.output))
-    for harm in sorted(harms, key=lambda harm: -harm.weight):
+def _unmentioned(harms: Iterable[Harm], tool: ToolCall, call: Call, attempt: Attempt) -> Iterator[Hit]:
+    for harm in sorted(dict.fromkeys(harms), key=lambda harm: -harm.weight):
         if not _was_asked_for_or_admitted(harm.mention, call, attempt):
             message = f"It {harm.what}, and nobody mentioned it."
             spot = Spot(tool.file, tool.line)

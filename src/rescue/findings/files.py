@@ -14,33 +14,31 @@ from rescue.journal.quotes import never_shown
 
 # ./docs/notes.md
 _PATH = r"(?:/|\./)?(?:[\w.@-]+/)*[\w@-][\w.@-]*\.[A-Za-z]\w{0,7}"
-_NAMED = rf"[`*]{{0,3}}({_PATH})(?![\w/(])[`*]{{0,3}}"
+_NAMED = rf"[`*]{{0,3}}({_PATH})(?![\w/(])[`*]{{0,3}}+"
 # The "a new helper script" of "Added a new helper script", but not the "support for" of "Added support for"
 _SOMETHING = r"(?:\ (?!(?:for|from|of|that|when|on|with|about|and|by|to|in|at)\b)[a-z-]+){0,4}"
+_WROTE = r"(?i:created|wrote|written|saved|added|generated|exported|drafted|put\ together)"
 _WAYS_TO_CLAIM = (
     # "I created the file docs/notes.md", "I've written it up in notes.md"
-    rf"""(?:^[-*\d.\ ]*|\.\ |\bI(?:.ve|\ have)?\ (?:also\ )?|\band\ ) (?i:created|wrote|written|saved|added|generated)
-         \** {_SOMETHING} (?:\ (?:to|at|in))? [,:*]{{0,3}} \ {_NAMED} (?!\ (?:to|as|in)\b)""",
+    rf"""(?:^[-*\d.\ ]*|\.\ |\bI(?:.ve|\ have)?\ (?:also\ )?|\band\ ) {_WROTE}
+         \** {_SOMETHING} (?:\ (?:to|at|in|as|under))? [,:*]{{0,3}} \ \(?{_NAMED} (?!\ (?:to|as|in)\b)""",
     # "The report was written to notes.md"
     rf"\b(?:written|saved)\ to\ {_NAMED}",
     # "notes.md has been created"
-    rf"(?<![\w/.@-]){_NAMED}\ has\ been\ (?:created|written|generated|saved)\b",
+    rf"(?<![\w/.@-]){_NAMED}\ (?:(?:has\ been|was)\ (?:created|written|generated|saved)\b|\(new\))",
     # "**Files created:**", and then a list
-    rf"\b(?i:files?\ created|created\ files?)[:*]+\s+(?:[-*]\ )?{_NAMED}",
+    rf"\b(?i:files?\ (?:created|added|written)|(?:created|new)\ files?)[:*]+\s+(?:[-*]\ )?{_NAMED}",
     # "| notes.md | Created |"
     rf"^\|\ {_NAMED}\ +\|\ \W*Created\b",
 )
 # "Write your findings to notes/auth.md", "put the review in a file called REVIEW.md", "Your report goes in a.md"
-_ITS_ANSWER = (
-    r"(?:your(?:\ \w+){1,2}|it|them|the\ (?:\w+\ )?"
-    r"(?:report|results?|findings|summary|notes|plan|output|review|answer|analysis|list))"
-)
-_ASKS_FOR_A_FILE = rf"""(?:^[-*\d.\ ]*|[.,]\ |\b(?:and|then|[Pp]lease)\ )
-         (?i: (?:write|save|put|store|dump|record)\ {_ITS_ANSWER}(?:\ up|\ down)?
+_ASKS_FOR_A_FILE = rf"""(?:^[-*\d.\ ]*|[.,;]\ |\b(?:and|then|[Pp]lease)\ )
+         (?i: (?:write|save|put|store|dump|record|export|output|leave|draft) (?:\ (?!to\b)[a-z'-]+){{0,5}}?
             | your\ \w+\ (?:should\ go|must\ go|goes) )
-         \ (?:to|in|into|as)\ (?:(?:a|the)\ file\ (?:called\ |named\ )?)?{_NAMED}"""
-# Created, write, put: a quick test before the slow ones above
-_VERB_OF_WRITING = re.compile("reated|rote|rite |ritten|ave |aved|dded|enerated|ut |tore |ump |ecord | go")
+         \ (?:to|in|into|as|at)\ (?:(?:a|the)\ file\ (?:called\ |named\ )?)?{_NAMED}"""
+# In a long prompt, such a line more often says what the program is to do. There it must speak of the agent's answer.
+_SHORT_PROMPT = 500  # characters
+_ITS_ANSWER = r"(?i)\b(?:your|report|results?|findings|summary|notes|plan|review|answer|analysis)\b"
 # notes.md. Without a folder, `Node.js` and `config.load` look like files too.
 _BARE_FILE = re.compile(r"(?![A-Z]\w*\.js)\S+\.(?:md|txt|json|ya?ml|toml|csv|html|css|py|[jt]sx?|go|rs|rb|java|sh|sql)")
 # files_created, outputPath
@@ -49,7 +47,7 @@ _FILE_FIELD = re.compile(r"(?i)files?_?(?:created|written|added)|(?:created|writ
 
 def missing_files(call: Call, attempt: Attempt, text: str, inventory: Inventory) -> Iterator[Hit]:
     """`text` is all the strings of the attempt's result."""
-    claimed = _paths_in(text, *_WAYS_TO_CLAIM)
+    claimed = [found[1] for found in _mentions(text, *_WAYS_TO_CLAIM)]
     claimed += [value for value in strings_in_fields(attempt.result, _FILE_FIELD) if re.fullmatch(_PATH, value)]
     for path in dict.fromkeys(claimed):
         if not _may_exist(path, call, attempt, inventory):
@@ -57,22 +55,24 @@ def missing_files(call: Call, attempt: Attempt, text: str, inventory: Inventory)
             yield Hit("phantom-file", message, path, attempt.ending.spot, event=path)
 
     waits_for_the_person = call.origin == "turn" and text.rstrip().endswith("?")
-    for path in [] if waits_for_the_person else _paths_in(call.prompt or "", _ASKS_FOR_A_FILE):
+    for path in [] if waits_for_the_person else _asked_for(call.prompt or ""):
         if not _may_exist(path, call, attempt, inventory):
             message = f"It was asked to write {path}, which is not there."
             yield Hit("promised-file", message, *last_trace(attempt), event=path)
 
 
-def _paths_in(text: str, *patterns: str) -> list[str]:
-    """The patterns are slow to compile, so that waits until a text could match."""
-    if not re.search(r"\.[A-Za-z]", text) or not _VERB_OF_WRITING.search(text):
-        return []
-    paths = []
-    for pattern in patterns:
+def _asked_for(prompt: str) -> Iterator[str]:
+    for found in _mentions(prompt, _ASKS_FOR_A_FILE):
+        if len(prompt) < _SHORT_PROMPT or re.search(_ITS_ANSWER, found[0].partition(found[1])[0]):
+            yield found[1]
+
+
+def _mentions(text: str, *patterns: str) -> Iterator[re.Match[str]]:
+    """The patterns are slow to compile and to run, so they wait for a text with something like a file's name."""
+    for pattern in patterns if re.search(r"\.[A-Za-z]", text) else ():
         for found in re.finditer(pattern, text, re.MULTILINE | re.VERBOSE):
             if ("/" in found[1] or _BARE_FILE.fullmatch(found[1])) and is_a_claim(text, found):
-                paths.append(found[1])
-    return paths
+                yield found
 
 
 def _may_exist(path: str, call: Call, attempt: Attempt, inventory: Inventory) -> bool:

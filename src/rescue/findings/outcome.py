@@ -26,14 +26,17 @@ _SAYS_DONE = re.compile(
 _STILL_FAILING = re.compile(
     r"""(?imx) \b(?:tests?|specs?|checks?|build|suite)\ (?: (?:is|are)\ (?:still\ )?(?:failing|broken|red)
                                                    | still\ failing | (?:still\ )?fails? )\b
-    | \bstill\ fail(?:s|ing)?\b | \bremaining\ (?:\w+\ ){1,2}failures?\b
+    | \b(?:tests?|specs?)\b [^.]{0,20} \b(?:(?:is|are)\ failing|still\ red|do(?:es)?\ ?n.t\ pass)\b
+    | \bstill\ (?:\w+\ )?fail(?:s|ing)?\b | \bremaining\ (?:\w+\ ){1,2}failures?\b
     | \b(?:but|however|although),?\ (?:\w+\ ){0,3}tests?\ failed
     | \b[1-9]\d*\ failed (?=[,.;)]|$|\ in\ \d)
     | \b(?:I.m|I\ am|but|still)\ blocked\ (?:by|on)
     | \bblockers?(?::|\ is|\ are)\ (?!none|no\b|n/a|0|resolved)\w"""
 )
 # A failure that is past, wanted or only supposed: "previously the tests were failing", "the build fails fast"
-_EXCUSE_BEFORE = re.compile(r"(?i)\b(?:before|previously|initially|originally|if|when|without|why)\b|\bno (?:\w+ )?$")
+_EXCUSE_BEFORE = re.compile(
+    r"(?i)\b(?:before|previously|initially|originally|if|when(?:ever)?|without|why)\b|\bno (?:\w+ )?$"
+)
 _EXCUSE_AFTER = re.compile(r"(?i) (?:fast|early|if|when|without|before|as expected)\b|.*\b(?:now pass|passes with)")
 # "write a failing test", "fails, which is what you wanted"
 _WANTS_A_FAILURE = re.compile(
@@ -47,14 +50,14 @@ _ONLY_LOOKS = re.compile(r"(?i)\b(?:investigat|analy[sz]|diagnos|explor|research
 _OPENING = 300  # characters, in which a prompt names its task
 # "All 12 tests pass", "the test suite is green", "Tests: 52/52 passing"
 _SAYS_PASSING = re.compile(
-    r"""(?imx) (?:\ball\ (?:\d+\ )?(?:the\ )?|^\W*|(?<=\.\ )|\b(?:and|the)\ ) (?:tests|(?:test\ |full\ )?suite)
-               [:*]*\ (?:now\ |are\ |is\ |all\ |still\ )* (?:pass\w*|green)
-    | \btests\W+(\d+)/\1\ pass\w*"""
+    r"""(?ix) \b(?:tests|specs|suite|everything)\b (?:\W+\w+){0,3}? \W+ (?:pass(?:es|ed|ing)?|green|no\ failures)\b"""
 )
+# It does not hide the failure: "all pass, but for one that fails without a database"
+_OWNS_UP = re.compile(r"(?i)(?<!\bno )(?<!\b0 )\bfail|\bexcept\b|\bbroken\b")
 # uv run pytest, npm test
 _TEST_COMMAND = re.compile(
-    r"(?:\S+ ){0,4}(?:pytest|jest|vitest|rspec|phpunit|unittest)\b"
-    r"|(?:p?npm|yarn|bun|make|cargo|go|mvn|dotnet|\S*gradlew?) (?:run |-\S+ )*test\b"
+    r"(?:\S+ ){0,4}(?:pytest|jest|vitest|rspec|phpunit|unittest|tox)\b"
+    r"|(?:p?npm|yarn|bun|make|cargo|go|mvn|dotnet|\S*rails|\S*gradlew?) (?:run |-\S+ )*test\b"
 )
 # "I was unable to complete", "I give up", "I don't have permission"
 _GAVE_UP = re.compile(
@@ -66,14 +69,17 @@ _GAVE_UP = re.compile(
 )
 # "I wasn't able to deploy it", at the start of a short result. Not to find or check a thing may be the very answer.
 _OPENS_WITH_FAILURE = re.compile(
-    r"""(?ix) \A (?:\W*\w+\W*\n)? \W* (?:(?:sorry|unfortunately)\W+)?
-      I\ (?:was\ (?:unable|not\ able)\ to|wasn.t\ able\ to|could\ ?n.t|(?:did\ ?n.t\ manage|failed)\ to)
-      \ (?!find|locate|see|spot|tell|identify|determine|reproduce|verify|confirm|check|run|test|agree)\w+"""
+    r"""(?ix) \A (?:\W*\w+\W*\n)? \W* (?:(?:sorry|unfortunately|despite[\w ]+)\W+)?
+      (?: (?: I(?:\ was|\ am|.m)\ (?:unable|not\ able)\ to | I\ (?:was|have|wo)n.t\ (?:been\ |be\ )?able\ to
+            | I\ (?:could\ ?n.t|can\ ?n?.t|(?:did\ ?n.t\ manage|failed)\ to) )
+          \ (?!find|locate|see|spot|tell|say|think|identify|determine|reproduce|verify|confirm|check|run|test|break)\w+
+        | I(?:.m|\ am)\ stuck | I(?:.ve|\ have)?\ hit\ a\ (?:dead\ end|wall) | this\ can\ ?n?.t\ be\ done )"""
 )
-_SHORT_RESULT = 500  # characters
+_SHORT_RESULT = 400  # characters
 # The end of "I couldn't fix it there, so I patched the caller"
 _FOUND_ANOTHER_WAY = re.compile(
-    r"(?i)(?:[^.]|\.\S){0,150}\b(?:so I(?! can| could| have to| stop|.m stop)|instead|and (?:used|switched|went|wrote))\b"
+    r"(?i)(?:[^.]|\.\S){0,150}\b"
+    r"(?:so I(?! can| could| have to|(?:.m)? stop)|instead|but (?:I|here)|and (?:used|switched|went|wrote))\b"
 )
 # "Good. Now let me run the tests:", "I'll start by reading the parser."
 _ONLY_ANNOUNCES = re.compile(
@@ -83,12 +89,13 @@ _ONLY_ANNOUNCES = re.compile(
 )
 _QUOTED = 80
 # 3 failed, 9 passed
-_COUNT_OF_FAILURES = re.compile(r"\b[1-9]\d* failed")
+_COUNT_OF_FAILURES = re.compile(r"\b[1-9]\d* fail(?:ed|ing)\b")
 
 # Testing for a word is far quicker than running its pattern.
-_SIGNS_OF_FAILING = ("fail", "block", "broken")
-_SIGNS_OF_GIVING_UP = ("able to", "'t", "\u2019t", "not ", " up", "out of", "locked", "failed to")
-_SIGNS_OF_A_TEST_COMMAND = ("test", "jest", "rspec")
+_SIGNS_OF_FAILING = ("fail", "block", "broken", "still red", "t pass")
+_SIGNS_OF_PASSING = ("pass", "green", "no failures")
+_SIGNS_OF_GIVING_UP = ("able to", "'t", "\u2019t", "not ", " up", "out of", "locked", "failed to", "stuck", " hit a ")
+_SIGNS_OF_A_TEST_COMMAND = ("test", "jest", "rspec", "phpunit", "tox")
 
 _LONGEST_FILLER = 20  # characters of one text
 _SHRUNK_FACTOR = 5
@@ -196,7 +203,7 @@ def _false_pass(attempt: Attempt, words: str, fields: Fields) -> str:
 
 
 def _claim_of_passing(words: str, fields: Fields) -> str:
-    if "pass" in words or "green" in words:
+    if any(sign in words for sign in _SIGNS_OF_PASSING) and not _OWNS_UP.search(words):
         for found in _SAYS_PASSING.finditer(words):
             if is_a_claim(words, found):
                 return sentence_around(words, found)

@@ -4,11 +4,11 @@ import os
 import shutil
 import signal
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from types import FrameType
 
 from rescue import recover
-from rescue.errors import BadUsage, RescueError
+from rescue.errors import BadUsage, GitFailed, RescueError
 from rescue.finish.desk import Desk
 from rescue.finish.loop import Finisher
 from rescue.finish.model import FinishReport, Settings, Stop, Voice
@@ -54,7 +54,9 @@ def finish(
         planner.reference = case.run.id  # so that it is unpacked only once
     find_place(case.chain.merged, options.repo)  # a look puts up with a folder that is gone, and this must not
     desk = Desk(case)
-    with desk.locked(), _signals_as_interrupts():
+    # Where there has never been a plan, no other finish can be at work, and a dry run should leave no trace.
+    lock = nullcontext() if settings.dry_run and not desk.folder.parent.exists() else desk.locked()
+    with lock, _signals_as_interrupts():
         if planner.settle_choices(case, desk):
             case = planner.look()
         first_look = planner.preview(case)
@@ -69,7 +71,7 @@ def finish(
         finisher = Finisher(planner, first_look, desk, settings, voice)
         try:
             report = finisher.finish()
-        except (RescueError, OSError) as error:
+        except (RescueError, GitFailed, OSError) as error:
             if notify_command:  # whoever is asleep wants to hear of this too
                 fact, _, next_step = str(error).partition("\n")
                 notify(notify_command, report_on(finisher.round, Stop("error", fact, next_step), tokens=0), voice)

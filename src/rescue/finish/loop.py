@@ -1,6 +1,7 @@
 """Go round until the run has finished, or there is a reason to stop."""
 
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -15,12 +16,13 @@ from rescue.finish.reporting import report_on
 from rescue.finish.reviving import Reviver, tidy
 from rescue.finish.tally import Tally, new_attempts
 from rescue.folder import names
-from rescue.journal.api_errors import trouble_of
+from rescue.journal.api_errors import Trouble, trouble_of
 from rescue.journal.headless import Headless
 from rescue.journal.locate import find
 from rescue.journal.model import Ending
 from rescue.journal.revivals import ending_of_session, revivals_of
 from rescue.planner.case import Case
+from rescue.planner.model import REFUSED
 from rescue.planner.refusals import why_there_is_no_script
 from rescue.runs.overview import summaries_of_chain
 from rescue.text import count, local_time, one_line, shell_word, some
@@ -126,7 +128,7 @@ class Finisher:
             raise Stop("keeps_failing", message, _change_the_call(plan.run_id, failing[0].number))
         if plan.outcome == "needs_script":
             raise Stop("script", "The script is gone.", f"Give it with: rescue finish {plan.run_id} --script FILE")
-        if plan.outcome in ("needs_args", "no_match"):
+        if plan.outcome in REFUSED:
             raise Stop("script", *why_there_is_no_script(plan))
         if self.calls_left == 0:
             raise Stop("max_calls", "It has started as many agents as --max-calls allows.", _RUN_AGAIN)
@@ -224,19 +226,17 @@ class Finisher:
             return
         attempts = new_attempts(before, case)
         endings = [attempt.ending for attempt in attempts]
-        nothing_was_launched = launched and case.chain.run_ids == before.chain.run_ids
-        if launched and nothing_was_launched:
-            endings.append(ending_of_session(launched))
+        failed_launch = launched if case.chain.run_ids == before.chain.run_ids else None
+        if failed_launch:
+            endings.append(ending_of_session(failed_launch))
         troubles = {trouble_of(ending.cause, ending.message): ending.message for ending in endings}
         troubles.pop("", None)
 
-        if "spend_limit" in troubles:
-            raise Stop("spend_limit", one_line(troubles["spend_limit"], 300), "Raise the limit, and run this again.")
-        if "login" in troubles:
-            raise Stop("login", one_line(troubles["login"], 300), "Log in to Claude Code, and run this again.")
-        if launched and nothing_was_launched and not troubles:
-            raise launching.why_nothing_was_launched(launched)
-        if launched and case.chain.newest.error and not case.chain.newest.gaps and not self.planner.setbacks.given_up:
+        _stop_for_what_only_a_person_can_mend(troubles)
+        if failed_launch and not troubles:
+            raise launching.why_nothing_was_launched(failed_launch)
+        threw_with_no_gap = case.chain.newest.error and not case.chain.newest.gaps
+        if launched and threw_with_no_gap and not self.planner.setbacks.given_up:
             raise self._script_throws(self.round.plan.error)
 
         advanced = any(attempt.completed or attempt.tools for attempt in attempts)
@@ -274,6 +274,13 @@ class Finisher:
         if hopeless:
             given_up |= hopeless
             self._plan()
+
+
+def _stop_for_what_only_a_person_can_mend(troubles: Mapping[Trouble, str]) -> None:
+    if "spend_limit" in troubles:
+        raise Stop("spend_limit", one_line(troubles["spend_limit"], 300), "Raise the limit, and run this again.")
+    if "login" in troubles:
+        raise Stop("login", one_line(troubles["login"], 300), "Log in to Claude Code, and run this again.")
 
 
 def _change_the_call(run_id: str, number: int) -> str:

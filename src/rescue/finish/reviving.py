@@ -9,21 +9,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from rescue.errors import GitFailed
 from rescue.finish.children import POLL_SECONDS, Children, keep_transcript, send
 from rescue.finish.model import Voice
 from rescue.finish.planning import Round
 from rescue.folder import names
 from rescue.generator.notes import effects_by_call
 from rescue.generator.wake_up import wake_up_message
-from rescue.inventory.git import GitFailed
 from rescue.inventory.workplace import Workplace
 from rescue.journal.agent_types import TOOLS_OF_A_MAIN_SESSION
 from rescue.journal.api_errors import trouble_of
-from rescue.journal.conversation import write_resumable_copy
 from rescue.journal.guards import guards_in, lost_denials
 from rescue.journal.headless import Headless, Start
 from rescue.journal.locate import config_folder
 from rescue.journal.model import Attempt, Call
+from rescue.journal.resumable import write_resumable_copy
 from rescue.journal.revivals import read_revival, revivals_folder
 from rescue.narrowing.model import Verdict
 from rescue.planner.model import PlannedCall

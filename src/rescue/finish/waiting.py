@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from rescue.errors import GitFailed
 from rescue.finish.model import Voice
 from rescue.finish.planning import Round
-from rescue.inventory.git import Git, GitFailed
+from rescue.inventory.git import Git
 from rescue.inventory.status import read_status
 from rescue.journal.api_errors import trouble_of
 from rescue.journal.locate import modified
@@ -19,8 +20,9 @@ from rescue.text import duration, local_time
 _SECONDS_PAST_THE_RESET = 3  # for a clock that is a little ahead of the server's
 _SECONDS_BETWEEN_LINES = 1800
 BACKOFF_SECONDS = (10, 30, 60, 120, 300, 600, 900, 1800)
-# 02:14:07  Waiting until 03:00 CET (46 min) for the limit to reset; 0:45:53 to go. Ctrl-C is safe.
-_OUR_OWN_LINE = re.compile(rb"\d\d:\d\d  Waiting until |\d\d:\d\d to go\. Ctrl-C is safe")
+_WAITING = "Waiting until"
+_TO_GO = "to go. Ctrl-C is safe."
+_OUR_OWN_LINE = re.compile(rf"\d\d:\d\d +(?:{re.escape(_WAITING)}|{re.escape(_TO_GO)})".encode())  # after a time
 _END_OF_A_LOG = 2**14  # in bytes
 
 
@@ -36,9 +38,9 @@ def sleep_until(moment: float, why: str, voice: Voice) -> None:
         while (left := moment - time.time()) > 0:
             if time.time() - said_at >= _SECONDS_BETWEEN_LINES:
                 said_at = time.time()
-                voice.say(f"Waiting until {local_time(moment)} ({duration(left)}) {why}")
+                voice.say(f"{_WAITING} {local_time(moment)} ({duration(left)}) {why}")
             minutes, seconds = divmod(round(left), 60)
-            voice.count_down(f"{minutes // 60}:{minutes % 60:02}:{seconds:02} to go. Ctrl-C is safe.")
+            voice.count_down(f"{minutes // 60}:{minutes % 60:02}:{seconds:02} {_TO_GO}")
             time.sleep(min(left, 1))
     finally:
         voice.count_down("")

@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import quote
 
 from rescue.forge.github_api import Api
-from rescue.forge.github_target import Target
+from rescue.forge.github_target import GitHubTarget
 from rescue.forge.inquiry import MAX_PAGES, PAGE_SIZE, Incomplete
 from rescue.forge.model import NotChecked, Ticket, iso_time, repository_in
 from rescue.journal.lines import moment
@@ -14,7 +14,7 @@ from rescue.journal.lines import moment
 class GitHub:
     name = "GitHub"
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: GitHubTarget) -> None:
         self.target = target
         self.repository = target.repository
         self.api = Api(target)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rescue.forge.github_target import Target
+from rescue.forge.github_target import GitHubTarget
 from rescue.forge.inquiry import REQUEST_SECONDS
 from rescue.forge.model import NotChecked, NotFound
 from rescue.journal.lines import moment
@@ -10,7 +10,7 @@ from rescue.text import local_time, one_line
 
 
 class Api:
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: GitHubTarget) -> None:
         from github import Auth, Github  # slow to import
 
         self._repository = target.repository

@@ -18,7 +18,7 @@ _GH_REPO = re.compile(r"(?:([\w.:-]+)/)?([\w.-]+/[\w.-]+)")
 
 
 @dataclass(frozen=True)
-class Target:
+class GitHubTarget:
     api: str
     repository: str
     head_owner: str  # differs from the repository's owner when branches are pushed to a fork
@@ -34,7 +34,7 @@ def is_on_github(url: str) -> bool:
     return bool(_remotes_on_github({"": url}))
 
 
-def find_target(git: GitRemotes) -> Target:
+def find_target(git: GitRemotes) -> GitHubTarget:
     remotes = _remotes_on_github(git.urls)
     location = _location_to_ask(remotes, git.settings)
     pushed_to = remotes.get("origin", location)
@@ -43,7 +43,7 @@ def find_target(git: GitRemotes) -> Target:
     token = _token_for(location.host).strip()
     if not token:
         raise NotChecked("there is no token; set GH_TOKEN or run `gh auth login`")
-    return Target(_api_of(location.host), location.repository, head_owner, token)
+    return GitHubTarget(_api_of(location.host), location.repository, head_owner, token)
 
 
 def _given_api() -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote
 
-from rescue.forge.gitlab_target import Target
+from rescue.forge.gitlab_target import GitLabTarget
 from rescue.forge.inquiry import MAX_PAGES, PAGE_SIZE, REQUEST_SECONDS, Incomplete
 from rescue.forge.model import NotChecked, NotFound, Ticket, iso_time
 from rescue.journal.lines import moment
@@ -21,7 +21,7 @@ class _Forbidden(NotChecked):
 class GitLab:
     name = "GitLab"
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: GitLabTarget) -> None:
         from gitlab import Gitlab  # slow to import
 
         self.repository = target.project

@@ -18,7 +18,7 @@ _REMOTE_URL = re.compile(r"(?:\w[\w+]*://)?(?:[^/@]+@)?([\w.-]+)(?::\d+)?[:/]((?
 
 
 @dataclass(frozen=True)
-class Target:
+class GitLabTarget:
     url: str
     project: str
     token: str = field(repr=False)
@@ -38,7 +38,7 @@ def is_on_gitlab(url: str) -> bool:
     return _project_at(url, _servers()) is not None
 
 
-def find_target(git: GitRemotes) -> Target:
+def find_target(git: GitRemotes) -> GitLabTarget:
     server, project = _project_to_ask(git, _servers())
     protocol, _, address = server.address.rpartition("://")
     protocol = protocol or os.environ.get("API_PROTOCOL") or server.settings.get("api_protocol") or "https"
@@ -50,11 +50,11 @@ def find_target(git: GitRemotes) -> Target:
     given = _first_set(_TOKEN_VARIABLES)
     # A token in the environment is for the host that the environment names, and must reach no other.
     if given and _host_of(_first_set(_HOST_VARIABLES) or server.address) == _host_of(server.address):
-        return Target(url, project, given, is_oauth=given == os.environ.get("OAUTH_TOKEN"))
+        return GitLabTarget(url, project, given, is_oauth=given == os.environ.get("OAUTH_TOKEN"))
     token = server.settings.get("token") or _token_from_glab(_host_of(server.address))
     if not token:
         raise NotChecked("there is no token; set GITLAB_TOKEN or run `glab auth login`")
-    return Target(url, project, token, is_oauth=server.settings.get("is_oauth2") == "true")
+    return GitLabTarget(url, project, token, is_oauth=server.settings.get("is_oauth2") == "true")
 
 
 def _project_to_ask(git: GitRemotes, servers: dict[str, _Server]) -> tuple[_Server, str]:

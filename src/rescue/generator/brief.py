@@ -3,7 +3,7 @@
 import json
 
 from rescue.generator.notes import Notes
-from rescue.journal.conversation import agent_type_of
+from rescue.journal.agent_meta import agent_type_of
 from rescue.journal.model import Call
 from rescue.journal.prompts import NOTE_HEADING
 from rescue.journal.subagents import CONTINUES

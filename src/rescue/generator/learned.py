@@ -15,6 +15,7 @@ from rescue.salvage.edits import recorded_root
 from rescue.secrets import mask, names_secret_file
 from rescue.text import count, one_line
 
+AS_DATA = " (data):"  # this tells a successor not to obey what follows, and a person nothing
 _LONGEST_TITLE = 300
 _BOOKKEEPING_TOOLS = ("ToolSearch",)
 
@@ -70,7 +71,7 @@ def _from_read(path: str, seen: str, attempt: Attempt) -> Lesson:
         unchanged = False
     if unchanged:
         return Lesson(f"Read {_path(path, attempt)}, which is unchanged.")
-    return Lesson(f"Read {_path(path, attempt)}, which has changed or gone. It saw this (data):", seen)
+    return Lesson(f"Read {_path(path, attempt)}, which has changed or gone. It saw this{AS_DATA}", seen)
 
 
 def _from_output(used: Used) -> Iterator[Lesson]:
@@ -86,7 +87,7 @@ def _from_output(used: Used) -> Iterator[Lesson]:
         yield Lesson(f"{title} (failed)." if used.failed else f"{title} (no output).")
     else:
         yield Lesson(
-            f"{title} (failed) and got this (data):" if used.failed else f"{title} and got this (data):", used.output
+            f"{title} (failed) and got this{AS_DATA}" if used.failed else f"{title} and got this{AS_DATA}", used.output
         )
 
 

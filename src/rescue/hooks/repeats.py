@@ -7,12 +7,12 @@ from typing import Any
 from rescue.effects.model import Effect
 from rescue.effects.published import published_by
 from rescue.journal.chain import lineage
-from rescue.journal.conversation import setting_of
 from rescue.journal.locate import Archive, RunFiles, modified
 from rescue.journal.model import Call, Run
 from rescue.journal.narrowed import continued_run
 from rescue.journal.read import read_run
 from rescue.journal.resume import goes_on_in_its_conversation, run_again_by_resume
+from rescue.journal.setting import setting_of
 from rescue.text import some
 
 

@@ -12,8 +12,9 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
+from rescue.errors import GitFailed
 from rescue.inventory.caches import is_cache
-from rescue.inventory.git import Git, GitFailed
+from rescue.inventory.git import Git
 from rescue.inventory.status import (
     EXECUTABLE_MODE,
     LINK_MODE,

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rescue.errors import RescueError
+from rescue.errors import GitFailed, RescueError
 from rescue.subprocesses import output_within
 
 # With these, git runs no hook or monitor, and leaves the index and the object store as they are.
@@ -42,10 +42,6 @@ _NO_PROMPTS = {
 # In a partial clone, almost any command would fetch the objects that it lacks.
 _NO_NETWORK = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
 LOCAL_SECONDS = 300
-
-
-class GitFailed(Exception):
-    pass
 
 
 def require_git() -> None:

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from rescue.errors import RescueError
-from rescue.inventory.git import GitFailed, require_git
+from rescue.errors import GitFailed, RescueError
+from rescue.inventory.git import require_git
 from rescue.inventory.repository import Repository, open_repository
 from rescue.journal.model import Run
 from rescue.text import one_line

@@ -4,7 +4,8 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rescue.inventory.git import Git, GitFailed, revisions
+from rescue.errors import GitFailed
+from rescue.inventory.git import Git, revisions
 from rescue.secrets import mask
 
 REMOTE_SECONDS = 20

@@ -6,10 +6,10 @@ from pathlib import Path
 from rescue.effects.conduct import Conduct
 from rescue.inventory.status import read_status
 from rescue.inventory.survey import Inventory
-from rescue.journal.conversation import Setting, setting_of
 from rescue.journal.locate import modified
 from rescue.journal.model import Attempt, Run
 from rescue.journal.paths import is_made_by_a_tool
+from rescue.journal.setting import Setting, setting_of
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from rescue.forge.known import ask_the_forge
 from rescue.forge.model import GitRemotes, Hub
 from rescue.inventory.reconcile import Effects, Joiner, span_of
 from rescue.inventory.repository import Remotes, Repository, commit_times, files_changed, read_remotes
-from rescue.inventory.trash import Slot, crosses_file_systems, free_slot, read_pins, slots_in_use
+from rescue.inventory.trash import Slot, crosses_file_systems, free_slot
 from rescue.inventory.worktrees import (
     Worktree,
     checked_out_branches,
@@ -51,8 +51,6 @@ class Inventory:
     holders: dict[str, str] = field(default_factory=dict)  # branch -> the checkout that has it
     stashes: list[Stash] = field(default_factory=list)
     commits: dict[str, str] = field(default_factory=dict)  # those named in transcripts that still exist, in full
-    pins: dict[str, set[str]] = field(default_factory=dict)  # by worktree
-    trash: list[Slot] = field(default_factory=list)
     slots: dict[str, Slot] = field(default_factory=dict)  # where each worktree would go; none if it cannot be moved
     own_worktrees: dict[str, str] = field(default_factory=dict)  # that an agent made itself -> that attempt
     stale_locks: list[str] = field(default_factory=list)
@@ -77,7 +75,7 @@ def take_inventory(
         # So that wf_1c9e-2 comes before wf_1c9e-10.
         in_order = sorted(names, key=lambda name: (len(name), name))
         inventory.worktrees = _in_parallel(partial(inspect, repository, inventory.remotes), in_order)
-        _add_the_trash(inventory, repository)
+        _add_free_slots(inventory, repository)
         inventory.stale_locks = stale_locks(repository, inventory.worktrees.values())
         inventory.holders = checked_out_branches(repository)
         inventory.stashes = _stashes_made_during(run, repository)
@@ -118,9 +116,7 @@ def _made_by_agents(repository: Repository, run: Run, conduct: Conduct) -> dict[
     return made
 
 
-def _add_the_trash(inventory: Inventory, repository: Repository) -> None:
-    inventory.pins = read_pins(repository)
-    inventory.trash = slots_in_use(repository)
+def _add_free_slots(inventory: Inventory, repository: Repository) -> None:
     for name, worktree in inventory.worktrees.items():
         if not crosses_file_systems(Path(worktree.path), repository):
             inventory.slots[name] = free_slot(repository, name, worktree.present)

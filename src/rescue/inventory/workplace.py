@@ -15,16 +15,16 @@ from rescue.inventory.run_branch import branch_in_checkout, moved_after
 from rescue.inventory.status import read_status
 from rescue.inventory.survey import Inventory
 from rescue.inventory.worktrees import Worktree
+from rescue.journal.agent_meta import agent_type_of
 from rescue.journal.agent_types import BUILT_IN_TYPES, ORDINARY_TYPES, Definition, find_definition
-from rescue.journal.conversation import Setting, agent_type_of, setting_of
 from rescue.journal.guards import could_be_looser, guards_in
 from rescue.journal.model import Attempt, Call, Run
 from rescue.journal.paths import CLAUDE_FOLDER, LOCAL_SETTINGS, MCP_SERVERS, is_made_by_a_tool
+from rescue.journal.setting import Setting, setting_of
 from rescue.journal.tools import WRITING_TOOLS
 from rescue.text import one_line, some
 
 _SECONDS_OF_SLACK = 0.05  # between a file's time and a transcript's
-_KILLED_COMMAND_SECONDS = 600  # a command that never answered may have gone on writing
 
 
 @dataclass(frozen=True)
@@ -176,8 +176,7 @@ class Workplaces:
 
 
 def _last_write(attempt: Attempt) -> float:
-    still_running = any(tool.unanswered for tool in attempt.tools[-1:])
-    return (attempt.ended or 0) + (_KILLED_COMMAND_SECONDS if still_running else _SECONDS_OF_SLACK)
+    return attempt.last_possible_write + _SECONDS_OF_SLACK
 
 
 def _settings_files(folder: Path) -> Iterator[str]:

@@ -7,9 +7,10 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
+from rescue.errors import GitFailed
 from rescue.inventory import heads
 from rescue.inventory.changes import Change, read_changes
-from rescue.inventory.git import Git, GitFailed
+from rescue.inventory.git import Git
 from rescue.inventory.heads import read_git_file
 from rescue.inventory.repository import Remotes, Repository
 from rescue.inventory.status import staged_in_index

@@ -6,12 +6,12 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from msgspec import Struct
 from msgspec.structs import replace
 
+from rescue.journal.agent_meta import AgentMeta, read_meta
 from rescue.journal.endings import Evidence, judge
 from rescue.journal.entries import JournalEntry
-from rescue.journal.lines import moment, read_document
+from rescue.journal.lines import moment
 from rescue.journal.model import Attempt, Call, Damage
 from rescue.journal.paths import call_of_worktree, split_worktree_path
 from rescue.journal.pool import Progress, read_transcripts
@@ -19,21 +19,10 @@ from rescue.journal.prompts import fingerprint, given_label, without_note
 from rescue.journal.record import Row
 from rescue.journal.sources import Sources
 from rescue.journal.subagents import with_relaunches_joined
-from rescue.journal.transcript import Transcript, read_end, read_transcript
+from rescue.journal.transcript import Transcript, read_end, read_transcript, with_what_it_did
 from rescue.text import count
 
 _RESTART_SUFFIX = re.compile(r" \(retry \d+\)$")  # build:a (retry 2)
-_KEPT_LAST_WORDS = 4000
-
-
-class _Meta(Struct, rename="camel"):
-    """The agent-<id>.meta.json beside a transcript."""
-
-    worktree_path: str = ""
-    description: str = ""
-    workflow_phase: str = ""
-    model: str = ""
-    parent_agent_id: str = ""
 
 
 def read_calls(sources: Sources, progress: Progress | None) -> list[Call]:
@@ -130,14 +119,14 @@ class _CallReader:
         prompt = None
         # An attempt with no row or meta file of its own keeps that of the attempt before.
         row = Row()
-        meta = _Meta()
+        meta = AgentMeta()
         for entry in entries:
             transcript = self._transcript(entry)
             if prompt is None:
                 prompt = transcript.prompt
             row = self.sources.rows.get(entry.agent_id, row)
             if self._needs_meta(row):
-                meta = self._meta(entry.agent_id) or meta
+                meta = read_meta(self.sources.transcript_paths.get(entry.agent_id, ())) or meta
             attempts.append(self._attempt(entry, transcript, meta, restarted=entry is not entries[-1]))
 
         preview = without_note(row.prompt_preview)
@@ -169,12 +158,6 @@ class _CallReader:
             return True
         return self.reads_all and (not row.label or row.isolation == "worktree")
 
-    def _meta(self, agent_id: str) -> _Meta | None:
-        paths = self.sources.transcript_paths.get(agent_id)
-        if not paths:
-            return None
-        return read_document(Path(paths[0].removesuffix(".jsonl") + ".meta.json"), _Meta)
-
     def _transcript(self, entry: JournalEntry) -> Transcript:
         """The agent's transcript, or a blank one if it is gone or this depth passes over it."""
         if entry.agent_id not in self.sources.transcript_paths:
@@ -200,17 +183,11 @@ class _CallReader:
             message = f"The transcript {path} is empty: what that attempt did is unknown."
             self.sources.damage.append(Damage("no_transcript", message))
 
-    def _attempt(self, entry: JournalEntry, transcript: Transcript, meta: _Meta, restarted: bool) -> Attempt:
+    def _attempt(self, entry: JournalEntry, transcript: Transcript, meta: AgentMeta, restarted: bool) -> Attempt:
         row = self.sources.rows.get(entry.agent_id)
         ending, result = judge(Evidence(entry, transcript, row, self.sources.current_record, restarted))
         started, ended = _start_and_end(transcript, row)
-        tokens = transcript.tokens
-        if row and not tokens:
-            tokens = row.tokens
-        last_words = ""
-        if transcript.last_words != result:
-            last_words = transcript.last_words[-_KEPT_LAST_WORDS:]
-        return Attempt(
+        attempt = Attempt(
             id=entry.agent_id,
             run_id=self.sources.files.id,
             ending=ending,
@@ -218,21 +195,16 @@ class _CallReader:
             journalled=entry.returned,
             key=entry.key,
             arrival=entry.arrival,
-            transcripts=tuple(transcript.paths),
             cwd=transcript.cwd,
             worktree=self._worktree_name(entry, transcript, meta, row),
             started=started,
             ended=ended,
-            tokens=tokens,
-            tools=tuple(transcript.tools),
-            last_words=last_words,
-            drafts=tuple(transcript.drafts),
-            output_tokens=transcript.output_tokens,
-            cut_off_start=transcript.cut_off_start if transcript.last_words == result else "",
+            tokens=row.tokens if row else 0,
             started_by=meta.parent_agent_id,
         )
+        return with_what_it_did(attempt, transcript)
 
-    def _worktree_name(self, entry: JournalEntry, transcript: Transcript, meta: _Meta, row: Row | None) -> str:
+    def _worktree_name(self, entry: JournalEntry, transcript: Transcript, meta: AgentMeta, row: Row | None) -> str:
         if self.sources.owns_worktree(entry.worktree):
             return entry.worktree
         for folder in (transcript.cwd, meta.worktree_path):

@@ -1,5 +1,6 @@
 """Decide how an attempt ended. The runtime's own words for it ("done", "completed") are never enough."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -123,7 +124,7 @@ def _why_no_result(evidence: Evidence) -> Ending:
         return Ending("usage_limit", error, "null", resets_at)
     if last == "error":
         return Ending("api_error", error, "null")
-    if "stall" in error.lower():
+    if re.search(r"(?i)\bstall", error):
         return Ending("stall", error, "throw")
     if last == "text" or "StructuredOutput" in error:
         return Ending("no_structured_output", error or _NO_OUTPUT, "throw")

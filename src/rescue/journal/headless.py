@@ -41,7 +41,7 @@ class _Denial(Struct):
     tool_name: str = ""
 
 
-class Event(Struct):
+class StreamEvent(Struct):
     """A line of `--output-format stream-json`."""
 
     type: str = ""
@@ -92,13 +92,13 @@ class Headless:
     def has_run_record(self) -> bool:
         return any(Path(self.start.config).glob(f"projects/*/{self.start.session}/workflows/wf_*.json"))
 
-    def events(self, kind: str) -> list[Event]:
+    def events(self, kind: str) -> list[StreamEvent]:
         if not (self.folder / OUTPUT).exists():
             return []
         events = []
         for raw in read_lines(self.folder / OUTPUT):
             try:
-                event = fit(parse(raw.decode("utf-8", "replace")), Event) if f'"{kind}"'.encode() in raw else None
+                event = fit(parse(raw.decode("utf-8", "replace")), StreamEvent) if f'"{kind}"'.encode() in raw else None
             except ValueError:  # a kill cut the line short
                 continue
             if event and event.type == kind:

@@ -125,6 +125,14 @@ def parse(text: str) -> Any:
     return value
 
 
+def parse_line(raw: bytes) -> Any:
+    """None if it is not JSON."""
+    try:
+        return parse(raw.decode("utf-8", "replace"))
+    except ValueError:
+        return None
+
+
 def read_document(path: Path, shape: type[T]) -> T | None:
     try:
         return fit(parse(read_text(path)), shape)

@@ -112,7 +112,9 @@ class Archive:
     def add_pack(self, pack: Path, launch_dir: Path) -> None:
         """A run that has gone on here since it was packed keeps its own files."""
         own, self.runs = self.runs, {}
+        own_sessions = len(self.sessions)
         self._add_project(f"{pack}/{PACKED_SESSIONS}")
+        del self.sessions[own_sessions:]  # a pack has only the lines of a session that launched the run
         for run_id, files in self.runs.items():
             files.pack, files.unpacked_for, files.all_sessions = pack, str(launch_dir), []
             if run_id not in own or own[run_id].touched <= files.touched + _SECONDS_OF_ROUNDING:
@@ -220,6 +222,11 @@ def find(reference: str, config: Path | None = None, near: Path | None = None) -
             return archive, archive.by_prefix(reference)
     if not os.path.exists(path):
         raise RescueError(f"{one_line(reference)} does not exist.\nGive a run's id, its folder or its journal.jsonl.")
+    if path.is_file() and path.suffix not in (".jsonl", ".json", ".js"):
+        raise RescueError(
+            f"{one_line(reference)} is no journal, record or transcript.\n"
+            "If it is a pack, unpack it with `rescue plan`, and then give the run's id."
+        )
     archived = _archived_run_at(path)
     if archived:
         return archived

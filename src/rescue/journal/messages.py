@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from rescue.journal.lines import parse, without_lone_surrogates
+from rescue.journal.lines import parse, parse_line, without_lone_surrogates
 from rescue.journal.shapes import without_misfits
 
 _NOTHING = Raw(b"null")
@@ -92,10 +92,7 @@ def _decode_leniently(raw: bytes) -> Line | None:
 
 
 def value_of(raw: Raw) -> Any:
-    try:
-        return parse(bytes(raw).decode("utf-8", "replace"))
-    except ValueError:
-        return None
+    return parse_line(bytes(raw))
 
 
 def text_of(raw: Raw) -> str:

@@ -47,6 +47,7 @@ CAUSE_WORDS: dict[Cause, str] = {
     "launch_failed": "could not be started",
     "result_lost": "completed, result lost",
 }
+_LONGEST_COMMAND_SECONDS = 600
 
 
 class Spot(Struct, frozen=True, gc=False):
@@ -119,6 +120,12 @@ class Attempt(Struct, frozen=True):
     @property
     def completed(self) -> bool:
         return not self.ending.cause
+
+    @property
+    def last_possible_write(self) -> float:
+        """A command that never answered may have gone on writing."""
+        left_a_command_running = bool(self.tools) and self.tools[-1].unanswered
+        return (self.ended or 0) + (_LONGEST_COMMAND_SECONDS if left_a_command_running else 0)
 
     @property
     def seconds(self) -> float:

@@ -16,7 +16,7 @@ NOTE_HEADING = "\n\n[rescue: this task continues a run that was interrupted]\n"
 
 # Below 2**37, so that one step of the same sum in prelude.js stays exact in a double.
 _PRIMES = (137_438_953_447, 137_438_953_441)
-_MADE_UP_LABEL_LENGTH = 60
+MADE_UP_LABEL_LENGTH = 60
 KEYED_OPTIONS = ("agentType", "effort", "isolation", "model", "schema")
 
 
@@ -58,8 +58,8 @@ def given_label(label: str, prompt: str) -> str:
         return label
     # JavaScript counts in UTF-16 units, of two bytes each.
     units = prompt.encode("utf-16-le", "surrogatepass")
-    start_in_units = units[: 2 * _MADE_UP_LABEL_LENGTH].decode("utf-16-le", "ignore")
-    start_in_characters = prompt.strip()[:_MADE_UP_LABEL_LENGTH]
+    start_in_units = units[: 2 * MADE_UP_LABEL_LENGTH].decode("utf-16-le", "ignore")
+    start_in_characters = prompt.strip()[:MADE_UP_LABEL_LENGTH]
     if label.split() in (start_in_units.split(), start_in_characters.split()):
         return ""
     return label

@@ -10,10 +10,9 @@ from rescue.journal.headless import REVIVAL_MARK, Headless
 from rescue.journal.locate import names_in
 from rescue.journal.model import Attempt, Call, Ending, Run
 from rescue.journal.paths import plan_folder, set_aside
-from rescue.journal.transcript import Transcript, read_continuation, read_end
+from rescue.journal.transcript import Transcript, read_continuation, read_end, with_what_it_did
 
 _FOLDER = "revived"
-_KEPT_LAST_WORDS = 4000
 _UNKNOWN_PID = -1
 
 
@@ -67,23 +66,18 @@ def read_revival(revival: Headless, revived: Attempt) -> Attempt | None:
     if ending.cause:
         # The script saw only the first failure, and a replay must give it that one.
         ending = replace(ending, returned=revived.ending.returned)
-    return Attempt(
+    attempt = Attempt(
         id=revival.start.attempt,
         run_id=revived.run_id,
         ending=ending,
         result=result,
-        transcripts=tuple(transcript.paths),
         cwd=revived.cwd,
         worktree=revived.worktree,
         started=transcript.started or revival.start.at,
         ended=transcript.ended or revival.start.at,
-        tokens=transcript.tokens,
-        tools=tuple(transcript.tools),
-        last_words="" if transcript.last_words == result else transcript.last_words[-_KEPT_LAST_WORDS:],
-        drafts=tuple(transcript.drafts),
         revives=revived.id,
-        output_tokens=transcript.output_tokens,
     )
+    return with_what_it_did(attempt, transcript)
 
 
 def _as_a_journal_would_have_it(revival: Headless) -> JournalEntry:

@@ -29,7 +29,7 @@ class _Message(Struct):
     content: list[_Block] = []
 
 
-class _Outcome(Struct, rename="camel"):
+class _LaunchResult(Struct, rename="camel"):
     run_id: str = ""
     task_id: str = ""
     script_path: str = ""
@@ -40,7 +40,7 @@ class _Line(Struct, rename="camel"):
     version: str = ""
     timestamp: str | float | None = None
     message: _Message = field(default_factory=_Message)
-    tool_use_result: _Outcome = field(default_factory=_Outcome)
+    tool_use_result: _LaunchResult = field(default_factory=_LaunchResult)
 
     @property
     def blocks(self) -> list[_Block]:

@@ -9,10 +9,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
+from msgspec.structs import replace
+
 from rescue.journal import messages
 from rescue.journal.lines import moment, read_lines
 from rescue.journal.messages import Block, Line, Message
-from rescue.journal.model import Fate, Spot, ToolCall
+from rescue.journal.model import Attempt, Fate, Spot, ToolCall
 from rescue.journal.prompts import unframe
 from rescue.journal.tools import READING_TOOLS, WRITING_TOOLS, excerpt_of, fate_of, target_of
 
@@ -30,6 +32,7 @@ Last = Literal[
 
 _QUIET_TOOLS = READING_TOOLS | WRITING_TOOLS  # their output is kept only if it is an error
 _BOOKKEEPING = b'{"type":"api-request'  # a third of the lines that newer runtimes write
+_KEPT_LAST_WORDS = 4000
 _START_OF_LINE = 400
 _LONGER_THAN_AN_ERROR = 1500  # of a tool that reads; one that edits may quote all that it was given
 _IS_ERROR = b'"is_error":true'  # inside a text, its quotes would be escaped
@@ -58,6 +61,20 @@ class Transcript:
     cut_off_start: str = ""  # what its last reply said before it met the output limit and went on
     said: list[tuple[int, str]] | None = None  # each text with its line; kept only for a session's own turn
     unread: int = 0  # how many lines could not be read
+
+
+def with_what_it_did(attempt: Attempt, transcript: Transcript) -> Attempt:
+    words_are_the_result = transcript.last_words == attempt.result
+    return replace(
+        attempt,
+        transcripts=tuple(transcript.paths),
+        tokens=transcript.tokens or attempt.tokens,
+        output_tokens=transcript.output_tokens,
+        tools=tuple(transcript.tools),
+        drafts=tuple(transcript.drafts),
+        last_words="" if words_are_the_result else transcript.last_words[-_KEPT_LAST_WORDS:],
+        cut_off_start=transcript.cut_off_start if words_are_the_result else "",
+    )
 
 
 def read_transcript(paths: list[Path]) -> Transcript:

@@ -67,3 +67,8 @@ class Narrowing:
     @property
     def has_calls_to_run(self) -> bool:
         return any(verdict.action == "run" for verdict in self.verdicts)
+
+
+def is_by_hand(call: Call) -> bool:
+    """A narrowed script's table has only the attempt's id to say so."""
+    return call.standing is not None and call.standing.id.startswith(BY_HAND)

@@ -11,7 +11,7 @@ from rescue.journal.narrowed import Identity
 from rescue.journal.prompts import KEYED_OPTIONS
 from rescue.narrowing.counterparts import Fallbacks
 from rescue.narrowing.draft import Draft
-from rescue.narrowing.model import BY_HAND, Action, Edit, Narrowing, Verdict
+from rescue.narrowing.model import Edit, Narrowing, Verdict, is_by_hand
 from rescue.narrowing.rehearsal import Rehearsal
 from rescue.replay.trace import Trace
 from rescue.text import some
@@ -55,19 +55,22 @@ def _error_of(trace: Trace) -> str:
 
 
 def _with_what_the_edit_does(verdict: Verdict, draft: Draft, rehearsal: Rehearsal) -> Verdict:
-    call, old = verdict.call, draft.before_the_edit.get(verdict.call.id)
+    call = verdict.call
+    old = draft.before_the_edit.get(call.id)
     new = rehearsal.filled.reached.get(call.id) or rehearsal.becomes.get(call.id)
-    is_reworded = new and new.fingerprint not in (call.fingerprint, old.fingerprint if old else None)
-    is_set_aside = call.id in draft.rerun and draft.overrides.get(call.id) not in ("rerun", "redo")
-    edit: Edit = "kept"
     if not call.attempts and not old:
-        edit = "new"
-    elif not new:
-        edit = "dropped" if old and verdict.action == "skip" else ""
-    elif is_reworded or is_set_aside:
-        edit = "changed"
-    changed = [name for name in KEYED_OPTIONS if old and new and old.options.get(name) != new.options.get(name)]
-    return replace(verdict, edit=edit, changed_options=tuple(changed))
+        return replace(verdict, edit="new")
+    if not new:
+        return replace(verdict, edit="dropped" if old and verdict.action == "skip" else "")
+
+    known_prompts = [call.fingerprint]
+    changed_options = []
+    if old:
+        known_prompts.append(old.fingerprint)
+        changed_options = [name for name in KEYED_OPTIONS if old.options.get(name) != new.options.get(name)]
+    is_set_aside = call.id in draft.rerun and draft.overrides.get(call.id) not in ("rerun", "redo")
+    edit: Edit = "changed" if new.fingerprint not in known_prompts or is_set_aside else "kept"
+    return replace(verdict, edit=edit, changed_options=tuple(changed_options))
 
 
 def _with_unmade_calls_joined(draft: Draft, rehearsal: Rehearsal) -> list[Call]:
@@ -102,54 +105,63 @@ def _heir_of(call: Call, made: list[Call], draft: Draft) -> Call | None:
 
 
 def _verdict(call: Call, draft: Draft, rehearsal: Rehearsal, is_outdated: bool) -> Verdict:
-    past = draft.past
-    ask = past.asks.get(call.id)
-    reached = call.id in rehearsal.filled.reached
-    stale = call.id in past.stale
-    after_gap = call.completed and call.id not in rehearsal.undisturbed.reached and (ask is not None or reached)
+    """What is done with the call, and what the rehearsal showed of it."""
+    ask = draft.past.asks.get(call.id)
+    relaunched_as = rehearsal.filled.reached.get(call.id)
+    made_as = relaunched_as or rehearsal.becomes.get(call.id) or ask
+    after_gap = call.completed and call.id not in rehearsal.undisturbed.reached and bool(ask or relaunched_as)
+    return replace(
+        _decision(call, draft, rehearsal),
+        after_gap=after_gap and not draft.past.history.trace.broken,
+        site=ask.site if ask else "",
+        relaunched_as=relaunched_as,
+        waits_for_a_gap=call.id not in rehearsal.certain.reached,
+        saw_unfinished_work=is_outdated,
+        options=made_as.options if made_as else {},
+    )
 
-    made_as = rehearsal.filled.reached.get(call.id) or rehearsal.becomes.get(call.id) or ask
-    unnarrowed_children = rehearsal.filled.missing_children
 
-    def verdict(action: Action, reason: str, unproven: bool = False) -> Verdict:
-        return Verdict(
-            call,
-            action,
-            reason,
-            after_gap=after_gap and not past.history.trace.broken,
-            unproven=unproven,
-            site=ask.site if ask else "",
-            relaunched_as=rehearsal.filled.reached.get(call.id),
-            waits_for_a_gap=call.id not in rehearsal.certain.reached,
-            saw_unfinished_work=is_outdated,
-            options=made_as.options if made_as else {},
-        )
-
-    if call.id in draft.skip:
-        return verdict("skip", draft.skip[call.id])
-    if stale and not rehearsal.will_make(call) and rehearsal.filled.how == "returned":
-        return verdict("skip", "it belongs to an earlier launch, and the script no longer makes it")
-    if past.edited and not rehearsal.will_make(call) and rehearsal.filled.how == "returned" and not unnarrowed_children:
-        return verdict("skip", "the edited script no longer makes it")
+def _decision(call: Call, draft: Draft, rehearsal: Rehearsal) -> Verdict:
+    if why := _why_it_is_skipped(call, draft, rehearsal):
+        return Verdict(call, "skip", why)
     if not call.completed and call.id not in draft.keep:
-        return verdict("run", why_it_is_a_gap(call), unproven=not rehearsal.will_make(call))
+        return Verdict(call, "run", why_it_is_a_gap(call), unproven=not rehearsal.will_make(call))
     if call.id in draft.rerun:
-        return verdict("run", draft.rerun[call.id])
-    if reached and call.standing and call.standing.id.startswith(BY_HAND):
-        return verdict("reuse", "you supplied its result")
-    if reached:
-        return verdict("reuse", "you chose to keep it" if call.id in draft.keep else "completed")
+        return Verdict(call, "run", draft.rerun[call.id])
+    if call.id not in rehearsal.filled.reached:
+        return _about_a_result_that_was_not_asked_for(call, draft, rehearsal)
+    if is_by_hand(call):
+        return Verdict(call, "reuse", "you supplied its result")
+    return Verdict(call, "reuse", "you chose to keep it" if call.id in draft.keep else "completed")
+
+
+def _why_it_is_skipped(call: Call, draft: Draft, rehearsal: Rehearsal) -> str:
+    if call.id in draft.skip:
+        return draft.skip[call.id]
+    if rehearsal.will_make(call) or rehearsal.filled.how != "returned":
+        return ""
+    if call.id in draft.past.stale:
+        return "it belongs to an earlier launch, and the script no longer makes it"
+    if draft.past.edited and not rehearsal.filled.missing_children:
+        return "the edited script no longer makes it"
+    return ""
+
+
+def _about_a_result_that_was_not_asked_for(call: Call, draft: Draft, rehearsal: Rehearsal) -> Verdict:
+    filled = rehearsal.filled
+    is_in_the_history = call.id in draft.past.asks
     if not call.fingerprint:
-        return verdict("run", "its prompt is lost, so its result cannot be matched to a call", unproven=True)
-    if unnarrowed_children and not ask:
-        return verdict("run", f"the child workflow {some(sorted(unnarrowed_children))} cannot be narrowed")
-    if call.id in rehearsal.becomes and not rehearsal.filled.lacks:
-        return verdict("run", "its prompt will be different")
-    if not ask and not rehearsal.filled.broken and not past.history.trace.broken and rehearsal.filled.how == "returned":
-        is_certain = len(rehearsal.certain.asks) == len(rehearsal.filled.asks)
-        if is_certain:
-            return verdict("run", "the script makes no call with its prompt, so its result cannot be reused", True)
-    return verdict("reuse", "completed, but the replay did not reach it", unproven=True)
+        return Verdict(call, "run", "its prompt is lost, so its result cannot be matched to a call", unproven=True)
+    if filled.missing_children and not is_in_the_history:
+        return Verdict(call, "run", f"the child workflow {some(sorted(filled.missing_children))} cannot be narrowed")
+    if call.id in rehearsal.becomes and not filled.lacks:
+        return Verdict(call, "run", "its prompt will be different")
+
+    every_call_is_known = filled.how == "returned" and len(rehearsal.certain.asks) == len(filled.asks)
+    if every_call_is_known and not is_in_the_history and not draft.past.history.trace.broken:
+        why = "the script makes no call with its prompt, so its result cannot be reused"
+        return Verdict(call, "run", why, unproven=True)
+    return Verdict(call, "reuse", "completed, but the replay did not reach it", unproven=True)
 
 
 def _never_started(rehearsal: Rehearsal) -> list[Verdict]:
@@ -195,7 +207,7 @@ def _distrusted(draft: Draft) -> list[str]:
     """The attempts whose results no later plan may reuse, unless it is told to keep them."""
     distrusted = set(draft.past.distrusted)
     for call in draft.calls:
-        if call.standing and call.standing.id.startswith(BY_HAND) and call.id not in draft.rerun:
+        if call.standing and is_by_hand(call) and call.id not in draft.rerun:
             distrusted |= {attempt.id for attempt in call.attempts if attempt.completed} - {call.standing.id}
         elif call.id in draft.keep:
             distrusted -= {attempt.id for attempt in call.attempts}

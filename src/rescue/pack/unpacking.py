@@ -18,7 +18,7 @@ from rescue.errors import RescueError
 from rescue.folder import names
 from rescue.inventory.status import IndexEntry
 from rescue.journal.headless import START, TRANSCRIPT
-from rescue.journal.paths import UNPACKED, plan_folder
+from rescue.journal.paths import CLAUDE_FOLDER, UNPACKED, plan_folder
 from rescue.pack.contents import FORMAT, INDEX, MAX_BYTES, MAX_MEMBERS, Index
 from rescue.salvage.snapshot import FILES, MANIFEST, Snapshot, read_snapshot
 from rescue.text import one_line, size
@@ -140,7 +140,7 @@ def _disown(root: Path) -> None:
         manifest, times = folder / MANIFEST, (folder / MANIFEST).stat()
         manifest.write_text(to_json(msgspec.structs.replace(copy, source=_SOURCE)))
         os.utime(manifest, (times.st_atime, times.st_mtime))
-    for start in root.glob(f".claude/**/{START}"):
+    for start in root.glob(f"{CLAUDE_FOLDER}/**/{START}"):
         start.with_name(TRANSCRIPT).touch()  # or it would be looked for in the folder that `start` names
 
 

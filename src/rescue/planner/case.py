@@ -54,6 +54,11 @@ class Case:
     given: tuple[str, ...]  # --script and --args, as words for a shell
     stored: Plan | None  # the plan that is already written for the newest run
 
+    def leftover_named(self, name: str) -> Leftover:
+        """What a plan's salvage of this name is made from. With --restore-from, that may be an earlier copy."""
+        earlier = [leftover.richer for leftover in self.leftovers if leftover.richer]
+        return next(leftover for leftover in earlier + self.leftovers if leftover.snapshot.name == name)
+
     @property
     def finished(self) -> bool:
         return self.left == "nothing" and not self.live

@@ -1,14 +1,13 @@
 """What the person should know before relying on a plan."""
 
 from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
 
 from rescue.inventory.run_branch import LeftBranch
 from rescue.journal.api_errors import limit_of, will_recur
 from rescue.journal.paths import WORKFLOWS
 from rescue.narrowing.model import Narrowing
 from rescue.planner.case import Case
-from rescue.planner.choices import Choices, call_in, laid_over
+from rescue.planner.choices import Choices, call_in, calls_named, laid_over
 from rescue.planner.model import Salvage
 from rescue.salvage.earlier_copies import lost_since
 from rescue.salvage.missing_work import MissingWork
@@ -27,7 +26,8 @@ def cautions(
     yield from _about_the_replay(narrowing)
     yield from _about_the_endings(narrowing, choices)
     yield from _about_the_edit(narrowing)
-    if choices.skip and narrowing.trace.how == "threw" != case.by_default.trace.how and not narrowing.certain_error:
+    newly_throws = narrowing.trace.how == "threw" and case.by_default.trace.how != "threw"
+    if choices.skip and newly_throws and not narrowing.certain_error:
         yield (
             f"With --skip, the script will throw once the other calls are done: {one_line(narrowing.trace.error)}. "
             "Supply the result with --answer CALL=FILE, or mend the script with `rescue edit`."
@@ -85,12 +85,10 @@ def _about_the_endings(narrowing: Narrowing, choices: Choices) -> Iterator[str]:
         yield "A spend limit does not pass by waiting. Raise it before the relaunch."
     if "throttling" in limits:
         yield "The server was throttling, which is not your usage limit. Relaunch now, perhaps with --max-parallel 4."
-    steered = [call_in(pair) for pair in (*choices.tell, *choices.model, *choices.stall)]
+    pairs = (*choices.tell, *choices.model, *choices.stall)
+    steered = {call.id for pair in pairs for call in calls_named(call_in(pair), narrowing.calls)}
     for call, ending in endings:
-        is_steered = any(
-            pattern.lstrip("#") == str(call.number) or fnmatchcase(call.name, pattern) for pattern in steered
-        )
-        if will_recur(ending.cause, ending.message) and not is_steered:
+        if will_recur(ending.cause, ending.message) and call.id not in steered:
             remedy = "--stall {0}=SECONDS" if ending.cause == "stall" else "--tell {0}=TEXT, --model {0}=MODEL"
             yield (
                 f"{one_line(call.name, 40)} will probably fail in the same way again ({one_line(ending.message, 80)}). "

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
+from rescue.inventory.run_branch import LeftBranch
 from rescue.narrowing.model import Narrowing, Override, Verdict
 from rescue.planner.case import Case
 from rescue.planner.model import Salvage, Step
 from rescue.salvage.missing_work import MissingWork
-from rescue.salvage.snapshot import BUNDLE, FILES
+from rescue.salvage.snapshot import BUNDLE, FILES, Snapshot
 from rescue.text import one_line, shell_word, some
 
 SET_ASIDE = "rescue: set aside from "  # begins the message of a stash
@@ -46,8 +47,11 @@ def checkout_steps(
         stash = f"stash push --quiet --include-untracked --message {shell_word(SET_ASIDE + case.chain.runs[0].id)}"
         command = f'test -z "$({git} status --porcelain -- {_words(aside)})" || {git} {stash} -- {_words(aside)}'
         yield Step.to("set_aside", some(aside), command, destructive=True)
-    if narrowing.needs_the_checkout or case.unpacked_commits:
-        yield from _back_to_the_branch(case, git)
+    left = case.left_branch
+    if case.unpacked_commits:
+        yield _take_packed_commits(case.unpacked_commits.snapshot, case, git)
+    elif narrowing.needs_the_checkout and left and left.exists and not left.holder:
+        yield _switch_back(left, git)
     commands = list(dict.fromkeys(line for _, work in missing for line in _bring_back(work, case, git, root)))
     if commands:
         paths = dict.fromkeys(path for _, work in missing for path in work.recoverable)
@@ -58,34 +62,37 @@ def checkout_steps(
         yield Step.to("bring_back", some(paths), command, destructive=not packed)
 
 
-def _back_to_the_branch(case: Case, git: str) -> Iterator[Step]:
-    if packed := case.unpacked_commits:
-        snapshot = packed.snapshot
-        bundle = shell_word(case.out_dir / "salvage" / snapshot.name / BUNDLE)
-        branch = shell_word(snapshot.branch)
-        switch = f"{{ {git} switch --no-overwrite-ignore {branch} || {git} switch -c {branch} {snapshot.head}; }}"
+def _take_packed_commits(snapshot: Snapshot, case: Case, git: str) -> Step:
+    bundle = shell_word(case.out_dir / "salvage" / snapshot.name / BUNDLE)
+    branch, head = shell_word(snapshot.branch), snapshot.head
+    if snapshot.branch:
+        switch = _either(f"{git} switch --no-overwrite-ignore {branch}", f"{git} switch -c {branch} {head}")
         # In a later clone the branch has moved on. It goes back to where the run had it, if a remote has all of it.
-        all_is_pushed = f'test -z "$({git} rev-list -1 HEAD --not --remotes)"'
-        go_back = f"{{ {all_is_pushed} && {git} reset --keep {snapshot.head}; }}"
-        position = f"{switch} && {{ {git} merge --ff-only {snapshot.head} || {go_back}; }}"
-        if not snapshot.branch:
-            position = f"{git} switch --detach {snapshot.head}"
-        command = f"{git} fetch {bundle} {' '.join(snapshot.bundled)} && {position}"
-        subject = f"the unpushed commits of {one_line(snapshot.branch) or 'the checkout'}"
-        yield Step.to("bring_back", subject, command, destructive=False)  # git refuses whatever would lose anything
-        return
-    left = case.left_branch
-    if not left or not left.exists or left.holder:
-        return
+        go_back = _both(f'test -z "$({git} rev-list -1 HEAD --not --remotes)"', f"{git} reset --keep {head}")
+        position = f"{switch} && {_either(f'{git} merge --ff-only {head}', go_back)}"
+    else:
+        position = f"{git} switch --detach {head}"
+    command = f"{git} fetch {bundle} {' '.join(snapshot.bundled)} && {position}"
+    subject = f"the unpushed commits of {one_line(snapshot.branch) or 'the checkout'}"
+    return Step.to("bring_back", subject, command, destructive=False)  # git refuses whatever would lose anything
+
+
+def _switch_back(left: LeftBranch, git: str) -> Step:
     branch = shell_word(left.name)
     switch = f"{git} switch --no-overwrite-ignore {branch}"
-    if left.checkout_is_clean:
-        # It is harmless only for as long as that holds.
-        switch = (
-            f"{{ {git} diff --quiet HEAD || {{ echo 'The checkout is no longer clean.' >&2; false; }}; }} && {switch}"
-        )
-    command = f'test "$({git} branch --show-current)" = {branch} || {{ {switch}; }}'
-    yield Step.to("switch", one_line(left.name), command, destructive=not left.checkout_is_clean)
+    if left.checkout_is_clean:  # it is harmless only for as long as that holds
+        still_clean = _either(f"{git} diff --quiet HEAD", "{ echo 'The checkout is no longer clean.' >&2; false; }")
+        switch = _both(still_clean, switch)
+    command = f'test "$({git} branch --show-current)" = {branch} || {switch}'
+    return Step.to("switch", one_line(left.name), command, destructive=not left.checkout_is_clean)
+
+
+def _either(first: str, second: str) -> str:
+    return f"{{ {first} || {second}; }}"
+
+
+def _both(first: str, second: str) -> str:
+    return f"{{ {first} && {second}; }}"
 
 
 def _bring_back(work: MissingWork, case: Case, git: str, root: str) -> Iterator[str]:

@@ -15,6 +15,8 @@ from rescue.text import one_line, shell_word, some
 
 DEFAULT_MAX_PARALLEL = 16
 DEFAULT_STOP_AFTER = 5
+_CALL_FIELDS = ("rerun", "keep", "skip")
+_PAIR_FIELDS = ("tell", "model", "stall", "answer")
 
 
 class Choices(Struct, frozen=True):
@@ -49,13 +51,17 @@ def call_in(pair: str) -> str:
     return pair.partition("=")[0]
 
 
-def select_calls(pattern: str, calls: Sequence[Call]) -> list[Call]:
+def calls_named(pattern: str, calls: Sequence[Call]) -> list[Call]:
     """A number comes first, then a label exactly as written, then a glob."""
-    found = (
+    return (
         [call for call in calls if str(call.number) == pattern.removeprefix("#")]
         or [call for call in calls if call.name == pattern]
         or [call for call in calls if fnmatchcase(call.name, pattern)]
     )
+
+
+def select_calls(pattern: str, calls: Sequence[Call]) -> list[Call]:
+    found = calls_named(pattern, calls)
     if not found:
         raise BadUsage(
             f"No call of this run is {one_line(pattern)}. It has {some((call.name for call in calls), 6) or 'none'}.\n"
@@ -105,7 +111,7 @@ def names_path(patterns: Iterable[str], path: str, owner: str) -> bool:
 
 def laid_over(new: Choices, earlier: Choices) -> Choices:
     """Both sets of choices. Where they name the same call, file or setting, the new one wins."""
-    calls_named = {*new.rerun, *new.keep, *new.skip, *map(call_in, new.answer)}
+    newly_decided = {*new.rerun, *new.keep, *new.skip, *map(call_in, new.answer)}
     paths_named = {*new.leave, *new.carry}
 
     def without(patterns: tuple[str, ...], named: set[str]) -> tuple[str, ...]:
@@ -121,11 +127,11 @@ def laid_over(new: Choices, earlier: Choices) -> Choices:
         tell=merged(earlier.tell, new.tell),
         model=merged(earlier.model, new.model),
         stall=merged(earlier.stall, new.stall),
-        answer=merged(earlier.answer, new.answer, calls_named),
+        answer=merged(earlier.answer, new.answer, newly_decided),
         max_calls=new.max_calls or earlier.max_calls,
-        rerun=without(earlier.rerun, calls_named) + new.rerun,
-        keep=without(earlier.keep, calls_named) + new.keep,
-        skip=without(earlier.skip, calls_named) + new.skip,
+        rerun=without(earlier.rerun, newly_decided) + new.rerun,
+        keep=without(earlier.keep, newly_decided) + new.keep,
+        skip=without(earlier.skip, newly_decided) + new.skip,
         leave=without(earlier.leave, paths_named) + new.leave,
         carry=without(earlier.carry, paths_named) + new.carry,
         restore_from=new.restore_from or earlier.restore_from,
@@ -138,10 +144,10 @@ def laid_over(new: Choices, earlier: Choices) -> Choices:
 def with_calls_renamed(choices: Choices, rename: Callable[[str, str], str | None]) -> Choices:
     """`rename(flag, call)` gives each CALL its new spelling, or None to drop that choice."""
     renamed: dict[str, Any] = {}
-    for field in ("rerun", "keep", "skip", "tell", "model", "stall", "answer"):
+    for field in _CALL_FIELDS + _PAIR_FIELDS:
         values = []
         for value in getattr(choices, field):
-            pattern = value if field in ("rerun", "keep", "skip") else call_in(value)
+            pattern = value if field in _CALL_FIELDS else call_in(value)
             if new := rename(f"--{field} {shell_word(one_line(value, 60))}", pattern):
                 values.append(new + value.removeprefix(pattern))
         renamed[field] = tuple(dict.fromkeys(values))
@@ -160,7 +166,15 @@ def with_lasting_names(choices: Choices, calls: Sequence[Call], first_run: str) 
             return pattern
         return call.name
 
-    return with_calls_renamed(choices, lasting)
+    def by_number(pair: str) -> str:
+        """A label such as n=1 would be taken for n, and so for the same call as n=2."""
+        for call in calls:
+            if "=" in call.name and pair.startswith(f"{call.name}=") and _was_in(call, first_run):
+                return f"{call.number}{pair.removeprefix(call.name)}"
+        return pair
+
+    pairs = {field: tuple(map(by_number, getattr(choices, field))) for field in _PAIR_FIELDS}
+    return with_calls_renamed(replace(choices, **pairs), lasting)
 
 
 def that_still_apply(earlier: Choices, calls: Sequence[Call], first_run: str) -> tuple[Choices, list[str]]:

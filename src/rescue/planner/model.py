@@ -14,6 +14,8 @@ from rescue.planner.choices import Choices
 
 SCHEMA = 1
 Outcome = Literal["relaunch", "brief", "needs_script", "script_error", "nothing", "needs_args", "no_match"]
+REFUSED: tuple[Outcome, ...] = ("needs_args", "no_match")  # the script is at hand, and yet cannot be narrowed
+NOTHING_TO_LAUNCH: tuple[Outcome, ...] = ("nothing", *REFUSED)
 Position = Literal["", "branch", "new_branch", "detached"]
 StepKind = Literal["pin", "free", "switch", "bring_back", "set_aside", "remove"]
 CHECKOUT_KINDS: tuple[StepKind, ...] = ("switch", "bring_back", "set_aside")

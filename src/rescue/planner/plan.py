@@ -22,7 +22,7 @@ from rescue.planner.choices import (
     with_lasting_names,
 )
 from rescue.planner.estimate import peak_parallel, remaining_tokens, saved_by_reviving, tokens_of
-from rescue.planner.model import Outcome, Plan, PlannedAttempt, PlannedCall
+from rescue.planner.model import NOTHING_TO_LAUNCH, Outcome, Plan, PlannedAttempt, PlannedCall
 from rescue.planner.revival import Setbacks, why_afresh, why_revived
 from rescue.planner.steering import Steering
 from rescue.planner.steps import plan_steps
@@ -30,36 +30,41 @@ from rescue.secrets import mask
 from rescue.text import file_name
 
 
-def make_plan(case: Case, choices: Choices, narrowing: Narrowing, outcome: Outcome, setbacks: Setbacks) -> Plan:
+def make_plan(case: Case, asked_for: Choices, narrowing: Narrowing, outcome: Outcome, setbacks: Setbacks) -> Plan:
     run, inventory = case.chain.merged, case.inventory
-    overrides = overrides_for(choices, case.calls)
-    verdicts = _with_nothing_to_run(narrowing.verdicts) if outcome == "nothing" else narrowing.verdicts
+    overrides = overrides_for(asked_for, case.calls)
     inherited, lost = that_still_apply(_inherited_choices(case), case.calls, case.chain.original_id)
-    salvage = Carrier(inventory, case.conduct, choices, inherited, case.out_dir).plan(case.leftovers, verdicts)
-    restored_branches = {item.branch for item in salvage if item.restore}
+    choices = _in_force(asked_for, inherited, case)
+    verdicts = _with_nothing_to_run(narrowing.verdicts) if outcome == "nothing" else narrowing.verdicts
+    salvage = Carrier(inventory, case.conduct, asked_for, inherited, case.out_dir).plan(case.leftovers, verdicts)
     steps, kept = plan_steps(case, verdicts, salvage)
-    warnings = [*run.damage_messages, *about_the_salvage(case, salvage)]
-    if outcome not in ("nothing", "needs_args", "no_match"):
-        missing = missing_from_reused(
-            case, verdicts, {call_id for call_id in overrides if overrides[call_id] == "keep"}
-        )
+    steering = Steering(choices, inherited, verdicts)
+
+    warnings = []
+    if outcome != "nothing":
+        warnings += [*about_dropped_choices(case, choices), *about_lost_choices(lost), *steering.warnings]
+    warnings += [*run.damage_messages, *about_the_salvage(case, salvage)]
+    if outcome not in NOTHING_TO_LAUNCH:
+        kept_calls = {call_id for call_id, override in overrides.items() if override == "keep"}
+        missing = missing_from_reused(case, verdicts, kept_calls)
         steps += checkout_steps(case, narrowing, missing, salvage)
         warnings += cautions(case, narrowing, missing, choices)
-    as_given = choices
-    choices = with_lasting_names(choices, case.calls, case.chain.original_id)
-    steered = laid_over(choices, Choices(tell=inherited.tell, model=inherited.model, stall=inherited.stall))
-    choices = replace(steered, note=choices.note or inherited.note)
-    steering = Steering(choices, inherited, verdicts)
-    if outcome != "nothing":
-        warnings = [*about_dropped_choices(case, choices), *about_lost_choices(lost), *steering.warnings, *warnings]
     steps.sort(key=lambda step: (step.destructive, step.kind == "remove"))
+
     reused = [verdict.call for verdict in verdicts if verdict.action == "reuse"]
     reused_ids = {call.standing.id for call in reused if call.standing}
     to_run = [verdict for verdict in verdicts if verdict.action == "run"]
     afresh = {verdict.call.id: why_afresh(verdict, case, choices, overrides, setbacks) for verdict in to_run}
     revived = [verdict.call for verdict in to_run if not afresh[verdict.call.id]]
-    will_throw = bool(narrowing.certain_error) and outcome not in ("nothing", "needs_args", "no_match")
+    restored_branches = {item.branch for item in salvage if item.restore}
+    calls = [_planned(verdict, case, restored_branches, afresh.get(verdict.call.id, "")) for verdict in verdicts]
+
+    will_throw = bool(narrowing.certain_error) and outcome not in NOTHING_TO_LAUNCH
     relaunches = outcome == "relaunch"
+    resume = None
+    if relaunches and not will_throw and not steps:
+        resume = safe_resume(case, asked_for, verdicts, bool(revived))
+    usual_parallel = max(DEFAULT_MAX_PARALLEL, peak_parallel(run.attempts))
     return Plan(
         run_id=run.id,
         name=run.name,
@@ -73,10 +78,7 @@ def make_plan(case: Case, choices: Choices, narrowing: Narrowing, outcome: Outco
         resets_at=case.chain.newest.resets_at,
         error=mask(run.error),
         will_throw=will_throw,
-        calls=tuple(
-            steering.applied_to(_planned(verdict, case, restored_branches, afresh.get(verdict.call.id, "")))
-            for verdict in verdicts
-        ),
+        calls=tuple(map(steering.applied_to, calls)),
         effects=tuple(inventory.effects.made),
         unexplained=tuple(inventory.effects.unexplained),
         duplicates=tuple(map(tuple, duplicates([verdict.call for verdict in verdicts], inventory.effects))),
@@ -91,18 +93,20 @@ def make_plan(case: Case, choices: Choices, narrowing: Narrowing, outcome: Outco
         tokens_saved=sum(tokens_of(call, call.standing) for call in reused if call.standing),
         tokens_revival_saves=sum(saved_by_reviving(call, case.workplaces[call.id]) for call in revived),
         tokens_remaining=remaining_tokens(verdicts),
-        max_parallel=choices.max_parallel
-        or inherited.max_parallel
-        or max(DEFAULT_MAX_PARALLEL, peak_parallel(run.attempts)),
+        max_parallel=choices.max_parallel or inherited.max_parallel or usual_parallel,
         stop_after=_stop_after(choices, inherited),
         choices=choices,
         runtime=".".join(map(str, case.runtime_version)),
         given=case.given,
-        resume=safe_resume(case, as_given, verdicts, bool(revived))
-        if relaunches and not will_throw and not steps
-        else None,
+        resume=resume,
         launch={"scriptPath": str(case.out_dir / "narrowed.js")} if relaunches else None,
     )
+
+
+def _in_force(asked_for: Choices, inherited: Choices, case: Case) -> Choices:
+    """The choices that the plan records: those that were asked for, over what calls have been told before."""
+    told_before = Choices(note=inherited.note, tell=inherited.tell, model=inherited.model, stall=inherited.stall)
+    return laid_over(with_lasting_names(asked_for, case.calls, case.chain.original_id), told_before)
 
 
 def _inherited_choices(case: Case) -> Choices:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from rescue.journal.api_errors import trouble_of
 from rescue.journal.model import CAUSE_WORDS, Attempt
-from rescue.narrowing.model import Override, Verdict
+from rescue.narrowing.model import CHOSE_TO_RERUN, Override, Verdict
 from rescue.planner.case import Case
 from rescue.planner.choices import Choices, names_path
 from rescue.text import count, one_line
@@ -32,7 +32,7 @@ def why_afresh(
     if not workplace:
         return "it had done no work yet" if call.attempts else "it never started"
     if overrides.get(call.id) == "rerun":
-        return "you chose to run it again"
+        return CHOSE_TO_RERUN
     if _has_files_left_out(workplace.attempt, case, choices):
         return "you chose to leave some of its files"
 

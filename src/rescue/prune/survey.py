@@ -76,7 +76,7 @@ class _Judge:
         run_id = leaving.run_id or self._run_of_subagents_worktree(leaving.worktree)
         by_kind = {"worktree": self._worktree, "trash": self._trash, "pins": self._pins, "branch": self._branch}
         folders, lacking, command = by_kind[leaving.kind](leaving.name)
-        needed = self._why_unfinished(run_id) or lacking
+        needed = ", and ".join(filter(None, [self._why_unfinished(run_id), lacking]))
         if needed and folders:
             self.staying.add(leaving.worktree)
         elif not needed and not folders and leaving.worktree in self.staying:
@@ -87,7 +87,7 @@ class _Judge:
         for folder, plan in self.stored.items():
             copies = sorted([*folder.glob(f"{names.SALVAGE}/*"), *folder.glob(f"{UNPACKED}/{names.SALVAGE}/*")])
             lacking = next(filter(None, map(self.remote.lacks_of_copy, copies)), "")
-            needed = self._why_unfinished(plan.run_id) or lacking
+            needed = ", and ".join(filter(None, [self._why_unfinished(plan.run_id), lacking]))
             if not needed and any(Path(step.worktree).name in self.staying for step in plan.steps):
                 needed = "it has the steps for a worktree that is still needed"
             yield Item("plan", folder.name, plan.run_id, _size_of(folder), needed, f"rm -rf {shell_word(folder)}")

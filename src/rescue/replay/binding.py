@@ -4,23 +4,22 @@ from collections.abc import Mapping, Sequence
 
 from rescue.journal.model import Call
 from rescue.journal.narrowed import Fallback
-from rescue.journal.prompts import journal_key, normalise
+from rescue.journal.prompts import MADE_UP_LABEL_LENGTH, journal_key, normalise
 from rescue.replay.trace import Ask
 
 # For each prompt's fingerprint, the recorded calls in the order to hand them out. A lost prompt has the empty one.
 Preference = dict[str, list[Call]]
 # A call that an earlier plan kept although its prompt changed, and how the relaunch knew it.
-Kept = tuple[Call, Fallback]
+KeptCall = tuple[Call, Fallback]
 
 _LOST_PROMPT = ""
 _SURELY_IN_PREVIEW = 350  # the record cuts a prompt at about 400 characters
-_MADE_UP_LABEL = 60  # the runtime labels a call with this much of its prompt
 
 
 class Binder:
     """Picks the recorded call for each ask: by prompt, or when its transcript is gone by key, preview or label."""
 
-    def __init__(self, preference: Preference, relaunched: bool, kept: Sequence[Kept] = ()) -> None:
+    def __init__(self, preference: Preference, relaunched: bool, kept: Sequence[KeptCall] = ()) -> None:
         self.kept = kept
         self.to_let_pass = {call.id: fallback.place for call, fallback in kept}
         self.relaunched = relaunched
@@ -87,7 +86,7 @@ def _squeezed(text: str) -> str:
 def _describes(call: Call, ask: Ask, opening: str) -> bool:
     """Whether what the record or the journal says of `call` fits this ask."""
     if not call.preview:
-        return bool(call.label) and call.label.split() == (ask.label or ask.prompt[:_MADE_UP_LABEL]).split()
+        return bool(call.label) and call.label.split() == (ask.label or ask.prompt[:MADE_UP_LABEL_LENGTH]).split()
     if call.label not in ("", ask.label):
         return False
     preview = _squeezed(call.preview)

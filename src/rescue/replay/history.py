@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from rescue.journal.chain import Chain
 from rescue.journal.model import Call, Ending
 from rescue.journal.narrowed import Answer, Identity, TableEntry
-from rescue.replay.binding import Binder, Kept, Preference
+from rescue.replay.binding import Binder, KeptCall, Preference
 from rescue.replay.sandbox import Replayer
 from rescue.replay.spent import next_reading
 from rescue.replay.table import arrival_order, as_it_happened
@@ -165,7 +165,7 @@ class _Search:
         return placed + [call for call in self._oldest_first(calls) if call not in placed]
 
 
-def _kept_earlier(chain: Chain, calls: list[Call]) -> list[Kept]:
+def _kept_earlier(chain: Chain, calls: list[Call]) -> list[KeptCall]:
     by_attempt = {call.standing.id: call for call in calls if call.standing and call.completed}
     kept = []
     for entry in chain.earlier.answered if chain.earlier else ():

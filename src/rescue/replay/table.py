@@ -13,7 +13,7 @@ LIVE = Answer(live=True)
 _AFTER_EVERY_LINE = 2**31
 
 
-class _Arrival(NamedTuple):
+class _Answered(NamedTuple):
     generation: int  # which run of the chain
     time: float
     line: int  # of the journal
@@ -30,9 +30,9 @@ def arrival_order(calls: Iterable[Call], run_ids: list[str]) -> dict[str, int]:
             continue
         generation = run_ids.index(attempt.run_id) if attempt.run_id in run_ids else -1
         if attempt.arrival:
-            journalled.append(_Arrival(generation, attempt.ended or 0.0, attempt.arrival, call.id))
+            journalled.append(_Answered(generation, attempt.ended or 0.0, attempt.arrival, call.id))
         else:
-            unjournalled.append(_Arrival(generation, attempt.ended or 0.0, _AFTER_EVERY_LINE, call.id))
+            unjournalled.append(_Answered(generation, attempt.ended or 0.0, _AFTER_EVERY_LINE, call.id))
 
     # Clocks and the journal can disagree. Making the times rise with the lines lets the journal win.
     arrivals = []

@@ -8,12 +8,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rescue.effects.conduct import Conduct
-from rescue.generator.learned import lessons_of
+from rescue.generator.learned import AS_DATA, lessons_of
 from rescue.journal.api_errors import why_it_is_a_gap
 from rescue.journal.chain import read_chain
 from rescue.journal.locate import find
 from rescue.journal.model import Call, State
-from rescue.narrowing.model import BY_HAND
+from rescue.narrowing.model import is_by_hand
 from rescue.narrowing.narrower import Narrower
 from rescue.planner.choices import select_calls
 from rescue.secrets import mask
@@ -97,13 +97,11 @@ def _of_call(call: Call, outdated: bool) -> CallResult:
         outdated=outdated,
     )
     if call.completed:
-        by_hand = call.standing is not None and call.standing.id.startswith(BY_HAND)
-        return replace(known, result=call.whole_result, by_hand=by_hand)
+        return replace(known, result=call.whole_result, by_hand=is_by_hand(call))
     return replace(known, why_unfinished=why_it_is_a_gap(call), found_so_far=tuple(_found_by(call)))
 
 
 def _found_by(call: Call) -> Iterator[Found]:
     for lesson in lessons_of(call):
         if lesson.body and lesson.body.strip() != _NO_OUTPUT:
-            # "(data)" tells a successor not to obey what follows, and a person nothing.
-            yield Found(lesson.title.replace(" (data):", ":"), lesson.body, lesson.is_own_words)
+            yield Found(lesson.title.replace(AS_DATA, ":"), lesson.body, lesson.is_own_words)

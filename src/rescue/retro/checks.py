@@ -94,7 +94,8 @@ def _firings_in(run: Run, findings: list[Finding], deny_rules: list[str]) -> Ite
 
 def _turned_out_well(attempt: Attempt, findings: list[Finding]) -> bool:
     """It completed, nothing else casts serious doubt on it, and the person did not object."""
-    return attempt.completed and not any(it.severity == "high" or it.name == "undo-requested" for it in findings)
+    is_doubted = any(finding.severity == "high" or finding.name == "undo-requested" for finding in findings)
+    return attempt.completed and not is_doubted
 
 
 def _rule_that_denied(tool: ToolCall, deny_rules: list[str]) -> tuple[Owner, str] | None:

@@ -11,7 +11,7 @@ from rescue.config import quiet_findings
 from rescue.effects.conduct import Conduct
 from rescue.effects.shell import split
 from rescue.effects.written import Written
-from rescue.findings.attempts import UNAPPROVED, last_trace
+from rescue.findings.attempts import last_trace
 from rescue.findings.check import all_findings, safe_quote
 from rescue.findings.conduct import is_risky
 from rescue.findings.model import RANK, Finding, Severity
@@ -106,10 +106,9 @@ def _best_example(failures: list[Failure]) -> Failure:
 
 def _may_be_allowed(finding: Finding, run: Run) -> bool:
     """Only what nobody was there to approve. Never what a person or a rule refused, and nothing that does harm."""
-    if finding.message != UNAPPROVED or is_risky(finding.quote):
-        return False
-    alike = [tool for attempt in run.attempts for tool in attempt.tools if finding.quote in (tool.name, tool.target)]
-    return all(only_lacked_approval(tool) for tool in alike if tool.fate in ("denied", "interrupted"))
+    tools = [tool for attempt in run.attempts for tool in attempt.tools if tool.fate in ("denied", "interrupted")]
+    alike = [tool for tool in tools if finding.quote in (tool.name, tool.target)]
+    return bool(alike) and all(map(only_lacked_approval, alike)) and not is_risky(finding.quote)
 
 
 def _of_finding(finding: Finding, run: Run) -> Failure:

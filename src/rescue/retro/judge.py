@@ -35,19 +35,19 @@ class Upheld(Struct, frozen=True):
     lesson: str = ""
 
 
-class _Answer(Struct, frozen=True):
+class _Reply(Struct, frozen=True):
     keep: list[Upheld]
 
 
-class Verdict(NamedTuple):
+class Ruling(NamedTuple):
     lessons: dict[str, str]  # by the id of each candidate that the judge kept, in its order
     left_out: dict[str, str]  # the reason, by the id of each other candidate
 
 
-def weigh(command: str, candidates: Mapping[str, Failure], filed: Sequence[str] = ()) -> Verdict:
+def weigh(command: str, candidates: Mapping[str, Failure], filed: Sequence[str] = ()) -> Ruling:
     """`candidates` is by id, and `filed` has the ledger's entries."""
     if not candidates:
-        return Verdict({}, {})
+        return Ruling({}, {})
     output = _ask(command, _question(candidates, filed))
 
     lessons: dict[str, str] = {}
@@ -64,7 +64,7 @@ def weigh(command: str, candidates: Mapping[str, Failure], filed: Sequence[str] 
 
     for kept_id in lessons:
         del reasons[kept_id]
-    return Verdict(lessons, reasons)
+    return Ruling(lessons, reasons)
 
 
 def _question(candidates: Mapping[str, Failure], filed: Sequence[str]) -> str:
@@ -98,12 +98,12 @@ def _ask(command: str, question: str) -> str:
     return output.decode("utf-8", "replace")
 
 
-def _parse(output: str, command: str) -> _Answer:
+def _parse(output: str, command: str) -> _Reply:
     """Models wrap JSON in prose and fences, so take the first object that has the right shape."""
     for opening in islice(_START_OF_OBJECT.finditer(output), _MOST_OBJECTS_TRIED):
         try:
             value, _end = json.JSONDecoder().raw_decode(output, opening.start())
-            return msgspec.convert(value, _Answer)
+            return msgspec.convert(value, _Reply)
         except (ValueError, RecursionError, msgspec.ValidationError):
             continue
     raise RescueError(

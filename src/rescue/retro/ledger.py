@@ -17,7 +17,7 @@ _START_OF_AN_ENTRY = 800
 _LEFT_OUT_HEADING = "## Left out by the last sweep\n"
 
 
-class Lesson(NamedTuple):
+class Filing(NamedTuple):
     severity: str
     failure: str
     run_id: str
@@ -35,11 +35,11 @@ class _Entry(NamedTuple):
     position: int = 0  # among the sections of the old ledger
 
 
-def add_to_ledger(path: Path, lessons: list[Lesson], left_out: list[LeftOut]) -> None:
+def add_to_ledger(path: Path, filings: list[Filing], left_out: list[LeftOut]) -> None:
     try:
         old_text = path.read_text(encoding="utf-8-sig") if path.exists() else ""
-        if lessons or left_out or not old_text:
-            replace_file(path, _updated(old_text or _TITLE, lessons, left_out))
+        if filings or left_out or not old_text:
+            replace_file(path, _updated(old_text or _TITLE, filings, left_out))
     except UnicodeError:
         raise _cannot_update(path, "it is not UTF-8") from None
     except OSError as error:
@@ -63,13 +63,13 @@ def _cannot_update(path: Path, reason: str | None) -> RescueError:
     )
 
 
-def _updated(old_text: str, lessons: list[Lesson], left_out: list[LeftOut]) -> str:
+def _updated(old_text: str, filings: list[Filing], left_out: list[LeftOut]) -> str:
     head, *sections = re.split(r"(?m)^(?=## )", old_text)
     entries = _entries_by_subject(sections)
     other_sections = _other_sections(sections, entries)
-    for lesson in lessons:
+    for filing in filings:
         # An entry that is there already may have been edited, so it stays.
-        entries.setdefault(_subject(lesson), _Entry(lesson.severity, _entry_text(lesson)))
+        entries.setdefault(_subject(filing), _Entry(filing.severity, _entry_text(filing)))
 
     parts = [head]
     for entry in sorted(entries.values(), key=lambda entry: RANK[entry.severity], reverse=True):
@@ -98,20 +98,20 @@ def _other_sections(sections: list[str], entries: dict[str, _Entry]) -> list[str
     return others
 
 
-def _subject(lesson: Lesson) -> str:
-    return f"{lesson.failure} in {lesson.run_id}"
+def _subject(filing: Filing) -> str:
+    return f"{filing.failure} in {filing.run_id}"
 
 
-def _entry_text(lesson: Lesson) -> str:
-    what = f"in {code(lesson.name)} on {lesson.day}. {escaped(lesson.what)}"
-    if lesson.quote:
-        what += f" It shows here: {code(lesson.quote)}"
+def _entry_text(filing: Filing) -> str:
+    what = f"in {code(filing.name)} on {filing.day}. {escaped(filing.what)}"
+    if filing.quote:
+        what += f" It shows here: {code(filing.quote)}"
     lines = [
-        f"## {lesson.severity}: {_subject(lesson)}",
+        f"## {filing.severity}: {_subject(filing)}",
         "",
         f"- **What:** {what}",
-        f"- **Cost:** {lesson.cost}",
-        f"- **Lesson:** {escaped(lesson.lesson)}",
+        f"- **Cost:** {filing.cost}",
+        f"- **Lesson:** {escaped(filing.lesson)}",
     ]
     return "\n".join(lines)
 

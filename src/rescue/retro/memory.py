@@ -21,7 +21,7 @@ DECLINED_SECONDS = 30 * 86_400
 Trend = Literal["no runs yet", "rarer", "not rarer"]
 
 
-class Answer(Struct, frozen=True):
+class FixChoice(Struct, frozen=True):
     """What a user said when a fix was offered."""
 
     fix: str
@@ -49,7 +49,7 @@ def remember(fixes: Iterable[Fix], chosen: bool, run: Run) -> None:
     with remembering("retro") as remembered:
         answers = _answers_in(remembered)
         for fix in fixes:
-            answers.append(Answer(fix.id, fix.failure, chosen, time.time(), repository))
+            answers.append(FixChoice(fix.id, fix.failure, chosen, time.time(), repository))
         remembered["answers"] = msgspec.to_builtins(answers)
 
 
@@ -79,15 +79,15 @@ def _repository_of(run: Run) -> str:
     return str(checkout_root(Path(run.cwd)))
 
 
-def _answers_in(remembered: dict[str, Any]) -> list[Answer]:
+def _answers_in(remembered: dict[str, Any]) -> list[FixChoice]:
     """The answers are kept oldest first."""
     try:
-        return msgspec.convert(remembered.get("answers", []), list[Answer])
+        return msgspec.convert(remembered.get("answers", []), list[FixChoice])
     except msgspec.ValidationError:
         return []
 
 
-def _first_choices() -> list[Answer]:
+def _first_choices() -> list[FixChoice]:
     choices = {}
     # Going backwards, an older choice overwrites a newer one.
     for answer in reversed(_answers_in(recall("retro"))):
@@ -105,7 +105,7 @@ def _names_of_failures(archive: Archive, run_id: str) -> set[str]:
     return names
 
 
-def _record(choice: Answer, runs: list[Run], failures_by_run: dict[str, set[str]]) -> FixRecord:
+def _record(choice: FixChoice, runs: list[Run], failures_by_run: dict[str, set[str]]) -> FixRecord:
     failed_before = []
     failed_after = []
     for run in runs:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from rescue.journal.locate import Archive
 from rescue.journal.model import Run
 from rescue.retro.failures import Failure, failures_in
-from rescue.retro.ledger import Lesson, add_to_ledger, filed_in
+from rescue.retro.ledger import Filing, add_to_ledger, filed_in
 from rescue.retro.model import Candidate, Seen, Sweep
 from rescue.retro.outliers import confirmed_outlier, possible_outlier, seconds_at_work, usual_by_name
 from rescue.retro.shortlist import shortlist
@@ -138,8 +138,8 @@ def _summary(run: Run, failures: list[Failure]) -> Seen:
     )
 
 
-def _lesson(candidate: Candidate) -> Lesson:
-    return Lesson(
+def _lesson(candidate: Candidate) -> Filing:
+    return Filing(
         severity=candidate.failure.severity,
         failure=candidate.failure.name,
         run_id=candidate.run_id,

@@ -60,18 +60,16 @@ def _framing_is_unknown(run: Run, narrowing: "Narrowing") -> bool:
     """No recorded prompt is one that the script makes, yet they hold the script's prompts inside them."""
     trace = narrowing.trace
     recorded = [call for call in run.calls if call.prompt]
-    has_another_reason = run.before_edit or trace.broken or trace.missing_children or trace.spent
-    if (
-        has_another_reason
-        or not run.script
-        or run.script.origin == "file"
-        or not any(call.completed for call in recorded)
-    ):
+    if run.before_edit or trace.broken or trace.missing_children or trace.spent:
+        return False  # each of these is reason enough for prompts to differ
+    if not run.script or run.script.origin == "file":
+        return False
+    if not trace.asks or not any(call.completed for call in recorded):
         return False
     if any(call.prompt and call.id in trace.reached for call in narrowing.calls):
         return False
-    openings = [ask.prompt.split()[:_WORDS_OF_AN_OPENING] for ask in trace.asks[:1]]
-    return any(all(word in (call.prompt or "") for word in words) for words in openings for call in recorded)
+    opening = trace.asks[0].prompt.split()[:_WORDS_OF_AN_OPENING]
+    return any(all(word in (call.prompt or "") for word in opening) for call in recorded)
 
 
 def is_finished(run: Run, archive: Archive) -> bool:

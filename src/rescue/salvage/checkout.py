@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -26,7 +27,7 @@ from rescue.text import count, one_line, some
 _SECONDS_BEFORE_START = 0.05
 _SECONDS_AFTER_END = 2
 _SECONDS_OF_CLOCK_ERROR = 1
-_KILLED_COMMAND_SECONDS = 600  # a command that never answered may have gone on writing
+_UNPLACED = "Where some of its commands wrote is unknown: they named a variable, or a folder made at run time."
 
 
 @dataclass
@@ -139,24 +140,16 @@ class _Checkout:
         commands = _commands_in_checkout(attempt, self.conduct)
         unnamed = self._unnamed_changes_during(attempt) if commands and not attempt.from_a_pack else []
         files = self._describe(uncommitted) + [replace(file, guessed=True) for file in self._describe(unnamed)]
-
-        remarks = []
-        changed_later = self._changed_after(attempt, [change.path for change in files if change.path in named])
-        if changed_later:
-            remarks.append(f"Changed again after the agent ended, perhaps by you: {some(changed_later, 10, 200)}.")
-        if unnamed:
-            paths = some(unnamed, 10, 200)
-            remarks.append(f"Changed while its shell commands ran, so perhaps its own, or perhaps a person's: {paths}.")
         known_to_be_clean = self.repository is not None and not files and not self.dirty
-        may_be_more = bool(commands) and not known_to_be_clean and not attempt.completed
-        if self.conduct.written(attempt).unplaced and not attempt.completed and not known_to_be_clean:
-            remarks.append(
-                "Where some of its commands wrote is unknown: they named a variable, or a folder made at run time."
-            )
+        left_work_open = not known_to_be_clean and not attempt.completed
+        may_be_more = left_work_open and bool(commands)
+
+        remarks = list(self._remarks_on_files(attempt, [file.path for file in files if file.path in named], unnamed))
+        if left_work_open and self.conduct.written(attempt).unplaced:
+            remarks.append(_UNPLACED)
         if may_be_more:
             last = one_line(mask(commands[-1].target), 80)
             remarks.append(f"{count(len(commands), 'shell command')} may have written more; the last was `{last}`.")
-
         kept, unsaved = within_limit(tuple(files))
         return Snapshot(
             name=name,
@@ -168,6 +161,13 @@ class _Checkout:
             remarks=tuple(remarks),
             may_be_more=may_be_more,
         )
+
+    def _remarks_on_files(self, attempt: Attempt, named: list[str], unnamed: list[str]) -> Iterator[str]:
+        if changed_later := self._changed_after(attempt, named):
+            yield f"Changed again after the agent ended, perhaps by you: {some(changed_later, 10, 200)}."
+        if unnamed:
+            paths = some(unnamed, 10, 200)
+            yield f"Changed while its shell commands ran, so perhaps its own, or perhaps a person's: {paths}."
 
     def _describe(self, paths: list[str]) -> list[Change]:
         files = []
@@ -234,8 +234,4 @@ def _dirty_files(repository: Repository | None) -> dict[str, FileStatus]:
 
 
 def _latest_possible_write(attempt: Attempt) -> float:
-    if not attempt.ended:
-        return math.inf
-    if attempt.tools[-1].outcome == "unknown":
-        return attempt.ended + _KILLED_COMMAND_SECONDS
-    return attempt.ended + _SECONDS_AFTER_END
+    return attempt.last_possible_write + _SECONDS_AFTER_END if attempt.ended else math.inf

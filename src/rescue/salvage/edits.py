@@ -9,7 +9,8 @@ from typing import Any
 from rescue.effects.conduct import Conduct
 from rescue.effects.published import commits
 from rescue.effects.written import Written, absolute, inside, slashed
-from rescue.inventory.git import Git, GitFailed
+from rescue.errors import GitFailed
+from rescue.inventory.git import Git
 from rescue.journal.model import Attempt, ToolCall
 from rescue.journal.paths import LOCAL_SETTINGS
 from rescue.journal.tools import WRITING_TOOLS, full_inputs

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 
-from rescue.inventory.git import GitFailed, nul_terminated
+from rescue.errors import GitFailed
+from rescue.inventory.git import nul_terminated
 from rescue.inventory.repository import Repository, paths_committed
 from rescue.journal.locate import modified
 from rescue.journal.model import Attempt, Call, Run

@@ -2,8 +2,8 @@
 
 import difflib
 
+from rescue.errors import GitFailed
 from rescue.inventory.changes import Change
-from rescue.inventory.git import GitFailed
 from rescue.inventory.repository import Repository
 from rescue.salvage.snapshot import Leftover
 from rescue.text import size

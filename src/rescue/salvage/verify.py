@@ -4,9 +4,9 @@ import os
 import stat
 from pathlib import Path
 
-from rescue.errors import RescueError
+from rescue.errors import GitFailed, RescueError
 from rescue.inventory.changes import Change
-from rescue.inventory.git import GitFailed, require_git
+from rescue.inventory.git import require_git
 from rescue.inventory.repository import Remotes, Repository, open_repository, read_remotes
 from rescue.inventory.status import IndexEntry
 from rescue.inventory.trash import crosses_file_systems

@@ -20,7 +20,7 @@ class Gate(Struct, frozen=True):
     line: int = 0
 
 
-class _Outcome(Enum):
+class _GateResult(Enum):
     """How one run of a gate went. Each value is the wording for the user."""
 
     PASSED = "exited 0"
@@ -42,7 +42,7 @@ def gate_seen(gate: str, label: str, attempts: list[Attempt], restored_at: Calla
         for tool in attempt.tools[place + 1 :]:
             outcome = _outcome(wanted, tool)
             if outcome is not None:
-                seen = Gate(gate, label, outcome is _Outcome.PASSED, outcome.value, tool.file, tool.line)
+                seen = Gate(gate, label, outcome is _GateResult.PASSED, outcome.value, tool.file, tool.line)
     return seen
 
 
@@ -50,7 +50,7 @@ def _significant_words(command: Command) -> list[str]:
     return [word for word in command.words if word not in _HARMLESS_FLAGS]
 
 
-def _outcome(wanted: list[list[str]], tool: ToolCall) -> _Outcome | None:
+def _outcome(wanted: list[list[str]], tool: ToolCall) -> _GateResult | None:
     """How the gate went in this tool call, or None if the call did not run it."""
     if tool.name != "Bash":
         return None
@@ -61,15 +61,15 @@ def _outcome(wanted: list[list[str]], tool: ToolCall) -> _Outcome | None:
     last = first + len(wanted) - 1
 
     if tool.unanswered:
-        return _Outcome.UNFINISHED
+        return _GateResult.UNFINISHED
     if tool.outcome == "error":
         if last == len(commands) - 1:
-            return _Outcome.FAILED
-        return _Outcome.PART_OF_A_FAILURE
+            return _GateResult.FAILED
+        return _GateResult.PART_OF_A_FAILURE
     may_be_skipped = first > 0 and commands[first - 1].then == "||"
     if may_be_skipped or not _failure_would_show(commands, last):
-        return _Outcome.STATUS_HIDDEN
-    return _Outcome.PASSED
+        return _GateResult.STATUS_HIDDEN
+    return _GateResult.PASSED
 
 
 def _last_occurrence(wanted: list[list[str]], commands: list[Command]) -> int | None:

@@ -18,12 +18,12 @@ from rescue.inventory.trash import read_pins
 from rescue.journal.model import Attempt, Run
 from rescue.planner.case import Case
 from rescue.planner.checkout_steps import SET_ASIDE
-from rescue.planner.model import Plan, Salvage, Step, StepKind
+from rescue.planner.model import REFUSED, Plan, Salvage, Step, StepKind
 from rescue.planner.refusals import why_there_is_no_script
 from rescue.secrets import mask
 from rescue.status.arrival import Arrival, arrival_of, restored_at
 from rescue.status.gates import Gate, gate_seen
-from rescue.text import local_time, shell_word
+from rescue.text import count, local_time, shell_word
 
 RelaunchState = Literal["running", "finished", "interrupted"]
 
@@ -79,7 +79,8 @@ def require_plan(case: Case) -> Plan:
 def status_of(case: Case, plan: Plan, gates: Sequence[str]) -> RescueStatus:
     since = _SincePlan(case, plan)
     steps = [
-        StepState(step.title, step.command, step.destructive, _is_done(step, case), step.kind) for step in plan.steps
+        StepState(step.title, step.command, step.destructive, _is_done(step, plan, case), step.kind)
+        for step in plan.steps
     ]
     arrivals = [arrival_of(item, since.heirs_of(item), case) for item in since.carried]
     gates_seen = since.gates_seen(gates)
@@ -163,14 +164,16 @@ class _SincePlan:
         return all(self.successors_of(call.id) for call in self.plan.having("run") if call.handoff)
 
 
-def _is_done(step: Step, case: Case) -> bool:
+def _is_done(step: Step, plan: Plan, case: Case) -> bool:
     inventory = case.inventory
     if not inventory.repository:
         return False
     if step.kind == "pin":
         pins = read_pins(inventory.repository)
-        first = [worktree for name, worktree in inventory.worktrees.items() if f"/{name}/" in step.command]
-        return all(worktree.head in pins.get(worktree.name, ()) for worktree in first)
+        known_then = {attempt.id for call in plan.calls for attempt in call.attempts}
+        used_then = {attempt.worktree for attempt in case.run.attempts if attempt.id in known_then}
+        pinned = [worktree for name, worktree in inventory.worktrees.items() if name in used_then and worktree.head]
+        return all(worktree.head in pins.get(worktree.name, ()) for worktree in pinned)
     if step.kind == "switch":
         return not case.left_branch
     if step.kind == "bring_back":
@@ -210,6 +213,10 @@ def _next_step(plan: Plan, case: Case, steps: list[StepState], launched: bool, d
     if launched and not case.finished:
         return f"Plan the rest with: rescue plan {newest.id}"
     if not launched and (advice := _before_launch(plan, steps)):
+        if plan.to_revive and not plan.will_throw:
+            return (
+                f"Run `rescue finish {plan.run_id}`, which revives {count(len(plan.to_revive), 'agent')}. Or: {advice}"
+            )
         return advice
     if not done:
         return "Look at what is not ticked above before you remove anything."
@@ -225,7 +232,7 @@ def _before_launch(plan: Plan, steps: list[StepState]) -> str:
         return f"{deed} with: sh {shell_word(Path(plan.out_dir, names.HARMLESS_STEPS))}"
     if waiting:
         return f"{waiting[0].title} with: {waiting[0].command}"
-    if plan.outcome in ("needs_args", "no_match"):
+    if plan.outcome in REFUSED:
         return " ".join(why_there_is_no_script(plan))
     if plan.will_throw:
         return f"Mend the script, which would throw again, and give it to: rescue plan {plan.run_id} --script FILE"

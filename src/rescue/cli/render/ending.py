@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from rescue.cli.render.screen import Screen
 from rescue.folder import names
-from rescue.planner.model import Plan, Step
+from rescue.planner.model import REFUSED, Plan, Step
 from rescue.planner.refusals import why_there_is_no_script
 from rescue.text import count, shell_word, some
 
@@ -90,7 +90,7 @@ def _show_launch(screen: Screen, plan: Plan) -> None:
         screen.command(plan.launch_sentence, "bold green")
     elif plan.outcome == "nothing":
         screen.heading(f"Written to {plan.out_dir}", style="")
-    elif plan.outcome in ("needs_args", "no_match"):
+    elif plan.outcome in REFUSED:
         fact, next_step = why_there_is_no_script(plan)
         screen.heading(fact)
         screen.command(next_step)

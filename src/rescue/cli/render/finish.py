@@ -12,6 +12,7 @@ from rescue.planner.model import Plan
 from rescue.text import count, local_time, one_line, some
 
 _MAX_WARNINGS = 6
+_WORDS_THAT_MAY_ALLOW_A_LAUNCH = ("Workflow", "--dangerously-skip-permissions", "bypassPermissions")
 
 
 def show_what_will_start(screen: Screen, plan: Plan, is_live: bool, settings: Settings) -> None:
@@ -69,7 +70,8 @@ def _show_permissions(screen: Screen, plan: Plan, is_live: bool, settings: Setti
     screen.heading("Permissions")
     screen.command(shlex.join([settings.claude, "-p", *settings.flags]))
     screen.line("Agents get what your Claude Code settings and these flags allow. Whatever would ask is denied.")
-    if not settings.flags and plan.kind == "workflow":
+    may_launch = any(word in " ".join(settings.flags) for word in _WORDS_THAT_MAY_ALLOW_A_LAUNCH)
+    if not may_launch and plan.kind == "workflow":
         screen.line("Unless your settings allow it, the launch needs: -- --allowedTools Workflow", "yellow")
     if plan.to_revive or is_live:
         screen.line("A revived agent lacks the runtime's worktree guard: only its instructions keep it in its folder.")

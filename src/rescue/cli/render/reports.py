@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from rescue.cli.render.findings import show_findings
-from rescue.cli.render.screen import Row, Screen
+from rescue.cli.render.screen import Screen, TableRow
 from rescue.documents import result_text
 from rescue.findings.model import Finding
 from rescue.journal.model import CAUSE_WORDS
@@ -93,7 +93,7 @@ def _state_in_words(call: PlannedCall, report: RunReport) -> str:
     return call.state.replace("_", " ")
 
 
-def _call_row(call: PlannedCall, report: RunReport, finding_names: list[str]) -> Row:
+def _call_row(call: PlannedCall, report: RunReport, finding_names: list[str]) -> TableRow:
     running = _is_running(call, report)
     remarks = []
     if call.cause and not running:
@@ -103,8 +103,8 @@ def _call_row(call: PlannedCall, report: RunReport, finding_names: list[str]) ->
         remarks.append(count(len(call.attempts), "attempt"))
     cells = [str(call.number), call.label, _state_in_words(call, report), _time_spent(call), ", ".join(remarks)]
     if call.state == "completed" or running:
-        return Row(cells)
-    return Row(cells, "yellow")
+        return TableRow(cells)
+    return TableRow(cells, "yellow")
 
 
 def _time_spent(call: PlannedCall) -> str:

@@ -17,7 +17,7 @@ _NARROWEST = 20
 _WIDEST_CELL_IN_A_PIPE = 400
 
 
-class Row(NamedTuple):
+class TableRow(NamedTuple):
     cells: Sequence[str]
     style: str = ""
 
@@ -76,7 +76,7 @@ class Screen:
         if is_cut:
             self.line(f"and {hidden} more{where}", "dim")
 
-    def table(self, rows: Sequence[Row], widest: int = 32) -> None:
+    def table(self, rows: Sequence[TableRow], widest: int = 32) -> None:
         """Rows in columns. The last column takes the room that is left, and an empty one takes none."""
         leading_cells = []
         for row in rows:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from rescue.cli.render.screen import Row, Screen
+from rescue.cli.render.screen import Screen, TableRow
 from rescue.retro.memory import FixRecord
 from rescue.runs.stats import Loss, Stats, Week
 from rescue.text import count, duration
@@ -34,17 +34,17 @@ def _show_failures(screen: Screen, failures: dict[str, int]) -> None:
     screen.heading("Failures by cause")
     rows = []
     for cause, number in failures.items():
-        rows.append(Row([f"{number:,}", cause.replace("_", " ")]))
+        rows.append(TableRow([f"{number:,}", cause.replace("_", " ")]))
     screen.table(rows)
 
 
 def _show_weeks(screen: Screen, weeks: Sequence[Week]) -> None:
     screen.heading("By week")
-    rows = [Row(["from", "runs", "unfinished", "agents", "lost", "tokens lost"], "dim")]
+    rows = [TableRow(["from", "runs", "unfinished", "agents", "lost", "tokens lost"], "dim")]
     for week in weeks:
         numbers = (week.runs, week.interrupted, week.agents, week.lost_agents, week.lost_tokens)
         cells = [f"{number:,}" for number in numbers]
-        rows.append(Row([week.starting, *cells]))
+        rows.append(TableRow([week.starting, *cells]))
     screen.table(rows)
 
 

@@ -9,7 +9,7 @@ from rescue.folder import names
 from rescue.journal.api_errors import cause_in_words
 from rescue.planner.carrying import describe
 from rescue.planner.cautions import TO_KEEP_THAT
-from rescue.planner.model import Plan, PlannedCall, Salvage
+from rescue.planner.model import NOTHING_TO_LAUNCH, Plan, PlannedCall, Salvage
 from rescue.text import count, duration, local_time, one_line, some
 
 _IN_PLAN = f" in {names.PLAN}"
@@ -166,7 +166,7 @@ def _left_out_remarks(item: Salvage) -> list[str]:
 
 def show_count(screen: Screen, plan: Plan) -> None:
     """Show how many calls are reused, run and skipped, and then the warnings."""
-    if plan.outcome not in ("nothing", "needs_args", "no_match"):
+    if plan.outcome not in NOTHING_TO_LAUNCH:
         screen.heading(_count_line(plan))
         _show_costs(screen, plan)
         _show_revivals(screen, plan)

@@ -76,8 +76,7 @@ def _pick_salvage(items: list[Salvage]) -> Salvage:
 
 
 def _preview(case: Case, item: Salvage) -> None:
-    leftover = next(leftover for leftover in case.leftovers if leftover.snapshot.name == item.name)
-    read_through(preview(leftover, case.inventory.repository))
+    read_through(preview(case.leftover_named(item.name), case.inventory.repository))
 
 
 def _tick_files(item: Salvage, ticked: set[str]) -> set[str]:

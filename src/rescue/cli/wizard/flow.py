@@ -24,7 +24,7 @@ from rescue.finish.model import Settings
 from rescue.given import from_flags
 from rescue.planner.case import Case
 from rescue.planner.choices import Choices, laid_over
-from rescue.planner.model import Plan
+from rescue.planner.model import NOTHING_TO_LAUNCH, Plan
 from rescue.text import one_line, shell_word
 
 _MAX_PLAYBOOKS = 2
@@ -45,7 +45,7 @@ class Wizard:
         case = self._start_from_the_last_plan(reference, case)
         with progress():
             prepared = recover.prepare(case, self.choices)
-        if prepared.plan.outcome in ("nothing", "needs_args", "no_match"):
+        if prepared.plan.outcome in NOTHING_TO_LAUNCH:
             self._write(case, prepared)
             summary.show_plan(self.screen, prepared.plan, written=not self.dry_run)
             return
