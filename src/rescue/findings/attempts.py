@@ -9,7 +9,7 @@ from rescue.findings.model import Hit
 from rescue.findings.sleep import sleeps_of
 from rescue.journal.model import CAUSE_WORDS, Attempt, Call, Spot, ToolCall
 from rescue.journal.quotes import text_at
-from rescue.journal.tools import only_lacked_approval
+from rescue.journal.tools import has_invalid_input, only_lacked_approval
 from rescue.text import duration
 
 _INTERRUPTED = "[Request interrupted by user"
@@ -94,15 +94,11 @@ def _about_tool_calls(attempt: Attempt) -> Iterator[Hit]:
 
 
 def _invalid_input_loops(attempt: Attempt) -> Iterator[Hit]:
-    for (name, is_invalid), group in groupby(attempt.tools, lambda tool: (tool.name, _has_invalid_input(tool))):
+    for (name, is_invalid), group in groupby(attempt.tools, lambda tool: (tool.name, has_invalid_input(tool))):
         tools = list(group)
         if is_invalid and len(tools) >= _LOOP:
             message = f"It gave {name} invalid input {len(tools)} times in a row."
             yield Hit("invalid-input-loop", message, "InputValidationError", Spot(tools[0].file, tools[0].output_line))
-
-
-def _has_invalid_input(tool: ToolCall) -> bool:
-    return tool.outcome == "error" and "InputValidationError" in tool.output[:60]
 
 
 def _looks_at_background(tools: Sequence[ToolCall]) -> bool:

@@ -114,6 +114,10 @@ def only_lacked_approval(call: ToolCall) -> bool:
     return call.fate == "denied" and _UNAPPROVED.match(call.output) is not None
 
 
+def has_invalid_input(call: ToolCall) -> bool:
+    return call.outcome == "error" and "InputValidationError" in call.output[:60]
+
+
 def excerpt_of(call: ToolCall, output: str) -> str:
     """Both ends of a long output, and whatever in between tells of an effect."""
     if len(output) <= 2 * _KEPT_OUTPUT:

@@ -14,6 +14,7 @@ from rescue.journal.lines import parse, read_lines
 from rescue.journal.locate import RunFiles
 from rescue.journal.model import Attempt, Call, Cause, Ending, Run, Spot, ToolCall
 from rescue.journal.quotes import line_at
+from rescue.journal.tools import has_invalid_input
 from rescue.journal.transcript import Transcript, read_turn
 
 _FIRST_TYPE = re.compile(rb'"type":\s?"([\w-]+)"')
@@ -60,8 +61,7 @@ def _calls_in(session: Path, run: Run) -> Iterator[Call]:
             call = Call(attempt.id, 0, f"turn: {label}", prompt=turn.prompt, attempts=(attempt,), standing=attempt)
             reaction = [(Spot(str(session), line), later.prompt or "") for line, later in turns[place + 1 : place + 2]]
             yield replace(call, origin="turn", context=context, reaction=next(iter(reaction), None))
-            delegating = [tool for tool in turn.tools if tool.name in _DELEGATING_TOOLS]
-            yield from filter(None, (_delegation(tool, attempt, run) for tool in delegating))
+            yield from _delegations(attempt, run)
         context = f"{context}\n{turn.prompt or ''}\n{turn.last_words}"[-_CONTEXT_CHARACTERS:]
 
 
@@ -116,6 +116,15 @@ def _attempt_of(turn: Transcript, run_id: str, first_line: int) -> Attempt:
         first_line=first_line,
         said=tuple(turn.said or ()),
     )
+
+
+def _delegations(turn: Attempt, run: Run) -> Iterator[Call]:
+    """A launch with invalid input is only a slip of the tongue, if a later one got through."""
+    launches = [tool for tool in turn.tools if tool.name in _DELEGATING_TOOLS]
+    for place, tool in enumerate(launches):
+        was_put_right = has_invalid_input(tool) and any(later.outcome == "ok" for later in launches[place:])
+        if not was_put_right and (call := _delegation(tool, turn, run)):
+            yield call
 
 
 def _delegation(tool: ToolCall, turn: Attempt, run: Run) -> Call | None:
