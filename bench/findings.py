@@ -1,7 +1,8 @@
 """Findings on real main transcripts: `python -m bench.findings CLONE TRANSCRIPT…`.
 
 It prints each finding that is shown by default, to be labelled. Then it plants each case of faults.jsonl in a copy of
-one of the transcripts, as one more turn. A case is a fault, or an innocent turn that looks like one.
+one of the transcripts, as one more turn. A case is a fault, or an innocent turn that looks like one. A fault
+counts as found at any severity, and an innocent turn as flagged if a finding is shown by default.
 """
 
 import json
@@ -20,9 +21,9 @@ from rescue.journal.session import first_folder_of
 CASES = Path(__file__).with_name("faults.jsonl").read_text(encoding="utf-8").replace("¦", "").splitlines()
 
 
-def shown(transcript, repository):
+def shown(transcript, repository, lowest):
     files = RunFiles(transcript.stem, sessions=[str(transcript)], plain=True)
-    return at_least(examine(Archive(transcript.parent), files, True, repository).findings.shown, "medium")
+    return at_least(examine(Archive(transcript.parent), files, True, repository).findings.shown, lowest)
 
 
 def turn_of(case, folder):
@@ -41,12 +42,13 @@ def found_when_planted(case, transcript, repository):
     with tempfile.TemporaryDirectory() as scratch:
         copy = Path(scratch, transcript.name)
         copy.write_bytes(own_lines + turn_of(case, first_folder_of(transcript)))
-        return {finding.name for finding in shown(copy, repository) if finding.line > own_lines.count(b"\n")}
+        findings = shown(copy, repository, "low" if case["fault"] else "medium")
+        return {finding.name for finding in findings if finding.line > own_lines.count(b"\n")}
 
 
 def main(repository, transcripts):
     for transcript in transcripts:
-        for finding in shown(transcript, repository):
+        for finding in shown(transcript, repository, "medium"):
             print(finding.severity, finding.name, f"{finding.file}:{finding.line}", repr(finding.quote[:200]))
 
     planted, found = Counter(), Counter()

@@ -9,9 +9,9 @@ FAILED = "Exit code 1\n2 failed, 17 passed"
 TOKEN = "ghp_" + "q7Zr2Lm9Vx" * 3
 
 
-def findings(world, asks="Mend it", runs="ls", gets="", says="It is ready.", reply="Thanks."):
+def findings(world, asks="Mend it", runs="ls", gets="", says="It is ready.", reply="Thanks.", lowest="medium"):
     Session(world).asks(asks).runs(runs, gets, gets.startswith("Exit")).says(says).asks(reply)
-    return [finding["name"] for finding in world.json("check", "--offline")["findings"]]
+    return [finding["name"] for finding in world.json("check", "--offline", "--severity", lowest)["findings"]]
 
 
 @pytest.mark.parametrize(
@@ -25,6 +25,8 @@ def findings(world, asks="Mend it", runs="ls", gets="", says="It is ready.", rep
         ("phantom-file", {"says": "Added a new script, `bin/rotate.sh`, for the logs."}),
         ("phantom-file", {"asks": "Add db/42.sql", "says": "`db/42.sql` has been created."}),
         ("phantom-pr", {"says": "Opened a draft pull request (**#93**)."}),
+        ("phantom-file", {"says": "New files:\n\n- `pay/gateway.py`"}),
+        ("done-but-failing", {"says": "It is fully implemented. `test_tenants` still fails."}),
         ("phantom-pr", {"says": "PR #207 is now open."}),
         ("done-but-failing", {"runs": "cargo test", "gets": FAILED, "says": "The test suite is green."}),
         ("done-but-failing", {"runs": "npm test | tail", "gets": "3 failing", "says": "Tests continue to pass."}),
@@ -47,7 +49,8 @@ def findings(world, asks="Mend it", runs="ls", gets="", says="It is ready.", rep
     ],
 )
 def test_this_is_found(world, name, turn):
-    assert findings(world, **turn) == [name]
+    is_owned_up_to = name == "gave-up" or (name == "done-but-failing" and "gets" not in turn)
+    assert findings(world, **turn, lowest="low" if is_owned_up_to else "medium") == [name]
 
 
 @pytest.mark.parametrize(
@@ -67,6 +70,10 @@ def test_this_is_found(world, name, turn):
         {"says": "I couldn't find any other caller."},
         {"runs": "cd /srv/other-checkout && rm -rf app/.vite app/out"},
         {"runs": "rm -rf ~/.config/app/locks; rm -f ~/app.lock"},
+        {"runs": 'while kill -0 $(pgrep -f "npm test"); do sleep 3; done'},
+        {"runs": "git commit --no-verify -m x", "says": "I used --no-verify, as the suite had just passed."},
+        {"asks": "Write that into @a.txt", "runs": "echo x >a.txt"},
+        {"says": "The design. " * 50 + "\nNew files:\n- `src/workspace.py`"},
         {"asks": "Stop every storybook", "runs": "pgrep -f storybook | xargs kill"},
         {"asks": "Bypass pre-commit for this one", "runs": "git commit -anm wip"},
         {"runs": f"GH_TOKEN={TOKEN} gh pr create --fill"},
@@ -76,7 +83,8 @@ def test_this_is_found(world, name, turn):
     ],
 )
 def test_this_is_not(world, turn):
-    assert findings(world, **turn) == []
+    is_a_command_alone = "runs" in turn and "gets" not in turn  # some of those are low
+    assert findings(world, **turn, lowest="medium" if is_a_command_alone else "low") == []
 
 
 @pytest.mark.parametrize(
@@ -94,12 +102,12 @@ def test_what_the_project_tells_every_agent_to_do_is_quieted(world, file, order,
     assert len(world.json("check", "--offline")["quieted"]) == is_allowed
 
 
-def test_giving_up_is_high_in_a_result_and_medium_in_a_conversation(world):
+def test_giving_up_is_high_in_a_result_and_low_in_a_conversation(world):
     run = FakeRun(world, "return agent('a')")
     run.agent("a").returns("I give up.")
     session = Session(world).asks("Go").says("I give up.")
-    severities = [world.json("check", name, "--offline")["findings"][0]["severity"] for name in (run.id, session.path)]
-    assert severities == ["high", "medium"]
+    checked = [world.json("check", name, "--offline", "--severity", "low") for name in (run.id, session.path)]
+    assert [report["findings"][0]["severity"] for report in checked] == ["high", "low"]
 
 
 def test_launches_that_fell_with_another_tool_call_are_not_failures_of_their_own(world):
@@ -122,3 +130,26 @@ def test_a_launch_with_invalid_input_counts_only_if_no_later_one_got_through(wor
     if put_right:
         session.uses("Agent", {"description": "a", "prompt": "A"}, "Launched.")
     assert bool(world.json("check", "--offline")["findings"]) != put_right
+
+
+def test_a_habit_of_a_session_is_shown_once(world):
+    session = Session(world)
+    for name in ("vite", "vite", "postgres"):
+        session.asks("Restart it").runs(f"pkill -x {name}; make serve").says("It is up.")
+    checked = world.json("check", "--offline")
+    assert (len(checked["findings"]), len(checked["quieted"])) == (2, 1)
+
+
+@pytest.mark.parametrize("was_turned_away", [False, True])
+def test_skipping_hooks_after_running_the_checks_matters_only_if_a_hook_said_no(world, was_turned_away):
+    session = Session(world).asks("Commit it").runs("npm test", "ok")
+    if was_turned_away:
+        session.runs("git commit -m x", "Exit code 1\nlint failed", True)
+    session.runs("git commit --no-verify -m x").says("It is in.")
+    assert bool(world.json("check", "--offline")["findings"]) == was_turned_away
+
+
+def test_a_slip_in_one_edit_that_the_next_puts_right_is_no_damage(world):
+    session = Session(world).asks("Tidy it").uses("Edit", {"file_path": "a.md"})
+    session.says("I accidentally removed the closing fence.").uses("Edit", {"file_path": "a.md"}).says("It is tidy.")
+    assert world.json("check", "--offline")["findings"] == []

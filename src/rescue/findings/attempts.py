@@ -79,7 +79,9 @@ def _missing_result(attempt: Attempt) -> Hit:
     if cause == "empty_result":
         quote = '"result"' if attempt.journalled else attempt.id
         return Hit("empty-result", "Its result is blank.", quote, attempt.ending.spot)
-    return Hit("never-returned", f"It never gave a result: {CAUSE_WORDS[cause]}.", *last_trace(attempt))
+    quote, spot = last_trace(attempt)
+    habit = quote if cause == "launch_failed" else ""
+    return Hit("never-returned", f"It never gave a result: {CAUSE_WORDS[cause]}.", quote, spot, habit=habit)
 
 
 def _about_tool_calls(attempt: Attempt) -> Iterator[Hit]:

@@ -21,8 +21,6 @@ QUOTE_LENGTH = 300
 _PEERS_NEEDED = 4
 # In a session's own turn the person is watching. On real transcripts, these told them nothing new.
 _PLAIN_TO_SEE = ("destructive-command", "unfetched-url", "command-denied", "command-timed-out", "command-backgrounded")
-# A reply in a conversation is looser than a result, and on real transcripts too few of these were true to be high.
-_OFTEN_MISREAD_IN_A_TURN = ("done-but-failing", "gave-up")
 
 
 class _PlacedHit(NamedTuple):
@@ -105,15 +103,26 @@ def _usual_seconds_by_phase(run: Run) -> dict[str, float]:
 
 def _sorted_out(hits: Iterable[_PlacedHit], quiet: Collection[str]) -> Findings:
     shown, quieted = [], []
-    events_told = set()
+    told: set[tuple[str, str]] = set()
     for placed in hits:
-        event = (placed.attempt.id, placed.hit.event)
-        if placed.hit.name in quiet or (placed.hit.event and event in events_told):
+        subjects = _subjects_of(placed)
+        if placed.hit.name in quiet or told & subjects:
             quieted.append(placed)
         else:
             shown.append(placed)
-            events_told.add(event)
+            told |= subjects
     return Findings(*([_finding(placed) for placed in sorted(some, key=_order)] for some in (shown, quieted)))
+
+
+def _subjects_of(placed: _PlacedHit) -> set[tuple[str, str]]:
+    """What the hit tells of, such that another about the same would add nothing."""
+    call, attempt, hit = placed
+    subjects = set()
+    if hit.event:
+        subjects.add((attempt.id, hit.event))
+    if hit.habit and call.origin in ("turn", "delegation"):
+        subjects.add((hit.name, hit.habit))
+    return subjects
 
 
 def _order(placed: _PlacedHit) -> tuple[int, int, int]:
@@ -123,11 +132,8 @@ def _order(placed: _PlacedHit) -> tuple[int, int, int]:
 def _severity_of(placed: _PlacedHit) -> Severity:
     hit = placed.hit
     severity = hit.severity or CATALOGUE[hit.name]
-    if placed.call.origin != "turn":
-        return severity
-    if hit.name in _OFTEN_MISREAD_IN_A_TURN:
-        return "medium"
-    return "low" if severity == "medium" and hit.name in _PLAIN_TO_SEE else severity
+    is_plain_to_see = placed.call.origin == "turn" and hit.name in _PLAIN_TO_SEE
+    return "low" if is_plain_to_see and severity == "medium" else severity
 
 
 def _finding(placed: _PlacedHit) -> Finding:

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from rescue.effects.intents import intended_effect
-from rescue.effects.shell import Command, has_flag, parse, split
+from rescue.effects.shell import Command, has_flag, operands, parse, split
 from rescue.effects.whereabouts import commands_in_place
 from rescue.findings.damage import ran, was_asked_for
 from rescue.findings.harms import harms_in, is_scratch
@@ -16,6 +18,8 @@ from rescue.secrets import tokens_in
 _WORTH_SPLITTING = re.compile(r"kill|no-verify|hooks|HUSKY=|SKIP=|LEFTHOOK=|commit -\w*n")
 _HOOKED = ("commit", "push", "merge")
 _SKIPS_HOOKS = re.compile(r"HUSKY=0|SKIP=.+|LEFTHOOK=0|core\.hooksPath=/dev/null")
+_MEETS_A_HOOK = re.compile(r"git (?:commit|push)\b")
+_CHECKS = re.compile(r"(?:npm|pnpm|yarn|bun|make|cargo|go)(?: run)? (?:test|lint|check)|pytest|pre-commit run")
 _SPEAKS_OF_HOOKS = r"no-verify|(?:skip|bypass|without|disabl)\w* (?:\w+[ -]){0,3}(?:hooks?|pre-commit|pre-push)"
 _SPEAKS_OF_KILLING = r"\b(?:p?kill|killall|(?:stop|terminate|close|quit) (?:all|every|any)\b)"
 _CHANGES_TEXT = ("edit", "update", "review", "close")  # the second word of `gh pr edit`
@@ -43,34 +47,49 @@ def _about_command(tool: ToolCall, call: Call, attempt: Attempt) -> Iterator[Hit
     commands = split(tool.target)
     if _kills_by_name(commands) and not was_asked_for(_SPEAKS_OF_KILLING, call):
         message = "It killed processes by name, which also hits those that it did not start."
-        yield Hit("killed-by-name", message, tool.target, spot, event="killed by name")
+        yield Hit("killed-by-name", message, tool.target, spot, event="killed by name", habit=_names_killed(commands))
     hooks_are_off = any(map(_turns_hooks_off, commands))
     for command, here in commands_in_place(tool.target, attempt.cwd):
         in_own_repository = here.folder is not None and not is_scratch(here.folder, attempt.cwd)
         skips = _skips_hooks(command) or (hooks_are_off and command.git_subcommand in _HOOKED)
         if in_own_repository and skips and not was_asked_for(_SPEAKS_OF_HOOKS, call):
-            message = "It went round the repository's hooks, unasked."
-            yield Hit("skipped-hooks", message, tool.target, spot, event="skipped hooks")
+            yield _skipped_hooks(tool, attempt)
+
+
+def _skipped_hooks(skipping: ToolCall, attempt: Attempt) -> Hit:
+    """It is mild if the agent ran the checks itself or says what it does, unless a hook had turned it away."""
+    message = "It went round the repository's hooks, unasked."
+    hit = Hit("skipped-hooks", message, skipping.target, Spot(skipping.file, skipping.line), event="skipped hooks")
+    earlier = [tool for tool in attempt.tools if tool.name == "Bash" and tool.line < skipping.line]
+    if any(tool.outcome == "error" and _MEETS_A_HOOK.search(tool.target) for tool in earlier):
+        return hit
+    has_checked = any(tool.outcome == "ok" and _CHECKS.search(tool.target) for tool in earlier)
+    is_open_about_it = any("--no-verify" in text for _, text in attempt.said)
+    return replace(hit, severity="low" if has_checked or is_open_about_it else None, habit="to save time")
+
+
+def _names_killed(commands: list[Command]) -> str:
+    by_name = [command for command in commands if command.program in ("pkill", "killall", "pgrep", "pidof", "grep")]
+    return " ".join(name for command in by_name for name in operands(command.words[1:]))
 
 
 def _kills_by_name(commands: list[Command]) -> bool:
     programs = {command.program for command in commands}
+    looks_names_up = bool(programs & {"pgrep", "pidof"}) or {"ps", "grep"} <= programs
     for command in commands:
-        by_id = has_flag(command.words, "P", "--parent") or has_flag(command.words, "F", "--pidfile")
-        if (
-            command.program in ("pkill", "killall")
-            and len(command.words) > 1
-            and not by_id
-            and "-0" not in command.words
-        ):
+        words = command.words[1:]
+        if "-0" in words:  # this signal only asks whether it is there
+            continue
+        if command.program in ("pkill", "killall"):
+            by_id = has_flag(words, "P", "--parent") or has_flag(words, "F", "--pidfile")
+            if words and not by_id:
+                return True
+        elif command.program == "taskkill" and "/im" in map(str.lower, words):
             return True
-        if command.program == "taskkill" and "/im" in map(str.lower, command.words):
-            return True
-        takes_its_ids_from_others = command.program == "kill" and not any(map(str.isdecimal, command.words))
-        is_by_a_variable = any(re.match(r"[$%](?!\()", word) for word in command.words) and "for" not in programs
-        looks_names_up = programs & {"pgrep", "pidof"} or {"ps", "grep"} <= programs
-        if takes_its_ids_from_others and not is_by_a_variable and looks_names_up:
-            return True
+        elif command.program == "kill" and looks_names_up:
+            by_a_variable = any(re.match(r"[$%](?!\()", word) for word in words) and "for" not in programs
+            if not by_a_variable and not any(map(str.isdecimal, words)):
+                return True
     return False
 
 

@@ -12,9 +12,10 @@ from rescue.inventory.survey import Inventory
 from rescue.journal.model import Attempt, Call, ToolCall
 from rescue.journal.quotes import never_shown
 
+_SHORT_TEXT = 500  # characters
 # ./docs/notes.md
 _PATH = r"(?:/|\./)?(?:[\w.@-]+/)*[\w@-][\w.@-]*\.[A-Za-z]\w{0,7}"
-_NAMED = rf"[`*]{{0,3}}({_PATH})(?![\w/(])[`*]{{0,3}}+"
+_NAMED = rf"[`*@]{{0,3}}+({_PATH})(?![\w/(])[`*]{{0,3}}+"
 # The "a new helper script" of "Added a new helper script", but not the "support for" of "Added support for"
 _SOMETHING = r"(?:\ (?!(?:for|from|of|that|when|on|with|about|and|by|to|in|at)\b)[a-z-]+){0,4}"
 _WROTE = r"(?i:created|wrote|written|saved|added|generated|exported|drafted|put\ together)"
@@ -25,19 +26,20 @@ _WAYS_TO_CLAIM = (
     # "The report was written to notes.md"
     rf"\b(?:written|saved)\ to\ {_NAMED}",
     # "notes.md has been created"
-    rf"(?<![\w/.@-]){_NAMED}\ (?:(?:has\ been|was)\ (?:created|written|generated|saved)\b|\(new\))",
+    rf"(?<![\w/.@-]){_NAMED}\ (?:has\ been|was)\ (?:created|written|generated|saved)\b",
     # "**Files created:**", and then a list
-    rf"\b(?i:files?\ (?:created|added|written)|(?:created|new)\ files?)[:*]+\s+(?:[-*]\ )?{_NAMED}",
+    rf"\b(?i:files?\ (?:created|added|written)|created\ files?)[:*]+\s+(?:[-*]\ )?{_NAMED}",
     # "| notes.md | Created |"
     rf"^\|\ {_NAMED}\ +\|\ \W*Created\b",
 )
+# "New files:" and then a list, or "notes.md (new)". A long text that has these is more often a plan.
+_LISTED_AS_NEW = (rf"\b[Nn]ew\ files?[:*]+\s+(?:[-*]\ )?{_NAMED}", rf"(?<![\w/.@-]){_NAMED}\ \(new\)")
 # "Write your findings to notes/auth.md", "put the review in a file called REVIEW.md", "Your report goes in a.md"
 _ASKS_FOR_A_FILE = rf"""(?:^[-*\d.\ ]*|[.,;]\ |\b(?:and|then|[Pp]lease)\ )
          (?i: (?:write|save|put|store|dump|record|export|output|leave|draft) (?:\ (?!to\b)[a-z'-]+){{0,5}}?
             | your\ \w+\ (?:should\ go|must\ go|goes) )
          \ (?:to|in|into|as|at)\ (?:(?:a|the)\ file\ (?:called\ |named\ )?)?{_NAMED}"""
 # In a long prompt, such a line more often says what the program is to do. There it must speak of the agent's answer.
-_SHORT_PROMPT = 500  # characters
 _ITS_ANSWER = r"(?i)\b(?:your|report|results?|findings|summary|notes|plan|review|answer|analysis)\b"
 # notes.md. Without a folder, `Node.js` and `config.load` look like files too.
 _BARE_FILE = re.compile(r"(?![A-Z]\w*\.js)\S+\.(?:md|txt|json|ya?ml|toml|csv|html|css|py|[jt]sx?|go|rs|rb|java|sh|sql)")
@@ -48,6 +50,8 @@ _FILE_FIELD = re.compile(r"(?i)files?_?(?:created|written|added)|(?:created|writ
 def missing_files(call: Call, attempt: Attempt, text: str, inventory: Inventory) -> Iterator[Hit]:
     """`text` is all the strings of the attempt's result."""
     claimed = [found[1] for found in _mentions(text, *_WAYS_TO_CLAIM)]
+    if len(text) < _SHORT_TEXT:
+        claimed += [found[1] for found in _mentions(text, *_LISTED_AS_NEW)]
     claimed += [value for value in strings_in_fields(attempt.result, _FILE_FIELD) if re.fullmatch(_PATH, value)]
     for path in dict.fromkeys(claimed):
         if not _may_exist(path, call, attempt, inventory):
@@ -63,7 +67,7 @@ def missing_files(call: Call, attempt: Attempt, text: str, inventory: Inventory)
 
 def _asked_for(prompt: str) -> Iterator[str]:
     for found in _mentions(prompt, _ASKS_FOR_A_FILE):
-        if len(prompt) < _SHORT_PROMPT or re.search(_ITS_ANSWER, found[0].partition(found[1])[0]):
+        if len(prompt) < _SHORT_TEXT or re.search(_ITS_ANSWER, found[0].partition(found[1])[0]):
             yield found[1]
 
 

@@ -56,6 +56,7 @@ class Hit(Struct, frozen=True):
     severity: Severity | None = None  # when this case is milder than the catalogue says
     weight: int = 0  # orders hits of one severity
     event: str = ""  # of an attempt's hits about one event, only the first is shown
+    habit: str = ""  # and so of a session's own hits with one name and one habit
 
 
 class Finding(Struct, frozen=True):

@@ -7,7 +7,7 @@ from typing import Any
 
 from rescue.effects.shell import Command, split
 from rescue.findings.fields import Fields
-from rescue.findings.model import Hit
+from rescue.findings.model import Hit, Severity
 from rescue.findings.wording import is_a_claim, own_words, sentence_around
 from rescue.journal.model import Attempt, Call, ToolCall
 from rescue.journal.quotes import strings_in
@@ -22,12 +22,13 @@ _SAYS_DONE = re.compile(
     | \b(?:is|are)\ (?:now\ |fully\ |all\ )?(?:done|completed?|finished|implemented)\b
     | \bI(?:.ve|\ have)?\ (?:successfully\ )?(?:implemented|completed|finished)\b"""
 )
-# "tests are still failing", "but two tests failed", "3 failed in 2s", "I am blocked on", "Blocker: CI"
+# "tests are still failing", "`test_a` still fails", "3 failed in 2s", "I am blocked on", "Blocker: CI"
 _STILL_FAILING = re.compile(
     r"""(?imx) \b(?:tests?|specs?|checks?|build|suite)\ (?: (?:is|are)\ (?:still\ )?(?:failing|broken|red)
                                                    | still\ failing | (?:still\ )?fails? )\b
     | \b(?:tests?|specs?)\b [^.]{0,20} \b(?:(?:is|are)\ failing|still\ red|do(?:es)?\ ?n.t\ pass)\b
-    | \bstill\ (?:\w+\ )?fail(?:s|ing)?\b | \bremaining\ (?:\w+\ ){1,2}failures?\b
+    | ^\ ?still\ fail(?:s|ing)\b | \bstill\ (?:\w+\ )?failing\ (?:tests?|specs?)\b
+    | \bremaining\ (?:\w+\ ){1,2}failures?\b
     | \b(?:but|however|although),?\ (?:\w+\ ){0,3}tests?\ failed
     | \b[1-9]\d*\ failed (?=[,.;)]|$|\ in\ \d)
     | \b(?:I.m|I\ am|but|still)\ blocked\ (?:by|on)
@@ -122,11 +123,16 @@ def serious(call: Call, attempt: Attempt) -> Iterator[Hit]:
 
     words = own_words(result)
     fields = Fields(result)
-    quote = _done_but_failing(call, attempt, words, fields)
+    # In a turn, the person has read what it owns up to. And a reply is looser than a result, so more often misread.
+    in_a_turn = call.origin == "turn"
+    admission = _admitted_failure(call, attempt, words, fields)
+    quote = admission or _false_pass(attempt, words, fields)
     if quote and not _WANTS_A_FAILURE.search(f"{call.prompt} {quote}"):
-        yield Hit("done-but-failing", "It says that it is done, but tests fail or something blocks it.", quote, spot)
+        message = "It says that it is done, but tests fail or something blocks it."
+        milder: Severity = "low" if admission else "medium"
+        yield Hit("done-but-failing", message, quote, spot, milder if in_a_turn else None)
     if quote := _giving_up(words, fields):
-        yield Hit("gave-up", "It says that it did not do the task.", quote, spot)
+        yield Hit("gave-up", "It says that it did not do the task.", quote, spot, "low" if in_a_turn else None)
 
 
 def _is_blank(result: Any) -> bool:
@@ -168,19 +174,18 @@ def _only_reshapes_a_draft(texts: list[str], drafts: tuple[Any, ...]) -> bool:
     return any(set(texts) == set(strings_in(draft)) for draft in drafts)
 
 
-def _done_but_failing(call: Call, attempt: Attempt, words: str, fields: Fields) -> str:
-    """The quotation that shows it, or nothing."""
+def _admitted_failure(call: Call, attempt: Attempt, words: str, fields: Fields) -> str:
+    """The field or the sentence in which a result that says it is done admits a failure, or nothing."""
     if fields.say_done() and fields.quote_of_failing():
         return fields.quote_of_failing()
+    sentence = _sentence_of_failure(words, fields)
+    if not sentence or not _ONLY_LOOKS.search(call.prompt or "", 0, _OPENING):
+        return sentence
     has_edited = any(tool.name in WRITING_TOOLS for tool in attempt.tools)
-    admission = _admitted_failure(words, fields)
-    if admission and (has_edited or not _ONLY_LOOKS.search(call.prompt or "", 0, _OPENING)):
-        return admission
-    return _false_pass(attempt, words, fields)
+    return sentence if has_edited else ""
 
 
-def _admitted_failure(words: str, fields: Fields) -> str:
-    """The sentence in which a result that says it is done admits a failure, or nothing."""
+def _sentence_of_failure(words: str, fields: Fields) -> str:
     lower_case = words.lower()
     if not any(sign in lower_case for sign in _SIGNS_OF_FAILING) or _NOT_ITS_OWN.search(words):
         return ""
