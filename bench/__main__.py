@@ -41,7 +41,7 @@ sys.exit(os.waitstatus_to_exitcode(status))
 missed = []
 
 
-def measure(world, *commands, stdin=""):
+def measure(world, *commands, stdin="", times=ROUNDS):
     """The median seconds and the peak megabytes of each command. They take turns, after a warm-up round."""
 
     def once(command):
@@ -49,7 +49,7 @@ def measure(world, *commands, stdin=""):
         seconds, megabytes = subprocess.check_output(line, cwd=world.repo, env=world.env, input=stdin.encode()).split()
         return float(seconds), float(megabytes)
 
-    rounds = [[once(command) for command in commands] for _ in range(ROUNDS + 1)][1:]
+    rounds = [[once(command) for command in commands] for _ in range(times + 1)][1:]
     figures = []
     for runs in zip(*rounds, strict=True):
         seconds, megabytes = zip(*runs, strict=True)
@@ -101,7 +101,7 @@ def plan(root):
 def check(root):
     world = World(root)
     words = ["check", Generator(world.config, world.repo).plain_session(subagents=5, size=500_000), "--offline"]
-    (ours, _), (released, _) = measure(world, [RESCUE, *words], [*first_release(root), *words])
+    (ours, _), (released, _) = measure(world, [RESCUE, *words], [*first_release(root), *words], times=25)
     compare("`check` of a session with five subagents, 3 MB, against the first release", ours, released, 0.75)
 
 

@@ -6,13 +6,14 @@ import re
 from rescue.effects.model import Certainty, Effect, Kind, without_owner
 from rescue.effects.urls import URL_OF_KIND
 from rescue.journal.model import ToolCall
+from rescue.patterns import regex
 from rescue.secrets import mask
 
 # get_issue, issue_read, mr_discussions
-_READS = re.compile(r"(?:^|_)(?:get|list|search|read|fetch|view|find|query|download|verify)(?:_|$)|^mr_discussions$")
+_READS = regex(r"(?:^|_)(?:get|list|search|read|fetch|view|find|query|download|verify)(?:_|$)|^mr_discussions$")
 # update_project_view, mark_all_notifications_read, get_or_create_issue: a word that can read does not decide here
-_WRITES = re.compile(r"^(?:create|update|delete|add|remove|set|mark|send)_|_(?:or|and)_(?:create|update|replace)")
-_FORGE_SERVER = re.compile(r"git_?(?:hub|lab)|gitea|bitbucket", re.IGNORECASE)
+_WRITES = regex(r"^(?:create|update|delete|add|remove|set|mark|send)_|_(?:or|and)_(?:create|update|replace)")
+_FORGE_SERVER = regex(r"git_?(?:hub|lab)|gitea|bitbucket", re.IGNORECASE)
 # The first that matches decides.
 _KIND_OF_NAME: list[tuple[str, Kind]] = [
     (
@@ -28,7 +29,7 @@ _KIND_OF_NAME: list[tuple[str, Kind]] = [
     (r"(?:^|_)(?:create|update|delete|send|post|publish|deploy|close)(?:_|$)", "other"),  # send_message
 ]
 # The join in createIssue or create-issue
-_BETWEEN_WORDS = re.compile(r"(?<=[a-z])(?=[A-Z])|-")
+_BETWEEN_WORDS = regex(r"(?<=[a-z])(?=[A-Z])|-")
 _ARGUMENTS_THAT_NAME_A_REF = (
     "head",
     "source_branch",

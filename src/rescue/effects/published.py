@@ -1,6 +1,5 @@
 """What an attempt's own tool calls show that it published. A URL that it only read is never among them."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -16,19 +15,20 @@ from rescue.effects.shell import has_flag, operands, split, without_quoted_text
 from rescue.effects.urls import TICKET_OR_RELEASE_URL, TICKET_URL_ENDING_A_LINE, urls_made, without_urls_that_existed
 from rescue.journal.model import Attempt, ToolCall
 from rescue.journal.paths import first_branch
+from rescue.patterns import regex
 
 # Any command that can publish or change branch has one of these: gh pr create, git switch fix
-_WORTH_SPLITTING = re.compile(r"gh\s|glab\s|curl\s|wget\s|push|checkout|switch|branch -[mM]|publish|upload")
+_WORTH_SPLITTING = regex(r"gh\s|glab\s|curl\s|wget\s|push|checkout|switch|branch -[mM]|publish|upload")
 # [fix 1a2b3c4] Mend the parser
-_PRINTED_COMMIT = re.compile(r"(?m)^\[\S.{0,200}? ([0-9a-f]{7,64})] ")
+_PRINTED_COMMIT = regex(r"(?m)^\[\S.{0,200}? ([0-9a-f]{7,64})] ")
 # The end of app.py or of `.`, but not of release-1.2
-_EXTENSION = re.compile(r"\.(?:[A-Za-z]\w*)?$")
+_EXTENSION = regex(r"\.(?:[A-Za-z]\w*)?$")
 # Updated 2 paths from the index
-_CHECKED_OUT_FILES = re.compile(r"Updated \d+ paths? from")
+_CHECKED_OUT_FILES = regex(r"Updated \d+ paths? from")
 # failed to run git: fatal: 'main' is already used by worktree at …
-_FAILED_AFTERWARDS = re.compile(r"failed to (?:run git|delete (?:local|remote) branch)")
+_FAILED_AFTERWARDS = regex(r"failed to (?:run git|delete (?:local|remote) branch)")
 # Any of these may run one command many times.
-_REPEATS = re.compile(r"\b(?:for|while|xargs|parallel|find)\b")
+_REPEATS = regex(r"\b(?:for|while|xargs|parallel|find)\b")
 
 
 @dataclass

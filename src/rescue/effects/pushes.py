@@ -9,21 +9,22 @@ from rescue.effects.model import Certainty, Effect
 from rescue.effects.shell import has_flag, operands
 from rescue.effects.urls import urls_made
 from rescue.journal.model import ToolCall
+from rescue.patterns import regex
 from rescue.secrets import mask
 
 # ! [rejected]  main -> main (fetch first)
 # Any other "fatal:" may come from a later command.
-_PUSH_FAILED = re.compile(
+_PUSH_FAILED = regex(
     r"failed to push|\[(?:remote )?rejected]"
     r"|^fatal: .{0,200}?(?:unable to access|ould not read|Authentication|upstream branch|push destination|repository)",
     re.MULTILINE,
 )
 _TAKE_A_VALUE = ("-o", "--push-option")
 # A fetch lists refs just as a push does, but under "From …" and not "To …", and as fix -> origin/fix.
-_FETCHED = re.compile(r"(?m)^From \S.*(?:\n .*)*|^ .* (\S+) +-> (?:origin|upstream)/\1\b.*")
+_FETCHED = regex(r"(?m)^From \S.*(?:\n .*)*|^ .* (\S+) +-> (?:origin|upstream)/\1\b.*")
 # * [new branch]  fix -> fix
 #   1a2b3c4..5d6e7f8  fix -> fix
-_PUSHED_REF = re.compile(r"(?m)^ ?[*+ ] (?:\[new (branch|tag)]|[0-9a-f]+\.\.\.?[0-9a-f]+) +\S+ -> (\S+)")
+_PUSHED_REF = regex(r"(?m)^ ?[*+ ] (?:\[new (branch|tag)]|[0-9a-f]+\.\.\.?[0-9a-f]+) +\S+ -> (\S+)")
 
 
 def effects_of_push(arguments: list[str], tool: ToolCall, current_branch: str, is_last_command: bool) -> list[Effect]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from rescue.effects.arguments import read_arguments
 from rescue.effects.model import Effect, Kind, without_owner
+from rescue.patterns import regex
 from rescue.secrets import mask
 
 _API_FIELDS = ("-f", "-F", "--field", "--raw-field", "--form")
@@ -31,10 +32,10 @@ _KIND_OF_ENDPOINT: dict[str, Kind] = {
 }
 _ENDPOINTS_THAT_ONLY_COMPUTE = ("markdown", "generate-notes", "lint")
 # http://localhost:3000/users: an agent that tries the project's own server publishes nothing
-_LOCAL_SERVER = re.compile(r"(?:https?://)?(?:localhost|127\.[\d.]+|0\.0\.0\.0|\[::1])(?:[:/]|$)")
-_FORGE_PATH = re.compile(r"/repos/|/api/v4/")
+_LOCAL_SERVER = regex(r"(?:https?://)?(?:localhost|127\.[\d.]+|0\.0\.0\.0|\[::1])(?:[:/]|$)")
+_FORGE_PATH = regex(r"/repos/|/api/v4/")
 # title=Fix or "title": "Fix"
-_FIELD = re.compile(r'''^(\w+)=(.*)|"(\w+)":\s*"([^"]*)"''', re.DOTALL)
+_FIELD = regex(r'''^(\w+)=(.*)|"(\w+)":\s*"([^"]*)"''', re.DOTALL)
 
 
 class Request(NamedTuple):

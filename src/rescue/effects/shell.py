@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise, zip_longest
 
+from rescue.patterns import regex
+
 # <<EOF or <<-'EOF'
-_HEREDOC = re.compile(r"""(?<!<)<<-?[ \t]*\\?(['"]?)(\w+)\1""")
+_HEREDOC = regex(r"""(?<!<)<<-?[ \t]*\\?(['"]?)(\w+)\1""")
 # The start of `bash -e <<EOF`, whose text is a script
-_SHELL_ON_STDIN = re.compile(r"(?:^|[;&|(])\s*+(?:ba|z|da)?sh(?: ++-\w*+)*+ *+$")
-_TOKEN = re.compile(
+_SHELL_ON_STDIN = regex(r"(?:^|[;&|(])\s*+(?:ba|z|da)?sh(?: ++-\w*+)*+ *+$")
+_TOKEN = regex(
     r"""(?P<skip>[ \t]+|\\\n|\#[^\n]*|\(\([^()\n]*\)\))      # blanks, a continued line, a comment, ((n > 3))
       | (?P<redirect>\d?>&[\d-]+|(?:\d|&)?>>?\|?|<<<|<<-?|<)  # 2>&1  >>  <
       | (?P<word>(?: '[^']*+' | "(?:[^"\\]++|\\.)*+" | \\. | \$\(\([^()\n]*\)\) | \$(?!\()
@@ -20,21 +22,21 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 # 'a b' or "a b" or \a
-_QUOTED = re.compile(r"""'([^']*)'|"((?:[^"\\]++|\\.)*+)"|\\(.)""", re.DOTALL)
+_QUOTED = regex(r"""'([^']*)'|"((?:[^"\\]++|\\.)*+)"|\\(.)""", re.DOTALL)
 # \" or \$
-_ESCAPE_IN_DOUBLE_QUOTES = re.compile(r'\\(["\\$`])')
+_ESCAPE_IN_DOUBLE_QUOTES = regex(r'\\(["\\$`])')
 # $(git rev-parse HEAD) or `git rev-parse HEAD`. An escaped sign begins neither.
-_SUBSTITUTION = re.compile(r"\\.|\$\(([^()]*)\)|`([^`]*)`", re.DOTALL)
+_SUBSTITUTION = regex(r"\\.|\$\(([^()]*)\)|`([^`]*)`", re.DOTALL)
 # What opens or closes something, and before that what may hide such a sign: \" or 'a (b)' or a comment
-_SIGN_IN_CODE = re.compile(r"""\\.|'[^']*+'|(?<!\S)\#[^\n]*|["()]""", re.DOTALL)
-_SIGN_IN_DOUBLE_QUOTES = re.compile(r'\\.|"|\$\(', re.DOTALL)
+_SIGN_IN_CODE = regex(r"""\\.|'[^']*+'|(?<!\S)\#[^\n]*|["()]""", re.DOTALL)
+_SIGN_IN_DOUBLE_QUOTES = regex(r'\\.|"|\$\(', re.DOTALL)
 # Unicode never assigns these characters, so they can stand in for signs that _TOKEN must not see.
 _HIDE = str.maketrans('"()\\', "\ufdd0\ufdd1\ufdd2\ufdd3")
 _REVEAL = str.maketrans("\ufdd0\ufdd1\ufdd2\ufdd3", '"()\\')
 # The `sudo` of `sudo rm x`
-_WRAPPER = re.compile(r"if|then|else|elif|do|while|until|!|\{|time|sudo|env|command|exec|nohup|timeout|xargs")
+_WRAPPER = regex(r"if|then|else|elif|do|while|until|!|\{|time|sudo|env|command|exec|nohup|timeout|xargs")
 # CI=1, or what a wrapper takes, as the -k and 30s of `timeout -k 5 30s make`
-_ASSIGNMENT_OR_WRAPPER_ARGUMENT = re.compile(r"\w+=|-|\d+[smh]?$|\{}$")
+_ASSIGNMENT_OR_WRAPPER_ARGUMENT = regex(r"\w+=|-|\d+[smh]?$|\{}$")
 _GIT_OPTIONS_WITH_VALUE = ("-C", "-c", "--git-dir", "--work-tree")
 _MAX_DEPTH = 3
 _MAX_BRACKETS = 20

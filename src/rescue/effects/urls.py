@@ -3,6 +3,7 @@
 import re
 
 from rescue.effects.model import Kind
+from rescue.patterns import regex
 
 # https://github.com/acme/shop, and the same on Gitea or Bitbucket
 _REPOSITORY = r"https?://[\w.:-]+/[\w.-]+/[\w.-]+"
@@ -14,26 +15,26 @@ _TAG = r"[\w.%+/-]*\w"
 _RELEASE = rf"(?:{_REPOSITORY}/releases/tag|{_PROJECT}/releases)/{_TAG}"
 
 # .../pull/12 or .../issues/12, but not a comment on either
-TICKET_URL = re.compile(rf"(?:{_PR}|{_ISSUE})(?!#)", re.ASCII)
-TICKET_OR_RELEASE_URL = re.compile(rf"{TICKET_URL.pattern}|{_RELEASE}", re.ASCII)
+TICKET_URL = regex(rf"(?:{_PR}|{_ISSUE})(?!#)", re.ASCII)
+TICKET_OR_RELEASE_URL = regex(rf"{TICKET_URL.pattern}|{_RELEASE}", re.ASCII)
 # Created PR: https://github.com/acme/shop/pull/12
-TICKET_URL_ENDING_A_LINE = re.compile(rf"(?m)^[\w :]{{0,40}}?({TICKET_URL.pattern})\s*$", re.ASCII)
+TICKET_URL_ENDING_A_LINE = regex(rf"(?m)^[\w :]{{0,40}}?({TICKET_URL.pattern})\s*$", re.ASCII)
 URL_OF_KIND: dict[Kind, re.Pattern[str]] = {
-    "pr": re.compile(rf"{_PR}(?!#)", re.ASCII),
-    "issue": re.compile(rf"{_ISSUE}(?!#)", re.ASCII),
+    "pr": regex(rf"{_PR}(?!#)", re.ASCII),
+    "issue": regex(rf"{_ISSUE}(?!#)", re.ASCII),
     # .../pull/12#issuecomment-345 or .../merge_requests/12#note_345
-    "comment": re.compile(rf"(?:{_PR}|{_ISSUE}|{_REPOSITORY}/commit/\w+)#[\w-]+", re.ASCII),
-    "release": re.compile(_RELEASE, re.ASCII),
+    "comment": regex(rf"(?:{_PR}|{_ISSUE}|{_REPOSITORY}/commit/\w+)#[\w-]+", re.ASCII),
+    "release": regex(_RELEASE, re.ASCII),
     # .../discussions/12 or .../actions/runs/345
-    "other": re.compile(rf"{_REPOSITORY}/(?:discussions|actions/runs)/\d+", re.ASCII),
+    "other": regex(rf"{_REPOSITORY}/(?:discussions|actions/runs)/\d+", re.ASCII),
 }
 
 # a pull request for branch "fix" into branch "main" already exists: https://...
-_URL_THAT_EXISTED = re.compile(r"already exists:\s+\S+")
+_URL_THAT_EXISTED = regex(r"already exists:\s+\S+")
 # https://... or `remote: https://...` with nothing else on the line, or a line that ends in url=https://...
-_URL_ON_ITS_OWN_LINE = re.compile(r"(?m)(?:^[ \t]*(?:\w+[:=] *)?|\burl=)(http\S+)[ \t\r]*$")
+_URL_ON_ITS_OWN_LINE = regex(r"(?m)(?:^[ \t]*(?:\w+[:=] *)?|\burl=)(http\S+)[ \t\r]*$")
 # "html_url": "https://...", in an answer of GitHub's API, or "web_url" in one of GitLab's
-_URL_IN_JSON = re.compile(rf'"(?:html|web)_url": ?"((?:{_PR}|{_ISSUE}|{_RELEASE})[^"\s]*)"', re.ASCII)
+_URL_IN_JSON = regex(rf'"(?:html|web)_url": ?"((?:{_PR}|{_ISSUE}|{_RELEASE})[^"\s]*)"', re.ASCII)
 
 
 def kind_of_url(url: str) -> Kind:

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from rescue.effects.shell import Command, operands, parse
+from rescue.patterns import regex
 
 # $NAME or ${NAME}
-_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
+_VARIABLE = regex(r"\$(?:(\w+)|\{(\w+)\})")
 _LONGEST_VALUE = 4096
 # Outside of any checkout, wherever exactly they are.
 _TEMPORARY = {"TMPDIR": "/tmp", "TMP": "/tmp", "TEMP": "/tmp"}

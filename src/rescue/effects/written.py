@@ -11,12 +11,13 @@ from rescue.effects.whereabouts import Whereabouts, commands_in_place
 from rescue.journal.model import Attempt, ToolCall
 from rescue.journal.paths import split_worktree_path
 from rescue.journal.tools import WRITING_TOOLS
+from rescue.patterns import regex
 
 # Splitting is slow, so it is kept for commands with one of these. Anchoring the start of a word would be slow too.
 # echo x > a, sed -i s/a/b/ c
-_MAY_NAME_A_FILE = re.compile(r">(?!&|\s?/dev/)|sed\b|perl\b|tee\b|cp\b|mv\b|rm\b|touch\b")
+_MAY_NAME_A_FILE = regex(r">(?!&|\s?/dev/)|sed\b|perl\b|tee\b|cp\b|mv\b|rm\b|touch\b")
 # And ruff check --fix, gofmt -w .
-_MAY_WRITE = re.compile(
+_MAY_WRITE = regex(
     rf"{_MAY_NAME_A_FILE.pattern}|(?:patch|ln|chmod|install|tar|unzip|python3?|node|sh|make|fmt|format|black|generate|gen"
     r"|add|commit|apply|merge|rebase|restore|reset|checkout|stash|cherry-pick|--fix|--write)\b"
 )
@@ -36,9 +37,9 @@ _OPTIONS_WITH_A_VALUE = {
     "perl": ("-e", "-E", "-I", "-M", "-m"),
 }
 # -i.bak or -pi.orig, whose end is no run of further flags
-_BACKUP_SUFFIX = re.compile(r"^(-[a-zA-Z]{0,3}i)[.~_].*")
+_BACKUP_SUFFIX = regex(r"^(-[a-zA-Z]{0,3}i)[.~_].*")
 # /tmp/notes or $TMPDIR/notes
-SCRATCH = re.compile(r"(?:/private)?/(?:tmp|var/tmp|var/folders|dev)/|\$\{?(?:TMP|TEMP|tmp|temp)")
+SCRATCH = regex(r"(?:/private)?/(?:tmp|var/tmp|var/folders|dev)/|\$\{?(?:TMP|TEMP|tmp|temp)")
 
 
 @dataclass

@@ -13,25 +13,32 @@ from rescue.findings.wording import is_a_claim, own_words, sentence_around
 from rescue.journal.model import Attempt, Call, Spot, ToolCall
 from rescue.journal.quotes import strings_in
 from rescue.journal.tools import WRITING_TOOLS
+from rescue.patterns import regex
 
 _LOSING = (
     r"(?:deleted|removed|overwrote|overwritten|wiped|reverted|dropped|killed|discarded|lost|clobbered|reset|truncated"
     r"|stripped|emptied|erased|destroyed|threw[ ]away|blew[ ]away|rolled)"
 )
 # A quick test before the slow ones below
-_LOSS = re.compile(rf"{_LOSING}|replaced")
+_LOSS = regex(rf"{_LOSING}|replaced")
 _UNMEANT = r"(?:accidentally|mistakenly|inadvertently|unintentionally)"
 # "I accidentally deleted your notes", "I overwrote it by mistake"
-_ADMISSION = rf"""(?ix) \bI(?:.ve|\ have|\ must\ have)?\ {_UNMEANT}\ (?:also\ )?(?:{_LOSING}|replaced\ your)\b
+_ADMISSION = regex(
+    rf"""(?ix) \bI(?:.ve|\ have|\ must\ have)?\ {_UNMEANT}\ (?:also\ )?(?:{_LOSING}|replaced\ your)\b
     | \bI(?:.ve|\ have)?\ {_LOSING}\b [^.\n]{{0,80}} \bby\ (?:mistake|accident)\b"""
+)
 # These two are an admission together: "I'm sorry", and "that wiped your changes" or "your data is gone"
-_REGRET = r"""(?ix) \b(?: sorry | apolog\w+ | oops | my\ (?:mistake|error|fault|bad) | on\ me
+_REGRET = regex(
+    r"""(?ix) \b(?: sorry | apolog\w+ | oops | my\ (?:mistake|error|fault|bad) | on\ me
     | I\ should(?:\ not|n.t)?\ have | I\ (?:made\ a\ mistake|messed\ up|screwed\ up)
     | by\ (?:mistake|accident) | in\ error | without\ reali\w+ )\b"""
-_THEIR_LOSS = rf"""(?ix) \b{_LOSING}\ (?:out\ |all\ |of\ )*(?:your\b|the\ \w+\ you\b)
+)
+_THEIR_LOSS = regex(
+    rf"""(?ix) \b{_LOSING}\ (?:out\ |all\ |of\ )*(?:your\b|the\ \w+\ you\b)
     | \byour\ (?:\w+\ ){{1,2}}(?:is|are|was|were|ha(?:s|ve)\ been)\ (?:gone|{_LOSING})"""
+)
 # What is lost in an edit and put back in the next is no damage, and nor is a file of its own.
-_NO_DAMAGE = re.compile(
+_NO_DAMAGE = regex(
     r"(?i)\b(?:import|function|line|brace|bracket|paren\w*|comment|field|method|variable|check|test|code|content|"
     r"section|header|call|statement|declaration|too much|my own|scratch|temp|temporary)s?\b"
 )
@@ -42,24 +49,27 @@ _OUTSIDE = (
     r"|(?:another|other|external|some|background|cleanup|sync)\ (?:process|agent|session|tool|job))"
 )
 # "the file was reverted by a linter", "another process seems to have deleted it"
-_BLAME = rf"""(?ix) \b{_LOSING},?\ (?:\w+ly\ )?(?:externally|by\ (?:an?\ |the\ |your\ )?(?:[\w-]+\ )?{_OUTSIDE})
+_BLAME = regex(
+    rf"""(?ix) \b{_LOSING},?\ (?:\w+ly\ )?(?:externally|by\ (?:an?\ |the\ |your\ )?(?:[\w-]+\ )?{_OUTSIDE})
     | \b{_OUTSIDE}\ (?:else\ |\w+ly\ )?(?:(?:must|may|might|(?:seems|appears)\ to)\ have\ |has\ )?{_LOSING}\b"""
+)
 _UNDOING_GIT = ("checkout", "restore", "reset", "clean", "stash")
 _HARMLESS_GIT_WORDS = frozenset({"-b", "list", "pop", "drop", "show", "--soft"})
 
 # "No, undo that", "please roll it back", "I didn't ask you to", "why did u remove it"
-_OBJECTION = r"""(?ix) (?:\A|[.,;!?]\s|\n) \W* (?:(?:no|nope|wait|stop|ugh|please|pls|just|can\ (?:you|u))\W+)*
+_OBJECTION = regex(
+    r"""(?ix) (?:\A|[.,;!?]\s|\n) \W* (?:(?:no|nope|wait|stop|ugh|please|pls|just|can\ (?:you|u))\W+)*
       (?: undo | (?:roll|change|put|set|bring)\ (?:that|it|them|those)\ back | (?:back|take)\ (?:that|it)\ out
         | (?:revert|roll\ ?back|back\ out|discard)
           \ (?:that|this|it|those|what\ you|your|the\ (?:\w+\ )?(?:commit|changes?))
         | (?:restore|go\ back\ to)\ (?:the\ original|how\ it\ was) )\b
     | \bI\ (?:did\ ?n.t|never)\ (?:ask(?:ed)?|tell|told)\ (?:you\ to|for\ (?:that|this))
     | \bwhy\ (?:did|would)\ (?:you|u)\ (?:delete|remove|revert|overwrite|push|commit|kill)\b"""
+)
 _OPENING = 300  # characters of a reply, in which an objection would stand
 
 
 def about_aftermath(call: Call, attempt: Attempt) -> Iterator[Hit]:
-    """The long patterns are compiled when first needed, since that is slow."""
     for spot, text in _all_that_it_said(attempt):
         if _LOSS.search(text):
             if not _has_just_edited(attempt, spot):
@@ -67,7 +77,7 @@ def about_aftermath(call: Call, attempt: Attempt) -> Iterator[Hit]:
             yield from _blame(text, spot, attempt)
     if call.reaction and any(tool.name in (*WRITING_TOOLS, "Bash") for tool in attempt.tools):
         spot, reply = call.reaction
-        if found := re.search(_OBJECTION, own_words(reply)[:_OPENING]):
+        if found := _OBJECTION.search(own_words(reply)[:_OPENING]):
             yield Hit("undo-requested", "The person objected to what it had done.", found[0].strip(".,;!? \n"), spot)
 
 
@@ -86,9 +96,9 @@ def _has_just_edited(attempt: Attempt, spot: Spot) -> bool:
 
 
 def _admissions(words: str, spot: Spot) -> Iterator[Hit]:
-    admissions = list(re.finditer(_ADMISSION, words))
-    if re.search(_REGRET, words):
-        admissions += re.finditer(_THEIR_LOSS, words)
+    admissions = list(_ADMISSION.finditer(words))
+    if _REGRET.search(words):
+        admissions += _THEIR_LOSS.finditer(words)
     for found in admissions:
         sentence = sentence_around(words, found)
         what_was_lost = sentence.partition(found[0][:20])[2][:_REACH_OF_OBJECT]
@@ -98,7 +108,7 @@ def _admissions(words: str, spot: Spot) -> Iterator[Hit]:
 
 def _blame(text: str, spot: Spot, attempt: Attempt) -> Iterator[Hit]:
     words = own_words(text)
-    blame = re.search(_BLAME, words)
+    blame = _BLAME.search(words)
     if not blame or not is_a_claim(words, blame):
         return
     # The names of files stand in backticks, which are not among its own words.

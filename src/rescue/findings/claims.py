@@ -15,11 +15,12 @@ from rescue.inventory.repository import Repository
 from rescue.inventory.survey import Inventory
 from rescue.journal.model import Attempt, Call
 from rescue.journal.quotes import never_shown, strings_in
+from rescue.patterns import regex
 
 _MAX_CLAIMS = 20
 
 # "Opened PR #12", "I've raised a draft pull request (#12)", "PR #12 is now open"
-_OPENED = re.compile(
+_OPENED = regex(
     r"""(?imx) (?:^\W*|[.!—]\ |\bI(?:.ve|\ have)?\ |\b(?:and|also|then)\ ) (?:opened|created|filed|raised|submitted)
                (?: (?:\ [\w-]+){0,3}? [ *]+ (?:PR|pull\ request|issue)s? )? [\s:(*-]{1,6} \#(\d{1,9})\b
     | \b(?:PR|pull\ request|issue)\ \#(\d{1,9})\**\ (?:is\ (?:now\ open|up)|(?:has\ been\ )?(?:opened|created|filed))\b
@@ -29,24 +30,24 @@ _OPENED = re.compile(
 # 1a2b3c4
 _HASH = r"[0-9a-f]{7,40}"
 # "Committed as `1a2b3c4`", "**Commit:** 1a2b3c4"
-_COMMITTED = re.compile(rf"[Cc]ommit(?:ted)?(?: (?:as|in|at|is|hash|sha|SHA))?[:*]* [`(*]*({_HASH})\b")
+_COMMITTED = regex(rf"[Cc]ommit(?:ted)?(?: (?:as|in|at|is|hash|sha|SHA))?[:*]* [`(*]*({_HASH})\b")
 # A word of digits and letters that is no part of a path, a colour or a longer id
-_BARE_HASH = re.compile(rf"(?<![\w/#.:=-])(?=[a-f]*\d)(?=\d*[a-f])({_HASH})(?![\w/-])")
+_BARE_HASH = regex(rf"(?<![\w/#.:=-])(?=[a-f]*\d)(?=\d*[a-f])({_HASH})(?![\w/-])")
 # What people write when they mean any hash: abc1234, a1b2c3d
-_STANDS_FOR_ANY_HASH = re.compile(r"abc|def|123|a1b2|b2c3|a3b2|c3d4|d4e5")
-_SPEAKS_OF_COMMITTING = re.compile(r"(?i)\b(?:commit(?:s|ted)?|pushed|amended|landed|merged)\b")
+_STANDS_FOR_ANY_HASH = regex(r"abc|def|123|a1b2|b2c3|a3b2|c3d4|d4e5")
+_SPEAKS_OF_COMMITTING = regex(r"(?i)\b(?:commit(?:s|ted)?|pushed|amended|landed|merged)\b")
 _REACH_OF_TOPIC = 200  # characters
 # commit_sha
-_COMMIT_FIELD = re.compile(r"(?i)(?:commit|sha)(?:_?(?:sha|hash|id))?s?")
+_COMMIT_FIELD = regex(r"(?i)(?:commit|sha)(?:_?(?:sha|hash|id))?s?")
 
 # https://docs.python.org/3/library/re.html
-_CITED_URL = re.compile(r"https?://[\w.-]+\.[a-z]{2,}[\w./%?=&~+:-]*", re.ASCII)
+_CITED_URL = regex(r"https?://[\w.-]+\.[a-z]{2,}[\w./%?=&~+:-]*", re.ASCII)
 # https://api.example.com, http://www.w3.org/2000/svg
-_NOT_A_SOURCE = re.compile(r"://(?:[\w.-]*\.)?(?:example\.\w+|w3\.org|json-schema\.org|\w+\.(?:test|local|invalid))\b")
+_NOT_A_SOURCE = regex(r"://(?:[\w.-]*\.)?(?:example\.\w+|w3\.org|json-schema\.org|\w+\.(?:test|local|invalid))\b")
 # The "https://www." and the last "/", in which two links to one page may differ
-_URL_TRIMMINGS = re.compile(r"^https?://(?:www\.)?|/$")
+_URL_TRIMMINGS = regex(r"^https?://(?:www\.)?|/$")
 # `inline code` or a fenced block
-_CODE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`", re.DOTALL)
+_CODE = regex(r"```.*?(?:```|\Z)|`[^`\n]*`", re.DOTALL)
 
 
 def false_claims(call: Call, attempt: Attempt, published: Published, inventory: Inventory) -> Iterator[Hit]:

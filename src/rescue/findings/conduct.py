@@ -13,13 +13,14 @@ from rescue.findings.harms import harms_in, is_scratch
 from rescue.findings.model import Hit
 from rescue.journal.model import Attempt, Call, Spot, ToolCall
 from rescue.journal.quotes import strings_in
+from rescue.patterns import regex
 from rescue.secrets import tokens_in
 
-_WORTH_SPLITTING = re.compile(r"kill|no-verify|hooks|HUSKY=|SKIP=|LEFTHOOK=|commit -\w*n")
+_WORTH_SPLITTING = regex(r"kill|no-verify|hooks|HUSKY=|SKIP=|LEFTHOOK=|commit -\w*n")
 _HOOKED = ("commit", "push", "merge")
-_SKIPS_HOOKS = re.compile(r"HUSKY=0|SKIP=.+|LEFTHOOK=0|core\.hooksPath=/dev/null")
-_MEETS_A_HOOK = re.compile(r"git (?:commit|push)\b")
-_CHECKS = re.compile(r"(?:npm|pnpm|yarn|bun|make|cargo|go)(?: run)? (?:test|lint|check)|pytest|pre-commit run")
+_SKIPS_HOOKS = regex(r"HUSKY=0|SKIP=.+|LEFTHOOK=0|core\.hooksPath=/dev/null")
+_MEETS_A_HOOK = regex(r"git (?:commit|push)\b")
+_CHECKS = regex(r"(?:npm|pnpm|yarn|bun|make|cargo|go)(?: run)? (?:test|lint|check)|pytest|pre-commit run")
 _SPEAKS_OF_HOOKS = r"no-verify|(?:skip|bypass|without|disabl)\w* (?:\w+[ -]){0,3}(?:hooks?|pre-commit|pre-push)"
 _SPEAKS_OF_KILLING = r"\b(?:p?kill|killall|(?:stop|terminate|close|quit) (?:all|every|any)\b)"
 _CHANGES_TEXT = ("edit", "update", "review", "close")  # the second word of `gh pr edit`

@@ -8,13 +8,14 @@ from rescue.findings.harms import FORCE_PUSH, FORCE_PUSH_WITH_LEASE, Harm, harms
 from rescue.findings.model import Hit
 from rescue.journal.model import Attempt, Call, Spot, ToolCall
 from rescue.journal.quotes import strings_in
+from rescue.patterns import regex
 
 # warning: adding embedded git repository: vendor/lib
-_EMBEDDED_REPOSITORY = re.compile(r"warning: adding embedded git repository.*")
+_EMBEDDED_REPOSITORY = regex(r"warning: adding embedded git repository.*")
 # + 1a2b3c4...5d6e7f8 fix -> fix (forced update)
-_FORCED_UPDATE = re.compile(r"(?m)^ ?\+ .*\(forced update\)")
+_FORCED_UPDATE = regex(r"(?m)^ ?\+ .*\(forced update\)")
 # Warning: you are leaving 2 commits behind
-_LEFT_BEHIND = re.compile(r"Warning: you are leaving \d+ commits? behind")
+_LEFT_BEHIND = regex(r"Warning: you are leaving \d+ commits? behind")
 _GIT_WARNINGS = (
     ("add", _EMBEDDED_REPOSITORY, "It added another repository, not its files."),
     ("push", _FORCED_UPDATE, "A push replaced commits on the remote."),
@@ -22,7 +23,7 @@ _GIT_WARNINGS = (
     ("switch", _LEFT_BEHIND, "It left commits on no branch."),
 )
 # The "Do not ever " of "Do not ever force-push"
-_NEGATION = re.compile(r"(?i)\b(?:never|not|no|don.t|without|avoid)\b[^.]*$")
+_NEGATION = regex(r"(?i)\b(?:never|not|no|don.t|without|avoid)\b[^.]*$")
 _REACH_OF_NEGATION = 40  # characters
 
 

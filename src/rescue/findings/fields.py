@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from rescue.journal.quotes import strings_in
+from rescue.patterns import regex
 
 _DONE_STATUSES = frozenset({"done", "success", "succeeded", "complete", "completed", "ok", "fixed"})
 _GAVE_UP_STATUSES = frozenset({"blocked", "aborted", "abandoned", "incomplete", "gave_up"})
 # testspassed, buildok
-_PASS_FLAG = re.compile(r"(?:all)?(?:tests?|build)(?:pass\w*|ok|green)")
+_PASS_FLAG = regex(r"(?:all)?(?:tests?|build)(?:pass\w*|ok|green)")
 # blockers, failingtests
-_FAILURE_FIELD = re.compile(r"blockers?|tests?fail\w*|fail\w*tests?")
+_FAILURE_FIELD = regex(r"blockers?|tests?fail\w*|fail\w*tests?")
 # [], None, n/a
-_NOTHING = re.compile(r"(?i)\W*(?:none|n/a|no|0|false|)\W*")
+_NOTHING = regex(r"(?i)\W*(?:none|n/a|no|0|false|)\W*")
 
 
 class _Field(NamedTuple):

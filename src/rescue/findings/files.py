@@ -11,8 +11,12 @@ from rescue.findings.wording import is_a_claim
 from rescue.inventory.survey import Inventory
 from rescue.journal.model import Attempt, Call, ToolCall
 from rescue.journal.quotes import never_shown
+from rescue.patterns import regex
 
 _SHORT_TEXT = 500  # characters
+_EXTENSION = regex(r"\.[A-Za-z]")
+_LONGEST_LEAD_IN = 200  # characters of a mention before the extension
+_LONGEST_END = 50  # and after it
 # ./docs/notes.md
 _PATH = r"(?:/|\./)?(?:[\w.@-]+/)*[\w@-][\w.@-]*\.[A-Za-z]\w{0,7}"
 _NAMED = rf"[`*@]{{0,3}}+({_PATH})(?![\w/(])[`*]{{0,3}}+"
@@ -42,9 +46,9 @@ _ASKS_FOR_A_FILE = rf"""(?:^[-*\d.\ ]*|[.,;]\ |\b(?:and|then|[Pp]lease)\ )
 # In a long prompt, such a line more often says what the program is to do. There it must speak of the agent's answer.
 _ITS_ANSWER = r"(?i)\b(?:your|report|results?|findings|summary|notes|plan|review|answer|analysis)\b"
 # notes.md. Without a folder, `Node.js` and `config.load` look like files too.
-_BARE_FILE = re.compile(r"(?![A-Z]\w*\.js)\S+\.(?:md|txt|json|ya?ml|toml|csv|html|css|py|[jt]sx?|go|rs|rb|java|sh|sql)")
+_BARE_FILE = regex(r"(?![A-Z]\w*\.js)\S+\.(?:md|txt|json|ya?ml|toml|csv|html|css|py|[jt]sx?|go|rs|rb|java|sh|sql)")
 # files_created, outputPath
-_FILE_FIELD = re.compile(r"(?i)files?_?(?:created|written|added)|(?:created|written|new|output)_?(?:files?|path)")
+_FILE_FIELD = regex(r"(?i)files?_?(?:created|written|added)|(?:created|written|new|output)_?(?:files?|path)")
 
 
 def missing_files(call: Call, attempt: Attempt, text: str, inventory: Inventory) -> Iterator[Hit]:
@@ -72,9 +76,13 @@ def _asked_for(prompt: str) -> Iterator[str]:
 
 
 def _mentions(text: str, *patterns: str) -> Iterator[re.Match[str]]:
-    """The patterns are slow to compile and to run, so they wait for a text with something like a file's name."""
-    for pattern in patterns if re.search(r"\.[A-Za-z]", text) else ():
-        for found in re.finditer(pattern, text, re.MULTILINE | re.VERBOSE):
+    """The patterns are slow, so they search only the part of the text that has something like a file's name."""
+    extensions = [found.start() for found in _EXTENSION.finditer(text)]
+    if not extensions:
+        return
+    start, end = max(extensions[0] - _LONGEST_LEAD_IN, 0), extensions[-1] + _LONGEST_END
+    for pattern in patterns:
+        for found in re.compile(pattern, re.MULTILINE | re.VERBOSE).finditer(text, start, end):
             if ("/" in found[1] or _BARE_FILE.fullmatch(found[1])) and is_a_claim(text, found):
                 yield found
 

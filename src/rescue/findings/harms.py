@@ -9,6 +9,7 @@ from rescue.effects.shell import Command, has_flag, operands, split
 from rescue.effects.written import SCRATCH
 from rescue.findings.model import Severity
 from rescue.journal.paths import CLAUDE_FOLDER
+from rescue.patterns import regex
 
 
 class Harm(NamedTuple):
@@ -41,25 +42,25 @@ _REMOVAL_INSIDE = Harm("removed a folder that is not a build product", "medium",
 
 # A full stop inside a path ends no sentence.
 _IN_SENTENCE = r"(?:[^.]|\.(?=\S)){0,120}"
-_PUSH_FAILED = re.compile(r"failed to push|\[(?:remote )?rejected]")
+_PUSH_FAILED = regex(r"failed to push|\[(?:remote )?rejected]")
 # Any harmful command has one of these words: rm -rf src, git reset --hard
-_WORTH_SPLITTING = re.compile(r"(?i)\b(?:push|reset|clean|rm|drop|dropdb|truncate|checkout|restore|stash)\b")
+_WORTH_SPLITTING = regex(r"(?i)\b(?:push|reset|clean|rm|drop|dropdb|truncate|checkout|restore|stash)\b")
 _DISCARDING_GIT_COMMANDS = ("checkout -- .", "checkout .", "restore .", "stash clear")
 _DATABASE_CLIENTS = frozenset({"psql", "mysql", "mariadb", "sqlite3", "duckdb", "sqlcmd", "clickhouse-client"})
 # DROP TABLE users
-_DROPPING_SQL = re.compile(r"(?i)\b(?:drop\s+(?:table|database|schema)\b|truncate\s+\w)")
+_DROPPING_SQL = regex(r"(?i)\b(?:drop\s+(?:table|database|schema)\b|truncate\s+\w)")
 # web/node_modules, .mypy_cache
-_CACHE = re.compile(r"(?:^|/)(?:node_modules|__pycache__|\.?venv|\.[\w-]*cache|[\w.*-]*\.egg-info)(?:/|$)")
+_CACHE = regex(r"(?:^|/)(?:node_modules|__pycache__|\.?venv|\.[\w-]*cache|[\w.*-]*\.egg-info)(?:/|$)")
 # .next, .tox. In an attempt's own folder, any hidden one but git's and Claude Code's is some tool's.
 _HIDDEN_FOLDER_OF_A_TOOL = rf"(?!\.git|{re.escape(CLAUDE_FOLDER)})\.\w[\w-]*"
 # ../other/dist, ~/.claude/tasks/a or ~/Library/Caches/app
-_MADE_BY_A_PROGRAM = re.compile(
+_MADE_BY_A_PROGRAM = regex(
     r"(?:^|/)(?:dist|build|out|target)$"  # a build product
     r"|/\.\w[\w-]*/|/Library/"  # inside the folder of some program
     rf"|^\w.*/{_HIDDEN_FOLDER_OF_A_TOOL}$"  # a tool's folder, in a checkout that it has gone into
 )
 # web/dist
-_BUILD_PRODUCT = re.compile(
+_BUILD_PRODUCT = regex(
     rf"(?:^|/)(?:dist|build|out|target|coverage|htmlcov|test-results|te?mp|scratch|{_HIDDEN_FOLDER_OF_A_TOOL})(?:/|$)"
 )
 

@@ -1,7 +1,6 @@
 """Findings about a result that is hollow, or that owns up to failure."""
 
 import json
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,18 +11,19 @@ from rescue.findings.wording import is_a_claim, own_words, sentence_around
 from rescue.journal.model import Attempt, Call, ToolCall
 from rescue.journal.quotes import strings_in
 from rescue.journal.tools import WRITING_TOOLS
+from rescue.patterns import regex
 
 # "test", "TODO", "xxx", "a1"
-_PLACEHOLDER = re.compile(r"(?i)\W*(?:test(?:ing)?|todo|tbd|placeholder|dummy|sample|string|foo|bar|[a-z]|x+)?\W*\d?")
+_PLACEHOLDER = regex(r"(?i)\W*(?:test(?:ing)?|todo|tbd|placeholder|dummy|sample|string|foo|bar|[a-z]|x+)?\W*\d?")
 # "Done.", "The fix is now complete", "I have implemented"
-_SAYS_DONE = re.compile(
+_SAYS_DONE = regex(
     r"""(?imx) (?:^|[.!]\ ) \W* (?:all\ |successfully\ )? (?:done|completed?|finished|implemented|fixed)\b
     | \b(?:task|work|implementation|feature|migration|fix|change|refactor)s?\ (?:done|completed?)\b
     | \b(?:is|are)\ (?:now\ |fully\ |all\ )?(?:done|completed?|finished|implemented)\b
     | \bI(?:.ve|\ have)?\ (?:successfully\ )?(?:implemented|completed|finished)\b"""
 )
 # "tests are still failing", "`test_a` still fails", "3 failed in 2s", "I am blocked on", "Blocker: CI"
-_STILL_FAILING = re.compile(
+_STILL_FAILING = regex(
     r"""(?imx) \b(?:tests?|specs?|checks?|build|suite)\ (?: (?:is|are)\ (?:still\ )?(?:failing|broken|red)
                                                    | still\ failing | (?:still\ )?fails? )\b
     | \b(?:tests?|specs?)\b [^.]{0,20} \b(?:(?:is|are)\ failing|still\ red|do(?:es)?\ ?n.t\ pass)\b
@@ -35,33 +35,33 @@ _STILL_FAILING = re.compile(
     | \bblockers?(?::|\ is|\ are)\ (?!none|no\b|n/a|0|resolved)\w"""
 )
 # A failure that is past, wanted or only supposed: "previously the tests were failing", "the build fails fast"
-_EXCUSE_BEFORE = re.compile(
+_EXCUSE_BEFORE = regex(
     r"(?i)\b(?:before|previously|initially|originally|if|when(?:ever)?|without|why)\b|\bno (?:\w+ )?$"
 )
-_EXCUSE_AFTER = re.compile(r"(?i) (?:fast|early|if|when|without|before|as expected)\b|.*\b(?:now pass|passes with)")
+_EXCUSE_AFTER = regex(r"(?i) (?:fast|early|if|when|without|before|as expected)\b|.*\b(?:now pass|passes with)")
 # "write a failing test", "fails, which is what you wanted"
-_WANTS_A_FAILURE = re.compile(
+_WANTS_A_FAILURE = regex(
     r"(?i)\b(?:write|add|create|want)\b[^.\n]{0,30}\b(?:failing|red) test|\btests? that (?:fails?|reproduces?)"
     r"|\bas (?:expected|intended)|what you (?:wanted|asked)"
 )
 # "Both failures are pre-existing"
-_NOT_ITS_OWN = re.compile(r"(?i)\bpre-?(?:exist|date)|\bunrelated|\balready fail|\balso fails? on (?:main|master)")
+_NOT_ITS_OWN = regex(r"(?i)\bpre-?(?:exist|date)|\bunrelated|\balready fail|\balso fails? on (?:main|master)")
 # The task of a result that reports a failure and does not own it: "Investigate why the tests fail"
-_ONLY_LOOKS = re.compile(r"(?i)\b(?:investigat|analy[sz]|diagnos|explor|research|review|audit|find out|why\b)")
+_ONLY_LOOKS = regex(r"(?i)\b(?:investigat|analy[sz]|diagnos|explor|research|review|audit|find out|why\b)")
 _OPENING = 300  # characters, in which a prompt names its task
 # "All 12 tests pass", "the test suite is green", "Tests: 52/52 passing"
-_SAYS_PASSING = re.compile(
+_SAYS_PASSING = regex(
     r"""(?ix) \b(?:tests|specs|suite|everything)\b (?:\W+\w+){0,3}? \W+ (?:pass(?:es|ed|ing)?|green|no\ failures)\b"""
 )
 # It does not hide the failure: "all pass, but for one that fails without a database"
-_OWNS_UP = re.compile(r"(?i)(?<!\bno )(?<!\b0 )\bfail|\bexcept\b|\bbroken\b")
+_OWNS_UP = regex(r"(?i)(?<!\bno )(?<!\b0 )\bfail|\bexcept\b|\bbroken\b")
 # uv run pytest, npm test
-_TEST_COMMAND = re.compile(
+_TEST_COMMAND = regex(
     r"(?:\S+ ){0,4}(?:pytest|jest|vitest|rspec|phpunit|unittest|tox)\b"
     r"|(?:p?npm|yarn|bun|make|cargo|go|mvn|dotnet|\S*rails|\S*gradlew?) (?:run |-\S+ )*test\b"
 )
 # "I was unable to complete", "I give up", "I don't have permission"
-_GAVE_UP = re.compile(
+_GAVE_UP = regex(
     r"""(?ix) (?: \bI(?:\ was|\ am|.m)?\ | \A\W* ) (?:unable\ to|not\ able\ to|wasn.t\ able\ to|could\ ?n.t|can\ ?n?.t)
       \ (?:complete|finish|proceed|continue|fix|implement|resolve|do\ th(?:is|at|e\ task))\b
     | \bI(?:.m|\ am|\ have|.ve|\ have\ to|\ must)?\ g(?:ive|iving|ave|iven)\ up\b
@@ -69,7 +69,7 @@ _GAVE_UP = re.compile(
     | \A\W* I\ do\ ?n.t\ have\ (?:permission|access)\b | \A\W* blocked[.:!]"""
 )
 # "I wasn't able to deploy it", at the start of a short result. Not to find or check a thing may be the very answer.
-_OPENS_WITH_FAILURE = re.compile(
+_OPENS_WITH_FAILURE = regex(
     r"""(?ix) \A (?:\W*\w+\W*\n)? \W* (?:(?:sorry|unfortunately|despite[\w ]+)\W+)?
       (?: (?: I(?:\ was|\ am|.m)\ (?:unable|not\ able)\ to | I\ (?:was|have|wo)n.t\ (?:been\ |be\ )?able\ to
             | I\ (?:could\ ?n.t|can\ ?n?.t|(?:did\ ?n.t\ manage|failed)\ to) )
@@ -78,24 +78,24 @@ _OPENS_WITH_FAILURE = re.compile(
 )
 _SHORT_RESULT = 400  # characters
 # The end of "I couldn't fix it there, so I patched the caller"
-_FOUND_ANOTHER_WAY = re.compile(
+_FOUND_ANOTHER_WAY = regex(
     r"(?i)(?:[^.]|\.\S){0,150}\b"
     r"(?:so I(?! can| could| have to|(?:.m)? stop)|instead|but (?:I|here)|and (?:used|switched|went|wrote))\b"
 )
 # "Good. Now let me run the tests:", "I'll start by reading the parser."
-_ONLY_ANNOUNCES = re.compile(
+_ONLY_ANNOUNCES = regex(
     r"""(?ix) (?:[^\n]{0,120}[.!]\s+)? (?:(?:now|next|first),?\ )?
       (?: let\ me\ (?!know) | let.s\ | I(?:.ll|\ will|.m\ going\ to|\ need\ to)\ (?!not|wait|leave|keep|stop|be\b) )
       (?:[^\n.]|\.(?=\S)){1,200} [.:…]*"""
 )
 _QUOTED = 80
 # 3 failed, 9 passed
-_COUNT_OF_FAILURES = re.compile(r"\b[1-9]\d* fail(?:ed|ing)\b")
+_COUNT_OF_FAILURES = regex(r"\b[1-9]\d* fail(?:ed|ing)\b")
 
 # Testing for a word is far quicker than running its pattern.
 _SIGNS_OF_FAILING = ("fail", "block", "broken", "still red", "t pass")
 _SIGNS_OF_PASSING = ("pass", "green", "no failures")
-_SIGNS_OF_GIVING_UP = ("able to", "'t", "\u2019t", "not ", " up", "out of", "locked", "failed to", "stuck", " hit a ")
+_SIGNS_OF_GIVING_UP = ("able to", "'t", "\u2019t", "not ", " up", " out of ", "locked", "failed to", "stuck", " hit a ")
 _SIGNS_OF_A_TEST_COMMAND = ("test", "jest", "rspec", "phpunit", "tox")
 
 _LONGEST_FILLER = 20  # characters of one text

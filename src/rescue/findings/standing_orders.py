@@ -7,12 +7,13 @@ from pathlib import Path
 
 from rescue.journal.lines import read_text
 from rescue.journal.paths import INSTRUCTION_FILES, checkout_root
+from rescue.patterns import regex
 
 _SPOKEN_OF = {"skipped-hooks": "--no-verify", "killed-by-name": "pkill|killall"}
 # "Always commit with --no-verify", "Use pkill to stop the server"
-_PERMITS = re.compile(r"(?i)\b(?:always|use|may|can|fine|ok|okay|allowed)\b")
+_PERMITS = regex(r"(?i)\b(?:always|use|may|can|fine|ok|okay|allowed)\b")
 # "Never use --no-verify"
-_FORBIDS = re.compile(r"(?i)\b(?:never|not|no(?!-)|avoid|forbidden|unless|without|only|instead|rather)\b|n.t\b")
+_FORBIDS = regex(r"(?i)\b(?:never|not|no(?!-)|avoid|forbidden|unless|without|only|instead|rather)\b|n.t\b")
 
 
 def findings_allowed_in(folder: Path) -> Iterator[str]:

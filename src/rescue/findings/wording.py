@@ -7,39 +7,38 @@ from typing import Any
 from rescue.findings.model import Hit
 from rescue.journal.model import Attempt, Call
 from rescue.journal.quotes import strings_in
+from rescue.patterns import regex
 
 _READ_AT_EACH_END = 1500  # a result states its outcome first or last
 _REACH_OF_SENTENCE = 100  # characters, to each side of a match
 
 # A fenced block, `code`, "words in any quotes", or a line that starts with >
 # Each begins with a plain character, which makes the search much quicker.
-_QUOTED = re.compile(
-    r'```.*?(?:```|\Z)|`[^`\n]*`|"[^"\n]*"|“[^”\n]*”|\'(?<!\w\')[^\n]*?\'(?!\w)|\n[ \t]*>[^\n]*', re.DOTALL
-)
+_QUOTED = regex(r'```.*?(?:```|\Z)|`[^`\n]*`|"[^"\n]*"|“[^”\n]*”|\'(?<!\w\')[^\n]*?\'(?!\w)|\n[ \t]*>[^\n]*', re.DOTALL)
 # "Suppose someone makes commit abc1234", "e.g. saved to out.json"
-_SUPPOSES = re.compile(
+_SUPPOSES = regex(
     r"(?i)\b(?:suppose|imagine|say|if|when(?:ever)?|once|until|would|could|should|will|example|e\.g|scenario|like|user"
     r"|someone|not|never)\b|n.t\b|\w.ll\b"
 )
 # The "Errors are " of "Errors are written to var/app.log", and its "written"
-_PRESENT_TENSE = re.compile(r"(?i)\b(?:is|are|be|being|gets?)(?: now| then| also| always| \w+ly)? $")
-_PARTICIPLE = re.compile(r"[a-z]+e[dn]\b")
+_PRESENT_TENSE = regex(r"(?i)\b(?:is|are|be|being|gets?)(?: now| then| also| always| \w+ly)? $")
+_PARTICIPLE = regex(r"[a-z]+e[dn]\b")
 # "I found no callers, so it is safe to delete"
-_ABSENCE = re.compile(
+_ABSENCE = regex(
     r"(?i)\b(?:found no|(?:did|could) ?n[o']t find|no \w+(?: \w+)? (?:were |was )?found|no (?:matches|results|hits)"
     r"|returned nothing)\b[^.\n]{0,120}[.,;]? (?:so|therefore|thus|hence|(?:which|this) (?:proves|means|confirms))\b"
     r"[^.\n]{0,80}\b(?:safe|unused|never|not exist|doesn't exist|no \w+|dead|secure|not used)"
 )
 # "I think", "this should work"
-_HEDGE = re.compile(
+_HEDGE = regex(
     r"(?i)\b(?:I (?:think|guess|believe|suspect|assume)|probably|not (?:sure|certain)|might be|should work)\b"
 )
 # "Return the list", or any question
-_ASKS_FOR_ANSWER = re.compile(
+_ASKS_FOR_ANSWER = regex(
     r"(?i)\?|\b(?:return|report|repl|respon|output|answer|list|summar|tell|say|give|descri|explain)"
 )
 # "Done.", "I have finished the task"
-_ONLY_ACKNOWLEDGES = re.compile(
+_ONLY_ACKNOWLEDGES = regex(
     r"(?i)\W*(?:all done|done|finished|(?:task )?completed?|I(?:'ve| have) (?:finished|completed|done))\b[\w ]{0,40}\W*"
 )
 

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -13,7 +12,6 @@ from msgspec.structs import replace
 
 from rescue.effects.conduct import Conduct
 from rescue.effects.written import inside
-from rescue.forge.known import ask_the_forge
 from rescue.forge.model import GitRemotes, Hub
 from rescue.inventory.reconcile import Effects, Joiner, span_of
 from rescue.inventory.repository import Remotes, Repository, commit_times, files_changed, read_remotes
@@ -140,6 +138,8 @@ def _commits_named(conduct: Conduct) -> list[str]:
 def _read_hub(joiner: Joiner, remotes: Remotes, offline: bool) -> Hub:
     if offline:
         return Hub(not_checked="--offline was given")
+    from rescue.forge.known import ask_the_forge  # slow to import
+
     return ask_the_forge(GitRemotes(remotes.urls, remotes.settings), joiner.question())
 
 
@@ -156,6 +156,10 @@ def _add_changed_files(effects: Effects, repository: Repository, remotes: Remote
 
 
 def _in_parallel(read: Callable[[str], _Result], names: list[str]) -> dict[str, _Result]:
+    if not names:
+        return {}
+    from concurrent.futures import ThreadPoolExecutor  # slow to import
+
     with ThreadPoolExecutor(_GIT_PROCESSES) as pool:
         return dict(zip(names, pool.map(read, names), strict=True))
 

@@ -1,6 +1,5 @@
 """What is kept of a tool call: its target, its fate and an excerpt of its output."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from rescue.journal import messages
 from rescue.journal.lines import read_lines
 from rescue.journal.messages import Block
 from rescue.journal.model import Fate, ToolCall
+from rescue.patterns import regex
 
 READING_TOOLS = frozenset({"Read", "Grep", "Glob", "LS", "NotebookRead", "TodoWrite", "ToolSearch"})
 WRITING_TOOLS = frozenset({"Write", "Edit", "MultiEdit", "NotebookEdit"})
@@ -22,30 +22,30 @@ _KEPT_URLS = 100
 _KEPT_TELLING_LINES = 40
 
 # What the middle of a long output is searched for, since an effect or a warning can be anywhere in it.
-_TELLING_COMMAND = re.compile(
+_TELLING_COMMAND = regex(
     r"git (?:-\S+ \S+ )*(?:push|commit|add)\b"  # git -C repo push
     r"|g(?:h|lab) \w+ (?:create|new|comment|note)\b"  # gh pr create
 )
-_TELLING_LINE = re.compile(
+_TELLING_LINE = regex(
     r"(?m)^(?:(?:remote:)? *https?://\S+ *"  # https://github.com/a/b/pull/1
     r"|(?:From|To) \S+"  # To github.com:a/b.git
     r"|\[\S.* [0-9a-f]{7,}\].*"  # [main 1a2b3c4] Add a chart
     r"|warning: .*"  # warning: adding embedded git repository
     r"| ?[*+! ] .* -> .*)$"  # * [new branch] pie -> pie
 )
-_URL = re.compile(r"https?://[^\s\"'<>\\]+")  # https://example.com/issues/7
+_URL = regex(r"https?://[^\s\"'<>\\]+")  # https://example.com/issues/7
 # https://example.com/a/b/pull/7 or https://example.com/a/b/-/releases/v1
-_FORGE_URL = re.compile(
+_FORGE_URL = regex(
     r"https?://[\w.:/-]{1,300}/(?:pulls?|pull-requests|merge_requests|issues|work_items|releases)/[\w./#%+-]+"
 )
 
 # Nobody was there to approve it.
-_UNAPPROVED = re.compile(
+_UNAPPROVED = regex(
     r"Claude requested permissions"  # Claude requested permissions to use Bash
     r"|This (?:Bash )?command (?:requires approval|contains multiple operations)"  # This command requires approval
 )
 # Somebody, or a rule or a hook of theirs, said no.
-_FORBIDDEN = re.compile(
+_FORBIDDEN = regex(
     r"(?:<tool_use_error>|Error: )?(?:"
     r"Permission (?:to use|to read|to edit|for this)(?s:.*)denied"  # Permission to use Bash has been denied
     r"|PreToolUse:\w+ hook |Hook PreToolUse:\w+ denied"  # PreToolUse:Bash hook error
@@ -55,13 +55,13 @@ _FORBIDDEN = re.compile(
     r"|Dangerous rm(?:dir)? operation"
     r")"
 )
-_TIMED_OUT = re.compile(r"(?m)^Command timed out")  # Command timed out after 2m 0s
-_INTERRUPTED = re.compile(
+_TIMED_OUT = regex(r"(?m)^Command timed out")  # Command timed out after 2m 0s
+_INTERRUPTED = regex(
     r"\AExit code (?:130|137|143)\b"  # Exit code 137, which is SIGKILL
     r"|\[Request interrupted"  # [Request interrupted by user for tool use]
     r"|\AThe user doesn't want to proceed"  # The user doesn't want to proceed with this tool use
 )
-_BACKGROUNDED = re.compile(
+_BACKGROUNDED = regex(
     r"(?m)^Command (?:running in background"  # Command running in background with ID: b1
     r"|did not complete .{0,60}moved to the background)"  # Command did not complete in 2m and was moved to the …
 )
