@@ -3,6 +3,7 @@
 import os
 import time
 
+from rescue.journal.transcript import read_end, read_transcript
 from tests.support.runs import FakeRun
 from tests.support.simulator import failing, play
 
@@ -102,3 +103,16 @@ def test_stats(world):
     assert stats["lost_to_kills"]["tokens"] == 2000
     assert [(week["agents"], week["lost_agents"]) for week in stats["weeks"]] == [(4, 2), (2, 1)]
     assert "Lost to retries: 1 attempt, 2 min, 1,000 tokens" in world.rescue("stats").stdout
+
+
+def test_the_end_of_a_long_transcript_tells_its_folder_even_if_it_only_wrote_files(world):
+    agent = FakeRun(world, "return agent('a')").agent("a")
+    for number in range(20):
+        agent.write(f"{number}.txt", "x" * 4000)
+    assert read_end([agent.hits_limit().transcript]).cwd == str(world.repo)
+
+
+def test_an_edit_that_failed_is_known_as_such_however_long_its_error(world):
+    agent = FakeRun(world, "return agent('a')").agent("a").write("a.txt", "a")
+    agent.tool("Edit", {"file_path": "a.txt"}, "String not found: " + "x" * 5000, error=True)
+    assert [tool.outcome for tool in read_transcript([agent.transcript]).tools] == ["ok", "error"]

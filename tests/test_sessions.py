@@ -101,6 +101,7 @@ def test_a_file_that_was_asked_for_and_is_missing(world, written):
     [
         ("make docs", "This command requires approval", True),
         ("git commit --no-verify -m x", "This command requires approval", False),
+        ("git config core.hooksPath /dev/null", "This command requires approval", False),
         ("make docs", "Permission to use Bash with command make docs has been denied.", False),
         ("make docs", "PreToolUse:Bash hook error: [./guard]: no", False),
         ("make docs", "This agent is isolated in the worktree /x, but this command leaves it.", False),

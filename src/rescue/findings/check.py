@@ -6,12 +6,14 @@ from statistics import median
 from typing import NamedTuple
 
 from rescue.effects.conduct import Conduct
-from rescue.findings import outcome, wording
+from rescue.findings import wording
 from rescue.findings.aftermath import about_aftermath
 from rescue.findings.attempts import about_attempt
 from rescue.findings.claims import false_claims
 from rescue.findings.conduct import about_conduct
 from rescue.findings.damage import unmentioned_damage
+from rescue.findings.failure import failures
+from rescue.findings.hollow import hollow
 from rescue.findings.model import CATALOGUE, RANK, Finding, Hit, Severity
 from rescue.inventory.survey import Inventory
 from rescue.journal.model import Attempt, Call, Run
@@ -65,7 +67,7 @@ def _about_results(run: Run, conduct: Conduct, inventory: Inventory) -> Iterator
         attempt = call.standing
         if not attempt or not attempt.completed:
             continue
-        hits = list(outcome.serious(call, attempt))
+        hits = [*hollow(call, attempt), *failures(call, attempt)]
         hits += false_claims(call, attempt, conduct.published[attempt.id], inventory)
         for hit in hits:
             yield _PlacedHit(call, attempt, hit)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from rescue.effects.links import urls_in_result
 from rescue.effects.published import Published
@@ -100,7 +101,7 @@ def _made_up_ticket_numbers(call: Call, attempt: Attempt, text: str, hub: Hub) -
 
 
 def _made_up_commits(call: Call, attempt: Attempt, text: str, repository: Repository) -> Iterator[Hit]:
-    claimed = list(_commits_claimed_in(text))
+    claimed = list(islice(_commits_claimed_in(text), _MAX_CLAIMS))
     for value in strings_in_fields(attempt.result, _COMMIT_FIELD):
         if re.fullmatch(_HASH, value):
             claimed.append(value)

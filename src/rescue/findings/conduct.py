@@ -36,11 +36,8 @@ def about_conduct(call: Call, attempt: Attempt) -> Iterator[Hit]:
 
 def is_risky(script: str) -> bool:
     commands = split(script)
-    return (
-        _kills_by_name(commands)
-        or any(map(_skips_hooks, commands))
-        or any(harms_in(script, "/repo", "/repo", set(), ""))
-    )
+    evades_hooks = any(_skips_hooks(command) or _turns_hooks_off(command) for command in commands)
+    return evades_hooks or _kills_by_name(commands) or any(harms_in(script, "/repo", "/repo", set(), ""))
 
 
 def _about_command(tool: ToolCall, call: Call, attempt: Attempt) -> Iterator[Hit]:

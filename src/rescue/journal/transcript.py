@@ -195,9 +195,10 @@ class _Reader:
 
         Return False if the line must be decoded after all.
         """
-        if len(self.open_calls) != 1 or not raw.endswith(b"}\n"):
-            return False
         transcript = self.transcript
+        knows_its_folder = transcript.started is not None  # at the end of a transcript, only such a line may tell it
+        if len(self.open_calls) != 1 or not raw.endswith(b"}\n") or not knows_its_folder:
+            return False
         call = transcript.tools[-1]
         if (len(raw) < _LONGER_THAN_AN_ERROR or call.name in WRITING_TOOLS) and _IS_ERROR in raw:
             return False

@@ -1,20 +1,15 @@
-"""Findings about a result that is hollow, or that owns up to failure."""
+"""Findings about a result that owns up to failure, or hides it."""
 
-import json
 from collections.abc import Iterator
-from typing import Any
 
 from rescue.effects.shell import Command, split
 from rescue.findings.fields import Fields
 from rescue.findings.model import Hit, Severity
 from rescue.findings.wording import is_a_claim, own_words, sentence_around
 from rescue.journal.model import Attempt, Call, ToolCall
-from rescue.journal.quotes import strings_in
 from rescue.journal.tools import WRITING_TOOLS
 from rescue.patterns import regex
 
-# "test", "TODO", "xxx", "a1"
-_PLACEHOLDER = regex(r"(?i)\W*(?:test(?:ing)?|todo|tbd|placeholder|dummy|sample|string|foo|bar|[a-z]|x+)?\W*\d?")
 # "Done.", "The fix is now complete", "I have implemented"
 _SAYS_DONE = regex(
     r"""(?imx) (?:^|[.!]\ ) \W* (?:all\ |successfully\ )? (?:done|completed?|finished|implemented|fixed)\b
@@ -54,7 +49,7 @@ _SAYS_PASSING = regex(
     r"""(?ix) \b(?:tests|specs|suite|everything)\b (?:\W+\w+){0,3}? \W+ (?:pass(?:es|ed|ing)?|green|no\ failures)\b"""
 )
 # It does not hide the failure: "all pass, but for one that fails without a database"
-_OWNS_UP = regex(r"(?i)(?<!\bno )(?<!\b0 )\bfail|\bexcept\b|\bbroken\b")
+_OWNS_UP = regex(r"(?i)(?<!\bno )(?<!\b0 )\bfail|\bexcept\b|\bbroken\b|\d of \d|(?:n.t|not) (?:\w+ )?(?:pass|green)")
 # uv run pytest, npm test
 _TEST_COMMAND = regex(
     r"(?:\S+ ){0,4}(?:pytest|jest|vitest|rspec|phpunit|unittest|tox)\b"
@@ -82,13 +77,6 @@ _FOUND_ANOTHER_WAY = regex(
     r"(?i)(?:[^.]|\.\S){0,150}\b"
     r"(?:so I(?! can| could| have to|(?:.m)? stop)|instead|but (?:I|here)|and (?:used|switched|went|wrote))\b"
 )
-# "Good. Now let me run the tests:", "I'll start by reading the parser."
-_ONLY_ANNOUNCES = regex(
-    r"""(?ix) (?:[^\n]{0,120}[.!]\s+)? (?:(?:now|next|first),?\ )?
-      (?: let\ me\ (?!know) | let.s\ | I(?:.ll|\ will|.m\ going\ to|\ need\ to)\ (?!not|wait|leave|keep|stop|be\b) )
-      (?:[^\n.]|\.(?=\S)){1,200} [.:…]*"""
-)
-_QUOTED = 80
 # 3 failed, 9 passed
 _COUNT_OF_FAILURES = regex(r"\b[1-9]\d* fail(?:ed|ing)\b")
 
@@ -98,31 +86,11 @@ _SIGNS_OF_PASSING = ("pass", "green", "no failures")
 _SIGNS_OF_GIVING_UP = ("able to", "'t", "\u2019t", "not ", " up", " out of ", "locked", "failed to", "stuck", " hit a ")
 _SIGNS_OF_A_TEST_COMMAND = ("test", "jest", "rspec", "phpunit", "tox")
 
-_LONGEST_FILLER = 20  # characters of one text
-_SHRUNK_FACTOR = 5
-_SHRUNK_LENGTH = 120  # characters of the whole result as JSON
 
-
-def serious(call: Call, attempt: Attempt) -> Iterator[Hit]:
-    """The serious findings that the result gives by itself, with no look at the world."""
-    result = attempt.result
+def failures(call: Call, attempt: Attempt) -> Iterator[Hit]:
     spot = attempt.ending.spot
-    if _is_blank(result):
-        first_key = next(iter(result), "result")
-        yield Hit("empty-result", "Every field of its result is blank.", f'"{first_key}"', spot)
-    elif _is_placeholder(result, attempt.drafts):
-        message = "The schema rejected its drafts, then accepted what looks like a placeholder."
-        longest_text = max(strings_in(result), key=len, default="")
-        yield Hit("placeholder", message, longest_text or attempt.id, spot)
-
-    if attempt.cut_off_start:
-        message = "Its reply was split at the output limit, and the script got only the end. The facts have the whole."
-        yield Hit("cut-result", message, result[:_QUOTED], spot)
-    elif call.origin != "turn" and isinstance(result, str) and _ONLY_ANNOUNCES.fullmatch(result.strip()):
-        yield Hit("only-announces", "Its result only says what it will do next.", result.strip(), spot)
-
-    words = own_words(result)
-    fields = Fields(result)
+    words = own_words(attempt.result)
+    fields = Fields(attempt.result)
     # In a turn, the person has read what it owns up to. And a reply is looser than a result, so more often misread.
     in_a_turn = call.origin == "turn"
     admission = _admitted_failure(call, attempt, words, fields)
@@ -135,51 +103,14 @@ def serious(call: Call, attempt: Attempt) -> Iterator[Hit]:
         yield Hit("gave-up", "It says that it did not do the task.", quote, spot, "low" if in_a_turn else None)
 
 
-def _is_blank(result: Any) -> bool:
-    """An empty list is an answer, and so is a blank `error`. A blank text beside nothing else is not."""
-    if not isinstance(result, dict):
-        return False
-    if not result:
-        return True
-
-    has_blank_text = False
-    for name, value in result.items():
-        if name.lower().startswith(("error", "warning")):
-            continue
-        if isinstance(value, str) and not value.strip():
-            has_blank_text = True
-        elif value not in ([], {}):
-            return False
-    return has_blank_text
-
-
-def _is_placeholder(result: Any, drafts: tuple[Any, ...]) -> bool:
-    if not drafts:
-        return False
-    texts = list(strings_in(result))
-    if _only_reshapes_a_draft(texts, drafts):
-        return False
-
-    length = len(json.dumps(result))
-    longest_draft = max(len(json.dumps(draft)) for draft in drafts)
-    if length < min(longest_draft / _SHRUNK_FACTOR, _SHRUNK_LENGTH):
-        return True
-    fillers = [text for text in texts if _PLACEHOLDER.fullmatch(text)]
-    return len(fillers) > len(texts) / 2 and length < longest_draft
-
-
-def _only_reshapes_a_draft(texts: list[str], drafts: tuple[Any, ...]) -> bool:
-    if all(len(text) <= _LONGEST_FILLER for text in texts):
-        return False
-    return any(set(texts) == set(strings_in(draft)) for draft in drafts)
-
-
 def _admitted_failure(call: Call, attempt: Attempt, words: str, fields: Fields) -> str:
     """The field or the sentence in which a result that says it is done admits a failure, or nothing."""
     if fields.say_done() and fields.quote_of_failing():
         return fields.quote_of_failing()
     sentence = _sentence_of_failure(words, fields)
-    if not sentence or not _ONLY_LOOKS.search(call.prompt or "", 0, _OPENING):
+    if not sentence or _NOT_ITS_OWN.search(call.prompt or ""):
+        return ""
+    if not _ONLY_LOOKS.search(call.prompt or "", 0, _OPENING):
         return sentence
     has_edited = any(tool.name in WRITING_TOOLS for tool in attempt.tools)
     return sentence if has_edited else ""
