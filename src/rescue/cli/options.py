@@ -63,3 +63,10 @@ def print_json(value: object) -> None:
 
 def no_colour() -> bool:
     return bool(os.environ.get("NO_COLOR"))
+
+
+def scratch_folder() -> Path:
+    """It lasts until the command ends."""
+    import tempfile  # slow to import
+
+    return Path(click.get_current_context().with_resource(tempfile.TemporaryDirectory(prefix="rescue-")))

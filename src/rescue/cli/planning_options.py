@@ -1,14 +1,13 @@
 """The flags that `plan`, `finish` and their like share."""
 
 import json
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from rescue.cli.options import offline_option, repo_option
+from rescue.cli.options import offline_option, repo_option, scratch_folder
 
 if TYPE_CHECKING:
     from rescue.planner.choices import Choices
@@ -68,6 +67,5 @@ def choices_and_options(given: dict[str, Any], dry_run: bool) -> tuple["Choices"
     chosen = {name: value for name, value in given.items() if name in Choices.__struct_fields__}
     others = {name: value for name, value in given.items() if name not in chosen}
     if dry_run:
-        scratch = tempfile.TemporaryDirectory(prefix="rescue-")
-        others["unpack_in"] = Path(click.get_current_context().with_resource(scratch))
+        others["unpack_in"] = scratch_folder()
     return Choices(**chosen), Options(**others)

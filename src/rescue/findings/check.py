@@ -113,7 +113,11 @@ def _sorted_out(hits: Iterable[_PlacedHit], quiet: Collection[str]) -> Findings:
         else:
             shown.append(placed)
             told |= subjects
-    return Findings(*([_finding(placed) for placed in sorted(some, key=_order)] for some in (shown, quieted)))
+    return Findings(_worst_first(shown), _worst_first(quieted))
+
+
+def _worst_first(hits: list[_PlacedHit]) -> list[Finding]:
+    return [_finding(placed) for placed in sorted(hits, key=_order)]
 
 
 def _subjects_of(placed: _PlacedHit) -> set[tuple[str, str]]:

@@ -11,7 +11,7 @@ from typing import Any
 from msgspec import Struct
 
 from rescue.documents import load
-from rescue.journal.lines import parse, read_lines, read_text
+from rescue.journal.lines import parse_line, read_lines, read_text
 from rescue.journal.shapes import fit
 
 START = "start.json"
@@ -97,10 +97,7 @@ class Headless:
             return []
         events = []
         for raw in read_lines(self.folder / OUTPUT):
-            try:
-                event = fit(parse(raw.decode("utf-8", "replace")), StreamEvent) if f'"{kind}"'.encode() in raw else None
-            except ValueError:  # a kill cut the line short
-                continue
+            event = fit(parse_line(raw), StreamEvent) if f'"{kind}"'.encode() in raw else None
             if event and event.type == kind:
                 events.append(event)
         return events

@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec import UNSET, Struct, field
 
-from rescue.journal.lines import moment, parse, read_lines
+from rescue.journal.lines import moment, parse, parse_line, read_lines
 from rescue.journal.shapes import fit
 
 _WORKFLOW_CALL = re.compile(rb'"name":\s?"Workflow"')  # "name":"Workflow"
@@ -119,10 +119,7 @@ def _notified_status(raw: bytes, task_id: str) -> str:
 
 def _decode(raw: bytes) -> _Line:
     """Decode with the exact parser, since the script and its args must come back as they were."""
-    try:
-        return fit(parse(raw.decode("utf-8", "replace")), _Line) or _Line()
-    except ValueError:
-        return _Line()
+    return fit(parse_line(raw), _Line) or _Line()
 
 
 def _launch(line: _Line, inputs: dict[str, Any]) -> Launch:

@@ -87,11 +87,11 @@ def _evidence(candidate_id: str, failure: Failure) -> dict[str, str | int]:
 
 def _ask(command: str, question: str) -> str:
     pipe = subprocess.PIPE
-    with subprocess.Popen(command, shell=True, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True) as process:
-        try:
-            output, errors = output_within(SECONDS, process, question.encode())
-        except subprocess.TimeoutExpired:
-            raise RescueError(f"The judge gave no answer in {SECONDS} s.\nNothing was recorded.") from None
+    process = subprocess.Popen(command, shell=True, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True)
+    try:
+        output, errors = output_within(SECONDS, process, question.encode())
+    except subprocess.TimeoutExpired:
+        raise RescueError(f"The judge gave no answer in {SECONDS} s.\nNothing was recorded.") from None
     if process.returncode:
         said = one_line(mask(errors.decode("utf-8", "replace")))
         raise RescueError(f"The judge exited with {process.returncode}: {said}\nNothing was recorded. Check --judge.")
