@@ -5,6 +5,7 @@ import json
 import os
 import random
 import shutil
+import subprocess
 import sys
 import threading
 
@@ -394,13 +395,25 @@ def test_mutated_evidence_never_gives_a_traceback(world, seed):
         world.rescue(*words)
 
 
+class FinishesAtOnce(subprocess.Popen):
+    """Left to itself, the main process would read a small run before any worker had started."""
+
+    def __init__(self, *args, **options):
+        super().__init__(*args, **options)
+        self.wait()
+
+
 @pytest.mark.parametrize("python", [sys.executable, "/bin/false", "/no/such/python"])
 def test_reading_on_several_cores_gives_the_same_run_even_if_a_worker_fails(world, run, monkeypatch, python):
+    workers_deliver = python == sys.executable
     run.agents[-1].tool("Read", {"file_path": "/big"}, "text " * 2000).claims_to_run("echo \ud83d", "\ud83d")
     files = Archive(world.config).runs[run.id]
     alone = read_run(files)
     monkeypatch.setattr(pool, "BYTES_FOR_A_WORKER", 1)
     monkeypatch.setattr(os, "cpu_count", lambda: 3)
     monkeypatch.setattr(sys, "executable", python)
-    assert read_run(files) == alone
+    monkeypatch.setattr(subprocess, "Popen", FinishesAtOnce)
+    read_here = []
+    assert read_run(files, progress=lambda done, total: read_here.append(done)) == alone
+    assert (len(read_here) < len(alone.attempts)) == workers_deliver
     assert [tool.outcome for tool in alone.calls[-1].standing.tools] == ["ok", "ok"]

@@ -25,6 +25,7 @@ from rescue.journal.tools import WRITING_TOOLS
 from rescue.text import one_line, some
 
 _SECONDS_OF_SLACK = 0.05  # between a file's time and a transcript's
+_PATTERN_SIGNS = frozenset("$*?{[")  # what the shell made of these is unknown
 
 
 @dataclass(frozen=True)
@@ -133,8 +134,9 @@ class Workplaces:
         changed = []
         for attempt in conversation:
             for path in self._below(root, attempt):
-                if os.path.lexists(root / path):
-                    if (root / path).lstat().st_mtime > last_write and not (root / path).is_dir():
+                file = f"{root}/{path}"
+                if os.path.lexists(file):
+                    if os.lstat(file).st_mtime > last_write and not os.path.isdir(file):
                         changed.append(path)
                 elif not any(Path(path).is_relative_to(gone) for gone in removed):
                     changed.append(path)
@@ -158,14 +160,15 @@ class Workplaces:
         written = self.conduct.written(attempt)
         for path in written.removed if removed else written.paths:
             relative = inside(absolute(path, attempt.cwd), str(root))
-            if relative and not any(sign in relative for sign in "$*?{["):  # what the shell made of these is unknown
+            if relative and _PATTERN_SIGNS.isdisjoint(relative):
                 yield relative
 
     def _settings_changed(self, conversation: list[Attempt], root: Path) -> Iterator[str]:
         """By the paths that it named, and by time for whatever a script or git did."""
         for attempt in conversation:
             for path in self._below(root, attempt):
-                if CLAUDE_FOLDER in Path(path).parts or Path(path).name == MCP_SERVERS:
+                parts = path.split("/")
+                if CLAUDE_FOLDER in parts or parts[-1] == MCP_SERVERS:
                     yield path
         writers = [attempt for attempt in conversation if self.conduct.written(attempt).commands]
         for folder in {root, Path(conversation[-1].cwd)} if writers else ():

@@ -138,17 +138,20 @@ class Archive:
                 self._add_session(f"{project}/{name}")
 
     def _add_session(self, session: str) -> None:
-        for name in self._list(f"{session}/subagents/workflows"):
+        # The start hook waits for this, so no folder is tried that its parent does not list.
+        in_subagents = self._list(f"{session}/subagents")
+        in_workflows = self._list(f"{session}/workflows")
+        for name in self._list(f"{session}/subagents/workflows") if "workflows" in in_subagents else ():
             if _RUN_ID.fullmatch(name):
                 self._add_run(name, session).folders.append(f"{session}/subagents/workflows/{name}")
-        for name in self._list(f"{session}/workflows"):
+        for name in in_workflows:
             run_id = name.removesuffix(".json")
             if name.endswith(".json") and _RUN_ID.fullmatch(run_id):
                 self._add_run(run_id, session).records.append(f"{session}/workflows/{name}")
-        for name in self._list(f"{session}/workflows/scripts"):
+        for name in self._list(f"{session}/workflows/scripts") if "scripts" in in_workflows else ():
             if found := _SCRIPT_COPY.fullmatch(name):
                 self._add_run(found[1], session).scripts.append(f"{session}/workflows/scripts/{name}")
-        if any(map(is_agents_transcript, self._list(f"{session}/subagents"))):
+        if any(map(is_agents_transcript, in_subagents)):
             files = self._add_run(os.path.basename(session), session)
             files.folders.append(f"{session}/subagents")
             files.plain = True

@@ -20,7 +20,7 @@ class Block(Struct, gc=False):
     tool_use_id: str = ""
     is_error: bool | None = None
     input: Raw = _NOTHING
-    content: Raw = _NOTHING
+    content: Any = None
 
 
 class Usage(Struct, gc=False):
@@ -95,12 +95,8 @@ def value_of(raw: Raw) -> Any:
     return parse_line(bytes(raw))
 
 
-def text_of(raw: Raw) -> str:
+def text_of(content: Any) -> str:
     """The text of a tool result, which is a string or a list of blocks."""
-    try:
-        content = msgspec.json.decode(raw)
-    except (ValueError, RecursionError, msgspec.DecodeError):
-        content = value_of(raw)
     if isinstance(content, str):
         return content
     if isinstance(content, list):

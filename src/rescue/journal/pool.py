@@ -1,21 +1,25 @@
 """Read a large run's transcripts on several cores.
 
+Workers read from the front of the list and this process from the back, until they meet. So nobody waits, and whatever
+a worker fails to deliver is read here.
+
 The workers are plain subprocesses. multiprocessing would either fork a process that has threads, or import the
 caller's main module again.
 """
 
 import gc
+import io
 import json
 import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import IO, NamedTuple
 
 import msgspec
+from msgspec.structs import force_setattr
 
 from rescue.journal.transcript import Transcript, read_transcript
 
@@ -24,79 +28,66 @@ _MAX_PROCESSES = 6
 
 Progress = Callable[[int, int], None]
 
-
-class _Worker(NamedTuple):
-    process: subprocess.Popen[bytes]
-    answers: IO[bytes]  # a line of JSON for each transcript
+_decode_answer = msgspec.json.Decoder(tuple[str, Transcript]).decode
 
 
 def read_transcripts(paths: Mapping[str, list[str]], progress: Progress | None) -> dict[str, Transcript]:
-    """The transcripts, by agent id. Whatever a worker fails to deliver is read here."""
-    own_share, worker_shares = _share_out(paths)
+    """The transcripts, by agent id."""
     transcripts: dict[str, Transcript] = {}
     with ExitStack() as stack:
         workers = []
-        for share in worker_shares:
+        for share in _shares_of_workers(paths):
             with suppress(OSError):
-                workers.append(_start_worker({agent_id: paths[agent_id] for agent_id in share}, stack))
-        for done, agent_id in enumerate(own_share):
+                workers.append(_Worker(share, stack))
+        for agent_id in reversed(list(paths)):
+            if agent_id in transcripts:
+                continue
             if progress:
-                progress(done * len(paths) // len(own_share), len(paths))
+                progress(len(transcripts), len(paths))
             transcripts[agent_id] = _read(paths[agent_id])
-        for worker in workers:
-            transcripts.update(_collect(worker))
-    return {agent_id: transcripts.get(agent_id) or _read(paths[agent_id]) for agent_id in paths}
+            for worker in workers:
+                transcripts.update(worker.new_answers())
+    return transcripts
 
 
-def _share_out(paths: Mapping[str, list[str]]) -> tuple[list[str], list[list[str]]]:
-    """The ids of the agents that this process reads, and those that each worker reads."""
-    total_bytes = _total_bytes(paths)
-    processes = min(os.cpu_count() or 1, _MAX_PROCESSES, total_bytes // BYTES_FOR_A_WORKER)
-    processes = max(processes, 1)
-    # This process reads on while the others start and hand back, so it takes that much more.
-    head_start = len(paths) * BYTES_FOR_A_WORKER * 2 // max(total_bytes, 1)
-
-    agent_ids = list(paths)
-    dealt = agent_ids[head_start:]
-    shares = [dealt[first::processes] for first in range(processes)]
-    own_share = shares[0] + agent_ids[:head_start]
-    worker_shares = [share for share in shares[1:] if share]
-    return own_share, worker_shares
-
-
-def _total_bytes(paths: Mapping[str, list[str]]) -> int:
-    total = 0
-    for paths_of_agent in paths.values():
-        total += sum(os.path.getsize(path) for path in paths_of_agent if os.path.isfile(path))
-    return total
+def _shares_of_workers(paths: Mapping[str, list[str]]) -> list[dict[str, list[str]]]:
+    files = [path for paths_of_agent in paths.values() for path in paths_of_agent]
+    total_bytes = sum(os.path.getsize(path) for path in files if os.path.isfile(path))
+    workers = min(os.cpu_count() or 1, _MAX_PROCESSES, len(paths), total_bytes // BYTES_FOR_A_WORKER) - 1
+    return [dict(list(paths.items())[first::workers]) for first in range(workers)]
 
 
 def _read(paths: list[str]) -> Transcript:
     return read_transcript([Path(path) for path in paths])
 
 
-def _start_worker(share: dict[str, list[str]], stack: ExitStack) -> _Worker:
-    """A worker talks through nameless files, so that neither side waits for the other to empty a pipe."""
-    with tempfile.TemporaryFile() as question:
-        question.write(json.dumps(share).encode())
-        question.seek(0)
-        answers = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        command = [sys.executable, "-P", "-m", __name__]
-        process = subprocess.Popen(command, stdin=question, stdout=answers, stderr=subprocess.DEVNULL)
+class _Worker:
+    """It talks through nameless files, so that neither side waits for the other to empty a pipe."""
+
+    def __init__(self, share: dict[str, list[str]], stack: ExitStack) -> None:
+        self._answers = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        self._bytes_taken = 0
+        with tempfile.TemporaryFile() as question:
+            question.write(json.dumps(share).encode())
+            question.seek(0)
+            command = [sys.executable, "-P", "-m", __name__]
+            process = subprocess.Popen(command, stdin=question, stdout=self._answers, stderr=subprocess.DEVNULL)
         stack.enter_context(process)
         stack.callback(process.kill)
-        return _Worker(process, answers)
 
-
-def _collect(worker: _Worker) -> dict[str, Transcript]:
-    worker.process.wait()
-    worker.answers.seek(0)
-    transcripts = {}
-    for line in worker.answers:
-        with suppress(msgspec.DecodeError):
-            agent_id, transcript = msgspec.json.decode(line, type=tuple[str, Transcript])
-            transcripts[agent_id] = transcript
-    return transcripts
+    def new_answers(self) -> Iterator[tuple[str, Transcript]]:
+        # A plain read would move the position at which the worker writes.
+        descriptor = self._answers.fileno()
+        arrived = os.pread(descriptor, os.fstat(descriptor).st_size - self._bytes_taken, self._bytes_taken)
+        for line in io.BytesIO(arrived):
+            if not line.endswith(b"\n"):  # the rest is still to come
+                return
+            self._bytes_taken += len(line)
+            with suppress(msgspec.DecodeError):
+                agent_id, transcript = _decode_answer(line)
+                for call in transcript.tools:  # decoding gave each its own copy of the same long path
+                    force_setattr(call, "file", sys.intern(call.file))
+                yield agent_id, transcript
 
 
 def _work() -> None:

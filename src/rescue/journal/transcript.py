@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
+from sys import intern
 from typing import Any, Literal
 
 from msgspec.structs import replace
@@ -159,10 +160,8 @@ class _Reader:
         self.transcript.paths.append(self.file)
         try:
             for number, raw in enumerate(lines, first_line):
-                if raw.startswith(_BOOKKEEPING):
-                    continue
-                is_awaited = self.awaited_answer and self.awaited_answer in raw[:_START_OF_LINE]
-                if is_awaited and self._take_success_undecoded(raw, number):
+                is_awaited = self.awaited_answer and raw.find(self.awaited_answer, 0, _START_OF_LINE) >= 0
+                if (is_awaited and self._take_success_undecoded(raw, number)) or raw.startswith(_BOOKKEEPING):
                     continue
                 line = messages.decode(raw)
                 if line is None:
@@ -200,7 +199,7 @@ class _Reader:
         if len(self.open_calls) != 1 or not raw.endswith(b"}\n") or not knows_its_folder:
             return False
         call = transcript.tools[-1]
-        if (len(raw) < _LONGER_THAN_AN_ERROR or call.name in WRITING_TOOLS) and _IS_ERROR in raw:
+        if (len(raw) < _LONGER_THAN_AN_ERROR or call.name in WRITING_TOOLS) and raw.rfind(_IS_ERROR) >= 0:
             return False
         self.open_calls.clear()
         transcript.tools[-1] = ToolCall(call.name, call.target, call.file, call.line, "ok", "", number)
@@ -301,7 +300,7 @@ class _Reader:
             self.awaited_answer = b""
         if block.name == "StructuredOutput":
             self.offered_outputs[block.id] = messages.value_of(block.input)
-        transcript.tools.append(ToolCall(block.name, target_of(block), self.file, self.line_number))
+        transcript.tools.append(ToolCall(intern(block.name), target_of(block), self.file, self.line_number))
         if transcript.last != "output":
             transcript.last = "tool"
 

@@ -167,7 +167,7 @@ def _planned(verdict: Verdict, case: Case, restored_branches: set[str], why_not_
         changed_options=verdict.changed_options,
         attempts=tuple(map(PlannedAttempt.of, call.attempts)),
     )
-    if call.standing:
+    if call.standing and not call.completed:
         ending = call.standing.ending
         planned = replace(
             planned,

@@ -106,8 +106,9 @@ class _Checkout:
             root = cwd.removesuffix(f"/{self.subfolder}")
         paths = []
         for recorded_path in recorded_paths:
-            path = inside(absolute(recorded_path, cwd), root)
-            in_its_worktree = attempt.worktree and inside(absolute(recorded_path, cwd), recorded_root(attempt))
+            whole_path = absolute(recorded_path, cwd)
+            path = inside(whole_path, root)
+            in_its_worktree = attempt.worktree and inside(whole_path, recorded_root(attempt))
             if path and not in_its_worktree and not is_made_by_a_tool(path):
                 paths.append(path)
         return paths
@@ -194,7 +195,7 @@ class _Checkout:
     def _last_touched(self, path: str) -> float:
         """Unlike its time of modification, this also changes when a file is moved."""
         try:
-            return (self.root / path).lstat().st_ctime
+            return os.lstat(f"{self.root}/{path}").st_ctime
         except (OSError, ValueError):
             return 0.0
 
