@@ -53,6 +53,17 @@ def test_check_all_covers_runs_and_sessions_and_an_agents_id_names_its_run(world
     world.rescue("check", "--all", "--strict", "--offline", status=4)
 
 
+def test_check_all_goes_on_past_a_repository_that_git_cannot_read(world):
+    troubled(world)
+    elsewhere = Session(world, f"0{SESSION[1:]}")
+    elsewhere.folder = world.root / "broken"
+    world.sh(f"git init -q {elsewhere.folder}")
+    world.sh(f"git -C {elsewhere.folder} config remote.origin.fetch 'not a refspec:'")
+    elsewhere.asks("Look").says("It is empty.")
+    checked = world.json("check", "--all", "--offline")
+    assert ([run["run_id"] for run in checked["runs"]], checked["unreadable"]) == ([SESSION], [elsewhere.path.stem])
+
+
 FORCED = " + 1a2b3c4...5d6e7f8 fix -> fix (forced update)"
 
 

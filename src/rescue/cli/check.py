@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from rescue.cli import options
-from rescue.errors import BadUsage, RescueError
+from rescue.errors import BadUsage, GitFailed, RescueError
 
 if TYPE_CHECKING:
     from rescue.examining import Examination
@@ -92,7 +92,7 @@ def _examine_all(since: float, offline: bool, repo: Path | None, unreadable: lis
         archive.runs.setdefault(files.id, files)
         try:
             examination = examine(archive, files, offline, repo)
-        except RescueError:
+        except (RescueError, GitFailed):
             unreadable.append(files.id)
             continue
         covered.update(examination.chain)
