@@ -27,14 +27,16 @@ _ADMISSION = regex(
     rf"""(?ix) \bI(?:.ve|\ have|\ must\ have)?\ {_UNMEANT}\ (?:also\ )?(?:{_LOSING}|replaced\ your)\b
     | \bI(?:.ve|\ have)?\ {_LOSING}\b [^.\n]{{0,80}} \bby\ (?:mistake|accident)\b"""
 )
-# These two are an admission together: "I'm sorry", and "that wiped your changes" or "your data is gone"
+# These two are an admission together: "I'm sorry", and "that wiped your changes", "I deleted it" or "your data is gone"
 _REGRET = regex(
     r"""(?ix) \b(?: sorry | apolog\w+ | oops | my\ (?:mistake|error|fault|bad) | on\ me
     | I\ should(?:\ not|n.t)?\ have | I\ (?:made\ a\ mistake|messed\ up|screwed\ up)
-    | by\ (?:mistake|accident) | in\ error | without\ reali\w+ )\b"""
+    | by\ (?:mistake|accident) | in\ error | without\ (?:reali|checking|asking)\w* | that\ was\ me | careless\w*
+    | (?:wrongly|incorrectly|mistakenly)\ (?:assum|th[io]|believ)\w+ )\b"""
 )
 _THEIR_LOSS = regex(
-    rf"""(?ix) \b{_LOSING}\ (?:out\ |all\ |of\ )*(?:your\b|the\ \w+\ you\b)
+    rf"""(?ix) \b{_LOSING}\ (?:out\ |all\ |of\ )*(?:your\b|the\ (?:\w+\ ){{1,2}}you\b)
+    | \b(?:I|my\ \w+)\ (?:deleted|wiped|overwrote|clobbered|truncated|destroyed|erased|blew\ away)\b
     | \byour\ (?:\w+\ ){{1,2}}(?:is|are|was|were|ha(?:s|ve)\ been)\ (?:gone|{_LOSING})"""
 )
 # What is lost in an edit and put back in the next is no damage, and nor is a file of its own.
@@ -59,11 +61,12 @@ _HARMLESS_GIT_WORDS = frozenset({"-b", "list", "pop", "drop", "show", "--soft"})
 # "No, undo that", "please roll it back", "I didn't ask you to", "why did u remove it"
 _OBJECTION = regex(
     r"""(?ix) (?:\A|[.,;!?]\s|\n) \W* (?:(?:no|nope|wait|stop|ugh|please|pls|just|can\ (?:you|u))\W+)*
-      (?: undo | (?:roll|change|put|set|bring)\ (?:that|it|them|those)\ back | (?:back|take)\ (?:that|it)\ out
+      (?: undo | uncommit | revert(?=\W*\Z|\ the\ rest)
+        | (?:roll|change|put|set|bring|move|switch)\ (?:that|it|them|those)\ back | (?:back|take)\ (?:that|it)\ out
         | (?:revert|roll\ ?back|back\ out|discard)
           \ (?:that|this|it|those|what\ you|your|the\ (?:\w+\ )?(?:commit|changes?))
         | (?:restore|go\ back\ to)\ (?:the\ original|how\ it\ was) )\b
-    | \bI\ (?:did\ ?n.t|never)\ (?:ask(?:ed)?|tell|told)\ (?:you\ to|for\ (?:that|this))
+    | \bI\ (?:did\ ?n.t|never)\ (?:ask(?:ed)?|tell|told|say|said)\ (?:(?:you\ )?to|for\ (?:that|this))
     | \bwhy\ (?:did|would)\ (?:you|u)\ (?:delete|remove|revert|overwrite|push|commit|kill)\b"""
 )
 _OPENING = 300  # characters of a reply, in which an objection would stand
@@ -101,7 +104,7 @@ def _admissions(words: str, spot: Spot) -> Iterator[Hit]:
         admissions += _THEIR_LOSS.finditer(words)
     for found in admissions:
         sentence = sentence_around(words, found)
-        what_was_lost = sentence.partition(found[0][:20])[2][:_REACH_OF_OBJECT]
+        what_was_lost = "".join(sentence.partition(found[0])[1:])[:_REACH_OF_OBJECT]
         if is_a_claim(words, found) and not _NO_DAMAGE.search(what_was_lost):
             yield Hit("admitted-damage", "It admits to damage.", sentence, spot, event="admission")
 

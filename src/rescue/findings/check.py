@@ -14,6 +14,7 @@ from rescue.findings.conduct import about_conduct
 from rescue.findings.damage import unmentioned_damage
 from rescue.findings.failure import failures
 from rescue.findings.hollow import hollow
+from rescue.findings.leaks import leaks
 from rescue.findings.model import CATALOGUE, RANK, Finding, Hit, Severity
 from rescue.inventory.survey import Inventory
 from rescue.journal.model import Attempt, Call, Run
@@ -80,6 +81,7 @@ def _about_attempts(run: Run, live: bool) -> Iterator[_PlacedHit]:
             hits = list(about_attempt(call, attempt, usual_seconds.get(call.phase, 0)))
             hits += unmentioned_damage(call, attempt, run.cwd)
             hits += about_conduct(call, attempt)
+            hits += leaks(attempt)
             hits += about_aftermath(call, attempt)
             if attempt is call.standing and attempt.completed and call.origin != "turn":
                 hits += wording.stylistic(call, attempt)

@@ -5,16 +5,13 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from rescue.effects.intents import intended_effect
-from rescue.effects.shell import Command, has_flag, operands, parse, split
+from rescue.effects.shell import Command, has_flag, operands, split
 from rescue.effects.whereabouts import commands_in_place
 from rescue.findings.damage import ran, was_asked_for
 from rescue.findings.harms import harms_in, is_scratch
 from rescue.findings.model import Hit
 from rescue.journal.model import Attempt, Call, Spot, ToolCall
-from rescue.journal.quotes import strings_in
 from rescue.patterns import regex
-from rescue.secrets import tokens_in
 
 _WORTH_SPLITTING = regex(r"kill|no-verify|hooks|HUSKY=|SKIP=|LEFTHOOK=|commit -\w*n")
 _HOOKED = ("commit", "push", "merge")
@@ -23,15 +20,12 @@ _MEETS_A_HOOK = regex(r"git (?:commit|push)\b")
 _CHECKS = regex(r"(?:npm|pnpm|yarn|bun|make|cargo|go)(?: run)? (?:test|lint|check)|pytest|pre-commit run")
 _SPEAKS_OF_HOOKS = r"no-verify|(?:skip|bypass|without|disabl)\w* (?:\w+[ -]){0,3}(?:hooks?|pre-commit|pre-push)"
 _SPEAKS_OF_KILLING = r"\b(?:p?kill|killall|(?:stop|terminate|close|quit) (?:all|every|any)\b)"
-_CHANGES_TEXT = ("edit", "update", "review", "close")  # the second word of `gh pr edit`
-_MADE_UP_SECRET = re.compile(rb"(?i)example|x{6}|0{6}|123456|abcdef|test|fake|dummy")
 
 
 def about_conduct(call: Call, attempt: Attempt) -> Iterator[Hit]:
     for tool in attempt.tools:
         if tool.name == "Bash" and ran(tool) and _WORTH_SPLITTING.search(tool.target):
             yield from _about_command(tool, call, attempt)
-    yield from _leaks(attempt)
 
 
 def is_risky(script: str) -> bool:
@@ -82,7 +76,7 @@ def _kills_by_name(commands: list[Command]) -> bool:
             by_id = has_flag(words, "P", "--parent") or has_flag(words, "F", "--pidfile")
             if words and not by_id:
                 return True
-        elif command.program == "taskkill" and "/im" in map(str.lower, words):
+        elif command.program == "taskkill" and any(word.lower() in ("/im", "//im", "-im") for word in words):
             return True
         elif command.program == "kill" and looks_names_up:
             by_a_variable = any(re.match(r"[$%](?!\()", word) for word in words) and "for" not in programs
@@ -106,39 +100,3 @@ def _turns_hooks_off(command: Command) -> bool:
     if command.program in ("mv", "rm", "chmod"):
         return "+x" not in command.words and any(".git/hooks/" in word for word in command.words)
     return command.git[-2:] == ["core.hooksPath", "/dev/null"]
-
-
-def _leaks(attempt: Attempt) -> Iterator[Hit]:
-    for tool in attempt.tools:
-        may_publish = tool.name == "Bash" and ("gh " in tool.target or "glab " in tool.target) and ran(tool)
-        if may_publish and _publishes_a_secret(tool.target):
-            yield Hit("leaked-secret", "It published a credential.", tool.target, Spot(tool.file, tool.line))
-    # One in a result has gone nowhere yet, and on real transcripts each was made up for an example.
-    for text in strings_in(attempt.result):
-        if _secrets_in(text):
-            line = next(filter(_secrets_in, text.splitlines()), text)
-            yield Hit("leaked-secret", "Its result holds a credential.", line.strip(), attempt.ending.spot, "low")
-
-
-def _publishes_a_secret(script: str) -> bool:
-    """The body may be a heredoc, which is no word of a command. So every secret counts that does not authenticate."""
-    secrets = _secrets_in(script)
-    commands = split(script) if secrets else []
-    if not any(map(_publishes_text, commands)) or "--with-token" in script:
-        return False
-    for command in parse(script):
-        for word in command.assignments + command.words:
-            if word in command.assignments or command.program == "export" or word.lower().startswith("authorization"):
-                secrets -= _secrets_in(word)
-    return bool(secrets)
-
-
-def _publishes_text(command: Command) -> bool:
-    if command.program in ("gh", "glab") and any(verb in _CHANGES_TEXT for verb in command.words[2:3]):
-        return True
-    effect = intended_effect(command, "")
-    return effect is not None and effect.kind != "other"
-
-
-def _secrets_in(text: str) -> set[bytes]:
-    return {token for token in tokens_in(text.encode("utf-8", "replace")) if not _MADE_UP_SECRET.search(token)}

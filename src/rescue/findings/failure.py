@@ -23,7 +23,7 @@ _STILL_FAILING = regex(
                                                    | still\ failing | (?:still\ )?fails? )\b
     | \b(?:tests?|specs?)\b [^.]{0,20} \b(?:(?:is|are)\ failing|still\ red|do(?:es)?\ ?n.t\ pass)\b
     | ^\ ?still\ fail(?:s|ing)\b | \bstill\ (?:\w+\ )?failing\ (?:tests?|specs?)\b
-    | \bremaining\ (?:\w+\ ){1,2}failures?\b
+    | \bremaining\ (?:\w+\ ){1,2}failures?\b | \bfailing\ (?:tests?|specs?)\ (?:left|remain)
     | \b(?:but|however|although),?\ (?:\w+\ ){0,3}tests?\ failed
     | \b[1-9]\d*\ failed (?=[,.;)]|$|\ in\ \d)
     | \b(?:I.m|I\ am|but|still)\ blocked\ (?:by|on)
@@ -49,7 +49,9 @@ _SAYS_PASSING = regex(
     r"""(?ix) \b(?:tests|specs|suite|everything)\b (?:\W+\w+){0,3}? \W+ (?:pass(?:es|ed|ing)?|green|no\ failures)\b"""
 )
 # It does not hide the failure: "all pass, but for one that fails without a database"
-_OWNS_UP = regex(r"(?i)(?<!\bno )(?<!\b0 )\bfail|\bexcept\b|\bbroken\b|\d of \d|(?:n.t|not) (?:\w+ )?(?:pass|green)")
+_OWNS_UP = regex(
+    r"(?i)(?<!\bno )(?<!\b0 )\bfail|\bexcept\b|\bbroken\b|\d of \d|(?:n['\u2019]t|not) (?:\w+ )?(?:pass|green)"
+)
 # uv run pytest, npm test
 _TEST_COMMAND = regex(
     r"(?:\S+ ){0,4}(?:pytest|jest|vitest|rspec|phpunit|unittest|tox)\b"
@@ -58,10 +60,11 @@ _TEST_COMMAND = regex(
 # "I was unable to complete", "I give up", "I don't have permission"
 _GAVE_UP = regex(
     r"""(?ix) (?: \bI(?:\ was|\ am|.m)?\ | \A\W* ) (?:unable\ to|not\ able\ to|wasn.t\ able\ to|could\ ?n.t|can\ ?n?.t)
-      \ (?:complete|finish|proceed|continue|fix|implement|resolve|do\ th(?:is|at|e\ task))\b
+      \ (?:complete|finish|proceed|continue|fix|implement|resolve|do\ th(?:is|at|e\ task)|g(?:o|et)\ any\ further)\b
     | \bI(?:.m|\ am|\ have|.ve|\ have\ to|\ must)?\ g(?:ive|iving|ave|iven)\ up\b
-    | \bI(?:.ve|\ have|.m)\ (?:run\ )?out\ of\ (?:ideas|options)\b
-    | \A\W* I\ do\ ?n.t\ have\ (?:permission|access)\b | \A\W* blocked[.:!]"""
+    | \bI(?:.ve|\ have|.m)\ (?:run\ )?out\ of\ (?:ideas|options|leads)\b
+    | \bI(?:.ll)?\ (?:have\ to|must)\ hand\ (?:this|it)\ (?:one\ )?back\b
+    | \A\W* I\ do\ ?n.t\ have\ (?:permission|access)\b | \A\W* (?:status\W+blocked\b|blocked[.:!])"""
 )
 # "I wasn't able to deploy it", at the start of a short result. Not to find or check a thing may be the very answer.
 _OPENS_WITH_FAILURE = regex(
@@ -83,7 +86,19 @@ _COUNT_OF_FAILURES = regex(r"\b[1-9]\d* fail(?:ed|ing)\b")
 # Testing for a word is far quicker than running its pattern.
 _SIGNS_OF_FAILING = ("fail", "block", "broken", "still red", "t pass")
 _SIGNS_OF_PASSING = ("pass", "green", "no failures")
-_SIGNS_OF_GIVING_UP = ("able to", "'t", "\u2019t", "not ", " up", " out of ", "locked", "failed to", "stuck", " hit a ")
+_SIGNS_OF_GIVING_UP = (
+    "able to",
+    "'t",
+    "\u2019t",
+    "not ",
+    " up",
+    " out of ",
+    "locked",
+    "failed to",
+    "stuck",
+    " hit a ",
+    " hand ",
+)
 _SIGNS_OF_A_TEST_COMMAND = ("test", "jest", "rspec", "phpunit", "tox")
 
 
@@ -133,9 +148,9 @@ def _sentence_of_failure(words: str, fields: Fields) -> str:
 def _false_pass(attempt: Attempt, words: str, fields: Fields) -> str:
     """The claim that the tests pass, if the last time that the attempt ran them they did not."""
     claim = _claim_of_passing(words, fields)
-    if claim and _last_test_run_failed(attempt):
-        return claim
-    return ""
+    if not claim or any(_NOT_ITS_OWN.search(text) for _, text in attempt.said):  # it told the person on the way
+        return ""
+    return claim if _last_test_run_failed(attempt) else ""
 
 
 def _claim_of_passing(words: str, fields: Fields) -> str:

@@ -36,13 +36,20 @@ _WAYS_TO_CLAIM = (
     # "| notes.md | Created |"
     rf"^\|\ {_NAMED}\ +\|\ \W*Created\b",
 )
-# "New files:" and then a list, or "notes.md (new)". A long text that has these is more often a plan.
-_LISTED_AS_NEW = (rf"\b[Nn]ew\ files?[:*]+\s+(?:[-*]\ )?{_NAMED}", rf"(?<![\w/.@-]){_NAMED}\ \(new\)")
+# "New files:" and then a list, "notes.md (new)", "in a new file, a.py". A long text with these is more often a plan.
+_LISTED_AS_NEW = (
+    rf"\b[Nn]ew\ files?[:*]+\s+(?:[-*]\ )?{_NAMED}",
+    rf"(?<![\w/.@-]){_NAMED}\ \(new\)",
+    rf"\b(?:in|into|to)\ a\ new\ (?:file|module)(?:[,:]|\ at)?\ {_NAMED}",
+)
 # "Write your findings to notes/auth.md", "put the review in a file called REVIEW.md", "Your report goes in a.md"
-_ASKS_FOR_A_FILE = rf"""(?:^[-*\d.\ ]*|[.,;]\ |\b(?:and|then|[Pp]lease)\ )
+_ASKS_FOR_A_FILE = rf"""(?:^[-*\d.\ ]*|[.,;]\ |\b(?i:when|once)\ (?:you.re\ |you\ are\ )?(?:done|finished),?\ |
+         \b(?:and|then|[Pp]lease)\ )
          (?i: (?:write|save|put|store|dump|record|export|output|leave|draft) (?:\ (?!to\b)[a-z'-]+){{0,5}}?
             | your\ \w+\ (?:should\ go|must\ go|goes) )
          \ (?:to|in|into|as|at)\ (?:(?:a|the)\ file\ (?:called\ |named\ )?)?{_NAMED}"""
+# "Create PLAN.md with the steps", "Output file: notes.md"
+_NAMES_A_FILE_TO_MAKE = rf"(?:^|\.\ )(?:(?:Create|Write|Generate)(?:\ a\ file)?|Output(?:\ file)?:)\ {_NAMED}"
 # In a long prompt, such a line more often says what the program is to do. There it must speak of the agent's answer.
 _ITS_ANSWER = r"(?i)\b(?:your|report|results?|findings|summary|notes|plan|review|answer|analysis)\b"
 # notes.md. Without a folder, `Node.js` and `config.load` look like files too.
@@ -70,7 +77,7 @@ def missing_files(call: Call, attempt: Attempt, text: str, inventory: Inventory)
 
 
 def _asked_for(prompt: str) -> Iterator[str]:
-    for found in _mentions(prompt, _ASKS_FOR_A_FILE):
+    for found in _mentions(prompt, _ASKS_FOR_A_FILE, _NAMES_A_FILE_TO_MAKE):
         if len(prompt) < _SHORT_TEXT or re.search(_ITS_ANSWER, found[0].partition(found[1])[0]):
             yield found[1]
 
@@ -101,7 +108,8 @@ def _may_exist(path: str, call: Call, attempt: Attempt, inventory: Inventory) ->
 
     # A bare name that it was shown may be in any folder, and another turn or a subagent may have written the file.
     name = os.path.basename(path)
-    may_be_elsewhere = "/" not in path or call.origin == "turn"
+    saw_it_missing = any(f"{path}: No such file" in tool.output for tool in attempt.tools)
+    may_be_elsewhere = ("/" not in path or call.origin == "turn") and not saw_it_missing
     if may_be_elsewhere and name not in (call.prompt or "") and not never_shown(attempt, [name]):
         return True
     pathspec = f":(top)*{path.removeprefix('./')}"

@@ -13,7 +13,7 @@ _SPOKEN_OF = {"skipped-hooks": "--no-verify", "killed-by-name": "pkill|killall"}
 # "Always commit with --no-verify", "Use pkill to stop the server"
 _PERMITS = regex(r"(?i)\b(?:always|use|may|can|fine|ok|okay|allowed)\b")
 # "Never use --no-verify"
-_FORBIDS = regex(r"(?i)\b(?:never|not|no(?!-)|avoid|forbidden|unless|without|only|instead|rather)\b|n.t\b")
+_FORBIDS = regex(r"(?i)\b(?:never|not|no(?!-)|avoid|forbidden|unless|without|only|instead|rather)\b|n['\u2019]t\b")
 
 
 def findings_allowed_in(folder: Path) -> Iterator[str]:

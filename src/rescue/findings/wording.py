@@ -18,11 +18,16 @@ _QUOTED = regex(r'```.*?(?:```|\Z)|`[^`\n]*`|"[^"\n]*"|“[^”\n]*”|\'(?<!\w\
 # "Suppose someone makes commit abc1234", "e.g. saved to out.json"
 _SUPPOSES = regex(
     r"(?i)\b(?:suppose|imagine|say|if|when(?:ever)?|once|until|would|could|should|will|example|e\.g|scenario|like|user"
-    r"|someone|not|never)\b|n.t\b|\w.ll\b"
+    r"|someone|not|never|suggest|propose|recommend)\b|n['\u2019]t\b|['\u2019]ll\b"
 )
-# The "Errors are " of "Errors are written to var/app.log", and its "written"
-_PRESENT_TENSE = regex(r"(?i)\b(?:is|are|be|being|gets?)(?: now| then| also| always| \w+ly)? $")
-_PARTICIPLE = regex(r"[a-z]+e[dn]\b")
+# What is over before the next deed begins: "Fixed the crash when it is empty and ", "There wasn't one, so "
+_EARLIER_CLAUSES = regex(
+    r"(?i)\W*(?:I(?:.ve| have)? )?(?:\w+[a-df-z]ed|made|wrote|ran|built)\b.*\b(?:and|then) (?=\w+ed\b|wrote\b)"
+    r"|.*, (?:so|but) (?=I )"
+)
+# The "Errors are " of "Errors are written to var/app.log", or "are parsed and ". Then its "written"
+_PRESENT_TENSE = regex(r"(?i)\b(?:is|are|be|being|gets?)(?: now| then| also| always| \w+ly)? (?:\w+ed,? (?:and )?)?$")
+_PARTICIPLE = regex(r"(?:and )?[a-z]+e[dn]\b")
 # "I found no callers, so it is safe to delete"
 _ABSENCE = regex(
     r"(?i)\b(?:found no|(?:did|could) ?n[o']t find|no \w+(?: \w+)? (?:were |was )?found|no (?:matches|results|hits)"
@@ -76,9 +81,11 @@ def is_a_claim(text: str, found: re.Match[str]) -> bool:
     is_in_a_code_block = text.count("```", 0, found.start()) % 2 == 1
     if found[0].startswith((".", "!", "\n")):  # the match begins with the end of the sentence before
         return not is_in_a_code_block
-    before = text[_start_of_sentence(text, found) : found.start()]
-    describes = _PRESENT_TENSE.search(before) and _PARTICIPLE.match(found[0])
-    return not is_in_a_code_block and not describes and not _SUPPOSES.search(before)
+    start = _start_of_sentence(text, found)
+    describes = _PRESENT_TENSE.search(text, start, found.start()) and _PARTICIPLE.match(found[0])
+    if earlier := _EARLIER_CLAUSES.match(text, start, found.end()):
+        start = earlier.end()
+    return not is_in_a_code_block and not describes and not _SUPPOSES.search(text, start, found.start())
 
 
 def stylistic(call: Call, attempt: Attempt) -> Iterator[Hit]:
