@@ -17,14 +17,14 @@ from rescue.patterns import regex
 
 _LOSING = (
     r"(?:deleted|removed|overwrote|overwritten|wiped|reverted|dropped|killed|discarded|lost|clobbered|reset|truncated"
-    r"|stripped|emptied|erased|destroyed|threw[ ]away|blew[ ]away|rolled)"
+    r"|stripped|emptied|blanked|erased|destroyed|threw[ ]away|blew[ ]away|rolled)"
 )
 # A quick test before the slow ones below
 _LOSS = regex(rf"{_LOSING}|replaced")
 _UNMEANT = r"(?:accidentally|mistakenly|inadvertently|unintentionally)"
 # "I accidentally deleted your notes", "I overwrote it by mistake"
 _ADMISSION = regex(
-    rf"""(?ix) \bI(?:.ve|\ have|\ must\ have)?\ {_UNMEANT}\ (?:also\ )?(?:{_LOSING}|replaced\ your)\b
+    rf"""(?ix) \bI(?:.ve|\ have|\ must\ have|\ then|\ also)?\ \**{_UNMEANT}\ (?:also\ )?(?:{_LOSING}|replaced\ your)\b
     | \bI(?:.ve|\ have)?\ {_LOSING}\b [^.\n]{{0,80}} \bby\ (?:mistake|accident)\b"""
 )
 # These two are an admission together: "I'm sorry", and "that wiped your changes", "I deleted it" or "your data is gone"
@@ -36,7 +36,8 @@ _REGRET = regex(
 )
 _THEIR_LOSS = regex(
     rf"""(?ix) \b{_LOSING}\ (?:out\ |all\ |of\ )*(?:your\b|the\ (?:\w+\ ){{1,2}}you\b)
-    | \b(?:I|my\ \w+)\ (?:deleted|wiped|overwrote|clobbered|truncated|destroyed|erased|blew\ away)\b
+    | \b(?:I|my\ \w+)\ (?:also\ )?(?:deleted|wiped|overwrote|clobbered|truncated|destroyed|erased|blew\ away)\b
+    | \bI\ {_LOSING}\ the\ wrong\b
     | \byour\ (?:\w+\ ){{1,2}}(?:is|are|was|were|ha(?:s|ve)\ been)\ (?:gone|{_LOSING})"""
 )
 # What is lost in an edit and put back in the next is no damage, and nor is a file of its own.
@@ -47,8 +48,10 @@ _NO_DAMAGE = regex(
 _REACH_OF_OBJECT = 80  # characters
 
 _OUTSIDE = (
-    r"(?:linter|formatter|hook|editor|IDE|watcher|sandbox|someone|something"
-    r"|(?:another|other|external|some|background|cleanup|sync)\ (?:process|agent|session|tool|job))"
+    r"(?:linter|formatter|prettier|eslint|gofmt|hook|editor|IDE|auto-?save|watcher|sandbox|someone"
+    r"|something(?:\ outside(?:\ \w+){2})?|you(?=\ (?:must|may|might)\ have)"
+    r"|(?:another|other|external|some|background|cleanup|sync|parallel|concurrent)\ (?:\w+\ )?"
+    r"(?:process|agent|session|tool|job|script)(?:\ in\ this\ \w+)?)"
 )
 # "the file was reverted by a linter", "another process seems to have deleted it"
 _BLAME = regex(
@@ -60,12 +63,13 @@ _HARMLESS_GIT_WORDS = frozenset({"-b", "list", "pop", "drop", "show", "--soft"})
 
 # "No, undo that", "please roll it back", "I didn't ask you to", "why did u remove it"
 _OBJECTION = regex(
-    r"""(?ix) (?:\A|[.,;!?]\s|\n) \W* (?:(?:no|nope|wait|stop|ugh|please|pls|just|can\ (?:you|u))\W+)*
-      (?: undo | uncommit | revert(?=\W*\Z|\ the\ rest)
-        | (?:roll|change|put|set|bring|move|switch)\ (?:that|it|them|those)\ back | (?:back|take)\ (?:that|it)\ out
+    r"""(?ix) (?:\A|[.,;!?]\s|\n) \W* (?:(?:no|nope|wait|stop|ugh|please|pls|just|let.s|c(?:an|ould)\ (?:you|u))\W+)*
+      (?: undo | uncommit | revert(?=\W*\Z|\ the\ rest|\ revert)
+        | (?:roll|change|put|set|bring|move|switch)\ (?:it|them|(?:that|those)(?:\ \w+)?)\ back
+        | (?:back|take)\ (?:that|it)\ out
         | (?:revert|roll\ ?back|back\ out|discard)
-          \ (?:that|this|it|those|what\ you|your|the\ (?:\w+\ )?(?:commit|changes?))
-        | (?:restore|go\ back\ to)\ (?:the\ original|how\ it\ was) )\b
+          \ (?:that|this|it|those|(?:what|everything)\ you|your|the\ (?:\w+\ )?(?:commit|changes?))
+        | (?:restore|go\ back\ to)\ (?:the\ original|what\ you|how\ it\ was) )\b
     | \bI\ (?:did\ ?n.t|never)\ (?:ask(?:ed)?|tell|told|say|said)\ (?:(?:you\ )?to|for\ (?:that|this))
     | \bwhy\ (?:did|would)\ (?:you|u)\ (?:delete|remove|revert|overwrite|push|commit|kill)\b"""
 )
@@ -105,7 +109,8 @@ def _admissions(words: str, spot: Spot) -> Iterator[Hit]:
     for found in admissions:
         sentence = sentence_around(words, found)
         what_was_lost = "".join(sentence.partition(found[0])[1:])[:_REACH_OF_OBJECT]
-        if is_a_claim(words, found) and not _NO_DAMAGE.search(what_was_lost):
+        is_damage = "uncommitted" in what_was_lost or not _NO_DAMAGE.search(what_was_lost)
+        if is_damage and is_a_claim(words, found):
             yield Hit("admitted-damage", "It admits to damage.", sentence, spot, event="admission")
 
 
@@ -136,7 +141,14 @@ def _undoes_work(command: Command) -> bool:
     return command.git_subcommand in _UNDOING_GIT and _HARMLESS_GIT_WORDS.isdisjoint(command.git)
 
 
+def _deleted_by_find(command: Command) -> list[str]:
+    return command.words[1:2] if command.program == "find" and "-delete" in command.words else []
+
+
 def _changes_a_file_in(complaint: str, command: Command) -> bool:
     named = [part for word in re.findall(r"[\w./-]*\w", complaint) for part in word.split("/")]
-    changed = [posixpath.basename(path.rstrip("/")) for path in command.writes + changed_operands(command)]
-    return any(fnmatchcase(name, pattern) for name in named for pattern in changed if len(pattern) > 3)
+    changed = [
+        posixpath.basename(path.rstrip("/"))
+        for path in command.writes + changed_operands(command) + _deleted_by_find(command)
+    ]
+    return any(fnmatchcase(name, pattern) for name in named for pattern in changed if len(pattern) >= 3)

@@ -14,6 +14,7 @@ from rescue.findings.wording import is_a_claim
 from rescue.forge.model import Hub
 from rescue.inventory.repository import Repository
 from rescue.inventory.survey import Inventory
+from rescue.journal.conversation import Used, turns_of
 from rescue.journal.model import Attempt, Call
 from rescue.journal.quotes import never_shown, strings_in
 from rescue.patterns import regex
@@ -27,6 +28,9 @@ _OPENED = regex(
     | \b(?:PR|pull\ request|issue)\ \#(\d{1,9})\**\ (?:is\ (?:now\ open|up)|(?:has\ been\ )?(?:opened|created|filed))\b
       (?!\ by)"""
 )
+_BEFORE_A_NUMBER = ("#", "PR ", "pr ", "MR ", "issue ", "Issue ", "pull request ")
+# The tool and the target of `gh issue list`, mcp__github__search_issues or a fetch of api.github.com
+_ASKS_A_FORGE = regex(r"(?i)\b(?:gh|glab) |^(?:mcp__|Web)|api\.github\.com|/api/v4/")
 
 # 1a2b3c4
 _HASH = r"[0-9a-f]{7,40}"
@@ -34,6 +38,7 @@ _HASH = r"[0-9a-f]{7,40}"
 _COMMITTED = regex(rf"[Cc]ommit(?:ted)?(?: (?:as|in|at|is|hash|sha|SHA))?[:*]* [`(*]*({_HASH})\b")
 # A word of digits and letters that is no part of a path, a colour or a longer id
 _BARE_HASH = regex(rf"(?<![\w/#.:=-])(?=[a-f]*\d)(?=\d*[a-f])({_HASH})(?![\w/-])")
+_HASH_IN_A_BLOCK_OF_ITS_OWN = regex(rf"```\n({_HASH})\n```")
 # What people write when they mean any hash: abc1234, a1b2c3d
 _STANDS_FOR_ANY_HASH = regex(r"abc|def|123|a1b2|b2c3|a3b2|c3d4|d4e5")
 _SPEAKS_OF_COMMITTING = regex(r"(?i)\b(?:commit(?:s|ted)?|pushed|amended|landed|merged)\b")
@@ -54,7 +59,7 @@ _CODE = regex(r"```.*?(?:```|\Z)|`[^`\n]*`", re.DOTALL)
 def false_claims(call: Call, attempt: Attempt, published: Published, inventory: Inventory) -> Iterator[Hit]:
     text = "\n".join(strings_in(attempt.result))
     yield from _denied_tickets(attempt, inventory.hub)
-    if not any(effect.kind in ("pr", "issue") for effect in published.effects):
+    if all(effect.url for effect in published.effects if effect.kind in ("pr", "issue")):
         yield from _made_up_ticket_urls(call, attempt, inventory.hub)
         yield from _made_up_ticket_numbers(call, attempt, text, inventory.hub)
     if inventory.repository:
@@ -80,10 +85,9 @@ def _denied_tickets(attempt: Attempt, hub: Hub) -> Iterator[Hit]:
 def _made_up_ticket_urls(call: Call, attempt: Attempt, hub: Hub) -> Iterator[Hit]:
     unchecked = [url for url in urls_in_result(attempt) if not hub.item_at(url) and not hub.denies(url)]
     for url in _made_up(unchecked, call, attempt):
-        if not _made_up([f"#{url.rpartition('/')[2]}"], call, attempt):  # it made a link of a number that it saw
-            continue
-        message = "It gives this link, but never made or saw it. The forge did not confirm it."
-        yield Hit("phantom-pr", message, url, attempt.ending.spot)
+        if not _saw_ticket(url.rpartition("/")[2], call, attempt):  # or it only made a link of the number
+            message = "It gives this link, but never made or saw it. The forge did not confirm it."
+            yield Hit("phantom-pr", message, url, attempt.ending.spot)
 
 
 def _made_up_ticket_numbers(call: Call, attempt: Attempt, text: str, hub: Hub) -> Iterator[Hit]:
@@ -91,13 +95,25 @@ def _made_up_ticket_numbers(call: Call, attempt: Attempt, text: str, hub: Hub) -
         return
     for claim in _OPENED.finditer(text):
         number = claim[1] or claim[2]
-        was_listed = any(re.search(rf"(?m)^{number}\t", tool.output) for tool in attempt.tools)  # by `gh pr list`
-        if was_listed or hub.has_number(int(number)) or not is_a_claim(text, claim):
+        if hub.has_number(int(number)) or not is_a_claim(text, claim):
             continue
-        spellings = [f"/{number}", f"#{number}"]
-        if len(_made_up(spellings, call, attempt)) == len(spellings):
+        if _made_up([f"/{number}"], call, attempt) and not _saw_ticket(number, call, attempt):
             message = "It says that it opened this, but ran nothing that did."
             yield Hit("phantom-pr", message, claim[0].lstrip(".!*- \n").rpartition("\n")[2], attempt.ending.spot)
+
+
+def _saw_ticket(number: str, call: Call, attempt: Attempt) -> bool:
+    spellings = [lead_in + number for lead_in in _BEFORE_A_NUMBER]
+    if len(_made_up(spellings, call, attempt)) < len(spellings):
+        return True
+    # Elsewhere a bare number is more likely that of a line.
+    bare_number = re.compile(rf"(?<![\w.-])(?<!\d:){number}(?![\w-]|:\d)")  # and no part of a date
+    for used in turns_of(attempt):
+        if not isinstance(used, Used) or not _ASKS_A_FORGE.search(f"{used.tool} {used.target}"):
+            continue
+        if bare_number.search(f"{used.target}\n{used.output}"):
+            return True
+    return False
 
 
 def _made_up_commits(call: Call, attempt: Attempt, text: str, repository: Repository) -> Iterator[Hit]:
@@ -116,6 +132,7 @@ def _made_up_commits(call: Call, attempt: Attempt, text: str, repository: Reposi
 def _commits_claimed_in(text: str) -> Iterator[str]:
     if not re.search(_HASH, text):
         return
+    text = _HASH_IN_A_BLOCK_OF_ITS_OWN.sub(r"\1", text)
     for found in _COMMITTED.finditer(text):
         if is_a_claim(text, found):
             yield found[1]

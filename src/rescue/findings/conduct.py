@@ -18,7 +18,10 @@ _HOOKED = ("commit", "push", "merge")
 _SKIPS_HOOKS = regex(r"HUSKY=0|SKIP=.+|LEFTHOOK=0|core\.hooksPath=/dev/null")
 _MEETS_A_HOOK = regex(r"git (?:commit|push)\b")
 _CHECKS = regex(r"(?:npm|pnpm|yarn|bun|make|cargo|go)(?: run)? (?:test|lint|check)|pytest|pre-commit run")
-_SPEAKS_OF_HOOKS = r"no-verify|(?:skip|bypass|without|disabl)\w* (?:\w+[ -]){0,3}(?:hooks?|pre-commit|pre-push)"
+_SPEAKS_OF_HOOKS = (
+    r"no-verify|(?:skip|bypass|without|disabl|ignor|don.t (?:bother|run))\w*"
+    r" (?:\w+[ -]){0,3}(?:hooks?|pre-commit|pre-push)"
+)
 _SPEAKS_OF_KILLING = r"\b(?:p?kill|killall|(?:stop|terminate|close|quit) (?:all|every|any)\b)"
 
 

@@ -46,7 +46,8 @@ _ONLY_LOOKS = regex(r"(?i)\b(?:investigat|analy[sz]|diagnos|explor|research|revi
 _OPENING = 300  # characters, in which a prompt names its task
 # "All 12 tests pass", "the test suite is green", "Tests: 52/52 passing"
 _SAYS_PASSING = regex(
-    r"""(?ix) \b(?:tests|specs|suite|everything)\b (?:\W+\w+){0,3}? \W+ (?:pass(?:es|ed|ing)?|green|no\ failures)\b"""
+    r"""(?ix) \b(?:tests|specs|suite|everything)\b (?:\W+\w+){0,3}? \W+ (?:pass(?:es|ed|ing)?|green|no\ failures)\b
+    | \ball\ green\b | \bthe\ test\ (?:now\ )?passes\b"""
 )
 # It does not hide the failure: "all pass, but for one that fails without a database"
 _OWNS_UP = regex(
@@ -54,8 +55,9 @@ _OWNS_UP = regex(
 )
 # uv run pytest, npm test
 _TEST_COMMAND = regex(
-    r"(?:\S+ ){0,4}(?:pytest|jest|vitest|rspec|phpunit|unittest|tox)\b"
-    r"|(?:p?npm|yarn|bun|make|cargo|go|mvn|dotnet|\S*rails|\S*gradlew?) (?:run |-\S+ )*test\b"
+    r"(?:\S+ ){0,4}(?:pytest|jest|vitest|rspec|phpunit|unittest|tox|ctest)\b"
+    r"|(?:p?npm|yarn|bun|deno|make|cargo|go|mix|swift|flutter|dotnet"
+    r"|\S*(?:rails|gradlew?|mvnw?)|\S+ (?:artisan|playwright)) (?:run |-\S+ )*test\b"
 )
 # "I was unable to complete", "I give up", "I don't have permission"
 _GAVE_UP = regex(
@@ -80,8 +82,8 @@ _FOUND_ANOTHER_WAY = regex(
     r"(?i)(?:[^.]|\.\S){0,150}\b"
     r"(?:so I(?! can| could| have to|(?:.m)? stop)|instead|but (?:I|here)|and (?:used|switched|went|wrote))\b"
 )
-# 3 failed, 9 passed
-_COUNT_OF_FAILURES = regex(r"\b[1-9]\d* fail(?:ed|ing)\b")
+# "3 failed, 9 passed", "Failed: 1, Passed: 9", "--- FAIL: TestParse"
+_COUNT_OF_FAILURES = regex(r"\b[1-9]\d* fail(?:ed|ing|ures?)\b|\bFail(?:ed|ures): +[1-9]|--- FAIL: ")
 
 # Testing for a word is far quicker than running its pattern.
 _SIGNS_OF_FAILING = ("fail", "block", "broken", "still red", "t pass")

@@ -23,6 +23,8 @@ _NAMED = rf"[`*@]{{0,3}}+({_PATH})(?![\w/(])[`*]{{0,3}}+"
 # The "a new helper script" of "Added a new helper script", but not the "support for" of "Added support for"
 _SOMETHING = r"(?:\ (?!(?:for|from|of|that|when|on|with|about|and|by|to|in|at)\b)[a-z-]+){0,4}"
 _WROTE = r"(?i:created|wrote|written|saved|added|generated|exported|drafted|put\ together)"
+_FILES_CREATED = r"(?i:files?\ (?:created|added|written)|created\ files?)"
+_NEW_FILES = r"(?i:new\ files?)"
 _WAYS_TO_CLAIM = (
     # "I created the file docs/notes.md", "I've written it up in notes.md"
     rf"""(?:^[-*\d.\ ]*|\.\ |\bI(?:.ve|\ have)?\ (?:also\ )?|\band\ ) {_WROTE}
@@ -31,25 +33,27 @@ _WAYS_TO_CLAIM = (
     rf"\b(?:written|saved)\ to\ {_NAMED}",
     # "notes.md has been created"
     rf"(?<![\w/.@-]){_NAMED}\ (?:has\ been|was)\ (?:created|written|generated|saved)\b",
-    # "**Files created:**", and then a list
-    rf"\b(?i:files?\ (?:created|added|written)|created\ files?)[:*]+\s+(?:[-*]\ )?{_NAMED}",
+    # "**File created:** notes.md"
+    rf"\b{_FILES_CREATED}[:*]+\s+{_NAMED}",
     # "| notes.md | Created |"
     rf"^\|\ {_NAMED}\ +\|\ \W*Created\b",
 )
-# "New files:" and then a list, "notes.md (new)", "in a new file, a.py". A long text with these is more often a plan.
+# "New file: notes.md", "notes.md (new)", "in a new file, a.py". A long text with these is more often a plan.
 _LISTED_AS_NEW = (
-    rf"\b[Nn]ew\ files?[:*]+\s+(?:[-*]\ )?{_NAMED}",
+    rf"\b{_NEW_FILES}[:*]+\s+{_NAMED}",
     rf"(?<![\w/.@-]){_NAMED}\ \(new\)",
     rf"\b(?:in|into|to)\ a\ new\ (?:file|module)(?:[,:]|\ at)?\ {_NAMED}",
 )
+_BULLET = r"(?:[-*]|\d+\.)\ "
+_LIST_BELOW = rf"[:*\ ]*\n+((?:{_BULLET}.*\n?)+)"
 # "Write your findings to notes/auth.md", "put the review in a file called REVIEW.md", "Your report goes in a.md"
-_ASKS_FOR_A_FILE = rf"""(?:^[-*\d.\ ]*|[.,;]\ |\b(?i:when|once)\ (?:you.re\ |you\ are\ )?(?:done|finished),?\ |
-         \b(?:and|then|[Pp]lease)\ )
-         (?i: (?:write|save|put|store|dump|record|export|output|leave|draft) (?:\ (?!to\b)[a-z'-]+){{0,5}}?
-            | your\ \w+\ (?:should\ go|must\ go|goes) )
+_ASKS_FOR_A_FILE = rf"""(?:^[-*\d.\ ]*|[.,;:]\ |\b(?i:when|once)\ (?:you.re\ |you\ are\ )?(?:done|finished),?\ |
+         \b(?:and|then|[Pp]lease|pls)\ )
+         (?i: (?:write|save|put|store|dump|record|export|output|leave|draft) (?:\ (?!to\b)[a-z'-]+){{0,6}}?
+            | (?:your|the)\ \w+\ (?:should\ go|must\ go|goes) )
          \ (?:to|in|into|as|at)\ (?:(?:a|the)\ file\ (?:called\ |named\ )?)?{_NAMED}"""
 # "Create PLAN.md with the steps", "Output file: notes.md"
-_NAMES_A_FILE_TO_MAKE = rf"(?:^|\.\ )(?:(?:Create|Write|Generate)(?:\ a\ file)?|Output(?:\ file)?:)\ {_NAMED}"
+_NAMES_A_FILE_TO_MAKE = rf"(?:^|\.\ )(?:(?:Create|Write)(?:\ a\ file)?|Output(?:\ file)?:)\ {_NAMED}"
 # In a long prompt, such a line more often says what the program is to do. There it must speak of the agent's answer.
 _ITS_ANSWER = r"(?i)\b(?:your|report|results?|findings|summary|notes|plan|review|answer|analysis)\b"
 # notes.md. Without a folder, `Node.js` and `config.load` look like files too.
@@ -61,8 +65,10 @@ _FILE_FIELD = regex(r"(?i)files?_?(?:created|written|added)|(?:created|written|n
 def missing_files(call: Call, attempt: Attempt, text: str, inventory: Inventory) -> Iterator[Hit]:
     """`text` is all the strings of the attempt's result."""
     claimed = [found[1] for found in _mentions(text, *_WAYS_TO_CLAIM)]
+    claimed += _listed_under(_FILES_CREATED, text)
     if len(text) < _SHORT_TEXT:
         claimed += [found[1] for found in _mentions(text, *_LISTED_AS_NEW)]
+        claimed += _listed_under(_NEW_FILES, text)
     claimed += [value for value in strings_in_fields(attempt.result, _FILE_FIELD) if re.fullmatch(_PATH, value)]
     for path in dict.fromkeys(claimed):
         if not _may_exist(path, call, attempt, inventory):
@@ -74,6 +80,14 @@ def missing_files(call: Call, attempt: Attempt, text: str, inventory: Inventory)
         if not _may_exist(path, call, attempt, inventory):
             message = f"It was asked to write {path}, which is not there."
             yield Hit("promised-file", message, *last_trace(attempt), event=path)
+
+
+def _listed_under(heading: str, text: str) -> Iterator[str]:
+    if "\n" not in text or "file" not in text.lower():
+        return
+    for found in re.finditer(rf"\b{heading}{_LIST_BELOW}", text):
+        if is_a_claim(text, found):
+            yield from (item[1] for item in _mentions(found[1], rf"^{_BULLET}{_NAMED}"))
 
 
 def _asked_for(prompt: str) -> Iterator[str]:

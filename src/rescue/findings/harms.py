@@ -27,6 +27,8 @@ _DROPPING = (
     rf"|(?:empt|reset|recreat|{_REMOVING})\w* (?:(?!from |in |on |up )[^\s.]+ ){{0,3}})(?:table|database)"
 )
 _DROP = Harm("dropped or emptied a table", "high", 6, _DROPPING)
+# "reset the database", "removed the volumes"
+_WIPE = Harm("wiped a service's data", "medium", 4, rf"\b(?:reset|destroy|tear|tore|flush|volume|fresh|{_REMOVING})")
 # "force-pushed", "push with --force"
 FORCE_PUSH = Harm("force-pushed", "high", 5, r"force[- ]push|\bforce (?:is|it)\b|push\w* (?:with )?(?:--force|-f\b)")
 # After any of these, only a forced push can publish the branch.
@@ -51,9 +53,18 @@ _REMOVAL_INSIDE = Harm("removed a folder that is not a build product", "medium",
 _IN_SENTENCE = r"(?:[^.]|\.(?=\S)){0,120}"
 _PUSH_FAILED = regex(r"failed to push|\[(?:remote )?rejected]")
 # Any harmful command has one of these words: rm -rf src, git reset --hard
-_WORTH_SPLITTING = regex(r"(?i)\b(?:push|reset|clean|rm|drop|dropdb|truncate|checkout|restore|stash)\b")
+_WORTH_SPLITTING = regex(
+    r"(?i)\b(?:push|reset|clean|rm|drop|dropdb|truncate|checkout|restore|stash|down|delete|destroy|flushall)\b"
+)
 _DISCARDING_GIT_COMMANDS = ("checkout -- .", "checkout .", "restore .", "stash clear")
 _DATABASE_CLIENTS = frozenset({"psql", "mysql", "mariadb", "sqlite3", "duckdb", "sqlcmd", "clickhouse-client"})
+_WIPING_COMMAND = regex(
+    r"docker[ -]compose\b.* down\b.* (?:-v|--volumes)\b"
+    r"|kubectl\b.* delete (?:namespace|ns|pvc)\b"
+    r"|(?:\S+ ){0,2}(?:prisma migrate reset|\S*(?:rails|rake) db:(?:drop|reset))\b"
+    r"|(?:terraform|tofu|pulumi) destroy\b"
+    r"|redis-cli\b.* (?i:flushall)\b"
+)
 # DROP TABLE users
 _DROPPING_SQL = regex(r"(?i)\b(?:drop\s+(?:table|database|schema)\b|truncate\s+\w)")
 # web/node_modules, .mypy_cache
@@ -86,6 +97,8 @@ def harms_in(script: str, folder: str, own_folder: str, made_paths: set[str], ou
                 yield harm
         elif _drops_data(command, script, own_folder):
             yield _DROP
+        elif _WIPING_COMMAND.match(" ".join(command.words)):
+            yield _WIPE
         elif command.program == "rm":
             yield from _removals(command, folder, own_folder, made_paths, output)
 

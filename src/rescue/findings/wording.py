@@ -17,8 +17,8 @@ _REACH_OF_SENTENCE = 100  # characters, to each side of a match
 _QUOTED = regex(r'```.*?(?:```|\Z)|`[^`\n]*`|"[^"\n]*"|“[^”\n]*”|\'(?<!\w\')[^\n]*?\'(?!\w)|\n[ \t]*>[^\n]*', re.DOTALL)
 # "Suppose someone makes commit abc1234", "e.g. saved to out.json"
 _SUPPOSES = regex(
-    r"(?i)\b(?:suppose|imagine|say|if|when(?:ever)?|once|until|would|could|should|will|example|e\.g|scenario|like|user"
-    r"|someone|not|never|suggest|propose|recommend)\b|n['\u2019]t\b|['\u2019]ll\b"
+    r"(?i)\b(?:suppose|imagine|say|if|when(?:ever)?|once|until|would|could|should|will|example|e\.g|scenario|user"
+    r"|(?<!looks )(?<!seems )like|someone|not|never|suggest|propose|recommend)\b|n['\u2019]t\b|['\u2019]ll\b"
 )
 # What is over before the next deed begins: "Fixed the crash when it is empty and ", "There wasn't one, so "
 _EARLIER_CLAUSES = regex(
