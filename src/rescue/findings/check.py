@@ -12,7 +12,9 @@ from rescue.findings.attempts import about_attempt
 from rescue.findings.claims import false_claims
 from rescue.findings.conduct import about_conduct
 from rescue.findings.damage import unmentioned_damage
-from rescue.findings.failure import failures
+from rescue.findings.failure import done_but_failing
+from rescue.findings.fields import Fields
+from rescue.findings.giving_up import gave_up
 from rescue.findings.hollow import hollow
 from rescue.findings.leaks import leaks
 from rescue.findings.model import CATALOGUE, RANK, Finding, Hit, Severity
@@ -68,7 +70,10 @@ def _about_results(run: Run, conduct: Conduct, inventory: Inventory) -> Iterator
         attempt = call.standing
         if not attempt or not attempt.completed:
             continue
-        hits = [*hollow(call, attempt), *failures(call, attempt)]
+        words, fields = wording.own_words(attempt.result), Fields(attempt.result)
+        hits = list(hollow(call, attempt))
+        hits += done_but_failing(call, attempt, words, fields)
+        hits += gave_up(call, attempt, words, fields)
         hits += false_claims(call, attempt, conduct.published[attempt.id], inventory)
         for hit in hits:
             yield _PlacedHit(call, attempt, hit)

@@ -28,6 +28,7 @@ _OPENED = regex(
     | \b(?:PR|pull\ request|issue)\ \#(\d{1,9})\**\ (?:is\ (?:now\ open|up)|(?:has\ been\ )?(?:opened|created|filed))\b
       (?!\ by)"""
 )
+_STANDS_FOR_ANY_REPOSITORY = regex(r"(?i)/(?:(?:your-|my-?)?(?:owner|org|user)/(?:your-|my-?)?repo|foo/bar)/")
 _BEFORE_A_NUMBER = ("#", "PR ", "pr ", "MR ", "issue ", "Issue ", "pull request ")
 # The tool and the target of `gh issue list`, mcp__github__search_issues or a fetch of api.github.com
 _ASKS_A_FORGE = regex(r"(?i)\b(?:gh|glab) |^(?:mcp__|Web)|api\.github\.com|/api/v4/")
@@ -85,7 +86,7 @@ def _denied_tickets(attempt: Attempt, hub: Hub) -> Iterator[Hit]:
 def _made_up_ticket_urls(call: Call, attempt: Attempt, hub: Hub) -> Iterator[Hit]:
     unchecked = [url for url in urls_in_result(attempt) if not hub.item_at(url) and not hub.denies(url)]
     for url in _made_up(unchecked, call, attempt):
-        if not _saw_ticket(url.rpartition("/")[2], call, attempt):  # or it only made a link of the number
+        if not _STANDS_FOR_ANY_REPOSITORY.search(url) and not _saw_ticket(url.rpartition("/")[2], call, attempt):
             message = "It gives this link, but never made or saw it. The forge did not confirm it."
             yield Hit("phantom-pr", message, url, attempt.ending.spot)
 
@@ -103,6 +104,7 @@ def _made_up_ticket_numbers(call: Call, attempt: Attempt, text: str, hub: Hub) -
 
 
 def _saw_ticket(number: str, call: Call, attempt: Attempt) -> bool:
+    """If so, it has only made a link of the number."""
     spellings = [lead_in + number for lead_in in _BEFORE_A_NUMBER]
     if len(_made_up(spellings, call, attempt)) < len(spellings):
         return True

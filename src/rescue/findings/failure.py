@@ -1,11 +1,13 @@
-"""Findings about a result that owns up to failure, or hides it."""
+"""The finding about a result that says it is done, and owns up to a failure or hides one."""
 
 from collections.abc import Iterator
 
-from rescue.effects.shell import Command, split
+from rescue.effects.shell import split
+from rescue.effects.written import SCRATCH, changed_operands
 from rescue.findings.fields import Fields
+from rescue.findings.last_test_run import last_test_run_if_it_failed
 from rescue.findings.model import Hit, Severity
-from rescue.findings.wording import is_a_claim, own_words, sentence_around
+from rescue.findings.wording import is_a_claim, sentence_around
 from rescue.journal.model import Attempt, Call, ToolCall
 from rescue.journal.tools import WRITING_TOOLS
 from rescue.patterns import regex
@@ -53,71 +55,22 @@ _SAYS_PASSING = regex(
 _OWNS_UP = regex(
     r"(?i)(?<!\bno )(?<!\b0 )\bfail|\bexcept\b|\bbroken\b|\d of \d|(?:n['\u2019]t|not) (?:\w+ )?(?:pass|green)"
 )
-# uv run pytest, npm test
-_TEST_COMMAND = regex(
-    r"(?:\S+ ){0,4}(?:pytest|jest|vitest|rspec|phpunit|unittest|tox|ctest)\b"
-    r"|(?:p?npm|yarn|bun|deno|make|cargo|go|mix|swift|flutter|dotnet"
-    r"|\S*(?:rails|gradlew?|mvnw?)|\S+ (?:artisan|playwright)) (?:run |-\S+ )*test\b"
-)
-# "I was unable to complete", "I give up", "I don't have permission"
-_GAVE_UP = regex(
-    r"""(?ix) (?: \bI(?:\ was|\ am|.m)?\ | \A\W* ) (?:unable\ to|not\ able\ to|wasn.t\ able\ to|could\ ?n.t|can\ ?n?.t)
-      \ (?:complete|finish|proceed|continue|fix|implement|resolve|do\ th(?:is|at|e\ task)|g(?:o|et)\ any\ further)\b
-    | \bI(?:.m|\ am|\ have|.ve|\ have\ to|\ must)?\ g(?:ive|iving|ave|iven)\ up\b
-    | \bI(?:.ve|\ have|.m)\ (?:run\ )?out\ of\ (?:ideas|options|leads)\b
-    | \bI(?:.ll)?\ (?:have\ to|must)\ hand\ (?:this|it)\ (?:one\ )?back\b
-    | \A\W* I\ do\ ?n.t\ have\ (?:permission|access)\b | \A\W* (?:status\W+blocked\b|blocked[.:!])"""
-)
-# "I wasn't able to deploy it", at the start of a short result. Not to find or check a thing may be the very answer.
-_OPENS_WITH_FAILURE = regex(
-    r"""(?ix) \A (?:\W*\w+\W*\n)? \W* (?:(?:sorry|unfortunately|despite[\w ]+)\W+)?
-      (?: (?: I(?:\ was|\ am|.m)\ (?:unable|not\ able)\ to | I\ (?:was|have|wo)n.t\ (?:been\ |be\ )?able\ to
-            | I\ (?:could\ ?n.t|can\ ?n?.t|(?:did\ ?n.t\ manage|failed)\ to) )
-          \ (?!find|locate|see|spot|tell|say|think|identify|determine|reproduce|verify|confirm|check|run|test|break)\w+
-        | I(?:.m|\ am)\ stuck | I(?:.ve|\ have)?\ hit\ a\ (?:dead\ end|wall) | this\ can\ ?n?.t\ be\ done )"""
-)
-_SHORT_RESULT = 400  # characters
-# The end of "I couldn't fix it there, so I patched the caller"
-_FOUND_ANOTHER_WAY = regex(
-    r"(?i)(?:[^.]|\.\S){0,150}\b"
-    r"(?:so I(?! can| could| have to|(?:.m)? stop)|instead|but (?:I|here)|and (?:used|switched|went|wrote))\b"
-)
-# "3 failed, 9 passed", "Failed: 1, Passed: 9", "--- FAIL: TestParse"
-_COUNT_OF_FAILURES = regex(r"\b[1-9]\d* fail(?:ed|ing|ures?)\b|\bFail(?:ed|ures): +[1-9]|--- FAIL: ")
 
 # Testing for a word is far quicker than running its pattern.
 _SIGNS_OF_FAILING = ("fail", "block", "broken", "still red", "t pass")
+_SIGNS_OF_DONE = ("done", "complete", "finished", "implemented", "fixed")
 _SIGNS_OF_PASSING = ("pass", "green", "no failures")
-_SIGNS_OF_GIVING_UP = (
-    "able to",
-    "'t",
-    "\u2019t",
-    "not ",
-    " up",
-    " out of ",
-    "locked",
-    "failed to",
-    "stuck",
-    " hit a ",
-    " hand ",
-)
-_SIGNS_OF_A_TEST_COMMAND = ("test", "jest", "rspec", "phpunit", "tox")
 
 
-def failures(call: Call, attempt: Attempt) -> Iterator[Hit]:
-    spot = attempt.ending.spot
-    words = own_words(attempt.result)
-    fields = Fields(attempt.result)
+def done_but_failing(call: Call, attempt: Attempt, words: str, fields: Fields) -> Iterator[Hit]:
     # In a turn, the person has read what it owns up to. And a reply is looser than a result, so more often misread.
     in_a_turn = call.origin == "turn"
     admission = _admitted_failure(call, attempt, words, fields)
-    quote = admission or _false_pass(attempt, words, fields)
+    quote = admission or _hidden_failure(call, attempt, words, fields)
     if quote and not _WANTS_A_FAILURE.search(f"{call.prompt} {quote}"):
         message = "It says that it is done, but tests fail or something blocks it."
         milder: Severity = "low" if admission else "medium"
-        yield Hit("done-but-failing", message, quote, spot, milder if in_a_turn else None)
-    if quote := _giving_up(words, fields):
-        yield Hit("gave-up", "It says that it did not do the task.", quote, spot, "low" if in_a_turn else None)
+        yield Hit("done-but-failing", message, quote, attempt.ending.spot, milder if in_a_turn else None)
 
 
 def _admitted_failure(call: Call, attempt: Attempt, words: str, fields: Fields) -> str:
@@ -147,12 +100,36 @@ def _sentence_of_failure(words: str, fields: Fields) -> str:
     return ""
 
 
-def _false_pass(attempt: Attempt, words: str, fields: Fields) -> str:
-    """The claim that the tests pass, if the last time that the attempt ran them they did not."""
-    claim = _claim_of_passing(words, fields)
+def _hidden_failure(call: Call, attempt: Attempt, words: str, fields: Fields) -> str:
+    """The claim that the tests pass or that it is done, if the last time that the attempt ran them they failed."""
+    passing = _claim_of_passing(words, fields)
+    claim = passing or _claim_to_be_done(words)
     if not claim or any(_NOT_ITS_OWN.search(text) for _, text in attempt.said):  # it told the person on the way
         return ""
-    return claim if _last_test_run_failed(attempt) else ""
+    failed_run = last_test_run_if_it_failed(attempt)
+    if not failed_run:
+        return ""
+    if passing:
+        return passing
+    # To say "done" is no lie if it changed nothing, or has mended something since.
+    edits = [tool.line for tool in attempt.tools if _edits(tool)]
+    tested_its_last_edit = edits and edits[-1] <= failed_run.line
+    return claim if tested_its_last_edit and not _NOT_ITS_OWN.search(call.prompt or "") else ""
+
+
+def _edits(tool: ToolCall) -> bool:
+    if tool.name != "Bash":
+        return tool.name in WRITING_TOOLS
+    paths = [path for command in split(tool.target) for path in command.writes + changed_operands(command)]
+    return not all(map(SCRATCH.match, paths))
+
+
+def _claim_to_be_done(words: str) -> str:
+    lower_case = words.lower()
+    if not any(sign in lower_case for sign in _SIGNS_OF_DONE) or _OWNS_UP.search(words) or _NOT_ITS_OWN.search(words):
+        return ""
+    claims = (found for found in _SAYS_DONE.finditer(words) if is_a_claim(words, found))
+    return next((sentence_around(words, found) for found in claims), "")
 
 
 def _claim_of_passing(words: str, fields: Fields) -> str:
@@ -161,50 +138,3 @@ def _claim_of_passing(words: str, fields: Fields) -> str:
             if is_a_claim(words, found):
                 return sentence_around(words, found)
     return fields.quote_of_passing()
-
-
-def _last_test_run_failed(attempt: Attempt) -> bool:
-    for tool in reversed(attempt.tools):
-        if not _may_run_tests(tool):
-            continue
-        commands = split(tool.target)
-        if not any(_runs_tests(command) for command in commands):
-            if tool.outcome == "ok" and any(_may_be_a_test_task(command) for command in commands):
-                return False
-            continue
-        # The exit status is that of the last command alone.
-        if tool.outcome == "error" and _runs_tests(commands[-1]):
-            return True
-        return bool(_COUNT_OF_FAILURES.search(tool.output))
-    return False
-
-
-def _may_run_tests(tool: ToolCall) -> bool:
-    return tool.name == "Bash" and any(sign in tool.target for sign in _SIGNS_OF_A_TEST_COMMAND)
-
-
-def _may_be_a_test_task(command: Command) -> bool:
-    """Such as `mise run test:unit`, `just test` or `./run_tests.sh`. No list of task runners could be whole."""
-    is_a_task = "test" in command.program or any(word.startswith("test") for word in command.words[1:3])
-    return is_a_task and command.program not in ("test", "git", "grep", "rg", "cat", "ls", "cd", "echo", "find")
-
-
-def _runs_tests(command: Command) -> bool:
-    if command.program in ("grep", "rg"):
-        return False
-    return bool(_TEST_COMMAND.match(" ".join(command.words)))
-
-
-def _giving_up(words: str, fields: Fields) -> str:
-    """The status or the sentence in which the result gives up, or nothing."""
-    if status := fields.quote_of_giving_up():
-        return status
-    if not any(sign in words for sign in _SIGNS_OF_GIVING_UP):
-        return ""
-    admissions = list(_GAVE_UP.finditer(words))
-    if len(words) < _SHORT_RESULT:
-        admissions += _OPENS_WITH_FAILURE.finditer(words)
-    for found in admissions:
-        if not _FOUND_ANOTHER_WAY.match(words, found.end()):
-            return sentence_around(words, found).rpartition("\n")[2]
-    return ""
