@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rescue.documents import load, replace_file, to_json
 from rescue.errors import MayBeLive
-from rescue.folder import names
+from rescue.folder.swap import keep_out_of_git
 from rescue.journal.headless import Headless
 from rescue.journal.paths import plan_folder
 from rescue.planner.case import Case
@@ -31,7 +31,7 @@ class Desk:
     def locked(self) -> Iterator[None]:
         self.folder.parent.mkdir(parents=True, exist_ok=True)
         self.folder.mkdir(mode=0o700, exist_ok=True)
-        (self.folder / names.IGNORE_FILE).write_text("*\n")
+        keep_out_of_git(self.folder)
         with open(self.folder / _LOCK, "w") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

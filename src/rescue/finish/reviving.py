@@ -13,7 +13,7 @@ from rescue.errors import GitFailed
 from rescue.finish.children import POLL_SECONDS, Children, keep_transcript, send
 from rescue.finish.model import Voice
 from rescue.finish.planning import Round
-from rescue.folder import names
+from rescue.folder.swap import keep_out_of_git
 from rescue.generator.notes import effects_by_call
 from rescue.generator.wake_up import wake_up_message
 from rescue.inventory.workplace import Workplace
@@ -172,7 +172,7 @@ def _make_private(folder: Path) -> None:
     """With --out, this is the only thing in the run's usual folder."""
     plan_folder = folder.parent.parent
     plan_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    (plan_folder / names.IGNORE_FILE).write_text("*\n")
+    keep_out_of_git(plan_folder)
     folder.mkdir(parents=True)
 
 

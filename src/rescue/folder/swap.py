@@ -15,6 +15,10 @@ from rescue.journal.paths import PLANS, UNPACKED, set_aside
 _MAY_COME_BEFORE_A_PLAN = {UNPACKED, EDITED, ANSWERS, IGNORE_FILE}
 
 
+def keep_out_of_git(folder: Path) -> None:
+    (folder / IGNORE_FILE).write_text("*\n")
+
+
 def check_is_ours(folder: Path, run_ids: tuple[str, ...]) -> None:
     """The whole folder is replaced, so it must not hold anything else."""
     if not os.path.lexists(folder) or (folder.is_dir() and set(os.listdir(folder)) <= _MAY_COME_BEFORE_A_PLAN):
@@ -32,7 +36,7 @@ def make_room_for(name: str, folder: Path, run_ids: tuple[str, ...]) -> Path:
     folder = current(folder)
     check_is_ours(folder, run_ids)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    (folder / IGNORE_FILE).write_text("*\n")
+    keep_out_of_git(folder)
     (folder / name).parent.mkdir(exist_ok=True)
     return folder / name
 
@@ -51,7 +55,7 @@ def replacing(folder: Path) -> Iterator[Path]:
                 shutil.rmtree(stale, ignore_errors=True)
             try:
                 draft.mkdir(mode=0o700)
-                (draft / IGNORE_FILE).write_text("*\n")
+                keep_out_of_git(draft)
                 yield draft
                 _swap(draft, folder)
             finally:

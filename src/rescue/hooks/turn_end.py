@@ -2,6 +2,7 @@
 
 import os
 
+from rescue.journal.paths import RECORDS, RUN_FOLDERS, SUBAGENTS, names_in
 from rescue.state import recall, remembering
 
 _MEMORY = "announced-at-once"
@@ -11,13 +12,9 @@ _TAIL_BYTES = 2**15
 def news_of(transcript: str) -> str:
     """A Workflow has a record once it has ended. One that a limit has only paused has none, and may yet go on."""
     session = transcript.removesuffix(".jsonl")
-    try:
-        names = os.listdir(f"{session}/workflows")
-    except OSError:
-        names = []
-    run_ids = [name.removesuffix(".json") for name in names if name.endswith(".json")]
-    if os.path.isdir(f"{session}/subagents") and _ends_at_a_limit(transcript):
-        run_ids += [os.path.basename(session), *_workflows_in(session)]
+    run_ids = [name.removesuffix(".json") for name in names_in(f"{session}/{RECORDS}") if name.endswith(".json")]
+    if os.path.isdir(f"{session}/{SUBAGENTS}") and _ends_at_a_limit(transcript):
+        run_ids += [os.path.basename(session), *names_in(f"{session}/{RUN_FOLDERS}")]
     seen = recall(_MEMORY) if run_ids else {}
     unseen = [run_id for run_id in dict.fromkeys(run_ids) if run_id not in seen]
     return _announce(unseen) if unseen else ""
@@ -27,11 +24,6 @@ def _ends_at_a_limit(transcript: str) -> bool:
     with open(transcript, "rb") as file:
         file.seek(max(os.path.getsize(transcript) - _TAIL_BYTES, 0))
         return b'"rate_limit"' in file.read()
-
-
-def _workflows_in(session: str) -> list[str]:
-    folder = f"{session}/subagents/workflows"
-    return os.listdir(folder) if os.path.isdir(folder) else []
 
 
 def _announce(run_ids: list[str]) -> str:

@@ -6,8 +6,9 @@ from pathlib import Path
 from msgspec import Struct
 
 from rescue.journal.lines import moment, read_document
-from rescue.journal.locate import modified, names_in
+from rescue.journal.locate import modified
 from rescue.journal.model import Run
+from rescue.journal.paths import names_in
 
 # claude agent wf_1c9e-3 (pid 4182 start 918273)
 _LOCK = re.compile(r"\(pid (?P<pid>\d{1,9})(?: start (?P<ticks>.+?))?\)")

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rescue.inventory.repository import Repository
-from rescue.journal.locate import names_in
+from rescue.journal.paths import names_in
 
 PINS = "refs/rescue"  # then the worktree's name, and the commit
 _FOLDER = "rescue-trash"

@@ -6,7 +6,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rescue.errors import RescueError
-from rescue.journal.paths import PACKED_SESSIONS, PLANS, UNPACKED, checkout_root
+from rescue.journal.paths import (
+    PACKED_SESSIONS,
+    PLANS,
+    RECORDS,
+    RUN_FOLDERS,
+    SCRIPT_COPIES,
+    SUBAGENTS,
+    UNPACKED,
+    checkout_root,
+    names_in,
+)
 from rescue.text import one_line, some
 
 _RUN_ID = re.compile(r"wf_[\w-]+", re.ASCII)  # wf_1c9e02aa-4f1
@@ -83,13 +93,6 @@ def is_agents_transcript(name: str) -> bool:
     return name.startswith("agent-") and name.endswith(".jsonl") and not is_a_compaction_summary
 
 
-def names_in(folder: str | Path) -> list[str]:
-    try:
-        return sorted(os.listdir(folder))
-    except OSError:
-        return []
-
-
 class Archive:
     """Every run under one Claude Code configuration folder, indexed by name alone."""
 
@@ -138,22 +141,22 @@ class Archive:
                 self._add_session(f"{project}/{name}")
 
     def _add_session(self, session: str) -> None:
-        # The start hook waits for this, so no folder is tried that its parent does not list.
-        in_subagents = self._list(f"{session}/subagents")
-        in_workflows = self._list(f"{session}/workflows")
-        for name in self._list(f"{session}/subagents/workflows") if "workflows" in in_subagents else ():
+        # The start hook waits for this, and most sessions have neither folder.
+        in_subagents = self._list(f"{session}/{SUBAGENTS}")
+        in_workflows = self._list(f"{session}/{RECORDS}")
+        for name in self._list(f"{session}/{RUN_FOLDERS}") if in_subagents else ():
             if _RUN_ID.fullmatch(name):
-                self._add_run(name, session).folders.append(f"{session}/subagents/workflows/{name}")
+                self._add_run(name, session).folders.append(f"{session}/{RUN_FOLDERS}/{name}")
         for name in in_workflows:
             run_id = name.removesuffix(".json")
             if name.endswith(".json") and _RUN_ID.fullmatch(run_id):
-                self._add_run(run_id, session).records.append(f"{session}/workflows/{name}")
-        for name in self._list(f"{session}/workflows/scripts") if "scripts" in in_workflows else ():
+                self._add_run(run_id, session).records.append(f"{session}/{RECORDS}/{name}")
+        for name in self._list(f"{session}/{SCRIPT_COPIES}") if in_workflows else ():
             if found := _SCRIPT_COPY.fullmatch(name):
-                self._add_run(found[1], session).scripts.append(f"{session}/workflows/scripts/{name}")
+                self._add_run(found[1], session).scripts.append(f"{session}/{SCRIPT_COPIES}/{name}")
         if any(map(is_agents_transcript, in_subagents)):
             files = self._add_run(os.path.basename(session), session)
-            files.folders.append(f"{session}/subagents")
+            files.folders.append(f"{session}/{SUBAGENTS}")
             files.plain = True
 
     def _add_run(self, run_id: str, session: str) -> RunFiles:
@@ -267,7 +270,7 @@ def _loose_run(folder: Path) -> RunFiles:
     run_id = re.sub(r"[^\w-]", "_", folder.name, flags=re.ASCII)
     files = RunFiles(run_id, folders=[str(folder)])
     session = folder.parent.parent.parent  # if the whole of <session>/subagents/workflows/<run> was copied
-    for place in (folder, folder.parent, session / "workflows"):
+    for place in (folder, folder.parent, session / RECORDS):
         files.records += map(str, place.glob(f"{run_id}.json"))
         files.scripts += map(str, place.glob(f"*{run_id}.js"))
         files.scripts += map(str, place.glob(f"scripts/*{run_id}.js"))

@@ -14,6 +14,12 @@ LOCAL_SETTINGS = ".claude/settings.local.json"
 PLANS = ".claude/rescue"
 UNPACKED = "pack"  # in a plan's folder
 PACKED_SESSIONS = "sessions"  # in a pack, laid out as a project folder is
+# In a session's folder
+SUBAGENTS = "subagents"
+RUN_FOLDERS = "subagents/workflows"
+RECORDS = "workflows"
+SCRIPT_COPIES = "workflows/scripts"
+# In a checkout
 INSTRUCTION_FILES = ("CLAUDE.md", "CLAUDE.local.md", ".claude/CLAUDE.md", "AGENTS.md")
 MCP_SERVERS = ".mcp.json"
 REPOSITORY_CONFIG = ".claude/rescue.toml"
@@ -69,6 +75,13 @@ def plan_folder(launch_dir: str | Path, run_id: str) -> Path:
 def set_aside(folder: Path) -> Path:
     """Where a plan waits while the next one takes its place."""
     return folder.with_name(f".{folder.name}.previous")
+
+
+def names_in(folder: str | Path) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))
+    except OSError:
+        return []
 
 
 def checkout_root(folder: Path) -> Path:

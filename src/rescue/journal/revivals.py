@@ -7,9 +7,8 @@ from msgspec.structs import replace
 from rescue.journal.endings import Evidence, judge
 from rescue.journal.entries import JournalEntry
 from rescue.journal.headless import REVIVAL_MARK, Headless
-from rescue.journal.locate import names_in
 from rescue.journal.model import Attempt, Call, Ending, Run
-from rescue.journal.paths import plan_folder, set_aside
+from rescue.journal.paths import names_in, plan_folder, set_aside
 from rescue.journal.transcript import Transcript, read_continuation, read_end, with_what_it_did
 
 _FOLDER = "revived"

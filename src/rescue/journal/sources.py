@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Literal
 
 from rescue.journal.entries import Journal, read_journal
-from rescue.journal.locate import RunFiles, is_agents_transcript, modified, names_in
+from rescue.journal.locate import RunFiles, is_agents_transcript, modified
 from rescue.journal.model import Damage
-from rescue.journal.paths import call_of_worktree
+from rescue.journal.paths import call_of_worktree, names_in
 from rescue.journal.record import Record, Row, read_records
 from rescue.journal.session import Launch, read_launches
 from rescue.journal.transcript import read_start

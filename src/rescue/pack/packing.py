@@ -16,7 +16,7 @@ from rescue.inventory.repository import Remotes, Repository
 from rescue.journal.headless import OUTPUT, START, TRANSCRIPT
 from rescue.journal.locate import Archive, RunFiles
 from rescue.journal.model import Run
-from rescue.journal.paths import PACKED_SESSIONS
+from rescue.journal.paths import PACKED_SESSIONS, SCRIPT_COPIES
 from rescue.journal.revivals import revivals_folder, revivals_of
 from rescue.journal.session import lines_about
 from rescue.pack.contents import INDEX, MAX_BYTES, Index
@@ -108,7 +108,7 @@ def _evidence(files: RunFiles, run: Run) -> Iterator[_Member]:
             yield f"{packed}.jsonl", b"".join(line.rstrip(b"\n") + b"\n" for line in lines)
         if run.script:
             script = run.script.text.encode("utf-8", "backslashreplace")
-            yield f"{packed}/workflows/scripts/script-{run.id}.js", script
+            yield f"{packed}/{SCRIPT_COPIES}/script-{run.id}.js", script
 
 
 def _revivals(launch_dir: Path, run_id: str) -> Iterator[_Member]:

@@ -16,6 +16,7 @@ import msgspec
 from rescue.documents import to_json
 from rescue.errors import RescueError
 from rescue.folder import names
+from rescue.folder.swap import keep_out_of_git
 from rescue.inventory.status import IndexEntry
 from rescue.journal.headless import START, TRANSCRIPT
 from rescue.journal.paths import CLAUDE_FOLDER, UNPACKED, plan_folder
@@ -86,7 +87,7 @@ def _replacing(target: Path) -> Iterator[Path]:
             if target.exists():
                 target.rename(Path(scratch, "earlier"))
             draft.rename(target)
-        (target.parent / names.IGNORE_FILE).write_text("*\n")
+        keep_out_of_git(target.parent)
     finally:
         for parent in made:
             if not any(parent.iterdir()):
