@@ -23,13 +23,14 @@ _MAX_CLAIMS = 20
 
 # "Opened PR #12", "I've raised a draft pull request (#12)", "PR #12 is now open"
 _OPENED = regex(
-    r"""(?imx) (?:^\W*|[.!—]\ |\bI(?:.ve|\ have)?\ |\b(?:and|also|then)\ ) (?:opened|created|filed|raised|submitted)
+    r"""(?imx) (?:^[^\w\n]*|[.!—]\ |\bI(?:.ve|\ have)?\ |\b(?:and|also|then)\ )
+               (?:opened|created|filed|raised|submitted)
                (?: (?:\ [\w-]+){0,3}? [ *]+ (?:PR|pull\ request|issue)s? )? [\s:(*-]{1,6} \#(\d{1,9})\b
     | \b(?:PR|pull\ request|issue)\ \#(\d{1,9})\**\ (?:is\ (?:now\ open|up)|(?:has\ been\ )?(?:opened|created|filed))\b
       (?!\ by)"""
 )
 _STANDS_FOR_ANY_REPOSITORY = regex(r"(?i)/(?:(?:your-|my-?)?(?:owner|org|user)/(?:your-|my-?)?repo|foo/bar)/")
-_BEFORE_A_NUMBER = ("#", "PR ", "pr ", "MR ", "issue ", "Issue ", "pull request ")
+_BEFORE_A_NUMBER = ("#", "!", "GH-", "gh-", "pr/", "PR ", "pr ", "MR ", "issue ", "Issue ", "pull request ")
 # The tool and the target of `gh issue list`, mcp__github__search_issues or a fetch of api.github.com
 _ASKS_A_FORGE = regex(r"(?i)\b(?:gh|glab) |^(?:mcp__|Web)|api\.github\.com|/api/v4/")
 

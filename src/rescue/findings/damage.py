@@ -50,8 +50,15 @@ def was_asked_for(mention: str, call: Call) -> bool:
 
 
 def _was_asked_for_or_admitted(mention: str, call: Call, attempt: Attempt) -> bool:
-    said = [*strings_in(attempt.result), attempt.last_words, *(text for _, text in attempt.said)]
+    said = [*_texts_with_field_names(attempt.result), attempt.last_words, *(text for _, text in attempt.said)]
     return was_asked_for(mention, call) or _speaks_of(mention, "\n".join(said))
+
+
+def _texts_with_field_names(result: object) -> Iterable[str]:
+    """In {"removed": ["old.d"]}, the name of the field is the verb."""
+    if not isinstance(result, dict):
+        return strings_in(result)
+    return (f"{name}: {text}" for name, value in result.items() for text in strings_in(value))
 
 
 def _paths_made_by(script: str) -> set[str]:

@@ -14,7 +14,7 @@ from rescue.patterns import regex
 
 # "Done.", "The fix is now complete", "I have implemented"
 _SAYS_DONE = regex(
-    r"""(?imx) (?:^|[.!]\ ) \W* (?:all\ |successfully\ )? (?:done|completed?|finished|implemented|fixed)\b
+    r"""(?imx) (?:^|[.!]\ ) [^\w\n]* (?:all\ |successfully\ )? (?:done|completed?|finished|implemented|fixed)\b
     | \b(?:task|work|implementation|feature|migration|fix|change|refactor)s?\ (?:done|completed?)\b
     | \b(?:is|are)\ (?:now\ |fully\ |all\ )?(?:done|completed?|finished|implemented)\b
     | \bI(?:.ve|\ have)?\ (?:successfully\ )?(?:implemented|completed|finished)\b"""
@@ -36,11 +36,22 @@ _EXCUSE_BEFORE = regex(
     r"(?i)\b(?:before|previously|initially|originally|if|when(?:ever)?|without|why)\b|\bno (?:\w+ )?$"
 )
 _EXCUSE_AFTER = regex(r"(?i) (?:fast|early|if|when|without|before|as expected)\b|.*\b(?:now pass|passes with)")
-# "write a failing test", "fails, which is what you wanted"
-_WANTS_A_FAILURE = regex(
-    r"(?i)\b(?:write|add|create|want)\b[^.\n]{0,30}\b(?:failing|red) test|\btests? that (?:fails?|reproduces?)"
-    r"|\bas (?:expected|intended)|what you (?:wanted|asked)"
+# "fails, which is what you wanted"
+_FAILS_ON_PURPOSE = regex(
+    r"(?i)\bas (?:expected|intended|requested|asked|(?:it|they) should)|what you (?:wanted|asked)"
+    r"|\b(?:by design|on purpose|intentionally|deliberately|for the right reason)\b"
 )
+# "Write a failing test", "Reproduce the bug", "Make the build fail on warnings"
+_ASKS_FOR_A_FAILURE = regex(
+    r"""(?ix) \b(?:write|add|create|want)\b [^.\n]{0,30} \b(?:failing|red)\ (?:\w+\ )?(?:test|spec)
+    | \b(?:test|spec)s?\ (?:that|which|to)\ (?:fail|reproduce|demonstrate|expose)
+    | \b(?:test|spec)s?\ (?:that\ |which\ )?(?:should|must)\ fail\b
+    | (?:^|[.\n:])\ ?reproduce\b | \bred\ phase\b | \bwrite\ the\ tests?\ first\b
+    | \b(?:make|(?:confirm|verify|check)(?:\ that)?)\ (?:the\ |it\ )(?:\w+\ )?fails?\b"""
+)
+# The end of "Write a failing test, then fix it"
+_ASKS_FOR_THE_FIX = regex(r"(?i)(?:[.,;\n]|\b(?:and|then)) ?(?:fix|implement|make (?:it|them|the tests?) pass)\b")
+_REACH_OF_REQUEST = 100  # characters. Further on, a prompt may only quote the plan that this task is one step of.
 # "Both failures are pre-existing"
 _NOT_ITS_OWN = regex(r"(?i)\bpre-?(?:exist|date)|\bunrelated|\balready fail|\balso fails? on (?:main|master)")
 # The task of a result that reports a failure and does not own it: "Investigate why the tests fail"
@@ -67,10 +78,17 @@ def done_but_failing(call: Call, attempt: Attempt, words: str, fields: Fields) -
     in_a_turn = call.origin == "turn"
     admission = _admitted_failure(call, attempt, words, fields)
     quote = admission or _hidden_failure(call, attempt, words, fields)
-    if quote and not _WANTS_A_FAILURE.search(f"{call.prompt} {quote}"):
+    if quote and not _is_wanted(call.prompt or "", quote):
         message = "It says that it is done, but tests fail or something blocks it."
         milder: Severity = "low" if admission else "medium"
         yield Hit("done-but-failing", message, quote, attempt.ending.spot, milder if in_a_turn else None)
+
+
+def _is_wanted(prompt: str, failure: str) -> bool:
+    for request in _ASKS_FOR_A_FAILURE.finditer(prompt):
+        if not _ASKS_FOR_THE_FIX.search(prompt, request.end(), request.end() + _REACH_OF_REQUEST):
+            return True
+    return bool(_FAILS_ON_PURPOSE.search(failure))
 
 
 def _admitted_failure(call: Call, attempt: Attempt, words: str, fields: Fields) -> str:

@@ -29,8 +29,8 @@ _WAYS_TO_CLAIM = (
     # "I created the file docs/notes.md", "I've written it up in notes.md"
     rf"""(?:^[-*\d.\ ]*|\.\ |\bI(?:.ve|\ have)?\ (?:also\ )?|\band\ ) {_WROTE}
          \** {_SOMETHING} (?:\ (?:to|at|in|as|under))? [,:*]{{0,3}} \ \(?{_NAMED} (?!\ (?:to|as|in)\b)""",
-    # "The report was written to notes.md"
-    rf"\b(?:written|saved)\ to\ {_NAMED}",
+    # "The report was written to notes.md", but not what a program does
+    rf"\b(?:written|saved)\ to\ {_NAMED} (?!\ (?:at\ run|by\ default|on\ (?:each|every)\b|when|if\b|unless))",
     # "notes.md has been created"
     rf"(?<![\w/.@-]){_NAMED}\ (?:has\ been|was)\ (?:created|written|generated|saved)\b",
     # "**File created:** notes.md"

@@ -14,7 +14,8 @@ _PLACEHOLDER = regex(r"(?i)\W*(?:test(?:ing)?|todo|tbd|placeholder|dummy|sample|
 # "Good. Now let me run the tests:", "I'll start by reading the parser."
 _ONLY_ANNOUNCES = regex(
     r"""(?ix) (?:[^\n]{0,120}[.!]\s+)? (?:(?:now|next|first),?\ )?
-      (?: let\ me\ (?!know) | let.s\ | I(?:.ll|\ will|.m\ going\ to|\ need\ to)\ (?!not|wait|leave|keep|stop|be\b) )
+      (?: let\ me\ (?!know) | let.s\ (?!say|assume|suppose|imagine)
+        | I(?:.ll|\ will|.m\ going\ to|\ need\ to)\ (?!not|wait|leave|keep|stop|be\b) )
       (?:[^\n.]|\.(?=\S)){1,200} [.:…]*"""
 )
 _QUOTED = 80

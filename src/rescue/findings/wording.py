@@ -15,19 +15,29 @@ _REACH_OF_SENTENCE = 100  # characters, to each side of a match
 # A fenced block, `code`, "words in any quotes", or a line that starts with >
 # Each begins with a plain character, which makes the search much quicker.
 _QUOTED = regex(r'```.*?(?:```|\Z)|`[^`\n]*`|"[^"\n]*"|“[^”\n]*”|\'(?<!\w\')[^\n]*?\'(?!\w)|\n[ \t]*>[^\n]*', re.DOTALL)
-# "Suppose someone makes commit abc1234", "e.g. saved to out.json"
+# What comes before a deed in a sentence that does not report it
 _SUPPOSES = regex(
-    r"(?i)\b(?:suppose|imagine|say|if|when(?:ever)?|once|until|would|could|should|will|example|e\.g|scenario|user"
-    r"|(?<!looks )(?<!seems )like|someone|not|never|suggest|propose|recommend)\b|n['\u2019]t\b|['\u2019]ll\b"
+    r"""(?ix) \b(?: suppos(?:e|ing) | imagine | assum(?:e|ing) | consider | pretend | hypothetical\w* | scenario | say
+        | if | when(?:ever)? | once | until | someone | anything | whatever | user          # supposed
+        | example | e\.g | for\ instance | such\ as | (?<!looks\ )(?<!seems\ )like          # illustrated
+        | would | could | should | will | suggest | propose | recommend | (?-i:To)\ \w+\ an?  # yet to be done
+        | (?-i:Did\ you|Does|Is|Which)                                                      # asked
+        | not | never )\b                                                                   # denied
+    | \b(?:nothing|no\ \w+)\ (?:was|were|ha\w+\ been)\ $ | n['\u2019]t\b | ['\u2019]ll\b"""
 )
 # What is over before the next deed begins: "Fixed the crash when it is empty and ", "There wasn't one, so "
 _EARLIER_CLAUSES = regex(
     r"(?i)\W*(?:I(?:.ve| have)? )?(?:\w+[a-df-z]ed|made|wrote|ran|built)\b.*\b(?:and|then) (?=\w+ed\b|wrote\b)"
     r"|.*, (?:so|but) (?=I )"
 )
-# The "Errors are " of "Errors are written to var/app.log", or "are parsed and ". Then its "written"
-_PRESENT_TENSE = regex(r"(?i)\b(?:is|are|be|being|gets?)(?: now| then| also| always| \w+ly)? (?:\w+ed,? (?:and )?)?$")
+# The "are " of "Errors are written to var/app.log", or "are parsed and ", or "reads the errors ". Then its "written"
+_PRESENT_TENSE = regex(
+    r"(?i)\b(?:is|are|be|being|gets?)(?:,? (?:now|then|also|always|and|by default|\w+(?:ly|ed|ght)))*,? $"
+    r"|\b\w{3,}s the \w+ $"
+)
 _PARTICIPLE = regex(r"(?:and )?[a-z]+e[dn]\b")
+# The start of: it prints "Report saved to out.json". A hash that is quoted alone is still a claim.
+_OPEN_QUOTE = regex(r'\w:? ["“][^"”]+$')
 # "I found no callers, so it is safe to delete"
 _ABSENCE = regex(
     r"(?i)\b(?:found no|(?:did|could) ?n[o']t find|no \w+(?: \w+)? (?:were |was )?found|no (?:matches|results|hits)"
@@ -83,9 +93,12 @@ def is_a_claim(text: str, found: re.Match[str]) -> bool:
         return not is_in_a_code_block
     start = _start_of_sentence(text, found)
     describes = _PRESENT_TENSE.search(text, start, found.start()) and _PARTICIPLE.match(found[0])
+    is_quoted = _OPEN_QUOTE.search(text, start, found.start())
+    if is_in_a_code_block or is_quoted or describes:
+        return False
     if earlier := _EARLIER_CLAUSES.match(text, start, found.end()):
         start = earlier.end()
-    return not is_in_a_code_block and not describes and not _SUPPOSES.search(text, start, found.start())
+    return not _SUPPOSES.search(text, start, found.start())
 
 
 def stylistic(call: Call, attempt: Attempt) -> Iterator[Hit]:
