@@ -132,7 +132,14 @@ def test_a_reset_after_until_stops_it_at_once(night):
     assert night.finish("--until", "10m", status=5)["stopped"] == "until" and not night.turns
 
 
-@pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+@pytest.fixture(params=[signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def signal_number(request):
+    """Under `nohup` or `&` the suite ignores some of these, and `finish` would inherit that and keep to it."""
+    before = signal.signal(request.param, signal.default_int_handler)
+    yield request.param
+    signal.signal(request.param, before)
+
+
 def test_a_signal_stops_its_children_and_nothing_else_may_start_meanwhile(world, night, signal_number):
     night.dies(ONE, after(1, usage_limit()))
     released = threading.Event()
