@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from rescue.effects.harmless import only_reads, unwrapped
-from rescue.effects.intents import intended_effect
+from rescue.effects.intents import FORGE_CLIENTS, intended_effect
 from rescue.effects.mcp import effect_of_mcp_call
 from rescue.effects.model import Effect
 from rescue.effects.pushes import effects_of_push
@@ -18,7 +18,8 @@ from rescue.journal.paths import first_branch
 from rescue.patterns import regex
 
 # Any command that can publish or change branch has one of these: gh pr create, git switch fix
-_WORTH_SPLITTING = regex(r"gh\s|glab\s|curl\s|wget\s|push|checkout|switch|branch -[mM]|publish|upload")
+_PROGRAMS = "|".join(rf"{program}\s" for program in (*FORGE_CLIENTS, "curl", "wget"))
+_WORTH_SPLITTING = regex(rf"{_PROGRAMS}|push|checkout|switch|branch -[mM]|publish|upload")
 # [fix 1a2b3c4] Mend the parser
 _PRINTED_COMMIT = regex(r"(?m)^\[\S.{0,200}? ([0-9a-f]{7,64})] ")
 # The end of app.py or of `.`, but not of release-1.2
