@@ -7,9 +7,10 @@ whole, behind an agent() that answers from a table of recorded results. Narrowin
 2. `draft` makes a table: a completed call is answered with its result, and a gap is left live.
 3. `rehearsal` plays that table with a stand-in success for each live call. The whole of it (`filled`) shows which
    calls the relaunch will make. The part before the first stand-in (`certain`) shows those that no gap can change.
-4. `draft` revises the table and goes back to 3, until nothing changes or eight times. It makes two kinds of change.
+4. `draft` revises the table and goes back to 3, until nothing changes or eight times.
    A call that the person kept or skipped gets a way to be recognised under a new prompt. And a call whose real input
    was the shared checkout (a test, a review, a commit of everything) is made live if a gap before it edits that.
+   In an edited script, so is one whose result no longer fits its schema, or that was kept for another prompt.
 5. `verdicts` reads each call's fate off the last rehearsal.
 
 For example, b meets a usage limit here, so the script gets null for it and goes on:
