@@ -51,7 +51,7 @@ def _only(value, names):
     return {name: item for name, item in value.items() if name in names.split()}
 
 
-def _transcript_line(line):
+def transcript_line(line):
     if line["type"] not in ("user", "assistant"):
         return _only(line, "type")
     line = _only(line, _LINE)
@@ -69,7 +69,7 @@ def _transcript_line(line):
 def _neutral(path, project, root):
     text = path.read_text()
     if path.suffix == ".jsonl" and path.name != "journal.jsonl":
-        lines = (_transcript_line(json.loads(line)) for line in text.split("\n")[:-1])
+        lines = (transcript_line(json.loads(line)) for line in text.split("\n")[:-1])
         text = "".join(json.dumps(line, separators=(",", ":"), ensure_ascii=False) + "\n" for line in lines)
     text = text.replace(str(project), f"{demo.RECORDED_ROOT}/project").replace(str(root), demo.RECORDED_ROOT)
     assert root.name not in text and project.name not in text, path

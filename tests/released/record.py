@@ -7,9 +7,10 @@ import tempfile
 from pathlib import Path
 
 from rescue.cli.main import COMMANDS, cli
-from tests.released.stage import FIXTURES, PLACEHOLDER, SAME_COMMITS, WORK_OF_B, fields_of, printed_documents
+from tests.released.record_night import record_night
+from tests.released.stage import FIXTURES, SAME_COMMITS, WORK_OF_B, fields_of, printed_documents, store
 from tests.support.runs import FakeRun
-from tests.support.world import RECIPES, RESCUE, World
+from tests.support.world import RECIPES, World
 
 SCRIPT = """
 const a = await agent('Survey', { label: 'a' })
@@ -33,15 +34,6 @@ def killed_run(world):
     return run
 
 
-def store(world, source, target):
-    for path in source.rglob("*"):
-        if path.is_file() and path.suffix != ".lock":
-            content = path.read_bytes().replace(RESCUE.encode(), f"{PLACEHOLDER}/bin/rescue".encode())
-            copy = target / path.relative_to(source)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            copy.write_bytes(content.replace(bytes(world.root), PLACEHOLDER.encode()))
-
-
 def record(root, target):
     world = World(root, None)
     world.env |= SAME_COMMITS
@@ -62,7 +54,6 @@ def record(root, target):
     store(world, Path(plan["out_dir"]), target / "plan")
     store(world, root / "home/.local/state/rescue", target / "state")
     store(world, root / "ledgers", target / "ledgers")
-    (target / "plan/.gitignore").rename(target / "plan/gitignore")
     flags = {name: sorted(flag for it in cli.get_command(None, name).params for flag in it.opts) for name in COMMANDS}
     interface = {"run": run.id, "flags": flags, "fields": fields}
     (target / "interface.json").write_text(json.dumps(interface, indent=1) + "\n")
@@ -71,3 +62,4 @@ def record(root, target):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         record(Path(folder).resolve() / "w", FIXTURES / sys.argv[1])
+        record_night(Path(folder).resolve() / "n", FIXTURES / sys.argv[1] / "night")

@@ -16,30 +16,71 @@ WORK_OF_B = (
     " && git add README.md && echo more >>README.md && echo new >new.txt && echo x >scratch.txt && echo K=1 >.env"
 )
 _KEYED_BY_DATA = ("not_checked", "patches", "failures", "left_out", "result")
+_WOULD_CONFUSE_GIT = {".gitignore": "gitignore", ".git": "dot-git"}
+
+
+def store(world, source, target):
+    """Copy a folder into the fixtures, with no path of this machine in it."""
+    slug = _slug(world.root).encode()
+    for path in source.rglob("*"):
+        if path.is_file() and path.suffix != ".lock":
+            content = path.read_bytes().replace(RESCUE.encode(), f"{PLACEHOLDER}/bin/rescue".encode())
+            copy = target / path.relative_to(source).with_name(_WOULD_CONFUSE_GIT.get(path.name, path.name))
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_bytes(content.replace(bytes(world.root), PLACEHOLDER.encode()).replace(slug, b"-wreck"))
+
+
+def put_back(source, target, root):
+    real_names = {stored: name for name, stored in _WOULD_CONFUSE_GIT.items()}
+    for path in source.rglob("*"):
+        if path.is_file():
+            copy = target / path.relative_to(source).with_name(real_names.get(path.name, path.name))
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_bytes(path.read_bytes().replace(PLACEHOLDER.encode(), bytes(root)))
+
+
+def _slug(folder):
+    return re.sub(r"[^A-Za-z0-9]", "-", str(folder))
+
+
+def new_world(root):
+    world = World(root, None)
+    world.env |= SAME_COMMITS
+    world.sh((RECIPES / "base.sh").read_text(), root)
+    (root / "bin/rescue").symlink_to(RESCUE)
+    return world
+
+
+def stage_night(release, root):
+    """Returns the world, with a worktree in its trash, and the facts of the recording."""
+    stored = FIXTURES / release / "night"
+    facts = json.loads((stored / "facts.json").read_text())
+    world = new_world(root)
+    put_back(stored / "project", world.config / "projects" / _slug(world.repo), root)
+    put_back(stored / "rescue", world.repo / ".claude/rescue", root)
+    put_back(stored / "trash", world.repo / ".git/rescue-trash", root)
+    world.sh(f"git switch -qc worktree-{facts['run']}-2 && echo 1 >one.txt && git add one.txt && git commit -qm one")
+    world.sh("git switch -q main")
+    for pin in facts["pins"]:
+        world.sh(f"git update-ref {pin} {pin.rpartition('/')[2]}")
+    return world, facts
 
 
 def stage(release, root):
     """Returns the world and the id of its run."""
     stored = FIXTURES / release
     run_id = json.loads((stored / "interface.json").read_text())["run"]
-    world = World(root, None)
-    world.env |= SAME_COMMITS
-    world.sh((RECIPES / "base.sh").read_text(), root)
+    world = new_world(root)
     world.sh("git push -q origin main:survey && echo half >half.txt")
     world.sh(WORK_OF_B, world.fresh_worktree(f"{run_id}-3"))
-    (root / "bin/rescue").symlink_to(RESCUE)
     plan_folder = world.repo / ".claude/rescue" / run_id
-    project = world.config / "projects" / re.sub(r"[^A-Za-z0-9]", "-", str(world.repo))
+    project = world.config / "projects" / _slug(world.repo)
     for name, target in {"project": project, "plan": plan_folder, "state": root / "home/.local/state/rescue"}.items():
-        shutil.copytree(stored / name, target)
-        for path in target.rglob("*"):
-            if path.is_file():
-                path.write_bytes(path.read_bytes().replace(PLACEHOLDER.encode(), bytes(root)))
+        put_back(stored / name, target, root)
     # The sweep knows a run by the time of its journal, which git does not keep.
     (swept,) = json.loads((stored / "state/sweep.json").read_text()).values()
     os.utime(next(project.rglob("journal.jsonl")), (swept[run_id]["touched"],) * 2)
     shutil.copytree(stored / "ledgers", root / "ledgers")
-    (plan_folder / "gitignore").rename(plan_folder / ".gitignore")
     return world, run_id
 
 
