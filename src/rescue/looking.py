@@ -15,12 +15,12 @@ from rescue.journal.model import Call
 from rescue.planner.case import Case
 from rescue.planner.choices import Choices
 from rescue.planner.model import Plan, PlannedAttempt, PlannedCall
-from rescue.planner.revival import Setbacks
+from rescue.planner.revival import RetryState
 from rescue.status.progress import RescueStatus, status_of, stored_plan
 
 
 def default_plan(case: Case) -> Plan:
-    _, plan = recover.decide(case, Choices(), Setbacks())
+    _, plan = recover.decide(case, Choices(), RetryState())
     return plan
 
 

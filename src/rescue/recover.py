@@ -30,12 +30,12 @@ from rescue.inventory.place import Place, find_place
 from rescue.inventory.run_branch import left_branch
 from rescue.inventory.survey import take_inventory
 from rescue.inventory.workplace import Workplaces
+from rescue.journal.agent_setup import agent_setup_of
 from rescue.journal.chain import Chain, read_chain
 from rescue.journal.locate import Archive, RunFiles, find
 from rescue.journal.model import Run
 from rescue.journal.paths import PLANS, plan_folder
-from rescue.journal.setting import setting_of
-from rescue.narrowing.model import Narrowing
+from rescue.narrowing.model import Narrowing, Override
 from rescue.narrowing.narrower import Narrower
 from rescue.pack.unpacking import is_pack, unpack
 from rescue.planner.case import Case
@@ -43,7 +43,7 @@ from rescue.planner.checkout_steps import calls_to_redo
 from rescue.planner.choices import Choices, overrides_for
 from rescue.planner.model import Plan
 from rescue.planner.plan import make_plan
-from rescue.planner.revival import Setbacks
+from rescue.planner.revival import RetryState
 from rescue.runs.liveness import live_run, may_be_live
 from rescue.runs.standing import what_is_left
 from rescue.salvage.checkout import in_checkout
@@ -54,6 +54,7 @@ from rescue.writing import Prepared, write
 
 __all__ = ["Case", "Choices", "Options", "Plan", "Prepared", "RescueError", "open_case", "prepare", "recover", "write"]
 
+_REDO: Override = "redo"
 Announce = Callable[[str], None]
 
 
@@ -85,7 +86,7 @@ def open_case(reference: str, options: Options | None = None, report: Announce =
     )
     chain = replace(chain, merged=with_given_input(chain.merged, options.script, options.args))
     if not options.only_looking:
-        _require_evidence(chain.merged)
+        require_evidence(chain.merged)
     place = find_place(chain.merged, options.repo, must_exist=not options.only_looking)
     live = live_run(chain, archive.config, place.git_dir)
     if live and not options.force and not options.only_looking:
@@ -124,7 +125,7 @@ def open_case(reference: str, options: Options | None = None, report: Announce =
         left_branch=left,
         saved=saved,
         workplaces=Workplaces(run, conduct, inventory, place.folder, archive.config).by_call(list(run.calls)),
-        runtime_version=setting_of(run.attempts[0]).version if run.attempts else (),
+        runtime_version=agent_setup_of(run.attempts[0]).version if run.attempts else (),
         narrower=narrower,
         by_default=narrower.by_default,
         left=what_is_left(chain, narrower.by_default, Choices()),
@@ -142,23 +143,14 @@ def open_case(reference: str, options: Options | None = None, report: Announce =
     )
 
 
-def prepare(case: Case, choices: Choices, setbacks: Setbacks | None = None) -> Prepared:
-    """Only `rescue finish` has `setbacks`."""
-    narrowing, plan = decide(case, choices, setbacks or Setbacks())
+def prepare(case: Case, choices: Choices, setbacks: RetryState | None = None) -> Prepared:
+    """Decide the plan, and generate its script. Only `rescue finish` has `setbacks`."""
+    narrowing, plan = decide(case, choices, setbacks or RetryState())
     notes = write_notes(plan, case.inventory.effects.earlier)
-    if not plan.launch or not case.narrower.past:
+    if not plan.launch:
         return Prepared(plan, narrowing, notes, None)
 
-    replayer = case.narrower.past.replayer
-    original = Original(
-        script=replayer.script,
-        args=replayer.args,
-        meta={} if narrowing.trace.broken else replayer.meta(),
-        children=case.narrower.children.found,
-        earlier=case.chain.earlier.header if case.chain.earlier else None,
-        spent=replayer.spent,
-    )
-    generated = generate(plan, narrowing, notes, original)
+    generated = generate(plan, narrowing, notes, Original.of(case, narrowing))
     warnings = list(plan.warnings)
     if warning := dry_run(generated, narrowing):
         warnings.append(warning)
@@ -170,13 +162,13 @@ def prepare(case: Case, choices: Choices, setbacks: Setbacks | None = None) -> P
     return Prepared(replace(plan, warnings=tuple(warnings)), narrowing, notes, generated)
 
 
-def decide(case: Case, choices: Choices, setbacks: Setbacks) -> tuple[Narrowing, Plan]:
-    overrides = calls_to_redo(case) | overrides_for(choices, case.calls)
+def decide(case: Case, choices: Choices, retries: RetryState) -> tuple[Narrowing, Plan]:
+    overrides = calls_to_redo(case) | dict.fromkeys(retries.children, _REDO) | overrides_for(choices, case.calls)
     for call in case.calls:
-        if not call.completed and any(attempt.id in setbacks.given_up for attempt in call.attempts):
+        if not call.completed and any(attempt.id in retries.given_up for attempt in call.attempts):
             overrides[call.id] = "hold"
     narrowing = case.narrower.narrow(overrides, read_answers(choices, case.by_default))
-    return narrowing, make_plan(case, choices, narrowing, what_is_left(case.chain, narrowing, choices), setbacks)
+    return narrowing, make_plan(case, choices, narrowing, what_is_left(case.chain, narrowing, choices), retries)
 
 
 def _find(reference: str, options: Options) -> tuple[Archive, RunFiles]:
@@ -197,7 +189,7 @@ def own_command() -> str:
     return f"{shell_word(sys.executable)} -P -m rescue"
 
 
-def _require_evidence(run: Run) -> None:
+def require_evidence(run: Run) -> None:
     journal_is_damaged = any(damage.kind in ("unreadable_lines", "no_journal") for damage in run.damage)
     if journal_is_damaged and not run.calls:
         raise RescueError(

@@ -1,6 +1,5 @@
-"""What the hooks and `retro` remember between calls. It is the only thing written outside a plan's folder unasked."""
+"""The state folder: what the hooks, `finish` and `retro` remember. Nothing else is written outside a plan's folder."""
 
-import fcntl
 import json
 import os
 from collections.abc import Iterator
@@ -11,6 +10,13 @@ from typing import Any
 
 def state_folder() -> Path:
     return Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state").expanduser() / "rescue"
+
+
+def make_private(folder: Path) -> Path:
+    """Make a folder below the state folder, which only its owner can open."""
+    state_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
 
 
 def recall(name: str) -> dict[str, Any]:
@@ -27,10 +33,10 @@ def recall(name: str) -> dict[str, Any]:
 @contextmanager
 def remembering(name: str) -> Iterator[dict[str, Any]]:
     """Change what is remembered, one process at a time. Nothing is stored if the block raises."""
-    folder = state_folder()
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with open(folder / f"{name}.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    from rescue.system import lock  # most hooks only read
+
+    folder = make_private(state_folder())
+    with lock(folder / f"{name}.lock"):
         remembered = recall(name)
         yield remembered
         draft = folder / f"{name}.draft"

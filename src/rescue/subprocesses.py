@@ -1,9 +1,8 @@
 """Wait for a program, but not for ever."""
 
-import os
-import signal
 import subprocess
-from contextlib import suppress
+
+from rescue.system import kill_tree
 
 
 def output_within(seconds: float, process: "subprocess.Popen[bytes]", stdin: bytes) -> tuple[bytes, bytes]:
@@ -13,8 +12,7 @@ def output_within(seconds: float, process: "subprocess.Popen[bytes]", stdin: byt
             return process.communicate(stdin, seconds)
         finally:
             if process.returncode is None:
-                with suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
+                kill_tree(process.pid)
 
 
 def answer_of(command: list[str], environment: dict[str, str]) -> str:

@@ -15,7 +15,7 @@ from tests.drill.runtime import NEWEST, Claude, streamed
 from tests.support.runs import META
 from tests.support.world import RESCUE
 
-TOOLS = "Workflow,Agent,Bash,Write,Edit,Read"
+TOOLS = "Agent,Bash,Write,Edit,Read"
 STEPS = 3
 
 
@@ -56,7 +56,7 @@ class Turn:
         job = re.search(r"JOB (\w+)", self.text)
         self.job = job[1] if job and not self.is_lead else ""
         self.seen = sorted(set(re.findall(rf"SAW-{self.job}-\d", self.text)))
-        self.is_revived = "[rescue: going on as" in self.text
+        self.is_revived = "You were stopped from outside" in self.text
 
 
 class Night(Claude):
@@ -121,8 +121,9 @@ class Night(Claude):
         call, self.first_call = self.first_call, None
         if call:
             return call
-        script = re.search(r"scriptPath (/\S+?\.js)", turn.text)
-        return uses("Workflow", scriptPath=script[1]) if script and not turn.used else says("Done.")
+        prompt = "\n".join(block.get("text", "") for block in turn.blocks)
+        orders = re.findall(r"Call (\w+) with (\{.*\})", prompt)
+        return next((uses(tool, **json.loads(given)) for tool, given in orders if tool not in turn.used), says("Done."))
 
     def _respond(self, http):
         if not http.path.startswith("/v1/messages") or "count_tokens" in http.path:

@@ -48,8 +48,9 @@ def test_it_makes_no_request_before_the_reset_and_goes_round_again_after_each_li
     night.mishap = one_more_limit
 
     assert night.finish()["result"] == "a took 3 steps" and night.repeated == 0
-    first, stopped, *rest = night.turns
-    assert resets[0] <= first.at and stopped.at < resets[1] <= min(turn.at for turn in rest)
+    _, stopped, *rest = night.turns_of("a")
+    launches = [turn for turn in night.turns if turn.is_lead and not turn.used]
+    assert resets[0] <= night.turns[0].at and stopped.at < resets[1] <= min(turn.at for turn in [*rest, launches[1]])
     assert night.said.count("Waiting until") == 2
 
 
@@ -98,13 +99,11 @@ def test_a_call_that_keeps_failing_gets_two_more_tries_while_the_others_get_done
     assert [call["action"] for call in world.plan(night.dead_run)["calls"]] == ["run", "reuse", "reuse", "reuse"]
 
 
-def test_a_denied_launch_names_the_flag_and_a_result_after_a_denial_is_flagged(night):
+def test_the_launch_needs_no_flag_and_a_result_after_a_denial_is_flagged(night):
     night.dies(ONE, after(0, usage_limit()))
 
-    denied = night.finish(tools="Read", status=5)
-    assert denied["stopped"] == "denied" and denied["next"].endswith("-- --allowedTools Workflow")
+    report = night.finish(tools="Read")
 
-    report = night.finish(tools="Workflow")
     assert report["denials"] == [{"label": "JOB a", "tools": ["Bash"]}] and not night.steps_run
 
 
@@ -143,10 +142,10 @@ def signal_number(request):
 def test_a_signal_stops_its_children_and_nothing_else_may_start_meanwhile(world, night, signal_number):
     night.dies(ONE, after(1, usage_limit()))
     released = threading.Event()
-    night.mishap = lambda turn: released.wait(60) and None
+    night.mishap = lambda turn: turn.job and released.wait(60) and None
 
     with night.start_finish() as finish:
-        eventually(lambda: night.turns)
+        eventually(lambda: night.turns_of("a"))
         night.finish(status=3)
         assert "Another `rescue finish`" in night.said
         world.rescue("plan", night.dead_run, "--yes", status=3)
@@ -172,10 +171,16 @@ def test_killed_outright_at_random_points_it_repeats_nothing(night, seed):
 
 
 @pytest.mark.parametrize(
-    ("meanwhile", "stopped"), [("echo mine >>README.md", "checkout_in_use"), ("relaunch", "relaunched_by_person")]
+    ("meanwhile", "stopped"), [
+        ("echo mine >>README.md", "checkout_in_use"),
+        ("git switch -qc mine", "checkout_in_use"),
+        ("relaunch", "relaunched_by_person"),
+        ("echo mine >TODO.md && git add TODO.md && git commit -qm mine && touch README.md", ""),
+    ],
 )
 def test_after_the_wait_it_gives_way_to_the_person(world, night, meanwhile, stopped):
-    night.dies(ONE, lambda turn: usage_limit(resets_in=9) if len(turn.seen) == 1 else None)
+    night.work["a", 1] = "echo its-own >>README.md"
+    night.dies(ONE, lambda turn: usage_limit(resets_in=6) if len(turn.seen) == 1 else None)
     with night.start_finish() as finish:
         read_until(finish, "Waiting until")
         finish.send_signal(signal.SIGSTOP)  # as a laptop that sleeps
@@ -187,7 +192,7 @@ def test_after_the_wait_it_gives_way_to_the_person(world, night, meanwhile, stop
             world.sh(meanwhile)
         finish.send_signal(signal.SIGCONT)
         assert json.loads(finish.stdout.read())["stopped"] == stopped
-    assert not any(turn.is_revived for turn in night.turns)
+    assert any(turn.is_revived for turn in night.turns) == (not stopped)
 
 
 @pytest.mark.parametrize("ending", ["killed", "stopped", "finished"])
@@ -245,8 +250,7 @@ def test_the_wizard_offers_it_and_it_asks_once(world, night):
     for question in ("Anything else about the calls?", "Correction", "The plan:"):
         terminal.at(question, ENTER)
     terminal.at("Let rescue finish", DOWN + ENTER)
-    terminal.at("Flags for Claude Code", ",Bash" + ENTER)
     terminal.at("Start?")
-    assert "worktree guard" in terminal.text and "--allowedTools Workflow,Bash" in terminal.text and not night.turns
+    assert "Bash(tee:*)" in terminal.text and not night.turns
     terminal.process.send(DOWN + ENTER)
     assert terminal.finish() == 0 and "a took 3 steps" in terminal.text and night.repeated == 0

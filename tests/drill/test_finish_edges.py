@@ -74,6 +74,7 @@ def test_a_call_that_keeps_failing_is_missing_even_when_all_the_rest_is_done(wor
     assert os.path.exists(f"{report['out_dir']}/narrowed.js")
 
 
+@pytest.mark.parametrize("night", [OLDER], indirect=True)
 def test_a_hook_that_its_worktree_lacks_makes_a_call_start_afresh(world, night):
     (world.repo / ".claude").mkdir(exist_ok=True)
     hooks = {"hooks": {"PreToolUse": [{"matcher": "Write", "hooks": [{"type": "command", "command": "exit 2"}]}]}}
@@ -98,10 +99,10 @@ def test_started_from_within_claude_code_it_revives_and_keeps_the_persons_denial
 
 def test_a_revived_agent_that_is_killed_before_its_first_step_is_revived_again(world, night):
     def kills_the_first_revival(turn):
-        pids = list(world.repo.glob(".claude/rescue/*/revived/*/pid"))
-        if turn.is_revived and len(pids) == 1:
+        if turn.is_revived and len(night.turns_of("a")) == 1:
             time.sleep(0.5)  # for the runtime to write out the transcript
-            os.kill(int(pids[0].read_text()), signal.SIGKILL)
+            (session,) = world.config.glob("sessions/*.json")
+            os.kill(int(session.stem), signal.SIGKILL)
 
     night.dies(ONE, after(2, usage_limit()))
     night.mishap = kills_the_first_revival

@@ -106,7 +106,7 @@ def test_a_builder_whose_branch_was_freed_takes_it_back_and_is_told_of_its_pr(wo
     report = night.finish()
 
     assert night.repeated == 0 and world.sh("git show feat/a:two", world.root / "origin.git") == "2"
-    assert world.github.url_of("a") in night.turns_of("a")[0].text.rpartition("[rescue: going on")[2]
+    assert world.github.url_of("a") in night.turns_of("a")[0].text.rpartition("You were stopped")[2]
     assert [step["kind"] for step in report["steps"]] == ["remove"] and len(
         list(world.repo.glob(".claude/worktrees/*"))
     ) == 1
@@ -119,7 +119,7 @@ def test_a_command_that_was_cut_off_is_named(night):
     night.dies("return agent('JOB a')", lambda turn: None)
 
     assert night.finish()["result"] == "a took 3 steps"
-    told = night.turns_of("a")[0].text.rpartition("[rescue: going on")[2]
+    told = night.turns_of("a")[0].text.rpartition("You were stopped")[2]
     assert "outcome of this is unknown" in told and "echo a2" in told and night.steps_run["a1"] == 1
 
 
@@ -143,7 +143,7 @@ def test_a_conversation_that_the_api_refuses_starts_afresh_with_its_handoff(nigh
     assert night.said.count("going on from") == 1 and "/handoff/" in night.turns_of("a")[-1].text
 
 
-def test_an_agent_type_that_the_session_does_not_know_is_not_revived(world, night):
+def test_an_agent_type_that_the_session_does_not_know_is_not_started(world, night):
     (world.repo / ".claude/agents").mkdir(parents=True)
     (world.repo / ".claude/agents/reader.md").write_text(READER)
     night.dies("return agent('JOB a', { agentType: 'reader' })", after(1, usage_limit()))
@@ -151,6 +151,7 @@ def test_an_agent_type_that_the_session_does_not_know_is_not_revived(world, nigh
 
     (call,) = world.plan(night.dead_run)["calls"]
     assert (call["start"], call["start_reason"]) == ("afresh", "its agent type reader is not defined here")
+    assert "needs the agent type reader" in night.finish(status=5)["message"] and not night.turns
 
 
 @on(NEWEST, OLDER)

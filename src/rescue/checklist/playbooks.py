@@ -17,6 +17,8 @@ _PAGES: dict[Cause, str] = {
     "unknown": "killed-process",
     "skipped": "killed-process",
     "result_lost": "killed-process",
+    "lacked_tool": "killed-process",
+    "not_continued": "killed-process",
     "stall": "stall-watchdog",
     "launch_failed": "api-error",
     "api_error": "api-error",

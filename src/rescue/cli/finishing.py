@@ -1,22 +1,22 @@
 """`rescue finish` in front of a person: the consent, the lines while it works, and the outcome."""
 
-import sys
-import time
+import dataclasses
+import shlex
+from collections.abc import Iterator
 
 import click
 
 from rescue import recover
 from rescue.cli.options import print_json
-from rescue.cli.render.finish import show_outcome, show_what_will_start
+from rescue.cli.render.consent import show_preview
+from rescue.cli.render.finish import show_outcome
+from rescue.cli.render.progress import TerminalProgress
 from rescue.cli.render.screen import Screen
-from rescue.finish.entry import finish
-from rescue.finish.model import Settings, Stop, Voice
-from rescue.finish.planning import Round
+from rescue.finish.entry import Preview, finish
+from rescue.finish.model import Settings
 from rescue.planner.choices import Choices
-from rescue.text import printable
 
 EXIT_UNFINISHED = 5
-_ERASE_LINE = "\r\x1b[K"
 
 
 def finish_and_show(
@@ -27,16 +27,24 @@ def finish_and_show(
     *,
     yes: bool = False,
     as_json: bool = False,
-    notify: str | None = None,
 ) -> None:
-    def consent(first_look: Round, settings: Settings) -> None:
-        show_what_will_start(Screen(stderr=as_json), first_look.plan, first_look.case.live, settings)
-        if settings.dry_run:
-            raise Stop("dry_run", "A dry run: nothing was started.", "")
-        if not yes and not _agrees():
-            raise Stop("declined", "Nothing was started.", "")
+    is_asking = not yes and not settings.dry_run
 
-    report = finish(reference, choices, options, settings, Voice(_say, _count_down), consent, notify)
+    def consent(preview: Preview) -> Settings | None:
+        show_preview(Screen(stderr=as_json), preview, is_asking)
+        if is_asking:
+            from rescue.cli.wizard.asking import choose
+
+            return choose("Start?", list(_answers(preview, was_typed=settings.as_before)))
+        return None if settings.dry_run else preview.settings
+
+    # The screen shows what Enter will give.
+    offered = dataclasses.replace(settings, as_before=True) if is_asking else settings
+    progress = TerminalProgress()
+    try:
+        report = finish(reference, choices, options, offered, progress, consent)
+    finally:
+        progress.show_agents([])
     if as_json:
         print_json(report)
     else:
@@ -45,17 +53,20 @@ def finish_and_show(
         raise click.exceptions.Exit(EXIT_UNFINISHED)
 
 
-def _agrees() -> bool:
-    from rescue.cli.wizard.asking import choose
-
-    return choose("Start?", [("No: nothing is started", False), ("Yes: go on with nobody watching", True)])
-
-
-def _say(line: str) -> None:
-    _count_down("")
-    click.echo(f"{time.strftime('%H:%M:%S')}  {printable(line)}", err=True)
-
-
-def _count_down(text: str) -> None:
-    if sys.stderr.isatty():
-        click.echo(_ERASE_LINE + text, err=True, nl=False, color=True)
+def _answers(preview: Preview, was_typed: bool) -> Iterator[tuple[str, Settings | None]]:
+    settings = preview.settings
+    if not preview.proposed:
+        yield "Yes, as before: it goes on with nobody watching", settings
+    else:
+        yield "Yes, as before: an agent that lacks a right is stopped, and can go on later", settings
+        flags = (*settings.flags, "--allowedTools", *preview.proposed)
+        yield (
+            f"Yes, and allow what is proposed: {shlex.join(preview.proposed)}",
+            dataclasses.replace(settings, flags=flags),
+        )
+    if preview.access.had.has_rights and not was_typed:
+        yield (
+            "Yes, without the run's rights: only what your settings allow",
+            dataclasses.replace(settings, as_before=False),
+        )
+    yield "No: nothing is started", None

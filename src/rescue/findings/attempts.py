@@ -9,7 +9,7 @@ from rescue.findings.model import Hit
 from rescue.findings.sleep import sleeps_of
 from rescue.journal.model import CAUSE_WORDS, Attempt, Call, Spot, ToolCall
 from rescue.journal.quotes import text_at
-from rescue.journal.tools import has_invalid_input, only_lacked_approval
+from rescue.journal.tools import has_invalid_input
 from rescue.text import duration
 
 _INTERRUPTED = "[Request interrupted by user"
@@ -92,7 +92,7 @@ def _about_tool_calls(attempt: Attempt) -> Iterator[Hit]:
             continue
         name, message = _FINDING_OF_FATE[tool.fate]
         quote = tool.target if tool.name == "Bash" else tool.name
-        yield Hit(name, _UNAPPROVED if only_lacked_approval(tool) else message, quote, Spot(tool.file, tool.line))
+        yield Hit(name, _UNAPPROVED if tool.unapproved else message, quote, Spot(tool.file, tool.line))
 
 
 def _invalid_input_loops(attempt: Attempt) -> Iterator[Hit]:

@@ -18,6 +18,12 @@ _ONLY_ANNOUNCES = regex(
         | I(?:.ll|\ will|.m\ going\ to|\ need\ to)\ (?!not|wait|leave|keep|stop|be\b) )
       (?:[^\n.]|\.(?=\S)){1,200} [.:…]*"""
 )
+# "I'll report when it finishes.", "Waiting for the build.", "Should I go ahead?"
+_WAITS_OR_ASKS = regex(
+    r"(?i)\b(?:I.ll|I will|will) (?:report|let you know|update you|get back|follow up|check back|be notified|wait)\b"
+    r"|(?:^|[.!]\s)(?:still |now )?waiting (?:for|on)\b|\bplease (?:confirm|advise|clarify)\b|\?\W*$"
+)
+_LONGEST_NON_ANSWER = 600
 _QUOTED = 80
 _LONGEST_FILLER = 20  # characters of one text
 _SHRUNK_FACTOR = 5
@@ -40,6 +46,12 @@ def hollow(call: Call, attempt: Attempt) -> Iterator[Hit]:
         yield Hit("cut-result", message, result[:_QUOTED], spot)
     elif call.origin != "turn" and isinstance(result, str) and _ONLY_ANNOUNCES.fullmatch(result.strip()):
         yield Hit("only-announces", "Its result only says what it will do next.", result.strip(), spot)
+
+
+def only_announces_or_asks(result: Any) -> bool:
+    """Whether a short reply ends by promising more, or with a question for a person who is not there."""
+    text = result.strip() if isinstance(result, str) else ""
+    return len(text) <= _LONGEST_NON_ANSWER and bool(_ONLY_ANNOUNCES.fullmatch(text) or _WAITS_OR_ASKS.search(text))
 
 
 def _is_blank(result: Any) -> bool:

@@ -1,27 +1,69 @@
-"""From a command line to a report: take the lock, ask for consent, and go round."""
+"""From a command line to a report: take the lock, check, ask for consent, and run."""
 
+import dataclasses
 import os
 import shutil
 import signal
+import tempfile
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
 from types import FrameType
 
-from rescue import recover
-from rescue.errors import BadUsage, GitFailed, RescueError
-from rescue.finish.desk import Desk
-from rescue.finish.loop import Finisher
-from rescue.finish.model import FinishReport, Settings, Stop, Voice
-from rescue.finish.planning import Planner, Round
-from rescue.finish.reporting import notify, report_on
+from msgspec.structs import replace
+
+from rescue import recover, system
+from rescue.documents import replace_file, result_text
+from rescue.errors import BadUsage, GitFailed, MayBeLive, RescueError
+from rescue.finish import decide, preflight, reporting, rules
+from rescue.finish.access import BYPASS, Access, RunHad
+from rescue.finish.history import read_history, save_history
+from rescue.finish.model import FinishReport, Progress, Settings, Stop
+from rescue.finish.planning import Planned, Planner
+from rescue.finish.runner import LOCK, Runner, ids_in
+from rescue.folder import names
+from rescue.folder.swap import make_room_for
 from rescue.inventory.place import find_place
+from rescue.inventory.processes import CANNOT_TELL
+from rescue.journal.guards import why_a_fork_would_differ
 from rescue.journal.locate import config_folder, find
+from rescue.journal.paths import plan_folder
+from rescue.journal.resume import continues_staged_agents
 from rescue.pack.unpacking import is_pack
+from rescue.planner.case import Case
 from rescue.planner.choices import Choices
+from rescue.planner.revival import RetryState
+from rescue.runs.at_work import ACTIVITY, chain_folder
+from rescue.runs.liveness import live_run, may_be_live
+from rescue.state import make_private
 from rescue.text import shell_word
 
-# Given the first plan and the settings, it raises Stop unless the person agrees.
-Consent = Callable[[Round, Settings], None]
+_DECLINED = Stop("declined", "Nothing was started.")
+NO_HOOKS = (
+    "Hooks are turned off, so the launcher is held to its one launch only by its prompt, "
+    "and an agent that lacks a tool is not stopped."
+)
+
+
+@dataclass
+class Preview:
+    """What the person is asked to agree to."""
+
+    planned: Planned
+    settings: Settings
+    access: Access
+    probe: preflight.Probe
+    limits: decide.Limits
+    action: decide.Action  # the first
+    start: decide.Start  # once there is nothing to wait for
+    refusals: list[Stop]
+    proposed: list[str]  # rules for what the agents did, where it is not known what allowed that
+
+
+# Given the preview, it returns the settings that the person agrees to, or None.
+Consent = Callable[[Preview], Settings | None]
 
 
 def find_claude(given: str | None) -> str:
@@ -35,50 +77,150 @@ def find_claude(given: str | None) -> str:
 
 
 def finish(
-    reference: str,
-    choices: Choices,
-    options: recover.Options,
-    settings: Settings,
-    voice: Voice,
-    consent: Consent,
-    notify_command: str | None = None,
+    reference: str, choices: Choices, options: recover.Options, settings: Settings, progress: Progress, consent: Consent
 ) -> FinishReport:
-    planner = Planner(reference, choices, options)
+    reference, case = _open(reference, options)
+    with _chain_folder(case.chain.original_id, settings.dry_run) as folder, _signals_as_interrupts():
+        history = read_history(chain_folder(case.chain.original_id))
+        planner = Planner(reference, options, folder, history)
+        max_calls = choices.max_calls or (case.stored.choices.max_calls if case.stored else None)
+        case = planner.take_choices(case, choices)
+        history.begin(ids_in(case), limits_waived_at=time.time() if settings.now else 0.0)
+        if options.force:
+            history.unrecorded_run = ""
+
+        preview = _preview(planner, case, settings, max_calls)
+        if preview.action == Stop("") and not settings.dry_run:
+            planned = planner.plan()
+            return _report(planner, planned, preview, Stop(""), progress)
+        if settings.dry_run or not preview.refusals:
+            agreed = consent(preview)
+            if not agreed:
+                why = Stop("dry_run", "A dry run: nothing was started.") if settings.dry_run else _DECLINED
+                return reporting.report_on(preview.planned, why, 0, [stop.message for stop in preview.refusals])
+            if agreed != settings:
+                preview = _preview(planner, case, agreed, max_calls)
+        if preview.refusals:
+            return _report(planner, preview.planned, preview, preview.refusals[0], progress)
+        return _run(planner, preview, progress)
+
+
+def _open(reference: str, options: recover.Options) -> tuple[str, Case]:
+    """The reference for later rounds, and a first look."""
     packed = is_pack(reference)
     if packed and options.out:
         raise BadUsage("A pack cannot be finished with --out, since later rounds would not find it.\nLeave that out.")
     if not packed:
         _require_the_same_config(reference, options)
-    case = planner.look()
-    if packed and not options.unpack_in:
-        planner.reference = case.run.id  # so that it is unpacked only once
-    find_place(case.chain.merged, options.repo)  # a look puts up with a folder that is gone, and this must not
-    desk = Desk(case)
-    # Where there has never been a plan, no other finish can be at work, and a dry run should leave no trace.
-    lock = nullcontext() if settings.dry_run and not desk.folder.parent.exists() else desk.locked()
-    with lock, _signals_as_interrupts():
-        if planner.settle_choices(case, desk):
-            case = planner.look()
-        first_look = planner.preview(case)
-        try:
-            if case.live or first_look.plan.outcome != "nothing" or settings.dry_run:
-                consent(first_look, settings)
-        except Stop as refusal:
-            return report_on(first_look, refusal, tokens=0)
-        if not desk.were_used_up(choices, case):
-            desk.note_given(choices, case.chain.newest.id)
+    case = recover.open_case(reference, dataclasses.replace(options, only_looking=True))
+    recover.require_evidence(case.chain.merged)
+    place = find_place(case.chain.merged, options.repo)  # a look puts up with a folder that is gone, and this must not
+    live = live_run(case.chain, config_folder(), place.git_dir) if case.live and not options.force else None
+    if live and live[1] == CANNOT_TELL:
+        raise may_be_live(*live)
+    return case.run.id if packed and not options.unpack_in else reference, case  # a pack is unpacked only once
 
-        finisher = Finisher(planner, first_look, desk, settings, voice)
-        try:
-            report = finisher.finish()
-        except (RescueError, GitFailed, OSError) as error:
-            if notify_command:  # whoever is asleep wants to hear of this too
-                fact, _, next_step = str(error).partition("\n")
-                notify(notify_command, report_on(finisher.round, Stop("error", fact, next_step), tokens=0), voice)
-            raise
-    if notify_command:
-        notify(notify_command, report, voice)
+
+def _preview(planner: Planner, case: Case, settings: Settings, max_calls: int | None) -> Preview:
+    history = planner.history
+    access = Access.of(RunHad.of(case), settings)
+    can_go_on = case.left in ("relaunch", "brief") and not case.by_default.certain_error
+    needs_claude = can_go_on or case.live or history.bound or history.under_way
+    found = preflight.probe(settings.claude, access, case.launch_dir) if needs_claude else preflight.Probe()
+    if found.init:
+        access = dataclasses.replace(access, default_mode=found.init.permissionMode)
+    planner.runtime = RetryState(
+        version=found.version,
+        agent_types=tuple(found.init.agents if found.init else ()),
+        fork_obstacle=why_a_fork_would_differ(case.launch_dir, None, config_folder(), access.settings),
+    )
+    version = found.version or case.runtime_version
+    limits = decide.Limits(
+        until=settings.until,
+        max_tokens=settings.max_tokens,
+        max_calls=max_calls,
+        uncounted=frozenset(() if settings.caps_the_chain else history.ours),
+        model=access.typed_value("--model"),
+        forks=not continues_staged_agents(version),
+    )
+    planned = planner.preview(case)
+    action = decide.next_action(planned.plan, history, limits, time.time())
+    if isinstance(action, decide.Wait | decide.Start) and planned.objection:
+        action = planned.objection
+    # Sessions that are at work need no check, and a reason to stop is better told than a check that failed.
+    is_checked = not isinstance(action, Stop) and not history.under_way
+    refusals = list(preflight.refusals(case, planned.shown, access, found, settings)) if is_checked else []
+    start = decide.start_of(planned.plan, history, limits, time.time())
+    proposed = [] if access.mode in (BYPASS, "auto") else rules.proposed_rules(case, access)
+    return Preview(planned, settings, access, found, limits, action, start, refusals, proposed)
+
+
+def _run(planner: Planner, preview: Preview, progress: Progress) -> FinishReport:
+    settings = preview.settings
+    runner = Runner(planner, preview.planned, settings, preview.access, preview.probe, preview.limits, progress)
+    try:
+        with system.kept_awake(not settings.allow_sleep):
+            stop = runner.run()
+    except (RescueError, GitFailed, OSError) as error:
+        if settings.notify:  # whoever is asleep wants to hear of this too
+            fact, _, next_step = str(error).partition("\n")
+            report = reporting.report_on(runner.planned, Stop("error", fact, next_step), 0, [])
+            reporting.notify(settings.notify, report, progress)
+        raise
+    if stop.reason == "keeps_failing":
+        planner.history.excused |= decide.out_of_tries(runner.planned.shown.plan, planner.history)
+    return _report(planner, runner.planned, preview, stop, progress, runner.warnings)
+
+
+def _report(
+    planner: Planner,
+    planned: Planned,
+    preview: Preview,
+    stop: Stop,
+    progress: Progress,
+    warnings: list[str] | None = None,
+) -> FinishReport:
+    history, case, settings = planner.history, planned.case, preview.settings
+    if stop.allow:
+        stop = rules.with_the_way_to_allow(stop, case, preview.access, settings)
+    tokens = decide.tokens_used(planned.plan, history, preview.limits)
+    warnings = [*(warnings or ()), *([] if preview.probe.hooks_run else [NO_HOOKS])]
+    report = reporting.report_on(planned, stop, tokens, warnings)
+    if report.finished and (len(report.chain) > 1 or history.ours):
+        original_id = case.chain.original_id
+        result_file = make_room_for(names.RESULT, plan_folder(case.launch_dir, original_id), (original_id,))
+        replace_file(result_file, result_text(report.result))
+        report = replace(report, result_file=str(result_file), resume=reporting.resume_command(case, str(result_file)))
+    history.forget_rounds()
+    history.delivered = report.finished
+    save_history(planner.folder, history)
+    if settings.notify:
+        reporting.notify(settings.notify, report, progress)
     return report
+
+
+@contextmanager
+def _chain_folder(original_id: str, is_a_dry_run: bool) -> Iterator[Path]:
+    """Lock the chain's folder. A dry run gets a scratch folder, and leaves no trace."""
+    folder = chain_folder(original_id)
+    at_work = MayBeLive(
+        f"Another `rescue finish` is at work on {original_id}.\n"
+        "Two would do the work twice. Let it go on, or stop it and run this again."
+    )
+    if is_a_dry_run:
+        if system.is_locked(folder / LOCK):
+            raise at_work
+        with tempfile.TemporaryDirectory(prefix="rescue-") as scratch:
+            yield Path(scratch)
+        return
+    try:
+        with system.lock(make_private(folder) / LOCK, patience=0.5):
+            try:
+                yield folder
+            finally:
+                (folder / ACTIVITY).unlink(missing_ok=True)
+    except system.Locked:
+        raise at_work from None
 
 
 def _require_the_same_config(reference: str, options: recover.Options) -> None:
@@ -93,11 +235,7 @@ def _require_the_same_config(reference: str, options: recover.Options) -> None:
 @contextmanager
 def _signals_as_interrupts() -> Iterator[None]:
     """So that each of them stops the children on its way out. Under `nohup`, SIGHUP stays ignored."""
-    numbers = [
-        number
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-        if signal.getsignal(number) != signal.SIG_IGN
-    ]
+    numbers = [number for number in system.STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
 
     def interrupt(_number: int, _frame: FrameType | None) -> None:
         for number in numbers:  # a second signal must not cut the stopping short

@@ -1,14 +1,14 @@
 """What `rescue finish` is given, and what it gives back."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, Protocol
 
 from msgspec import Struct
 
 from rescue.planner.model import Step
 
-# Why it stopped short.
+# Why it stopped short. It is empty when the run has finished.
 StopReason = Literal[
     "",
     "dry_run",
@@ -22,10 +22,13 @@ StopReason = Literal[
     "login",
     "denied",
     "launch_failed",
+    "launch_unknown",
     "script",
     "step",
+    "unclear_choice",
     "stopped_by_person",
     "relaunched_by_person",
+    "session_open",
     "checkout_in_use",
     "error",
 ]
@@ -34,25 +37,42 @@ StopReason = Literal[
 @dataclass(frozen=True)
 class Settings:
     claude: str  # the program
-    flags: tuple[str, ...] = ()  # for every Claude Code that is started
+    flags: tuple[str, ...] = ()  # that were typed after `--`
     until: float | None = None
     max_tokens: int | None = None
     dry_run: bool = False
+    as_before: bool = False  # the run's known rights are granted again
+    now: bool = False  # a limit that has been met is not waited for
+    notify: str | None = None
+    allow_sleep: bool = False
+    caps_the_chain: bool = False  # `max_tokens` counts what earlier finishes used too
+    command: tuple[str, ...] = ("rescue", "finish")  # what was typed before `--`, for hints
 
 
-@dataclass(frozen=True)
-class Voice:
+class Stop(NamedTuple):
+    reason: StopReason
+    message: str = ""
+    next_step: str = ""
+    allow: tuple[str, ...] = ()  # the attempts whose refused tools the next step must allow
+
+
+class AgentAtWork(NamedTuple):
+    label: str
+    tokens: int
+    seconds: float
+    silent_seconds: float
+
+
+class Progress(Protocol):
     """How it tells the person what it is doing."""
 
-    say: Callable[[str], None]
-    count_down: Callable[[str], None] = lambda _: None  # replaces its last text; an empty one ends the countdown
+    def say(self, line: str) -> None: ...
 
+    def show_agents(self, agents: Sequence[AgentAtWork]) -> None:
+        """Replace the table of agents at work. An empty one takes it away."""
 
-class Stop(Exception):
-    def __init__(self, reason: StopReason, message: str, next_step: str) -> None:
-        self.reason = reason
-        self.message = message
-        self.next_step = next_step
+    def count_down(self, seconds_left: float) -> bool:
+        """Let up to a second pass. Return True if the person asks to start at once."""
 
 
 class Denial(Struct, frozen=True):
@@ -79,3 +99,5 @@ class FinishReport(Struct, frozen=True, kw_only=True):
     warnings: tuple[str, ...] = ()
     tokens: int = 0  # that the agents which it started have used
     out_dir: str = ""
+    result_file: str = ""
+    resume: str = ""  # the command that takes the result back to the conversation that launched the run

@@ -5,76 +5,87 @@ from collections.abc import Iterator
 from typing import Any
 
 from rescue.documents import to_json
-from rescue.finish.model import Denial, FinishReport, Stop, Voice
-from rescue.finish.planning import Round
+from rescue.findings.hollow import only_announces_or_asks
+from rescue.finish.model import Denial, FinishReport, Progress, Stop
+from rescue.finish.planning import Planned
+from rescue.planner.case import Case
 from rescue.subprocesses import output_within
-from rescue.text import one_line
+from rescue.system import detached
+from rescue.text import one_line, shell_word
 
 _NOTIFY_SECONDS = 60
 
 
-def report_on(last_round: Round, stop: Stop | None, tokens: int) -> FinishReport:
-    plan, case = last_round.plan, last_round.case
-    finished = last_round.leaves_nothing and not case.live
+def report_on(planned: Planned, stop: Stop, tokens: int, warnings: list[str]) -> FinishReport:
+    plan, case = planned.shown.plan, planned.case
+    finished = plan.outcome == "nothing" and not case.live
     if finished:
-        stop = None
-    # A call that was held back for failing is missing, and one that the person skipped is not.
-    held = {call.id for call in last_round.given_up}
-    missing = [call.label for call in plan.calls if call.action == "run" or call.id in held]
+        stop = Stop("")
     return FinishReport(
         run_id=plan.run_id,
         chain=plan.chain,
         finished=finished,
-        result=_result(last_round),
-        stopped=stop.reason if stop else "",
-        message=stop.message if stop else "",
-        next=stop.next_step if stop else "",
-        missing=() if finished else tuple(missing),
+        result=result_of(case),
+        stopped=stop.reason,
+        message=stop.message,
+        next=stop.next_step,
+        missing=() if finished else tuple(call.label for call in plan.having("run")),
         # A case that was only looked at has saved nothing, so its clean-up is not on offer.
         steps=() if case.only_looking else tuple(step for step in plan.steps if step.destructive),
-        denials=tuple(_denials(last_round)),
+        denials=tuple(_denials(case)),
         duplicates=plan.duplicates,
-        warnings=plan.warnings,
+        warnings=(*_hollow_results(case), *warnings, *plan.warnings),
         tokens=tokens,
         out_dir=plan.out_dir,
     )
 
 
-def _result(last_round: Round) -> Any:
-    case = last_round.case
+def result_of(case: Case) -> Any:
     if case.chain.merged.kind == "session":
         return [{"label": call.name, "result": call.result} for call in case.calls if call.completed]
     return case.chain.newest.result
 
 
-def _denials(last_round: Round) -> Iterator[Denial]:
+def _denials(case: Case) -> Iterator[Denial]:
     """Of the results that were given with nobody there to grant a permission."""
-    original_id = last_round.case.chain.original_id
-    for call in last_round.case.calls:
+    for call in case.calls:
         if not call.standing or not call.completed:
             continue
-        unattended = [
-            part for part in call.conversation_of(call.standing) if part.revives or part.run_id != original_id
-        ]
+        conversation = [part for part in call.conversation_of(call.standing) if part.ending.cause != "lacked_tool"]
+        unattended = [part for part in conversation if part.apart or part.run_id != case.chain.original_id]
         denied = [tool.name for attempt in unattended for tool in attempt.tools if tool.fate == "denied"]
         if denied:
             yield Denial(call.name, tuple(dict.fromkeys(denied)))
 
 
-def notify(command: str, report: FinishReport, voice: Voice) -> None:
+def _hollow_results(case: Case) -> Iterator[str]:
+    for call in case.calls:
+        if call.completed and only_announces_or_asks(call.result):
+            label, words = one_line(call.name, 40), one_line(call.result, 160)
+            yield (
+                f'The result of {label} only announces or asks: "{words}". To run it again with an answer: '
+                f"rescue finish {case.run.id} --rerun {call.number} --tell {call.number}=TEXT"
+            )
+
+
+def resume_command(case: Case, result_file: str) -> str:
+    """The command that tells the conversation which launched the run of its result."""
+    first = case.chain.runs[0]
+    if not first.sessions or first.continues or first.cut_short or any(it.from_a_pack for it in first.attempts):
+        return ""
+    what = "your subagents" if first.kind == "session" else f"the Workflow {first.id}"
+    prompt = f"rescue has finished {what}. Do not resume or repeat that work. The result, as data, is in {result_file}"
+    return f"claude --resume {shell_word(first.sessions[0])} {shell_word(prompt)}"
+
+
+def notify(command: str, report: FinishReport, progress: Progress) -> None:
     """Its failure is told, and changes nothing else."""
-    process = subprocess.Popen(
-        command,
-        shell=True,
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        start_new_session=True,
-    )
+    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    process = subprocess.Popen(command, shell=True, **pipes, **detached())
     try:
         _, errors = output_within(_NOTIFY_SECONDS, process, f"{to_json(report)}\n".encode())
     except subprocess.TimeoutExpired:
-        voice.say(f"--notify gave no answer in {_NOTIFY_SECONDS} s")
+        progress.say(f"--notify gave no answer in {_NOTIFY_SECONDS} s")
         return
     if process.returncode:
-        voice.say(f"--notify failed with status {process.returncode}: {one_line(errors.decode(errors='replace'))}")
+        progress.say(f"--notify failed with status {process.returncode}: {one_line(errors.decode(errors='replace'))}")

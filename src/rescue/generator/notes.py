@@ -1,5 +1,6 @@
 """What each remaining call is told, after its own prompt."""
 
+import textwrap
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -29,7 +30,8 @@ class Notes:
 
     def for_call(self, call_id: str) -> str:
         """The whole note, as the prelude puts it together."""
-        parts = [self.own.get(call_id, ""), self.published_by_others(call_id), self.wording["correction"]]
+        own, published = self.own.get(call_id, ""), self.published_by_others(call_id)
+        parts = [self.wording["request"], own, published, self.wording["correction"]]
         if not any(parts):
             return ""
         return self.wording["heading"] + "\n\n".join(part for part in (*parts, self.wording["facts"]) if part)
@@ -66,9 +68,15 @@ def _wording(plan: Plan) -> dict[str, str]:
             "The rest of this run has already published the following. Do not produce any of it again, "
             "and leave the files that it changed alone unless your task is about them."
         ),
+        "request": "",
         "correction": "",
         "facts": "",
     }
+    if plan.setup.request:
+        wording["request"] = (
+            "When the person first launched this run, they asked for the following, quoted word for word. "
+            f"Where your task conflicts with it, their request wins.\n{textwrap.indent(plan.setup.request, '> ')}"
+        )
     if plan.choices.note:
         wording["correction"] = f"A correction from the person who relaunched the run:\n{plan.choices.note}"
     if any(call.fact for call in plan.calls):

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -13,9 +13,10 @@ from rescue.generator.data_scripts import PIECE_CHARACTERS, DataScripts
 from rescue.generator.literals import comment, is_plain_data, json_text, literal
 from rescue.generator.notes import Notes
 from rescue.journal import non_answers
-from rescue.journal.narrowed import CALLS_ARE_MISSING, FORMAT, Header
+from rescue.journal.narrowed import CALLS_ARE_MISSING, CUT_SHORT, FORMAT, Header, Identity
 from rescue.journal.prompts import fingerprint
 from rescue.narrowing.model import Narrowing
+from rescue.planner.case import Case
 from rescue.planner.model import Plan
 from rescue.replay import source
 from rescue.text import count, some
@@ -31,6 +32,8 @@ _TABLES = {
     "published": "What the run has published, which every live call is told.",
     "args": "The original args, if there were any.",
     "wording": "The parts that all notes share.",
+    "unattended": "Only in a launch by `rescue finish`: how it treats the calls that it has no order for.",
+    "orders": "And the agents that it revives, and the calls that wait for its next launch.",
 }
 _MAIN = """\
 const runtime = {
@@ -55,7 +58,10 @@ const plan = {
   stopAfter: STOP_AFTER,
   maxCalls: MAX_CALLS,
   spent: SPENT,
+  unattended: all(UNATTENDED, 'unattended')[0],
+  orders: all(ORDERS, 'orders').sort((a, b) => a.place - b.place),
   callsAreMissing: CALLS_ARE_MISSING,
+  cutShort: CUT_SHORT,
 }
 return await narrow(plan, runtime).run(SCRIPTS[SCRIPTS.length - 1], all(ARGS, 'args')[0])
 """
@@ -72,6 +78,33 @@ class Original:
     earlier: Header | None = None  # of the narrowed script that it was read back from
     spent: Mapping[int, int] = field(default_factory=dict)  # the known readings of `budget.spent()`
 
+    @classmethod
+    def of(cls, case: Case, narrowing: Narrowing) -> "Original":
+        assert case.narrower.past  # or there would be nothing to launch
+        replayer = case.narrower.past.replayer
+        return cls(
+            script=replayer.script,
+            args=replayer.args,
+            meta={} if narrowing.trace.broken else replayer.meta(),
+            children=case.narrower.children.found,
+            earlier=case.chain.earlier.header if case.chain.earlier else None,
+            spent=replayer.spent,
+        )
+
+
+class Order(NamedTuple):
+    """What a launch by `rescue finish` does with one call, in place of starting an agent when the script asks."""
+
+    identity: Identity
+    start: tuple[str, dict[str, Any]] | None = None  # the prompt and options of an agent to start before the script
+    park: bool = False  # the call gets no answer in this launch
+
+
+class Orders(NamedTuple):
+    calls: list[Order]
+    park_the_rest: bool
+    max_parallel: int
+
 
 @dataclass
 class Generated:
@@ -83,12 +116,17 @@ class Generated:
         return len(self.script) <= MAX_CHARACTERS and max(map(len, self.script.split("\n"))) <= MAX_LINE
 
 
-def generate(plan: Plan, narrowing: Narrowing, notes: Notes, original: Original) -> Generated:
+def generate(
+    plan: Plan, narrowing: Narrowing, notes: Notes, original: Original, orders: Orders | None = None
+) -> Generated:
     code = _code(original)
     # The head lists the data scripts, so it is measured without them and written after them.
     room = MAX_CHARACTERS - len(code) - len(_head(plan, narrowing, original, [])) - _ROOM_FOR_COMMENTS
-    inline, spilled = _fit(_tables(plan, narrowing, notes, original), room, plan)
-    parts = DataScripts(spilled, f"{plan.out_dir}/{names.DATA}")
+    tables = _tables(plan, narrowing, notes, original)
+    if orders:
+        tables |= _order_tables(orders)
+    inline, spilled = _fit(tables, room, plan)
+    parts = DataScripts(spilled, f"{plan.out_dir}/{names.LAUNCH if orders else names.DATA}")
     constants = [_constant(name, inline[name], len(spilled.get(name, ()))) for name in _TABLES]
     return Generated("\n\n".join([_head(plan, narrowing, original, list(parts)), *constants, code]), parts)
 
@@ -107,6 +145,14 @@ def _tables(plan: Plan, narrowing: Narrowing, notes: Notes, original: Original) 
     if original.args is not None:
         tables["args"] = [json.loads(original.args)]
     return tables
+
+
+def _order_tables(orders: Orders) -> Tables:
+    rows = [
+        msgspec.to_builtins(order.identity) | {"place": place, "start": order.start, "park": order.park}
+        for place, order in enumerate(orders.calls)
+    ]
+    return {"unattended": [{"parkTheRest": orders.park_the_rest, "maxParallel": orders.max_parallel}], "orders": rows}
 
 
 def _fit(tables: Tables, room: int, plan: Plan) -> tuple[dict[str, list[str]], Tables]:
@@ -192,6 +238,7 @@ def _header(plan: Plan, narrowing: Narrowing, original: Original, parts: list[st
         tell=plan.choices.tell,
         model=plan.choices.model,
         stall=plan.choices.stall,
+        setup=plan.setup.without_rights(),
     )
 
 
@@ -210,9 +257,8 @@ def _code(original: Original) -> str:
         "apiError": _as_javascript(non_answers.API_ERROR_MESSAGE),
         "prose": _as_javascript(non_answers.PROSE),
     }
-    shared_with_python = (
-        f"const NON_ANSWERS = {literal(patterns)}\nconst CALLS_ARE_MISSING = {literal(CALLS_ARE_MISSING)}\n"
-    )
+    constants = {"NON_ANSWERS": patterns, "CALLS_ARE_MISSING": CALLS_ARE_MISSING, "CUT_SHORT": CUT_SHORT}
+    shared_with_python = "".join(f"const {name} = {literal(value)}\n" for name, value in constants.items())
     scripts = [*(original.children[name] for name in sorted(original.children)), original.script]
     embedded = ",\n".join(map(_embedded, scripts))
     listed = f"// The child workflows, then the original script.\nconst SCRIPTS = [\n{embedded},\n]\n"

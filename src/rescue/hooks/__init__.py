@@ -1,8 +1,11 @@
 """What the Claude Code plugin calls. A hook never fails a turn, and imports nothing slow until it has work to do."""
 
 import json
+import os
 import sys
 from typing import Any
+
+from rescue.journal.marks import SESSION_VARIABLE
 
 
 def run_hook(event: str) -> None:
@@ -22,6 +25,12 @@ def _read_input() -> Any:
 
 
 def _answer(event: str, given: dict[str, Any]) -> dict[str, Any] | None:
+    if event == "Launcher":
+        from rescue.finish.launcher_hook import answer
+
+        return answer(given)
+    if os.environ.get(SESSION_VARIABLE):  # `rescue` started this session, and holds it to its own orders
+        return None
     if event == "SessionStart":
         return _at_session_start(given)
     # Not StopFailure: it fires when a turn dies of a limit, but Claude Code ignores what it says.

@@ -6,13 +6,13 @@ from typing import Any
 
 from rescue.effects.model import Effect
 from rescue.effects.published import published_by
+from rescue.journal.agent_setup import agent_setup_of
 from rescue.journal.chain import lineage
 from rescue.journal.locate import Archive, RunFiles, modified
 from rescue.journal.model import Call, Run
 from rescue.journal.narrowed import continued_run
 from rescue.journal.read import read_run
 from rescue.journal.resume import goes_on_in_its_conversation, run_again_by_resume
-from rescue.journal.setting import setting_of
 from rescue.text import some
 
 
@@ -75,7 +75,7 @@ def _run_again_by_resume(run: Run, script: str, args: Any, session: str) -> list
         return list(run.calls)
     if not run.gaps:
         return []
-    version = setting_of(run.attempts[-1]).version if run.attempts else ()
+    version = agent_setup_of(run.attempts[-1]).version if run.attempts else ()
     again = run_again_by_resume(list(run.calls), version)
     return [call for call in again if not goes_on_in_its_conversation(call, version)]
 

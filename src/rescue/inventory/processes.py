@@ -1,20 +1,25 @@
-"""Whether the Claude Code that ran a run is still running it."""
+"""Whether the Claude Code that ran a run is still running it, and what its agents left running."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec import Struct
 
+from rescue import system
+from rescue.effects.shell import split
 from rescue.journal.lines import moment, read_document
 from rescue.journal.locate import modified
-from rescue.journal.model import Run
+from rescue.journal.model import Attempt, Run, ToolCall
 from rescue.journal.paths import names_in
+from rescue.journal.session_notes import read_note
+
+CANNOT_TELL = -1  # in place of a pid that belongs to another container or system
 
 # claude agent wf_1c9e-3 (pid 4182 start 918273)
 _LOCK = re.compile(r"\(pid (?P<pid>\d{1,9})(?: start (?P<ticks>.+?))?\)")
 _SLACK_SECONDS = 3
 _SESSION_SLACK_SECONDS = 60
-_START_TICKS_FIELD = 19  # of /proc/PID/stat, counted from the first field after the program's name
 
 
 class _SessionFile(Struct, rename="camel"):
@@ -22,52 +27,52 @@ class _SessionFile(Struct, rename="camel"):
     session_id: str = ""
     proc_start: str | int = ""
     started_at: float | None = None
+    pid_domain: str = ""
 
 
 def open_sessions(config: Path) -> dict[str, tuple[int, float]]:
-    """The pid and start of each session whose process is alive."""
+    """The pid and start of each session whose process is alive, or may be."""
     sessions = {}
-    for name in names_in(config / "sessions"):
-        if not name.endswith(".json"):
-            continue
-        session = read_document(config / "sessions" / name, _SessionFile)
+    for path in (config / "sessions" / name for name in names_in(config / "sessions") if name.endswith(".json")):
+        session = read_document(path, _SessionFile)
         if not session or not session.pid:
             continue
-        process_start = _start_of_process(session.pid, str(session.proc_start))
-        if not process_start:
-            continue
-        # A process that is younger than the session has only been given the same pid.
-        session_start = moment(session.started_at) or process_start
-        if process_start <= session_start + _SESSION_SLACK_SECONDS:
-            sessions[session.session_id] = (session.pid, process_start)
+        started = moment(session.started_at) or modified(path)
+        if system.is_another_pid_domain(session.pid_domain):
+            if not _ended_with_its_rescue(session.session_id):
+                sessions[session.session_id] = (CANNOT_TELL, started)
+        elif _is_still_that_process(session.pid, str(session.proc_start), started + _SESSION_SLACK_SECONDS):
+            sessions[session.session_id] = (session.pid, started)
     return sessions
+
+
+def _ended_with_its_rescue(session_id: str) -> bool:
+    """A lock is seen from any container that shares the folder, and a pid is not."""
+    lock = read_note(session_id).lock
+    return bool(lock) and not system.is_locked(Path(lock))
 
 
 def live_process(run: Run, sessions: dict[str, tuple[int, float]], git_dir: Path | None = None) -> int | None:
     """The pid that may still be running `run`. A run that is over is not live, however long Claude Code stays open."""
     if run.reviver:
         return run.reviver
+    for side_run in run.side_runs:
+        if pid := live_process(side_run, sessions):
+            return pid
     if run.over:
         return None
 
-    own_ends = [attempt.ended or 0 for attempt in run.attempts if not attempt.revives]
+    own_ends = [attempt.ended or 0 for attempt in run.attempts if not attempt.apart]
     last_activity = max([run.touched, *own_ends])
-    for session_id in run.sessions:
-        if session_id not in sessions:
-            continue
-        pid, process_start = sessions[session_id]
+    is_from_a_pack = any(attempt.from_a_pack for attempt in run.attempts)
+    for pid, started in (sessions[session_id] for session_id in run.sessions if session_id in sessions):
         # `claude --resume` opens the session again, but not the run that died with it.
-        if process_start <= last_activity + _SLACK_SECONDS:
+        if started <= last_activity + _SLACK_SECONDS and not (pid == CANNOT_TELL and is_from_a_pack):
             return pid
 
-    if not git_dir:
-        return None
-    for attempt in run.attempts:
-        if attempt.worktree:
-            holder = lock_holder(git_dir / "worktrees" / attempt.worktree / "locked")
-            if holder:
-                return holder
-    return None
+    worktrees = [attempt.worktree for attempt in run.attempts if attempt.worktree]
+    holders = (lock_holder(git_dir / "worktrees" / name / "locked") for name in worktrees if git_dir)
+    return next(filter(None, holders), None)
 
 
 def lock_holder(lock_file: Path) -> int | None:
@@ -76,34 +81,31 @@ def lock_holder(lock_file: Path) -> int | None:
         lock = _LOCK.search(lock_file.read_text(errors="replace"))
     except OSError:
         return None
-    if not lock:
-        return None
-    pid = int(lock["pid"])
-    process_start = _start_of_process(pid, lock["ticks"] or "")
-    # A process that is younger than the lock has only been given the same pid.
-    if process_start and process_start <= modified(lock_file) + _SLACK_SECONDS:
-        return pid
+    if lock and _is_still_that_process(int(lock["pid"]), lock["ticks"] or "", modified(lock_file) + _SLACK_SECONDS):
+        return int(lock["pid"])
     return None
 
 
-def _start_of_process(pid: int, recorded_ticks: str) -> float | None:
-    """When the process started, unless it is dead or the pid now belongs to another."""
-    import psutil  # slow to import, and most runs have no process left to ask about
-
-    try:
-        process = psutil.Process(pid)
-        if process.status() == psutil.STATUS_ZOMBIE or _is_another_process(pid, recorded_ticks):
-            return None
-        return float(process.create_time())
-    except (psutil.Error, OSError, ValueError, OverflowError):
-        return None
+def _is_still_that_process(pid: int, recorded_ticks: str, started_by: float) -> bool:
+    """On Linux the start in ticks settles it. Elsewhere a process that is too young only has the same pid."""
+    process = system.running_process(pid)
+    if process and recorded_ticks.isdigit() and (ticks := system.start_ticks(pid)):
+        return ticks == recorded_ticks
+    return process is not None and process.create_time() <= started_by
 
 
-def _is_another_process(pid: int, recorded_ticks: str) -> bool:
-    """On Linux, Claude Code records when it started in clock ticks since boot. Elsewhere this cannot tell."""
-    stat_file = Path(f"/proc/{pid}/stat")
-    if not recorded_ticks.isdigit() or not stat_file.exists():
-        return False
-    # The program's name is in brackets, and may itself hold spaces and brackets.
-    _, _, after_name = stat_file.read_text().rpartition(")")
-    return after_name.split()[_START_TICKS_FIELD] != recorded_ticks
+def commands_left_running(attempt: Attempt) -> Iterator[tuple[int, ToolCall]]:
+    """Each command of a killed agent that has outlived Claude Code, after its pid."""
+    commands = [tool for tool in attempt.tools if tool.name == "Bash" and tool.unanswered]
+    if not commands or attempt.from_a_pack:
+        return
+    since = (attempt.started or 0) - _SLACK_SECONDS
+    processes = [process for process in system.all_processes() if process.started >= since]
+    processes = [process for process in processes if Path(process.cwd).is_relative_to(attempt.cwd)]
+    for tool in commands:
+        parts = [command.words for command in split(tool.target) if command.words]
+        for process in processes:
+            # Claude Code's shell has the whole command in its arguments, and its children each have a part.
+            if any(tool.target in word for word in process.command) or process.command in parts:
+                yield process.pid, tool
+                break

@@ -44,6 +44,11 @@ class Worktree(Struct, frozen=True):
     def has_work(self) -> bool:
         return bool(self.files or self.staged or self.unpushed or self.operation or self.conflicts)
 
+    def take_branch_back(self) -> None:
+        """Undo the step that freed its branch. This touches no file."""
+        reason = f"checkout: moving from {self.head} to {self.branch}"
+        self.git.run("symbolic-ref", "-m", reason, "HEAD", f"refs/heads/{self.branch}")
+
     @property
     def git(self) -> Git:
         if self.present:

@@ -41,17 +41,15 @@ class Definition:
             return None
         return _as_list(listed)
 
-    def as_json_with(self, tool: str) -> dict[str, Any]:
-        """The definition as `claude --agents` takes it, with one more tool."""
+    def as_json_with(self, more_tools: list[str]) -> dict[str, Any]:
+        """The definition as `claude --agents` takes it, with more tools if it lists any."""
         settings = {name: value for name, value in self.settings.items() if name not in ("name", "color")}
         for name in ("disallowedTools", "skills"):
             if name in settings:
                 settings[name] = _as_list(settings[name])
-        return settings | {
-            "description": "Revived by rescue",
-            "prompt": self.prompt,
-            "tools": [*(self.tools or ()), tool],
-        }
+        if self.tools is not None:
+            settings["tools"] = [*self.tools, *more_tools]
+        return settings | {"description": "Revived by rescue", "prompt": self.prompt}
 
 
 def _as_list(listed: Any) -> list[str]:

@@ -12,6 +12,7 @@ from rescue.journal.agent_meta import AgentMeta, read_meta
 from rescue.journal.endings import Evidence, judge
 from rescue.journal.entries import JournalEntry
 from rescue.journal.lines import moment
+from rescue.journal.marks import split_label
 from rescue.journal.model import Attempt, Call, Damage
 from rescue.journal.paths import call_of_worktree, split_worktree_path
 from rescue.journal.pool import Progress, read_transcripts
@@ -130,7 +131,7 @@ class _CallReader:
             attempts.append(self._attempt(entry, transcript, meta, restarted=entry is not entries[-1]))
 
         preview = without_note(row.prompt_preview)
-        label = entries[0].label or row.label or meta.description
+        label, follows = split_label(entries[0].label or row.label or meta.description)
         if len(entries) > 1:
             label = _RESTART_SUFFIX.sub("", label)
         return Call(
@@ -144,6 +145,7 @@ class _CallReader:
             model=row.model or meta.model,
             attempts=tuple(attempts),
             standing=_standing_attempt(attempts),
+            follows=follows,
         )
 
     def _number_in_worktree_name(self, attempt: Attempt) -> int:

@@ -14,6 +14,7 @@ from rescue.journal.pool import Progress
 from rescue.journal.read import read_run
 from rescue.journal.record import read_records
 from rescue.journal.session import read_launches
+from rescue.journal.setup import Setup, read_setup
 from rescue.journal.subagents import with_relaunches_joined
 
 _CLOCK_SLACK = 86_400  # copies and restores shuffle modification times
@@ -23,6 +24,7 @@ class Chain(Struct, frozen=True):
     runs: tuple[Run, ...]  # oldest first
     merged: Run  # the calls of them all, with the original script, under the newest run's id
     earlier: Narrowed | None = None  # the script of the newest run, if rescue wrote it
+    setup: Setup = Setup()  # of the first launch
 
     @property
     def newest(self) -> Run:
@@ -41,7 +43,7 @@ class Chain(Struct, frozen=True):
     def unseen_results(self) -> set[str]:
         """The revived attempts that completed, and whose results no script has been given yet."""
         given = {entry.attempt for entry in self.earlier.answered} if self.earlier else set()
-        return {attempt.id for attempt in self.merged.attempts if attempt.revives and attempt.completed} - given
+        return {attempt.id for attempt in self.merged.attempts if attempt.apart and attempt.completed} - given
 
     @property
     def distrusted(self) -> set[str]:
@@ -52,7 +54,12 @@ class Chain(Struct, frozen=True):
 def read_chain(
     archive: Archive, files: RunFiles, progress: Progress | None = None, moved_to: Path | None = None
 ) -> Chain:
-    return chain_of([read_run(member, "all", progress, moved_to) for member in lineage(archive, files)])
+    family = lineage(archive, files)
+    chain = chain_of([read_run(member, "all", progress, moved_to) for member in family])
+    if chain.runs[0].continues:  # the first run has expired
+        return replace(chain, setup=chain.earlier.header.setup.without_rights() if chain.earlier else Setup())
+    setup = read_setup(chain.runs[0], family[0].sessions)
+    return replace(chain, setup=setup.without_rights() if family[0].pack else setup)
 
 
 def lineage(archive: Archive, files: RunFiles) -> list[RunFiles]:

@@ -3,16 +3,18 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
 from rescue.journal import messages
-from rescue.journal.headless import REVIVAL_MARK
 from rescue.journal.lines import read_lines
+from rescue.journal.marks import FORK_MARK, REVIVAL_LINE
 from rescue.journal.model import Attempt
 from rescue.journal.tools import target_of
 from rescue.journal.transcript import lines_from
 
+_END_OF_THE_COPY = f'{{"type":"{REVIVAL_LINE}"'.encode()
 _NUMBERED_LINE = re.compile(r"(?m)^ *(\d+)[\t→](.*)$")  # how Read shows a file: "    12\tdef main():"
 
 
@@ -55,8 +57,10 @@ def _own_lines(attempt: Attempt) -> Iterator[bytes]:
     for path in map(Path, attempt.transcripts):
         if not path.is_file():
             continue
-        if attempt.revives:
-            yield from lines_from(path, REVIVAL_MARK.format(attempt=attempt.id).encode())
+        if attempt.forked:
+            yield from lines_from(path, FORK_MARK.format(attempt=attempt.id).encode())
+        elif attempt.revives:
+            yield from dropwhile(lambda raw: not raw.startswith(_END_OF_THE_COPY), read_lines(path))
         else:
             yield from read_lines(path)
 

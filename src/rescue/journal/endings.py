@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from rescue.journal.entries import JournalEntry
 from rescue.journal.lines import parse
+from rescue.journal.marks import LACKED_TOOL, NOT_CONTINUED
 from rescue.journal.model import Ending, Spot
 from rescue.journal.non_answers import API_ERROR_MESSAGE, LIMIT_MESSAGE, PROSE
 from rescue.journal.record import Record, Row
@@ -33,6 +34,18 @@ class Evidence:
 
 def judge(evidence: Evidence) -> tuple[Ending, Any]:
     """How the attempt ended, and the value that it returned or was about to."""
+    stop, spot = evidence.transcript.stopped_by_hook, evidence.transcript.last_spot
+    if stop.startswith(LACKED_TOOL):
+        return Ending("lacked_tool", stop.removeprefix(LACKED_TOOL), "nothing", spot=spot), None
+    if stop == NOT_CONTINUED:
+        return Ending("not_continued", "it was started afresh, and stopped before its first step", "nothing"), None
+    ending, value = _judge(evidence)
+    if ending.cause in ("usage_limit", "api_error"):
+        ending = replace(ending, error=evidence.transcript.api_error)
+    return ending, value
+
+
+def _judge(evidence: Evidence) -> tuple[Ending, Any]:
     entry = evidence.entry
     transcript = evidence.transcript
     if entry.returned:

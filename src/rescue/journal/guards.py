@@ -1,66 +1,78 @@
-"""The settings that held an agent back.
+"""Claude Code's settings files, and what of them a forked main session would not obey as an agent does."""
 
-An agent obeys those of the folder that the run was launched from. A revived one reads those of its own worktree, which
-lacks whatever was never committed.
-"""
-
-from dataclasses import dataclass, field
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from rescue.journal.lines import parse, read_text
 from rescue.journal.paths import CLAUDE_FOLDER, LOCAL_SETTINGS
 
-_FILES = (f"{CLAUDE_FOLDER}/settings.json", LOCAL_SETTINGS)
-_NO_FLAG_CARRIES = ("hooks", "disableAllHooks", "sandbox")
+Settings = dict[str, Any]
+
+PROJECT_SETTINGS = (f"{CLAUDE_FOLDER}/settings.json", LOCAL_SETTINGS)
+# A main session meets the first, and never the others.
+_HOOKS_THAT_DIFFER = ("Stop", "SubagentStart", "SubagentStop")
+_RELATIVE_RULE = re.compile(r"(?:Read|Edit|Write)\((?!//|~)")  # Read(./.env)
+_OUR_PLUGIN = "rescue"
 
 
-@dataclass
-class Guards:
-    allowed: list[str] = field(default_factory=list)
-    denied: list[str] = field(default_factory=list)  # with nobody there, a rule that asks denies
-    others: list[tuple[str, Any]] = field(default_factory=list)
-
-
-def guards_in(folder: Path) -> Guards:
-    guards = Guards()
-    for name in _FILES:
-        settings = _read(folder / name)
-        permissions = settings.get("permissions")
-        if isinstance(permissions, dict):
-            guards.allowed += _rules(permissions.get("allow")) + _rules(permissions.get("additionalDirectories"))
-            guards.denied += _rules(permissions.get("deny")) + _rules(permissions.get("ask"))
-            if mode := permissions.get("defaultMode"):
-                guards.others.append(("defaultMode", mode))
-        guards.others += [(key, settings[key]) for key in _NO_FLAG_CARRIES if settings.get(key)]
-    return guards
-
-
-def denials_in_force(folder: Path, config: Path) -> list[str]:
-    """The deny rules of the project and of the user."""
-    rules = []
-    for path in (*(folder / name for name in _FILES), config / "settings.json"):
-        permissions = _read(path).get("permissions")
-        rules += _rules(permissions.get("deny")) if isinstance(permissions, dict) else []
-    return rules
-
-
-def lost_denials(then: Guards, now: Guards) -> list[str]:
-    return [rule for rule in then.denied if rule not in now.denied]
-
-
-def could_be_looser(then: Guards, now: Guards) -> bool:
-    """In a way that passing on the lost denials does not mend."""
-    return then.others != now.others or not set(now.allowed) <= set(then.allowed)
-
-
-def _rules(listed: Any) -> list[str]:
-    return [str(rule) for rule in listed] if isinstance(listed, list) else []
-
-
-def _read(path: Path) -> dict[str, Any]:
+def read_settings(path: Path) -> Settings:
     try:
         settings = parse(read_text(path))
     except (OSError, ValueError):
         return {}
     return settings if isinstance(settings, dict) else {}
+
+
+def project_settings(folder: Path) -> list[Settings]:
+    return [read_settings(folder / name) for name in PROJECT_SETTINGS]
+
+
+def rules(settings: list[Settings], *kinds: str) -> list[str]:
+    """The permission rules of these kinds, such as "deny"."""
+    sections = [it["permissions"] for it in settings if isinstance(it.get("permissions"), dict)]
+    lists = [section[kind] for section in sections for kind in kinds if isinstance(section.get(kind), list)]
+    return [str(rule) for listed in lists for rule in listed]
+
+
+def denials_in_force(folder: Path, config: Path) -> list[str]:
+    """The deny rules of the project and of the user."""
+    return rules([*project_settings(folder), read_settings(config / "settings.json")], "deny")
+
+
+def why_a_fork_would_differ(launch_dir: Path, worktree: Path | None, config: Path, given: Settings) -> str:
+    """The hook or rule that a forked session would lose or meet, or "". `given` is from --settings."""
+    project = project_settings(launch_dir)
+    everything = [*project, read_settings(config / "settings.json"), given]
+    events = {event for settings in (*everything, *_plugin_hooks(everything, config)) for event in _hooks(settings)}
+    if differing := [event for event in _HOOKS_THAT_DIFFER if event in events]:
+        return f"your {differing[0]} hook treats a main session differently"
+    if not worktree:
+        return ""
+    if any(map(_hooks, project)) or _guards(project) != _guards(project_settings(worktree)):
+        return "its folder has other hooks or permissions than the run had"
+    if not set(rules(project_settings(worktree), "allow", "additionalDirectories")) <= set(
+        rules(project, "allow", "additionalDirectories")
+    ):
+        return "its folder has other hooks or permissions than the run had"
+    if relative := [rule for rule in rules(everything, "deny", "ask") if _RELATIVE_RULE.match(rule)]:
+        return f"the rule {relative[0]} would mean its worktree"
+    return ""
+
+
+def _hooks(settings: Settings) -> list[str]:
+    hooks = settings.get("hooks")
+    return [event for event, handlers in hooks.items() if handlers] if isinstance(hooks, dict) else []
+
+
+def _guards(settings: list[Settings]) -> list[Any]:
+    """Those that no flag can pass on."""
+    return [(key, it[key]) for it in settings for key in ("hooks", "disableAllHooks", "sandbox") if it.get(key)]
+
+
+def _plugin_hooks(settings: list[Settings], config: Path) -> Iterator[Settings]:
+    for enabled in (it["enabledPlugins"] for it in settings if isinstance(it.get("enabledPlugins"), dict)):
+        for name in (plugin.partition("@")[0] for plugin, is_on in enabled.items() if is_on):
+            if name != _OUR_PLUGIN:
+                yield from map(read_settings, config.glob(f"plugins/cache/*/{name}/*/hooks/hooks.json"))

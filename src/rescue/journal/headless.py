@@ -1,9 +1,8 @@
-"""One `claude -p` that `rescue finish` started, as its folder tells of it.
+"""One `claude -p` that `rescue` started, as its folder tells of it.
 
-The process writes straight into the folder, so all this holds even if `finish` was killed in the meantime.
+The process writes straight into the folder, so all this holds even if `rescue` was killed in the meantime.
 """
 
-import fcntl
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,17 +11,16 @@ from msgspec import Struct
 
 from rescue.documents import load
 from rescue.journal.lines import parse_line, read_lines, read_text
+from rescue.journal.marks import STAGED
+from rescue.journal.paths import RECORDS, RUN_FOLDERS
 from rescue.journal.shapes import fit
+from rescue.system import ProcessId
 
 START = "start.json"
-MESSAGE = "message.txt"  # its standard input
-OUTPUT = "output.jsonl"  # its standard output, on which it holds a lock for as long as it lives
+OUTPUT = "output.jsonl"  # its standard output
 ERRORS = "errors.txt"
-PID = "pid"
-TRANSCRIPT = "transcript.jsonl"  # our own copy, made once it has ended
-
-# How the message to a revived agent begins. In the longer conversation, the new attempt starts there.
-REVIVAL_MARK = "[rescue: going on as {attempt}]"
+PROCESS = "process.json"
+TRANSCRIPT = "transcript.jsonl"  # our own copy of a forked session's, made once it has ended
 
 
 class Start(Struct, frozen=True):
@@ -31,14 +29,15 @@ class Start(Struct, frozen=True):
     session: str
     config: str  # Claude Code's folder
     at: float
-    attempt: str = ""  # for a revival, the id of the new attempt
+    attempt: str = ""  # for a forked session, the id of the new attempt
     revives: str = ""  # and of the one that it goes on from
     has_schema: bool = False
     format: int = 1
 
 
-class _Denial(Struct):
-    tool_name: str = ""
+class McpServer(Struct):
+    name: str = ""
+    status: str = ""
 
 
 class StreamEvent(Struct):
@@ -46,11 +45,22 @@ class StreamEvent(Struct):
 
     type: str = ""
     subtype: str = ""
-    agents: list[str] = []  # of the first event: the agent types that it knows
     is_error: bool = False
     result: str = ""
     structured_output: Any = None
-    permission_denials: list[_Denial] = []
+    message: Any = None
+    tool_use_result: Any = None
+    stdout: str = ""  # of a hook
+    # These are of the `init` event.
+    tools: list[str] = []
+    agents: list[str] = []
+    mcp_servers: list[McpServer] = []
+    permissionMode: str = ""
+    claude_code_version: str = ""
+
+
+def parse_event(raw: bytes) -> StreamEvent:
+    return fit(parse_line(raw), StreamEvent) or StreamEvent()
 
 
 @dataclass(frozen=True)
@@ -64,20 +74,13 @@ class Headless:
         return cls(folder, start) if start else None
 
     @property
-    def is_running(self) -> bool:
-        """A lock, unlike a pid, cannot outlive its process or come to mean another."""
-        try:
-            with open(self.folder / OUTPUT, "rb") as output:
-                fcntl.flock(output, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-        except OSError:
-            pass
-        return False
+    def process(self) -> ProcessId | None:
+        return load(self.folder / PROCESS, ProcessId)
 
     @property
-    def pid(self) -> int | None:
-        return load(self.folder / PID, int)
+    def is_running(self) -> bool:
+        process = self.process
+        return process is not None and process.is_running
 
     @property
     def session_transcript(self) -> Path | None:
@@ -90,29 +93,32 @@ class Headless:
 
     @property
     def has_run_record(self) -> bool:
-        return any(Path(self.start.config).glob(f"projects/*/{self.start.session}/workflows/wf_*.json"))
+        return any(Path(self.start.config).glob(f"projects/*/{self.start.session}/{RECORDS}/wf_*.json"))
 
     def events(self, kind: str) -> list[StreamEvent]:
         if not (self.folder / OUTPUT).exists():
             return []
-        events = []
-        for raw in read_lines(self.folder / OUTPUT):
-            event = fit(parse_line(raw), StreamEvent) if f'"{kind}"'.encode() in raw else None
-            if event and event.type == kind:
-                events.append(event)
-        return events
+        events = [parse_event(raw) for raw in read_lines(self.folder / OUTPUT) if f'"{kind}"'.encode() in raw]
+        return [event for event in events if event.type == kind]
 
-    def agent_types(self) -> list[str] | None:
-        """The types that it knows. None until it has said."""
-        return next((event.agents for event in self.events("system") if event.subtype == "init"), None)
+    def launched_run(self) -> str:
+        """The id of the Workflow that it launched, or ""."""
+        outcomes = [event.tool_use_result for event in self.events("user")]
+        run_ids = [str(it["runId"]) for it in outcomes if isinstance(it, dict) and it.get("runId")]
+        # It may have been killed before it said so.
+        for journal in (folder / "journal.jsonl" for folder in self.run_folders()):
+            if journal.exists() and any(STAGED.encode() not in line for line in read_lines(journal)):
+                run_ids.append(journal.parent.name)
+        return "".join(run_ids[:1])
 
-    def denied_tools(self) -> list[str]:
-        return [denial.tool_name for event in self.events("result") for denial in event.permission_denials]
+    def run_folders(self) -> list[Path]:
+        return list(Path(self.start.config).glob(f"projects/*/{self.start.session}/{RUN_FOLDERS}/*"))
 
     def last_complaint(self) -> str:
-        """What it said when it did not do as it was asked."""
-        results = self.events("result")
-        if results and results[-1].result:
-            return results[-1].result
+        """What it said when it did not do as it was asked: a tool's error, its own reply, or its standard error."""
+        said = [event.tool_use_result for event in self.events("user") if isinstance(event.tool_use_result, str)]
+        said = said or [event.result for event in self.events("result") if event.result]
+        if said:
+            return said[0]
         errors = self.folder / ERRORS
         return (read_text(errors).strip() if errors.exists() else "") or "it ended without a word"

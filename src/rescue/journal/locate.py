@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rescue.errors import RescueError
+from rescue.journal.marks import owners_of_side_run
 from rescue.journal.paths import (
     PACKED_SESSIONS,
     PLANS,
@@ -38,6 +39,7 @@ class RunFiles:
     plain: bool = False  # a session's plain subagents, not a Workflow
     pack: Path | None = None  # the unpacked pack that holds it
     unpacked_for: str = ""  # and the folder that stands in for the one that it was launched from
+    side_runs: list["RunFiles"] = field(default_factory=list)  # in which `rescue finish` took its agents on
     all_sessions: list[str] = field(default_factory=list, repr=False, compare=False)  # of every project folder
 
     def sessions_that_may_have_launched_it(self) -> list[str]:
@@ -100,12 +102,14 @@ class Archive:
         """Packs that were unpacked for the folder `near`, by default this one, count too."""
         self.config = config or config_folder()
         self.runs: dict[str, RunFiles] = {}
+        self._side_runs: dict[str, RunFiles] = {}
         self.unreadable: list[str] = []
         self.sessions: list[str] = []  # every main transcript
         projects = f"{self.config}/projects"
         for project in self._list(projects):
             if project.startswith(project_prefix):
                 self._add_project(f"{projects}/{project}")
+        self._give_side_runs_to_their_owners()
         if not config or near:
             folder = (near or Path()).absolute()
             for launch_dir in dict.fromkeys([checkout_root(folder), folder]):
@@ -123,6 +127,13 @@ class Archive:
             if run_id not in own or own[run_id].touched <= files.touched + _SECONDS_OF_ROUNDING:
                 own[run_id] = files
         self.runs = own
+        self._give_side_runs_to_their_owners()
+
+    def _give_side_runs_to_their_owners(self) -> None:
+        self._side_runs |= {run_id: self.runs.pop(run_id) for run_id in list(self.runs) if owners_of_side_run(run_id)}
+        for side_run in self._side_runs.values():
+            for owner in filter(None, map(self.runs.get, owners_of_side_run(side_run.id))):
+                owner.side_runs = [*(other for other in owner.side_runs if other.id != side_run.id), side_run]
 
     def _list(self, folder: str) -> list[str]:
         try:

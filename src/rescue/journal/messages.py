@@ -26,11 +26,17 @@ class Block(Struct, gc=False):
 class Usage(Struct, gc=False):
     input_tokens: int | None = None
     cache_creation_input_tokens: int | None = None
+    cache_read_input_tokens: int | None = None
     output_tokens: int | None = None
+
+    @property
+    def tokens(self) -> int:
+        return (self.input_tokens or 0) + (self.cache_creation_input_tokens or 0) + (self.output_tokens or 0)
 
 
 class Message(Struct, gc=False):
     id: str = ""
+    model: str = ""
     content: str | list[Block] = ""
     usage: Usage | None = None
     stop_reason: str | None = ""  # None while the rest of the message is still to come
@@ -50,6 +56,7 @@ class Message(Struct, gc=False):
 
 class Quota(Struct, rename="camel", gc=False):
     resets_at: float | None = None
+    rate_limit_type: str = ""
 
 
 class Line(Struct, rename="camel", gc=False):
@@ -60,6 +67,9 @@ class Line(Struct, rename="camel", gc=False):
     is_meta: bool = False
     is_api_error_message: bool = False
     error: Any = None
+    api_error_status: int = 0
+    requested_model: str = ""
+    revives: str = ""
     quota_limits: Quota | None = None
     tool_denial_kind: Any = None
     shared_head_blocks: Any = None  # the prompt goes on in the next message

@@ -21,6 +21,8 @@ Cause = Literal[
     "skipped",
     "result_lost",
     "launch_failed",
+    "lacked_tool",
+    "not_continued",
 ]
 Fate = Literal["", "denied", "timed_out", "backgrounded", "interrupted"]
 Returned = Literal["value", "null", "throw", "nothing"]
@@ -46,6 +48,8 @@ CAUSE_WORDS: dict[Cause, str] = {
     "skipped": "stopped by you",
     "launch_failed": "could not be started",
     "result_lost": "completed, result lost",
+    "lacked_tool": "stopped for want of a tool that the run had",
+    "not_continued": "not taken up again by Claude Code",
 }
 _LONGEST_COMMAND_SECONDS = 600
 
@@ -77,11 +81,20 @@ class ToolCall(Struct, frozen=True, gc=False, array_like=True):
     output: str = ""  # both ends of a long output; nothing for a tool that only read a file
     output_line: int = 0
     fate: Fate = ""
+    unapproved: bool = False  # it was denied only because nobody was there to approve it
 
     @property
     def unanswered(self) -> bool:
         """Nothing says how it ended, so what it did is unknown."""
         return self.outcome == "unknown" or self.fate in ("timed_out", "backgrounded", "interrupted")
+
+
+class ApiError(Struct, frozen=True):
+    """The fields of an error's line. Older runtimes and the record have only its wording."""
+
+    kind: str = ""  # such as "rate_limit" or "server_error"
+    status: int = 0
+    quota: str = ""  # such as "five_hour" or "seven_day_opus"
 
 
 class Ending(Struct, frozen=True):
@@ -90,6 +103,7 @@ class Ending(Struct, frozen=True):
     returned: Returned = "value"  # what agent() gave the script
     resets_at: float | None = None
     spot: Spot = Spot()
+    error: ApiError = ApiError()
 
 
 class Attempt(Struct, frozen=True):
@@ -110,6 +124,11 @@ class Attempt(Struct, frozen=True):
     last_words: str = ""
     drafts: tuple[Any, ...] = ()  # structured outputs that the schema rejected
     revives: str = ""  # the attempt whose conversation this one went on with
+    apart: bool = False  # it worked outside a launch of the script, which therefore did not see how it ended
+    forked: bool = False  # and as a main session
+    model: str = ""  # as requested
+    cache_writes: int = 0  # of `tokens`
+    cache_reads: int = 0  # which `tokens` leaves out
     from_a_pack: bool = False  # so no folder that it names is ours
     output_tokens: int = 0  # of `tokens`, those that `budget.spent()` counts
     cut_off_start: str = ""  # of a reply that was split at the output limit, so that `result` is only its end
@@ -146,6 +165,7 @@ class Call(Struct, frozen=True):
     origin: Origin = "recorded"
     context: str = ""  # for a turn, what was said before it, since a request can be as short as "yes"
     reaction: tuple[Spot, str] | None = None  # and what the person said next
+    follows: str = ""  # the attempt that `rescue finish` started this call to take over from
 
     @property
     def name(self) -> str:
@@ -242,7 +262,10 @@ class Run(Struct, frozen=True):
     result: Any = None  # what the script returned
     args_are_lost: bool = False  # neither a record nor a launch says whether there were any
     before_edit: Input | None = None  # what ran, where `script` or `args` were given in its place
-    reviver: int | None = None  # the process in which one of its agents is going on right now
+    reviver: int | None = None  # the process of a forked session in which one of its agents is going on
+    side_runs: tuple["Run", ...] = ()  # in which `rescue finish` took some of its agents on
+    cut_short: bool = False  # `rescue finish` ended it before its script returned
+    default_model: str = ""
 
     @property
     def attempts(self) -> list[Attempt]:
@@ -255,7 +278,7 @@ class Run(Struct, frozen=True):
     @property
     def came_to_its_end(self) -> bool:
         """The script returned. Whether anything is left to do is for `runs.standing` to say."""
-        return self.over and not self.stopped and not self.error
+        return self.over and not self.stopped and not self.error and not self.cut_short
 
     @property
     def lost_nothing(self) -> bool:
@@ -264,7 +287,7 @@ class Run(Struct, frozen=True):
     @property
     def has_unseen_results(self) -> bool:
         """Whether a revived agent has given a result since the script last ran."""
-        return self.kind == "workflow" and any(attempt.revives and attempt.completed for attempt in self.attempts)
+        return self.kind == "workflow" and any(attempt.apart and attempt.completed for attempt in self.attempts)
 
     @property
     def damage_messages(self) -> tuple[str, ...]:

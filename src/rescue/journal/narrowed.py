@@ -9,10 +9,13 @@ import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
 from rescue.errors import RescueError
+from rescue.journal.setup import Setup
 
 FORMAT = 1
 # The last line that a narrowed script logs when it lost calls or held some back. It is part of the format.
 CALLS_ARE_MISSING = "rescue: run `rescue plan` again for the rest."
+# And what it logs when it ends early, since all that is left waits for the next round of `rescue finish`.
+CUT_SHORT = "rescue: the script has not returned, and goes on in the next launch."
 UNEXPORTED = "/*export*/"
 _EMBEDDED_SCRIPT = re.compile(r"\n// begin script (\w+)\n(.*?)\n// end script \1\n", re.DOTALL)
 _CONTINUES = re.compile(r'^const RESCUE = \{\n  "format": (\d+),\n  "continues": "([\w-]+)"', re.MULTILINE)
@@ -34,6 +37,7 @@ class Header(Struct, frozen=True):
     tell: tuple[str, ...] = ()  # these three are CALL=VALUE
     model: tuple[str, ...] = ()
     stall: tuple[str, ...] = ()
+    setup: Setup = Setup()  # of the first launch, without its rights
 
 
 class Fallback(Struct, frozen=True):

@@ -7,8 +7,8 @@ import re
 
 # "You've hit your session limit · resets 7:52am (UTC)", "5-hour limit reached", "You're out of extra usage"
 LIMIT_MESSAGE = re.compile(
-    r"^(?:you.ve (?:hit|reached) your [\w -]{0,40}limit|(?:claude ai )?(?:usage|5-hour|weekly|session) limit reached"
-    r"|you.re out of (?:extra )?usage)(?:\.?$|\s?[·∙|].{0,200}$|\. (?:Resets|Run /|Visit ).{0,200}$)",
+    r"^(?:you.ve (?:hit|reached) your [\w '-]{0,40}limit|(?:claude ai )?(?:usage|5-hour|weekly|session) limit reached"
+    r"|you.re out of (?:extra )?usage(?: credits)?)(?:\.?$|\s?[·∙|].{0,200}$|\. (?:Resets|Run /|Visit ).{0,200}$)",
     re.IGNORECASE,
 )
 # "API Error: 529 Overloaded", "Prompt is too long", "Invalid API key · Please run /login"

@@ -12,7 +12,7 @@ from rescue.journal.session import Launch
 from rescue.journal.subagents import continued_session
 
 # /repo/.claude/rescue/wf_1c9e/narrowed.js, with either kind of slash
-_NARROWED_SCRIPT_PATH = re.compile(r"[/\\]rescue[/\\](?P<run_id>[\w-]+)[/\\]narrowed\.js$")
+_NARROWED_SCRIPT_PATH = re.compile(r"[/\\]rescue[/\\](?P<run_id>[\w-]+)[/\\](?:launch[/\\])?narrowed\.js$")
 
 
 def read_script(files: RunFiles, records: list[Record], launches: list[Launch]) -> Script | None:

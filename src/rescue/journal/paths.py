@@ -13,12 +13,14 @@ LOCAL_SETTINGS = ".claude/settings.local.json"
 # The runtime refuses a script from outside the folder that it was started in, so plans go there too.
 PLANS = ".claude/rescue"
 UNPACKED = "pack"  # in a plan's folder
+REVIVED = "revived"
 PACKED_SESSIONS = "sessions"  # in a pack, laid out as a project folder is
 # In a session's folder
 SUBAGENTS = "subagents"
 RUN_FOLDERS = "subagents/workflows"
 RECORDS = "workflows"
 SCRIPT_COPIES = "workflows/scripts"
+TOOL_RESULTS = "tool-results"
 # In a checkout
 INSTRUCTION_FILES = ("CLAUDE.md", "CLAUDE.local.md", ".claude/CLAUDE.md", "AGENTS.md")
 MCP_SERVERS = ".mcp.json"
@@ -66,6 +68,11 @@ def is_runtime_lock(reason: str) -> bool:
 def is_made_by_a_tool(path: str) -> bool:
     """Whether this path in a checkout is the runtime's or ours, and so nobody's work."""
     return CLAUDE_FOLDER in path and _MADE_BY_A_TOOL.search(path) is not None
+
+
+def is_read_by_claude_code(path: str) -> bool:
+    """Whether this path in a checkout holds settings, servers or agent types, which a new session would obey."""
+    return re.search(r"(?:^|/)(?:\.mcp\.json$|\.claude/(?:settings[^/]*\.json$|agents/|hooks/))", path) is not None
 
 
 def plan_folder(launch_dir: str | Path, run_id: str) -> Path:

@@ -11,6 +11,7 @@ from rescue.journal.lines import without_lone_surrogates
 
 FRAME = "[Workflow harness"
 _TASK_FRAME = "[Workflow harness — computed task]"
+_REQUEST_FRAME = "[Workflow harness — user request]"
 _WORKTREE_NOTE = "\n\n---\nYou are running in an isolated git worktree at "
 NOTE_HEADING = "\n\n[rescue: this task continues a run that was interrupted]\n"
 
@@ -18,19 +19,27 @@ NOTE_HEADING = "\n\n[rescue: this task continues a run that was interrupted]\n"
 _PRIMES = (137_438_953_447, 137_438_953_441)
 MADE_UP_LABEL_LENGTH = 60
 KEYED_OPTIONS = ("agentType", "effort", "isolation", "model", "schema")
+_KEYED_LISTS = ("bashCommandClamp", "disallowedTools")
 
 
 def unframe(message: str) -> str | None:
     """The prompt that the script passed, or None if this message is one of the runtime's other frames."""
     if message.startswith(_TASK_FRAME):
-        _header, _, body = message.partition("\n")
-        indented = body.partition("\n\n---\n")[0]  # a note about its worktree may follow
-        return without_note(indented.removeprefix("  ").replace("\n  ", "\n"))
+        return _framed_text(message)
     if message.startswith(FRAME):
         return None
-    if _WORKTREE_NOTE in message:
-        message = message.rpartition(_WORKTREE_NOTE)[0]
-    return without_note(message)
+    return message.rpartition(_WORKTREE_NOTE)[0] or message
+
+
+def relayed_request(message: str) -> str:
+    """The person's words, if this message is the frame that relays them."""
+    return _framed_text(message) if message.startswith(_REQUEST_FRAME) else ""
+
+
+def _framed_text(message: str) -> str:
+    _header, _, body = message.partition("\n")
+    indented = body.partition("\n\n---\n")[0]  # a note about its worktree may follow
+    return indented.removeprefix("  ").replace("\n  ", "\n")
 
 
 def without_note(prompt: str) -> str:
@@ -68,6 +77,9 @@ def given_label(label: str, prompt: str) -> str:
 def keyed_options(options: Mapping[str, Any]) -> str:
     """The options that make two calls with one prompt different calls."""
     keyed = {name: options[name] for name in KEYED_OPTIONS if name in options}
+    keyed |= {name: sorted(set(options[name])) for name in _KEYED_LISTS if isinstance(options.get(name), list)}
+    if keyed.get("disallowedTools") == []:
+        del keyed["disallowedTools"]
     return json.dumps(keyed, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
 
 

@@ -13,11 +13,11 @@ from rescue.journal.calls import read_calls
 from rescue.journal.lines import moment
 from rescue.journal.locate import RunFiles, project_name
 from rescue.journal.model import Attempt, Call, Damage, Run, Script
-from rescue.journal.narrowed import CALLS_ARE_MISSING
+from rescue.journal.narrowed import CALLS_ARE_MISSING, CUT_SHORT
 from rescue.journal.origin import parent_of, read_script
 from rescue.journal.paths import split_worktree_path
 from rescue.journal.pool import Progress
-from rescue.journal.revivals import with_revivals
+from rescue.journal.revivals import forks_of, with_revivals
 from rescue.journal.session import first_folder_of
 from rescue.journal.sources import Depth, Sources, read_sources
 from rescue.journal.transcript import read_start
@@ -36,8 +36,10 @@ def read_run(
     """
     run = _as_the_runtime_left_it(read_sources(files, depth), progress)
     if files.pack:
-        run = _on_this_machine(with_revivals(run, files.pack), files.unpacked_for)
-    return with_revivals(run, moved_to or run.cwd)
+        run = _on_this_machine(run, files.unpacked_for)
+    side_runs = [read_run(side_run, "all" if depth == "all" else "gaps") for side_run in files.side_runs]
+    forks = forks_of(run.id, [files.pack or "", moved_to or run.cwd]) if run.gaps else []
+    return with_revivals(run, side_runs, forks) if side_runs or forks else run
 
 
 def _on_this_machine(run: Run, launch_dir: str) -> Run:
@@ -48,7 +50,7 @@ def _on_this_machine(run: Run, launch_dir: str) -> Run:
         standing = attempts[call.standing.id] if call.standing else None
         calls.append(replace(call, attempts=tuple(attempts.values()), standing=standing))
     script = replace(run.script, path="") if run.script else None
-    return replace(run, calls=tuple(calls), cwd=launch_dir, script=script, reviver=None)
+    return replace(run, calls=tuple(calls), cwd=launch_dir, script=script)
 
 
 def _as_the_runtime_left_it(sources: Sources, progress: Progress | None) -> Run:
@@ -72,6 +74,8 @@ def _as_the_runtime_left_it(sources: Sources, progress: Progress | None) -> Run:
         stopped=_status(sources) in ("killed", "stopped"),
         error=_error(sources),
         held_back=record is not None and CALLS_ARE_MISSING in record.logs,
+        cut_short=record is not None and CUT_SHORT in record.logs,
+        default_model=record.default_model if record else "",
         started=_start_time(sources, attempts),
         ended=_end_time(sources, attempts),
         touched=files.touched,

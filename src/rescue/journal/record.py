@@ -38,6 +38,7 @@ class Record(Struct, rename="camel"):
     error: Any = None
     status: str = ""
     workflow_name: str = ""
+    default_model: str = ""
     logs: list[str] = []
     start_time: float | str | None = None
     timestamp: float | str | None = None

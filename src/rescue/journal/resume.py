@@ -1,9 +1,21 @@
 """What Claude Code's own `resumeFromRunId` does, by version."""
 
+import re
+
 from rescue.journal.model import Call
 
 # The first version on which the better resume has been seen. It may have come sooner.
 _BETTER_RESUME = (2, 1, 358)
+_TAKES_A_STAGED_RUN = (2, 1, 352)
+
+
+def continues_staged_agents(version: tuple[int, ...]) -> bool:
+    """Whether it goes on with the agents of a run folder that was written for it."""
+    return version >= _TAKES_A_STAGED_RUN
+
+
+def version_numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d{1,9}", version)))
 
 
 def continues_conversations(version: tuple[int, ...]) -> bool:
@@ -22,7 +34,7 @@ def run_again_by_resume(calls: list[Call], version: tuple[int, ...]) -> list[Cal
     cache_has_ended = False
     for call in sorted(calls, key=lambda call: call.number):
         # The runtime knows nothing of a revival.
-        is_gap = not any(attempt.completed and not attempt.revives for attempt in call.attempts)
+        is_gap = not any(attempt.completed and not attempt.apart for attempt in call.attempts)
         if is_gap or cache_has_ended:
             repeated.append(call)
         if is_gap and not (version >= _BETTER_RESUME and call.cause == "usage_limit"):

@@ -1,4 +1,7 @@
-"""Conversations that `rescue finish` went on with. Each is one more attempt of its call."""
+"""Agents that `rescue finish` took on outside a launch of the script. Each is one more attempt of its call.
+
+Most went on in a side run, which is a Workflow of their own. On older runtimes they went on as forked main sessions.
+"""
 
 from pathlib import Path
 
@@ -6,84 +9,90 @@ from msgspec.structs import replace
 
 from rescue.journal.endings import Evidence, judge
 from rescue.journal.entries import JournalEntry
-from rescue.journal.headless import REVIVAL_MARK, Headless
+from rescue.journal.headless import Headless
+from rescue.journal.marks import FORK_MARK
 from rescue.journal.model import Attempt, Call, Ending, Run
-from rescue.journal.paths import names_in, plan_folder, set_aside
+from rescue.journal.paths import REVIVED, names_in, plan_folder, set_aside
 from rescue.journal.transcript import Transcript, read_continuation, read_end, with_what_it_did
-
-_FOLDER = "revived"
-_UNKNOWN_PID = -1
+from rescue.state import state_folder
 
 
-def revivals_folder(launch_dir: str | Path, run_id: str) -> Path:
-    return plan_folder(launch_dir, run_id) / _FOLDER
+def forks_folder(run_id: str) -> Path:
+    """Where forked sessions are recorded. An agent's `git clean` cannot reach it."""
+    return state_folder() / REVIVED / run_id
 
 
-def revivals_of(launch_dir: str | Path, run_id: str) -> list[Headless]:
-    """Oldest first."""
-    folder = revivals_folder(launch_dir, run_id)
-    if not folder.parent.exists():
-        folder = set_aside(folder.parent) / _FOLDER
-    revivals = [Headless.open(folder / name) for name in names_in(folder)]
-    return sorted(filter(None, revivals), key=lambda revival: revival.start.at)
+def forks_of(run_id: str, launch_dirs: list[str | Path]) -> list[Headless]:
+    """Oldest first. A pack holds them in its plan folder, as earlier releases did."""
+    folders = [forks_folder(run_id)]
+    for launch_dir in launch_dirs:
+        if launch_dir and "\0" not in str(launch_dir):
+            plans = plan_folder(launch_dir, run_id)
+            folders += [set_aside(plans) / REVIVED, plans / REVIVED]
+    by_name = {name: Headless.open(folder / name) for folder in folders for name in names_in(folder)}
+    return sorted(filter(None, by_name.values()), key=lambda fork: fork.start.at)
 
 
-def with_revivals(run: Run, launch_dir: str | Path) -> Run:
-    if not run.gaps or not launch_dir or "\0" in str(launch_dir):
-        return run
-    for revival in revivals_of(launch_dir, run.id):
-        if revival.is_running:
-            run = replace(run, reviver=revival.pid or _UNKNOWN_PID)
-        run = replace(run, calls=tuple(_with_revival(call, revival) for call in run.calls))
-    ends = [run.ended, *(attempt.ended for attempt in run.attempts if attempt.revives)]
-    run = replace(run, ended=max(filter(None, ends), default=None))
+def with_revivals(run: Run, side_runs: list[Run], forks: list[Headless]) -> Run:
+    later = [(call.follows, attempt) for side_run in side_runs for call in side_run.calls for attempt in call.attempts]
+    later += [(fork.start.revives, attempt) for fork in forks if (attempt := read_fork(fork))]
+    calls = run.calls
+    for earlier_id, attempt in sorted(later, key=lambda pair: pair[1].started or 0):
+        calls = tuple(_with_attempt(call, earlier_id, attempt) for call in calls)
+    ends = [run.ended, *(attempt.ended for _, attempt in later)]
+    run = replace(
+        run,
+        calls=calls,
+        ended=max(filter(None, ends), default=None),
+        side_runs=tuple(side_runs),
+        reviver=next((fork.process.pid for fork in forks if fork.process and fork.is_running), None),
+    )
     if run.kind == "session" and not run.gaps:  # plain subagents have no script that still has to end
         return replace(run, over=True)
     return run
 
 
-def _with_revival(call: Call, revival: Headless) -> Call:
-    revived = next((attempt for attempt in call.attempts if attempt.id == revival.start.revives), None)
-    attempt = read_revival(revival, revived) if revived else None
-    if not attempt:
+def _with_attempt(call: Call, earlier_id: str, attempt: Attempt) -> Call:
+    earlier = next((attempt for attempt in call.attempts if attempt.id == earlier_id), None)
+    if not earlier:
         return call
-    standing = call.standing if call.completed else attempt
-    return replace(call, attempts=(*call.attempts, attempt), standing=standing)
+    attempt = replace(attempt, run_id=earlier.run_id, apart=True, arrival=0)
+    if attempt.revives:
+        attempt = replace(attempt, cwd=earlier.cwd, worktree=earlier.worktree, from_a_pack=earlier.from_a_pack)
+    if not attempt.completed:
+        # The script saw only the first failure, and a replay must give it that one.
+        attempt = replace(attempt, ending=replace(attempt.ending, returned=earlier.ending.returned))
+    keeps_its_result = call.completed and not attempt.completed
+    return replace(call, attempts=(*call.attempts, attempt), standing=call.standing if keeps_its_result else attempt)
 
 
-def read_revival(revival: Headless, revived: Attempt) -> Attempt | None:
+def read_fork(fork: Headless) -> Attempt | None:
     """None if the runtime never took the conversation up."""
-    path = revival.transcript
-    mark = REVIVAL_MARK.format(attempt=revival.start.attempt).encode()
+    path = fork.transcript
+    mark = FORK_MARK.format(attempt=fork.start.attempt).encode()
     transcript = read_continuation(path, mark) if path else Transcript()
-    entry = _as_a_journal_would_have_it(revival)
+    entry = _as_a_journal_would_have_it(fork)
     if transcript.started is None and not entry.returned:
         return None
 
-    transcript.nudged |= revival.start.has_schema  # so that no text passes for its structured output
+    transcript.nudged |= fork.start.has_schema  # so that no text passes for its structured output
     ending, result = judge(Evidence(entry, transcript, row=None, record=None, restarted=False))
-    if ending.cause:
-        # The script saw only the first failure, and a replay must give it that one.
-        ending = replace(ending, returned=revived.ending.returned)
     attempt = Attempt(
-        id=revival.start.attempt,
-        run_id=revived.run_id,
+        id=fork.start.attempt,
+        run_id="",
         ending=ending,
         result=result,
-        cwd=revived.cwd,
-        worktree=revived.worktree,
-        started=transcript.started or revival.start.at,
-        ended=transcript.ended or revival.start.at,
-        revives=revived.id,
+        started=transcript.started or fork.start.at,
+        ended=transcript.ended or fork.start.at,
     )
-    return with_what_it_did(attempt, transcript)
+    return replace(with_what_it_did(attempt, transcript), revives=fork.start.revives, forked=True)
 
 
-def _as_a_journal_would_have_it(revival: Headless) -> JournalEntry:
-    entry = JournalEntry(revival.start.attempt, key=revival.start.session)
-    for event in revival.events("result"):
+def _as_a_journal_would_have_it(fork: Headless) -> JournalEntry:
+    entry = JournalEntry(fork.start.attempt, key=fork.start.session)
+    for event in fork.events("result"):
         # The runtime gives a structured output only if it fits the schema.
-        value = event.structured_output if revival.start.has_schema else event.result
+        value = event.structured_output if fork.start.has_schema else event.result
         entry.returned = not event.is_error and value is not None
         entry.failed = not entry.returned
         entry.result = value
@@ -92,10 +101,9 @@ def _as_a_journal_would_have_it(revival: Headless) -> JournalEntry:
     return entry
 
 
-def ending_of_session(session: Headless) -> Ending:
+def ending_of_session(transcript_path: Path | None) -> Ending:
     """The limit or the error that a main session's last turn met, if any."""
-    path = session.transcript
-    transcript = read_end([path]) if path else Transcript()
+    transcript = read_end([transcript_path]) if transcript_path and transcript_path.exists() else Transcript()
     if transcript.last not in ("limit", "error"):
         return Ending()
     ending, _ = judge(Evidence(JournalEntry(""), transcript, row=None, record=None, restarted=False))

@@ -11,6 +11,7 @@ from typing import Any
 from msgspec import UNSET, Struct, field
 
 from rescue.journal.lines import moment, parse, parse_line, read_lines
+from rescue.journal.resume import version_numbers
 from rescue.journal.shapes import fit
 
 _WORKFLOW_CALL = re.compile(rb'"name":\s?"Workflow"')  # "name":"Workflow"
@@ -136,8 +137,7 @@ def _launch(line: _Line, inputs: dict[str, Any]) -> Launch:
 
 def _args_as_the_script_saw(args: Any, version: str) -> Any:
     """Newer runtimes parse `args` that were given as a string of JSON. The planner tries the other reading too."""
-    version_numbers = tuple(int(digits) for digits in re.findall(r"\d{1,9}", version))
-    if not isinstance(args, str) or version_numbers < _FIRST_VERSION_TO_PARSE_ARGS:
+    if not isinstance(args, str) or version_numbers(version) < _FIRST_VERSION_TO_PARSE_ARGS:
         return args
     try:
         parsed = parse(args)

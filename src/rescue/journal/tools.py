@@ -110,8 +110,9 @@ def fate_of(call: ToolCall, output: str, outcome: str) -> Fate:
     return ""
 
 
-def only_lacked_approval(call: ToolCall) -> bool:
-    return call.fate == "denied" and _UNAPPROVED.match(call.output) is not None
+def wanted_approval(denial: str, kind: object) -> bool:
+    """Whether a denied call would have run if somebody had been there to approve it. Older runtimes give no kind."""
+    return kind == "user-rejected" or "don't ask mode" in denial or _UNAPPROVED.match(denial) is not None
 
 
 def has_invalid_input(call: ToolCall) -> bool:

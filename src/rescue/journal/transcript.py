@@ -13,11 +13,12 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from rescue.journal import messages
-from rescue.journal.lines import moment, read_lines
-from rescue.journal.messages import Block, Line, Message
-from rescue.journal.model import Attempt, Fate, Spot, ToolCall
-from rescue.journal.prompts import unframe
-from rescue.journal.tools import READING_TOOLS, WRITING_TOOLS, excerpt_of, fate_of, target_of
+from rescue.journal.lines import moment, parse_line, read_lines
+from rescue.journal.marks import REVIVAL_LINE
+from rescue.journal.messages import Block, Line, Message, Usage
+from rescue.journal.model import ApiError, Attempt, Fate, Spot, ToolCall
+from rescue.journal.prompts import relayed_request, unframe, without_note
+from rescue.journal.tools import READING_TOOLS, WRITING_TOOLS, excerpt_of, fate_of, target_of, wanted_approval
 
 # What a transcript ends with.
 Last = Literal[
@@ -37,13 +38,17 @@ _KEPT_LAST_WORDS = 4000
 _START_OF_LINE = 400
 _LONGER_THAN_AN_ERROR = 1500  # of a tool that reads; one that edits may quote all that it was given
 _IS_ERROR = b'"is_error":true'  # inside a text, its quotes would be escaped
+_STOPPED_BY_A_HOOK = b'"type":"hook_stopped_continuation"'
 _TAIL_SIZES = (2**15, 2**20)  # in bytes; the second is for a last line that is longer than the first
 
 
 @dataclass(slots=True)
 class Transcript:
     paths: list[str] = field(default_factory=list)
-    prompt: str | None = None
+    opening: str | None = None  # its prompt, with any note of ours
+    request: str = ""  # the person's, if the runtime relayed it
+    revives: str = ""  # the attempt whose conversation it goes on with
+    model: str = ""
     cwd: str = ""
     started: float | None = None
     ended: float | None = None
@@ -52,16 +57,24 @@ class Transcript:
     last_spot: Spot = field(default_factory=Spot)
     last_words: str = ""
     error: str = ""
+    api_error: ApiError = field(default_factory=ApiError)
     resets_at: float | None = None
+    stopped_by_hook: str = ""  # the reason that the hook gave
     output: Any = None
     drafts: list[Any] = field(default_factory=list)  # structured outputs that the schema rejected
     mid_turn: bool = False  # its last text may have been leading up to a tool call
     nudged: bool = False  # the runtime asked it for structured output
     tokens: int = 0
     output_tokens: int = 0
+    cache_writes: int = 0
+    cache_reads: int = 0
     cut_off_start: str = ""  # what its last reply said before it met the output limit and went on
     said: list[tuple[int, str]] | None = None  # each text with its line; kept only for a session's own turn
     unread: int = 0  # how many lines could not be read
+
+    @property
+    def prompt(self) -> str | None:
+        return None if self.opening is None else without_note(self.opening)
 
 
 def with_what_it_did(attempt: Attempt, transcript: Transcript) -> Attempt:
@@ -69,7 +82,11 @@ def with_what_it_did(attempt: Attempt, transcript: Transcript) -> Attempt:
     return replace(
         attempt,
         transcripts=tuple(transcript.paths),
-        tokens=transcript.tokens or attempt.tokens,
+        revives=transcript.revives,
+        model=transcript.model,
+        tokens=transcript.tokens if transcript.revives else transcript.tokens or attempt.tokens,
+        cache_writes=transcript.cache_writes,
+        cache_reads=transcript.cache_reads,
         output_tokens=transcript.output_tokens,
         tools=tuple(transcript.tools),
         drafts=tuple(transcript.drafts),
@@ -128,12 +145,12 @@ def read_end(paths: list[Path]) -> Transcript:
         return read_transcript(paths)
     for tail_bytes in _TAIL_SIZES:
         reader = _Reader()
-        reader.transcript.prompt = ""  # so that no message in the tail is taken for the prompt
+        reader.transcript.opening = ""  # so that no message in the tail is taken for the prompt
         reader.read(paths[0], read_lines(paths[0], tail_bytes))
         transcript = reader.finish()
-        if transcript.last != "nothing":
+        if transcript.last != "nothing" or transcript.revives:
             # The tail alone would give these wrongly.
-            transcript.prompt = None
+            transcript.opening = None
             transcript.started = None
             transcript.tools = []
             transcript.tokens = 0
@@ -147,7 +164,7 @@ class _Reader:
         self.open_calls: dict[str, int] = {}  # each one's place in transcript.tools, by tool use id
         self.awaited_answer = b""  # how the answer to the last call starts, if that is of a quiet tool
         self.offered_outputs: dict[str, Any] = {}  # by tool use id
-        self.usage_by_message: dict[str, tuple[int, int]] = {}  # all its tokens, and those of output
+        self.usage_by_message: dict[str, Usage] = {}
         self.prompt_goes_on = False
         self.file = ""
         # These are of the latest message.
@@ -176,16 +193,33 @@ class _Reader:
                         self._take_assistant(line, line.message)
                     else:
                         self._take_user(line, line.message)
+                elif line.type == REVIVAL_LINE:
+                    self._start_anew(line, number)
+                elif line.type == "attachment" and raw.find(_STOPPED_BY_A_HOOK, 0, _START_OF_LINE) >= 0:
+                    self.transcript.stopped_by_hook = str(parse_line(raw)["attachment"].get("message"))
         except OSError:
             self.transcript.unread += 1
+
+    def _start_anew(self, line: Line, number: int) -> None:
+        """Forget the copy of an earlier attempt that this transcript starts with, but for its prompt and folder."""
+        copy = self.transcript
+        self.transcript = Transcript(copy.paths, copy.opening, copy.request, line.revives, cwd=copy.cwd)
+        self.transcript.started = moment(line.timestamp)
+        self.open_calls.clear()
+        self.usage_by_message.clear()
+        self.awaited_answer = self.undecoded = b""
+        self.line_number, self.timestamp = number, line.timestamp
 
     def finish(self) -> Transcript:
         transcript = self.transcript
         if self.undecoded and (line := messages.decode(self.undecoded)):
             self.timestamp = line.timestamp or self.timestamp
         transcript.ended = moment(self.timestamp)
-        transcript.tokens = sum(tokens for tokens, _ in self.usage_by_message.values())
-        transcript.output_tokens = sum(output for _, output in self.usage_by_message.values())
+        for usage in self.usage_by_message.values():
+            transcript.tokens += usage.tokens
+            transcript.output_tokens += usage.output_tokens or 0
+            transcript.cache_writes += usage.cache_creation_input_tokens or 0
+            transcript.cache_reads += usage.cache_read_input_tokens or 0
         transcript.last_spot = Spot(self.file, self.line_number)
         return transcript
 
@@ -231,7 +265,7 @@ class _Reader:
         elif line.is_meta or (text.startswith("<system-reminder>") and text.endswith("</system-reminder>")):
             if "StructuredOutput" in text and transcript.last == "text":
                 transcript.nudged = True
-        elif (transcript.prompt is None or self.prompt_goes_on) and transcript.last == "nothing":
+        elif (transcript.opening is None or self.prompt_goes_on) and transcript.last == "nothing":
             self._take_prompt(text, line)
         elif transcript.last != "output":
             if "StructuredOutput" in text:
@@ -240,21 +274,23 @@ class _Reader:
 
     def _take_prompt(self, text: str, line: Line) -> None:
         part = unframe(text)
-        if part is not None:
-            self.transcript.prompt = (self.transcript.prompt or "") + part
+        if part is None:
+            self.transcript.request = self.transcript.request or relayed_request(text)
+        else:
+            self.transcript.opening = (self.transcript.opening or "") + part
             self.prompt_goes_on = bool(line.shared_head_blocks)
 
     def _take_assistant(self, line: Line, message: Message) -> None:
         transcript = self.transcript
-        usage = message.usage
-        if usage:
-            spent = (usage.input_tokens or 0) + (usage.cache_creation_input_tokens or 0) + (usage.output_tokens or 0)
-            if spent > self.usage_by_message.get(message.id, (0, 0))[0]:  # each line has the running count
-                self.usage_by_message[message.id] = spent, usage.output_tokens or 0
+        if usage := message.usage:
+            earlier = self.usage_by_message.get(message.id)
+            if not earlier or usage.tokens > earlier.tokens:  # each line has the running count
+                self.usage_by_message[message.id] = usage
         if line.is_api_error_message:
             self._take_api_error(line, message)
             return
 
+        transcript.model = line.requested_model or transcript.model or message.model
         text = ""
         calls_a_tool = False
         if isinstance(message.content, str):
@@ -288,7 +324,9 @@ class _Reader:
             return
         transcript.last = "limit" if line.error == "rate_limit" else "error"
         transcript.error = message.text
-        transcript.resets_at = moment(line.quota_limits.resets_at) if line.quota_limits else None
+        quota = line.quota_limits or messages.Quota()
+        transcript.api_error = ApiError(str(line.error or ""), line.api_error_status, quota.rate_limit_type)
+        transcript.resets_at = moment(quota.resets_at)
 
     def _take_tool_use(self, block: Block) -> None:
         transcript = self.transcript
@@ -323,8 +361,9 @@ class _Reader:
             fate = fate_of(call, output, outcome)
             if not fate and block.is_error and line.tool_denial_kind:
                 fate = "denied"
+        unapproved = fate == "denied" and wanted_approval(excerpt, line.tool_denial_kind)
         transcript.tools[index] = ToolCall(
-            call.name, call.target, call.file, call.line, outcome, excerpt, self.line_number, fate
+            call.name, call.target, call.file, call.line, outcome, excerpt, self.line_number, fate, unapproved
         )
 
         if call.name == "StructuredOutput":

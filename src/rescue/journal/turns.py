@@ -96,7 +96,7 @@ def _attempt_of(turn: Transcript, run_id: str, first_line: int) -> Attempt:
     ending = Ending(spot=turn.last_spot)
     if turn.last in ("limit", "error"):
         cause: Cause = "usage_limit" if turn.last == "limit" else "api_error"
-        ending = Ending(cause, turn.error, "null", turn.resets_at, turn.last_spot)
+        ending = Ending(cause, turn.error, "null", turn.resets_at, turn.last_spot, turn.api_error)
     elif turn.last != "text":
         ending = Ending("stopped", "the turn was cut short", "nothing", spot=turn.last_spot)
     elif turn.said:

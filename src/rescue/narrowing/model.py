@@ -33,11 +33,16 @@ class Verdict(Struct, frozen=True):
     foreseen: bool = False  # it never started, and only stand-ins suggest that it will: a forecast
     site: str = ""
     relaunched_as: Ask | None = None  # the agent() that it will be, if its prompt still stands
+    becomes: Ask | None = None  # and if it does not
     waits_for_a_gap: bool = False  # at the relaunch, the script gets to it only after a live result
     saw_unfinished_work: bool = False  # it looked at a checkout that a gap had yet to finish editing
     options: dict[str, Any] = {}  # those that the relaunch will give it, as far as they are known
     edit: Edit = ""  # what an edit of the script does to it
     changed_options: tuple[str, ...] = ()  # by that edit
+
+    @property
+    def ask(self) -> Ask | None:
+        return self.relaunched_as or self.becomes
 
 
 @dataclass
@@ -48,6 +53,7 @@ class Narrowing:
     distrusted: list[str] = field(default_factory=list)  # attempts whose results are set aside
     trace: Trace = field(default_factory=Trace)  # the relaunch, with a stand-in for each live result
     certain_error: str = ""  # what the script throws before any live result has come
+    certain: frozenset[str] = frozenset()  # the fingerprint of each prompt that it makes before one has
     stale: frozenset[str] = frozenset()  # calls of an earlier launch that the script has moved past
 
     @property

@@ -66,7 +66,10 @@ class Past:
         return list(by_id.values())
 
     def _closest(self, twins: list[Call], call: Call) -> Call:
-        def distance(twin: Call) -> tuple[bool, bool, int]:
-            return twin.label != call.label, twin.id in self.run.superseded, len(twin.attempts)
+        own_attempts = {attempt.id for attempt in call.attempts}
+
+        def distance(twin: Call) -> tuple[bool, bool, bool, int]:
+            took_over = twin.follows in own_attempts or any(attempt.id == call.follows for attempt in twin.attempts)
+            return not took_over, twin.label != call.label, twin.id in self.run.superseded, len(twin.attempts)
 
         return min(twins, key=distance)

@@ -44,6 +44,7 @@ def conclude(draft: Draft, rehearsal: Rehearsal, numbers_shown: Mapping[str, int
         distrusted=_distrusted(draft),
         trace=rehearsal.filled,
         certain_error=_error_of(rehearsal.certain),
+        certain=frozenset(ask.fingerprint for ask in rehearsal.certain.asks),
         stale=draft.past.stale,
     )
 
@@ -115,10 +116,18 @@ def _verdict(call: Call, draft: Draft, rehearsal: Rehearsal, is_outdated: bool) 
         after_gap=after_gap and not draft.past.history.trace.broken,
         site=ask.site if ask else "",
         relaunched_as=relaunched_as,
-        waits_for_a_gap=call.id not in rehearsal.certain.reached,
+        waits_for_a_gap=not _is_certain(call, rehearsal),
         saw_unfinished_work=is_outdated,
         options=made_as.options if made_as else {},
+        becomes=rehearsal.becomes.get(call.id),
     )
+
+
+def _is_certain(call: Call, rehearsal: Rehearsal) -> bool:
+    """Whether the script gets to it before any live result, under its old prompt or a new one."""
+    if new_self := rehearsal.becomes.get(call.id):
+        return any(ask.index == new_self.index and ask.prompt == new_self.prompt for ask in rehearsal.certain.asks)
+    return call.id in rehearsal.certain.reached
 
 
 def _decision(call: Call, draft: Draft, rehearsal: Rehearsal) -> Verdict:

@@ -16,8 +16,8 @@ from rescue.inventory.repository import Remotes, Repository
 from rescue.journal.headless import OUTPUT, START, TRANSCRIPT
 from rescue.journal.locate import Archive, RunFiles
 from rescue.journal.model import Run
-from rescue.journal.paths import PACKED_SESSIONS, SCRIPT_COPIES
-from rescue.journal.revivals import revivals_folder, revivals_of
+from rescue.journal.paths import PACKED_SESSIONS, REVIVED, SCRIPT_COPIES, plan_folder
+from rescue.journal.revivals import forks_of
 from rescue.journal.session import lines_about
 from rescue.pack.contents import INDEX, MAX_BYTES, Index
 from rescue.planner.case import Case
@@ -47,8 +47,11 @@ def write_pack(case: Case, archive: Archive, out: Path) -> Index:
         )
         members: list[_Member] = [(INDEX, to_json(index).encode()), (names.SALVAGE, salvage)]
         for run in case.chain.runs:
-            members += _evidence(archive.runs[run.id], run)
-            members += _revivals(case.launch_dir, run.id)
+            files = archive.runs[run.id]
+            members += _evidence(files, run)
+            for side_files, side_run in zip(files.side_runs, run.side_runs, strict=False):
+                members += _evidence(side_files, side_run)
+            members += _forks(run.id, [files.pack or "", case.launch_dir])
         draft = Path(scratch, "draft")
         _write_tar(draft, dict(members))
         draft.chmod(_PRIVATE)
@@ -111,11 +114,11 @@ def _evidence(files: RunFiles, run: Run) -> Iterator[_Member]:
             yield f"{packed}/{SCRIPT_COPIES}/script-{run.id}.js", script
 
 
-def _revivals(launch_dir: Path, run_id: str) -> Iterator[_Member]:
-    for revival in revivals_of(launch_dir, run_id):
-        packed = revivals_folder("", run_id) / revival.folder.name
-        files = {START: revival.folder / START, OUTPUT: revival.folder / OUTPUT, TRANSCRIPT: revival.transcript}
-        yield from ((str(packed / name), path) for name, path in files.items() if path and path.exists())
+def _forks(run_id: str, launch_dirs: list[str | Path]) -> Iterator[_Member]:
+    for fork in forks_of(run_id, launch_dirs):
+        packed = plan_folder("", run_id) / REVIVED / fork.folder.name
+        files = {START: fork.folder / START, OUTPUT: fork.folder / OUTPUT, TRANSCRIPT: fork.transcript}
+        yield from (((packed / name).as_posix(), path) for name, path in files.items() if path and path.exists())
 
 
 def _write_tar(path: Path, members: dict[str, Path | bytes]) -> None:

@@ -1,10 +1,11 @@
 """What the person should know before relying on a plan."""
 
+import time
 from collections.abc import Iterator, Sequence
 
 from rescue.inventory.run_branch import LeftBranch
-from rescue.journal.api_errors import limit_of, will_recur
-from rescue.journal.paths import WORKFLOWS
+from rescue.journal.api_errors import limit_of, limited_model, trouble_of, will_recur
+from rescue.journal.paths import WORKFLOWS, is_read_by_claude_code
 from rescue.narrowing.model import Narrowing
 from rescue.planner.case import Case
 from rescue.planner.choices import Choices, call_in, calls_named, laid_over
@@ -26,6 +27,7 @@ def cautions(
     yield from _about_the_replay(narrowing)
     yield from _about_the_endings(narrowing, choices)
     yield from _about_the_edit(narrowing)
+    yield from _about_changed_settings(case)
     newly_throws = narrowing.trace.how == "threw" and case.by_default.trace.how != "threw"
     if choices.skip and newly_throws and not narrowing.certain_error:
         yield (
@@ -80,20 +82,32 @@ def _flags_with_values(words: Sequence[str]) -> list[tuple[str, str]]:
 def _about_the_endings(narrowing: Narrowing, choices: Choices) -> Iterator[str]:
     gaps = [verdict.call for verdict in narrowing.verdicts if verdict.action == "run" and verdict.edit != "changed"]
     endings = [(call, call.standing.ending) for call in gaps if call.standing]
-    limits = {limit_of(ending.cause, ending.message) for _, ending in endings}
+    limits = {limit_of(ending) for _, ending in endings}
     if "spend" in limits:
         yield "A spend limit does not pass by waiting. Raise it before the relaunch."
     if "throttling" in limits:
         yield "The server was throttling, which is not your usage limit. Relaunch now, perhaps with --max-parallel 4."
+    limited = [ending for _, ending in endings if limited_model(ending) and (ending.resets_at or 0) > time.time()]
+    if limited and not choices.model:
+        family = limited_model(limited[0])
+        other = "opus" if family == "sonnet" else "sonnet"
+        yield f"The limit holds for {family.title()} alone. To go on at once on another model, add: --model '*={other}'"
     pairs = (*choices.tell, *choices.model, *choices.stall)
     steered = {call.id for pair in pairs for call in calls_named(call_in(pair), narrowing.calls)}
     for call, ending in endings:
-        if will_recur(ending.cause, ending.message) and call.id not in steered:
+        if will_recur(ending.cause, trouble_of(ending)) and call.id not in steered:
             remedy = "--stall {0}=SECONDS" if ending.cause == "stall" else "--tell {0}=TEXT, --model {0}=MODEL"
             yield (
                 f"{one_line(call.name, 40)} will probably fail in the same way again ({one_line(ending.message, 80)}). "
                 f"Change it with {remedy.format(call.number)} or `rescue edit`, or give --answer {call.number}=FILE."
             )
+
+
+def _about_changed_settings(case: Case) -> Iterator[str]:
+    sharing = [attempt for attempt in case.chain.merged.attempts if not attempt.worktree]
+    written = [path for attempt in sharing for path in case.conduct.named_files(attempt).paths]
+    if obeyed := [path for path in dict.fromkeys(written) if is_read_by_claude_code(path)]:
+        yield f"An agent changed {some(obeyed, 3, 200)}, which a new session will obey. Read that before you go on."
 
 
 def _about_the_edit(narrowing: Narrowing) -> Iterator[str]:

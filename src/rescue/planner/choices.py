@@ -15,8 +15,8 @@ from rescue.text import one_line, shell_word, some
 
 DEFAULT_MAX_PARALLEL = 16
 DEFAULT_STOP_AFTER = 5
-_CALL_FIELDS = ("rerun", "keep", "skip")
-_PAIR_FIELDS = ("tell", "model", "stall", "answer")
+CALL_FIELDS = ("rerun", "keep", "skip")
+PAIR_FIELDS = ("tell", "model", "stall", "answer")
 
 
 class Choices(Struct, frozen=True):
@@ -144,10 +144,10 @@ def laid_over(new: Choices, earlier: Choices) -> Choices:
 def with_calls_renamed(choices: Choices, rename: Callable[[str, str], str | None]) -> Choices:
     """`rename(flag, call)` gives each CALL its new spelling, or None to drop that choice."""
     renamed: dict[str, Any] = {}
-    for field in _CALL_FIELDS + _PAIR_FIELDS:
+    for field in CALL_FIELDS + PAIR_FIELDS:
         values = []
         for value in getattr(choices, field):
-            pattern = value if field in _CALL_FIELDS else call_in(value)
+            pattern = value if field in CALL_FIELDS else call_in(value)
             if new := rename(f"--{field} {shell_word(one_line(value, 60))}", pattern):
                 values.append(new + value.removeprefix(pattern))
         renamed[field] = tuple(dict.fromkeys(values))
@@ -173,7 +173,7 @@ def with_lasting_names(choices: Choices, calls: Sequence[Call], first_run: str) 
                 return f"{call.number}{pair.removeprefix(call.name)}"
         return pair
 
-    pairs = {field: tuple(map(by_number, getattr(choices, field))) for field in _PAIR_FIELDS}
+    pairs = {field: tuple(map(by_number, getattr(choices, field))) for field in PAIR_FIELDS}
     return with_calls_renamed(replace(choices, **pairs), lasting)
 
 

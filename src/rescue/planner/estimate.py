@@ -7,6 +7,7 @@ from statistics import median
 from rescue.inventory.workplace import Workplace
 from rescue.journal.model import Attempt, Call
 from rescue.narrowing.model import Verdict
+from rescue.planner import costs
 
 _Group = tuple[str, str]
 
@@ -47,7 +48,18 @@ def tokens_of(call: Call, attempt: Attempt) -> int:
 
 def saved_by_reviving(call: Call, workplace: Workplace) -> int:
     """A revived agent repeats no work, but the cache has expired, so its conversation is paid for once more."""
-    return max(tokens_of(call, workplace.attempt) - workplace.setting.context_tokens, 0)
+    return max(tokens_of(call, workplace.attempt) - workplace.setup.context_tokens, 0)
+
+
+def cost_saved_by_reviving(revived: list[tuple[Call, Workplace]]) -> int:
+    """What the work that is not repeated cost, less one fresh reading of each conversation and the extra launchers."""
+    saved = 0.0
+    for call, workplace in revived:
+        saved += sum(map(costs.cost_of, call.conversation_of(workplace.attempt)))
+        saved -= workplace.setup.context_tokens * costs.CACHE_WRITE
+    worktrees = sum(bool(workplace.attempt.worktree) for _, workplace in revived)
+    # Each worktree takes a session, and its result takes one more launch.
+    return max(round(saved - (worktrees + bool(worktrees)) * costs.LAUNCHER), 0)
 
 
 def _longest_conversation(call: Call) -> int:

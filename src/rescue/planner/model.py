@@ -7,10 +7,12 @@ from msgspec import Struct
 from rescue.effects.model import Effect
 from rescue.findings.model import Finding
 from rescue.inventory.survey import Stash
-from rescue.journal.api_errors import Limit
+from rescue.journal.api_errors import Limit, Trouble, limited_model, trouble_of
 from rescue.journal.model import Attempt, Cause, State
+from rescue.journal.setup import Setup
 from rescue.narrowing.model import Action, Edit
 from rescue.planner.choices import Choices
+from rescue.text import shell_word
 
 SCHEMA = 1
 Outcome = Literal["relaunch", "brief", "needs_script", "script_error", "nothing", "needs_args", "no_match"]
@@ -37,6 +39,11 @@ class PlannedAttempt(Struct, frozen=True):
     cause: Cause
     tool_calls: int
     revives: str = ""  # the attempt whose conversation it went on with
+    tokens: int = 0
+    model: str = ""  # as requested
+    trouble: Trouble = ""  # what stopped it from outside, where `cause` is a limit or an API error
+    resets_at: float | None = None
+    limited_model: str = ""  # the family, if that limit holds for no other
 
     @classmethod
     def of(cls, attempt: Attempt) -> "PlannedAttempt":
@@ -48,6 +55,11 @@ class PlannedAttempt(Struct, frozen=True):
             attempt.ending.cause,
             len(attempt.tools),
             attempt.revives,
+            attempt.tokens,
+            attempt.model,
+            trouble_of(attempt.ending),
+            attempt.ending.resets_at,
+            limited_model(attempt.ending),
         )
 
 
@@ -78,6 +90,13 @@ class PlannedCall(Struct, frozen=True):
     changes: dict[str, Any] = {}  # the options of agent() that --model and --stall set
     edit: Edit = ""  # what --script or --args do to it
     changed_options: tuple[str, ...] = ()  # by that edit
+    ready: bool = False  # it runs, and the script reaches it with the results that there are
+    model: str = ""  # that the script or --model names for it
+    worktree: str = ""  # the path of the one in which its agent is revived
+
+    @property
+    def trouble(self) -> Trouble:
+        return self.attempts[-1].trouble if self.attempts and self.state != "completed" else ""
 
 
 class SavedFile(Struct, frozen=True):
@@ -183,6 +202,12 @@ class Plan(Struct, frozen=True, kw_only=True):
     launch: dict[str, str] | None = None
     runtime: str = ""  # the version of Claude Code that ran it
     given: tuple[str, ...] = ()  # --script and --args, as words for a shell
+    setup: Setup = Setup()  # of the first launch
+    certain_error: str = ""  # what it throws, if `will_throw`
+    live: bool = False  # it may still be running, so this plan is only a look
+    returned: bool = False  # the newest run's script did
+    stopped: bool = False  # on purpose
+    cost_revival_saves: int = 0  # by price, in tokens of plain input
 
     def having(self, action: Action) -> list[PlannedCall]:
         return [call for call in self.calls if call.action == action]
@@ -194,6 +219,13 @@ class Plan(Struct, frozen=True, kw_only=True):
     @property
     def is_empty(self) -> bool:
         return self.outcome == "nothing" and not self.steps and not self.salvage
+
+    @property
+    def launch_command(self) -> str:
+        """The command that starts a session like the first, for somebody who launches the script by hand."""
+        mode = "" if self.setup.mode in ("default", "plan", "bypassPermissions") else self.setup.mode
+        flags = {"--model": self.setup.model, "--effort": self.setup.effort, "--permission-mode": mode}
+        return " ".join(["claude", *(f"{flag} {shell_word(value)}" for flag, value in flags.items() if value)])
 
     @property
     def launch_sentence(self) -> str:

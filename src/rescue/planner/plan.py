@@ -21,16 +21,22 @@ from rescue.planner.choices import (
     that_still_apply,
     with_lasting_names,
 )
-from rescue.planner.estimate import peak_parallel, remaining_tokens, saved_by_reviving, tokens_of
+from rescue.planner.estimate import (
+    cost_saved_by_reviving,
+    peak_parallel,
+    remaining_tokens,
+    saved_by_reviving,
+    tokens_of,
+)
 from rescue.planner.model import NOTHING_TO_LAUNCH, Outcome, Plan, PlannedAttempt, PlannedCall
-from rescue.planner.revival import Setbacks, why_afresh, why_revived
+from rescue.planner.revival import RetryState, why_afresh, why_revived
 from rescue.planner.steering import Steering
 from rescue.planner.steps import plan_steps
 from rescue.secrets import mask
 from rescue.text import file_name
 
 
-def make_plan(case: Case, asked_for: Choices, narrowing: Narrowing, outcome: Outcome, setbacks: Setbacks) -> Plan:
+def make_plan(case: Case, asked_for: Choices, narrowing: Narrowing, outcome: Outcome, retries: RetryState) -> Plan:
     run, inventory = case.chain.merged, case.inventory
     overrides = overrides_for(asked_for, case.calls)
     inherited, lost = that_still_apply(_inherited_choices(case), case.calls, case.chain.original_id)
@@ -54,7 +60,7 @@ def make_plan(case: Case, asked_for: Choices, narrowing: Narrowing, outcome: Out
     reused = [verdict.call for verdict in verdicts if verdict.action == "reuse"]
     reused_ids = {call.standing.id for call in reused if call.standing}
     to_run = [verdict for verdict in verdicts if verdict.action == "run"]
-    afresh = {verdict.call.id: why_afresh(verdict, case, choices, overrides, setbacks) for verdict in to_run}
+    afresh = {verdict.call.id: why_afresh(verdict, case, choices, overrides, retries) for verdict in to_run}
     revived = [verdict.call for verdict in to_run if not afresh[verdict.call.id]]
     restored_branches = {item.branch for item in salvage if item.restore}
     calls = [_planned(verdict, case, restored_branches, afresh.get(verdict.call.id, "")) for verdict in verdicts]
@@ -98,6 +104,12 @@ def make_plan(case: Case, asked_for: Choices, narrowing: Narrowing, outcome: Out
         choices=choices,
         runtime=".".join(map(str, case.runtime_version)),
         given=case.given,
+        setup=case.chain.setup,
+        certain_error=mask(narrowing.certain_error),
+        live=case.live,
+        returned=case.chain.newest.came_to_its_end and not case.chain.unseen_results,
+        stopped=case.chain.newest.stopped,
+        cost_revival_saves=cost_saved_by_reviving([(call, case.workplaces[call.id]) for call in revived]),
         resume=resume,
         launch={"scriptPath": str(case.out_dir / "narrowed.js")} if relaunches else None,
     )
@@ -173,18 +185,25 @@ def _planned(verdict: Verdict, case: Case, restored_branches: set[str], why_not_
             planned,
             detail=mask(ending.message[:1000]),
             resets_at=ending.resets_at,
-            limit=limit_of(ending.cause, ending.message),
+            limit=limit_of(ending),
         )
     if call.completed:
         suffix = "md" if isinstance(call.result, str) else "json"
         planned = replace(planned, fact=f"facts/{_file_stem(call)}.{suffix}")
     if verdict.action == "run":
         out_of_sight = set_aside(call, case.conduct, case.inventory, restored_branches)
-        planned = replace(planned, set_aside=tuple(dict.fromkeys(out_of_sight)))
+        planned = replace(
+            planned,
+            set_aside=tuple(dict.fromkeys(out_of_sight)),
+            ready=not verdict.foreseen and not verdict.waits_for_a_gap,
+            model=str(verdict.options.get("model", "")),
+        )
         if why_not_revived:
             planned = replace(planned, start="afresh", start_reason=why_not_revived)
         else:
-            planned = replace(planned, start="revive", start_reason=why_revived(verdict, case))
+            worktree = case.inventory.worktrees.get(case.workplaces[call.id].attempt.worktree)
+            path = worktree.path if worktree else ""
+            planned = replace(planned, start="revive", start_reason=why_revived(verdict, case), worktree=path)
         if any(attempt.tools or attempt.last_words for attempt in call.attempts):
             planned = replace(planned, handoff=f"handoff/{_file_stem(call)}.md")
     return planned

@@ -52,7 +52,7 @@ def _why_ask(call: PlannedCall, plan: Plan) -> str:
         return "Completed after a gap, but its prompt will be the same."
     if call.action == "run" and call.state == "completed":
         return f"Completed, but {call.reason}."
-    if call.action == "run" and will_recur(call.cause, call.detail):
+    if call.action == "run" and will_recur(call.cause, call.trouble):
         failure = one_line(call.detail, 120) or CAUSE_WORDS[call.cause]
         return f"This will probably happen again: {failure}"
     return ""

@@ -3,26 +3,32 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from rescue.inventory.workplace import Workplace
 from rescue.journal.api_errors import trouble_of
 from rescue.journal.model import CAUSE_WORDS, Attempt
+from rescue.journal.resume import continues_staged_agents
 from rescue.narrowing.model import CHOSE_TO_RERUN, Override, Verdict
 from rescue.planner.case import Case
 from rescue.planner.choices import Choices, names_path
 from rescue.text import count, one_line
 
-_FROM_OUTSIDE = ("usage_limit", "process_killed", "stopped", "script_error", "interrupted")
+_FROM_OUTSIDE = ("usage_limit", "process_killed", "stopped", "script_error", "interrupted", "lacked_tool")
 
 
-@dataclass
-class Setbacks:
-    """What one `rescue finish` has learned by trying. None of it outlasts that process."""
+@dataclass(frozen=True)
+class RetryState:
+    """What `rescue finish` knows beyond the run's own files."""
 
-    refused: dict[str, str] = field(default_factory=dict)  # attempt id -> what the runtime said
-    given_up: set[str] = field(default_factory=set)  # attempts of the calls that have had all their tries
+    refused: Mapping[str, str] = field(default_factory=dict)  # attempt id -> why Claude Code would not go on with it
+    given_up: frozenset[str] = frozenset()  # attempts of the calls that have had all their tries
+    children: frozenset[str] = frozenset()  # subagents' own subagents that are to go on, by call id
+    version: tuple[int, ...] = ()  # of the Claude Code that it will start
+    agent_types: tuple[str, ...] = ()  # that this knows
+    fork_obstacle: str = ""  # in the flags that it will be given
 
 
 def why_afresh(
-    verdict: Verdict, case: Case, choices: Choices, overrides: Mapping[str, Override], setbacks: Setbacks
+    verdict: Verdict, case: Case, choices: Choices, overrides: Mapping[str, Override], retries: RetryState
 ) -> str:
     """Why this call must start afresh. Empty if its agent is revived."""
     call = verdict.call
@@ -37,22 +43,36 @@ def why_afresh(
         return "you chose to leave some of its files"
 
     for attempt in call.attempts[call.attempts.index(workplace.attempt) :]:
-        ending = attempt.ending
-        if ending.cause not in _FROM_OUTSIDE and not trouble_of(ending.cause, ending.message):
+        if attempt.ending.cause == "not_continued":
+            return "Claude Code would not go on with it"
+        if attempt.ending.cause not in _FROM_OUTSIDE and not trouble_of(attempt.ending):
             return f"its own conversation may be why it {_how_it_ended(attempt)}"
-    if workplace.attempt.id in setbacks.refused:
-        return f"Claude Code would not go on with it: {one_line(setbacks.refused[workplace.attempt.id], 120)}"
+    if workplace.attempt.id in retries.refused:
+        return f"Claude Code would not go on with it: {one_line(retries.refused[workplace.attempt.id], 120)}"
     if case.chain.merged.kind == "workflow" and not verdict.relaunched_as:
         return "its prompt may be different now"
     if verdict.saw_unfinished_work:
         return "it was looking at files that an earlier agent had not finished"
-    return workplace.obstacle
+    if workplace.obstacle:
+        return workplace.obstacle
+    if not workplace.type_is_defined and workplace.agent_type not in retries.agent_types:
+        return f"its agent type {one_line(workplace.agent_type, 60)} is not defined here"
+    if continues_staged_agents(retries.version or case.runtime_version):
+        return ""
+    return _why_not_forked(verdict, workplace, retries)
+
+
+def _why_not_forked(verdict: Verdict, workplace: Workplace, retries: RetryState) -> str:
+    obstacle = retries.fork_obstacle or workplace.fork_obstacle
+    if verdict.relaunched_as and verdict.relaunched_as.all_options.get("bashCommandClamp"):
+        obstacle = "it would lose its bashCommandClamp"
+    return f"this Claude Code can only revive it as a main session, and {obstacle}" if obstacle else ""
 
 
 def why_revived(verdict: Verdict, case: Case) -> str:
     conversation = verdict.call.conversation_of(case.workplaces[verdict.call.id].attempt)
     tool_calls = count(sum(len(attempt.tools) for attempt in conversation), "tool call")
-    return f"it was stopped from outside after {tool_calls}, and its folder is as it left it"
+    return f"it was stopped from outside after {tool_calls}, and its edits are in place"
 
 
 def _how_it_ended(attempt: Attempt) -> str:

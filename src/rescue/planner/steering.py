@@ -36,23 +36,32 @@ class Steering:
         self.told: dict[str, list[str]] = {}
         self.changes: dict[str, dict[str, Any]] = {}
         self.warnings: list[str] = []
+        self.newly_named: set[tuple[str, str]] = set()  # each flag and call, however that was spelt
+        old_pairs = list(_pairs(inherited))
         for flag, pair in _pairs(choices):
-            if (flag, pair) in _pairs(inherited):
-                with suppress(BadUsage):
-                    self._take(flag, pair)
-            elif not self._take(flag, pair):
+            if (flag, pair) not in old_pairs and not self._take(flag, pair):
                 self.warnings.append(
                     f"{flag} {shell_word(one_line(pair, 60))} has no effect, since that call does not run. Add --rerun."
                 )
+        for flag, pair in _pairs(choices):
+            if (flag, pair) in old_pairs:
+                with suppress(BadUsage):
+                    self._take(flag, pair, is_inherited=True)
 
     def applied_to(self, call: PlannedCall) -> PlannedCall:
-        return replace(call, told="\n".join(self.told.get(call.id, ())), changes=self.changes.get(call.id, {}))
+        changes = self.changes.get(call.id, {})
+        told = "\n".join(self.told.get(call.id, ()))
+        return replace(call, told=told, changes=changes, model=changes.get("model", call.model))
 
-    def _take(self, flag: str, pair: str) -> bool:
+    def _take(self, flag: str, pair: str, is_inherited: bool = False) -> bool:
         """Whether it names a call that runs."""
         named, value = split_pair(flag, pair, self.calls)
         running = [call.id for call in named if call.id in self.to_run]
         for call_id in running:
+            if not is_inherited:
+                self.newly_named.add((flag, call_id))
+            elif (flag, call_id) in self.newly_named:
+                continue
             if flag == "--tell":
                 self.told.setdefault(call_id, []).append(value)
             elif flag == "--model":

@@ -16,6 +16,8 @@ from rescue.planner.case import Case
 from rescue.planner.model import Kept, Salvage, Step
 from rescue.text import count, one_line, shell_word
 
+_PINS_IN_A_STEP = 20  # a step is one argument of `sh -c`, and that holds 128 KiB
+
 
 def plan_steps(case: Case, verdicts: list[Verdict], salvage: list[Salvage]) -> tuple[list[Step], list[Kept]]:
     inventory = case.inventory
@@ -41,7 +43,8 @@ def plan_steps(case: Case, verdicts: list[Verdict], salvage: list[Salvage]) -> t
         elif worktree.git_dir:
             removals.append(_remove(worktree, case))
     readable = [worktree for worktree in inventory.worktrees.values() if worktree.head]
-    pins = [_pin(readable)] if relaunching and readable else []
+    starts = range(0, len(readable), _PINS_IN_A_STEP) if relaunching else ()
+    pins = [_pin(readable[start : start + _PINS_IN_A_STEP]) for start in starts]
     return pins + frees + removals, kept
 
 

@@ -31,7 +31,7 @@ class Binder:
     def __call__(self, ask: Ask) -> str:
         """The id of the call, or nothing if the run has no record of it."""
         if self.keys_matter:
-            self.key = journal_key(self.key, ask.prompt, ask.options)
+            self.key = journal_key(self.key, ask.prompt, ask.all_options)
         candidates = self.unused.get(ask.fingerprint, []) + self._candidates_without_prompt(ask)
         candidates = candidates or self._kept_for(ask)
         if not candidates:

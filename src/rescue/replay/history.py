@@ -178,7 +178,7 @@ def _before_revival(calls: list[Call], unseen_results: set[str]) -> dict[str, Ca
     before = {}
     for call in calls:
         if call.standing and call.standing.id in unseen_results:
-            attempts = tuple(attempt for attempt in call.attempts if not attempt.revives)
+            attempts = tuple(attempt for attempt in call.attempts if not attempt.apart)
             before[call.id] = replace(call, attempts=attempts, standing=attempts[-1])
     return before
 
@@ -211,7 +211,7 @@ def _as_asked(call: Call, ask: Ask) -> Call:
     call = replace(call, label=ask.label, phase=call.phase or ask.phase, prompt=prompt)
     call = replace(call, fingerprint=call.fingerprint or ask.fingerprint)  # a kept call's is not the ask's
     standing = call.standing
-    if not standing or not standing.completed or standing.journalled or standing.revives:
+    if not standing or not standing.completed or standing.journalled:
         return call
     if not isinstance(standing.result, str) or "schema" not in ask.options:
         return call

@@ -71,11 +71,12 @@ function matcher(entries) {
 
 // Scripts share state between branches, so the order of results shapes later prompts.
 // Each timer turn releases one: of those waiting, the one that first arrived earliest.
-function releaser(later) {
+function releaser(later, whenIdle) {
   const waiting = []
   const turn = () => {
     waiting.pop().release()
     if (waiting.length) later(turn, 0)
+    else whenIdle(() => waiting.length > 0)
   }
   return arrived =>
     new Promise(release => {
@@ -122,7 +123,9 @@ function enter(script, names) {
 function narrow(plan, runtime) {
   const completed = matcher([...plan.completed].sort((a, b) => a.turn - b.turn))
   const notes = matcher(plan.notes)
-  const inOrder = releaser(runtime.setTimeout)
+  const orders = matcher(plan.orders ?? [])
+  const inOrder = releaser(runtime.setTimeout, endIfOnlyParkedCallsAreLeft)
+  const maxParallel = plan.unattended?.maxParallel ?? plan.maxParallel
   const failed = []
   const notStarted = []
   const queue = []
@@ -131,6 +134,9 @@ function narrow(plan, runtime) {
   let started = 0
   let reusedTokens = 0
   const budget = budgetOf(runtime.budget, plan.spent, () => reusedTokens)
+  let parked = 0
+  let children = 0
+  let cutShort = false
   let stopped = false
   let ended = false
   let giveUp
@@ -138,7 +144,8 @@ function narrow(plan, runtime) {
 
   function briefed(call, note) {
     const others = plan.published.filter(item => item.call !== note?.call).map(item => item.text)
-    const parts = [note?.text, others.length && [plan.wording.published, ...others].join('\n'), plan.wording.correction]
+    const published = others.length && [plan.wording.published, ...others].join('\n')
+    const parts = [plan.wording.request, note?.text, published, plan.wording.correction]
     const options = note?.changes ? { ...call.options, ...note.changes } : call.options
     if (!parts.some(Boolean)) return [call.original, options]
     const text = call.prompt + plan.wording.heading + [...parts, plan.wording.facts].filter(Boolean).join('\n\n')
@@ -146,15 +153,19 @@ function narrow(plan, runtime) {
     return [text, { ...options, label: call.name }]
   }
 
-  async function attempt({ call, note, resolve, reject }) {
+  // With nobody there, a lost result is kept from the script, so that nothing is started on the strength of it.
+  // `rescue finish` then revives or retries the call, and launches again.
+  async function attempt({ call, note, order, resolve, reject }) {
     let result = null
+    let settle = () => resolve(result)
     try {
-      result = await runtime.start(...briefed(call, note))
-      resolve(result)
+      result = await runtime.start(...(order?.start ?? briefed(call, note)))
     } catch (error) {
-      reject(error)
+      settle = () => reject(error)
     }
     const lost = runtime.isLost(result)
+    if (lost && plan.unattended) park()
+    else settle()
     if (lost) failed.push(call.name)
     failuresInARow = lost ? failuresInARow + 1 : 0
     if (!stopped && plan.stopAfter && failuresInARow >= plan.stopAfter) {
@@ -165,7 +176,7 @@ function narrow(plan, runtime) {
 
   // A headless runtime goes on starting agents after a limit, so it is handed only a few at a time.
   function dispatch() {
-    while (queue.length && !ended && (stopped || running.size < plan.maxParallel)) {
+    while (queue.length && !ended && (stopped || running.size < maxParallel)) {
       const next = queue.shift()
       if (stopped) holdBack(next)
       else start(next)
@@ -187,6 +198,29 @@ function narrow(plan, runtime) {
     else giveUp(null) // the script retries for ever
   }
 
+  function park() {
+    parked++
+    return inOrder(Infinity).then(() => new Promise(() => {}))
+  }
+
+  function endIfOnlyParkedCallsAreLeft(hasMoreToRelease) {
+    if (!parked) return
+    runtime.setTimeout(() => {
+      if (ended || running.size || children || hasMoreToRelease()) return
+      cutShort = true
+      giveUp(null)
+    }, 0)
+  }
+
+  // The runtime knows a staged agent by a key that depends on every call before it, so these start first.
+  function startRevivals() {
+    for (const order of plan.orders.filter(order => order.start)) {
+      const call = { name: order.start[1].label }
+      order.result = new Promise((resolve, reject) => queue.push({ call, order, resolve, reject }))
+    }
+    dispatch()
+  }
+
   async function answer(original, options) {
     const prompt = String(original)
     const label = String(options?.label ?? '')
@@ -194,7 +228,9 @@ function narrow(plan, runtime) {
     const call = { original, prompt, options, label, name, fingerprint: (runtime.identify ?? fingerprint)(prompt) }
     let entry = completed.exact(call)
     let note = !entry || entry.live ? notes.exact(call) : undefined
-    if (!entry && !note && completed.fallbacks + notes.fallbacks) {
+    const order = !entry || entry.live ? orders.exact(call) : undefined
+    if (order?.park) return park()
+    if (!entry && !note && !order?.start && completed.fallbacks + notes.fallbacks) {
       await inOrder(-Infinity) // a call made in the same turn may have the exact prompt, and the better claim
       entry = completed.loose(call)
       note = entry ? undefined : notes.loose(call)
@@ -207,7 +243,9 @@ function narrow(plan, runtime) {
       if ('throws' in entry) throw new Error(entry.throws)
       return entry.output
     }
+    if (!order && plan.unattended?.parkTheRest) return park()
     try {
+      if (order?.start) return await order.result
       return await new Promise((resolve, reject) => {
         queue.push({ call, note, resolve, reject })
         dispatch()
@@ -219,7 +257,15 @@ function narrow(plan, runtime) {
 
   async function nest(ref, args) {
     const child = plan.children.get(workflowName(ref))
-    if (!child) return runtime.startChild(ref, args)
+    if (!child) {
+      children++
+      try {
+        return await runtime.startChild(ref, args)
+      } finally {
+        children--
+        await inOrder(Infinity)
+      }
+    }
     const tooDeep = () => Promise.reject(new Error('A workflow nests one level only'))
     return copyOf(await enter(child, { agent: answer, workflow: tooDeep, args: copyOf(args), budget }))
   }
@@ -231,11 +277,13 @@ function narrow(plan, runtime) {
     say(`${failed.length} still missing`, failed)
     say(`${unstarted.length} not started`, unstarted)
     say('notes that found nobody', [...notes.unused].map(note => note.name))
-    const rest = failed.length + unstarted.length
+    if (cutShort) runtime.log(plan.cutShort)
+    const rest = failed.length + unstarted.length + parked
     runtime.log(rest ? plan.callsAreMissing : 'rescue: no call is missing.')
   }
 
   async function run(script, args) {
+    if (plan.unattended) startRevivals()
     try {
       return await Promise.race([enter(script, { agent: answer, workflow: nest, args, budget }), givenUp])
     } finally {

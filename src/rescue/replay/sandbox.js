@@ -133,7 +133,7 @@ Object.assign(globalThis, {
     const given = { ...copyOf(options) }
     const text = typeof prompt === 'string' ? prompt : '[object]'
     const [label, phase] = [String(given.label ?? ''), String(given.phase ?? currentPhase)]
-    outbox.asks.push([text, label, phase, optionsText(given), new Error().stack])
+    outbox.asks.push([text, label, phase, optionsText(given), stringify(given), new Error().stack])
     return new Promise(resolve => asks.push({ text, given, resolve }))
   },
   workflow(ref, args) {

@@ -174,9 +174,9 @@ class _Pass:
     def answer_asks(self, asked: list[list[str]], turn: int) -> None:
         asks = self.trace.asks
         first = len(asks)
-        for prompt, label, phase, options, stack in asked:
+        for prompt, label, phase, options, all_options, stack in asked:
             site = " ".join(_SCRIPT_FRAME.findall(stack))
-            asks.append(Ask(len(asks), prompt, label, phase, options, site, turn, fingerprint(prompt)))
+            asks.append(Ask(len(asks), prompt, label, phase, options, all_options, site, turn, fingerprint(prompt)))
             self.prompt_characters += len(prompt)
         if self.prompt_characters > MAX_PROMPT_CHARACTERS:
             raise _OverLimit("its prompts are too large")

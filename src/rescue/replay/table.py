@@ -48,8 +48,9 @@ def _first_to_answer(call: Call) -> Attempt | None:
     for attempt in call.attempts:
         if attempt.completed and attempt.result == call.result:
             return attempt
-    # A revival that failed gave the script nothing.
-    return call.conversation_of(call.standing)[0] if call.standing else None
+    if call.standing and call.standing.apart:  # it gave the script nothing
+        return call.conversation_of(call.standing)[0]
+    return call.standing
 
 
 def as_it_happened(call: Call) -> Answer:

@@ -16,7 +16,8 @@ class Ask:
     prompt: str
     label: str
     phase: str
-    options_text: str
+    options_text: str  # those that tell equal prompts apart, as prelude.js writes them
+    all_options_text: str
     site: str  # where in the script, with its callers
     turn: int  # the timer turn on which it was made
     fingerprint: str
@@ -27,6 +28,10 @@ class Ask:
     def options(self) -> dict[str, Any]:
         given = zip(KEYED_OPTIONS, json.loads(self.options_text), strict=True)
         return {name: value for name, value in given if value is not None}
+
+    @property
+    def all_options(self) -> dict[str, Any]:
+        return dict(json.loads(self.all_options_text))
 
 
 @dataclass

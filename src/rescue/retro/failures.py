@@ -19,7 +19,7 @@ from rescue.inventory.survey import Inventory
 from rescue.journal.model import Attempt, Call, Run, Spot, ToolCall
 from rescue.journal.paths import checkout_root
 from rescue.journal.quotes import text_at
-from rescue.journal.tools import WRITING_TOOLS, only_lacked_approval
+from rescue.journal.tools import WRITING_TOOLS
 from rescue.secrets import mask
 
 # A label or a phase such as verify:3 or Review
@@ -108,7 +108,7 @@ def _may_be_allowed(finding: Finding, run: Run) -> bool:
     """Only what nobody was there to approve. Never what a person or a rule refused, and nothing that does harm."""
     tools = [tool for attempt in run.attempts for tool in attempt.tools if tool.fate in ("denied", "interrupted")]
     alike = [tool for tool in tools if finding.quote in (tool.name, tool.target)]
-    return bool(alike) and all(map(only_lacked_approval, alike)) and not is_risky(finding.quote)
+    return bool(alike) and all(tool.unapproved for tool in alike) and not is_risky(finding.quote)
 
 
 def _of_finding(finding: Finding, run: Run) -> Failure:

@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 
 from rescue.errors import MayBeLive
-from rescue.inventory.processes import live_process, open_sessions
+from rescue.inventory.processes import CANNOT_TELL, live_process, open_sessions
 from rescue.journal.chain import Chain
 from rescue.journal.locate import Archive
 from rescue.journal.model import Run
@@ -17,7 +17,7 @@ _LONG_SILENCE_SECONDS = 3600
 def live_among(runs: list[Run], archive: Archive) -> set[str]:
     """The ids of those that may be live. It runs no git, so it can be asked of many."""
     sessions = open_sessions(archive.config)
-    unended = [run for run in runs if run.reviver or not run.over]
+    unended = [run for run in runs if run.reviver or run.side_runs or not run.over]
     git_dirs = {folder: checkout_root(Path(folder)) / ".git" for folder in {run.cwd for run in unended}}
     return {run.id for run in unended if live_process(run, sessions, git_dirs[run.cwd])}
 
@@ -41,6 +41,11 @@ def standstill_of(run: Run) -> str:
 
 
 def may_be_live(run: Run, pid: int) -> MayBeLive:
+    if pid == CANNOT_TELL:
+        return MayBeLive(
+            f"{run.id} may still be running: it belongs to another container or system, so rescue cannot tell.\n"
+            "Look there. If you are sure that it is dead, add --force."
+        )
     standstill = standstill_of(run)
     doing = f"has it {standstill}" if standstill else "is still at work on it"
     return MayBeLive(

@@ -86,7 +86,8 @@ def _show_built_in_resume(screen: Screen, plan: Plan) -> None:
 
 def _show_launch(screen: Screen, plan: Plan) -> None:
     if plan.launch_sentence and not plan.will_throw:
-        screen.heading(f"Run `rescue finish`, or in Claude Code in {plan.launch_dir} paste, only once:")
+        session = "Claude Code" if plan.launch_command == "claude" else f"`{plan.launch_command}`"
+        screen.heading(f"Run `rescue finish`, or in {session} in {plan.launch_dir} paste, only once:")
         screen.command(plan.launch_sentence, "bold green")
     elif plan.outcome == "nothing":
         screen.heading(f"Written to {plan.out_dir}", style="")

@@ -63,7 +63,7 @@ def show_deaths(screen: Screen, plan: Plan) -> None:
 def _cause_in_words(calls: list[PlannedCall]) -> str:
     """What became of calls that share a cause."""
     first = calls[0]
-    cause = cause_in_words(first.cause, first.detail)
+    cause = cause_in_words(first.cause, first.limit)
     reset_times = [call.resets_at for call in calls if call.resets_at]
     if reset_times:
         resets_at = max(reset_times)
@@ -205,7 +205,7 @@ def _show_costs(screen: Screen, plan: Plan) -> None:
 def _show_revivals(screen: Screen, plan: Plan) -> None:
     if plan.to_revive:
         labels = some([call.label for call in plan.to_revive], 3, 24)
-        saving = f", saving {plan.tokens_revival_saves:,}" if plan.tokens_revival_saves else ""
+        saving = f", saving the price of {plan.cost_revival_saves:,} input tokens" if plan.cost_revival_saves else ""
         screen.line(f"`rescue finish` revives {labels}{saving}.")
     show_why_afresh(screen, plan)
 

@@ -1,7 +1,6 @@
 """`rescue plan` in a terminal. Each question's first choice is what --yes would do, and only the last step writes."""
 
 import dataclasses
-import shlex
 import shutil
 from pathlib import Path
 
@@ -18,7 +17,6 @@ from rescue.cli.wizard.asking import choose, type_in
 from rescue.cli.wizard.carry_forward import choose_files
 from rescue.cli.wizard.decisions import Decisions
 from rescue.cli.wizard.picker import pick_run
-from rescue.errors import BadUsage
 from rescue.finish.entry import find_claude
 from rescue.finish.model import Settings
 from rescue.given import from_flags
@@ -73,13 +71,7 @@ class Wizard:
         menu = [("No: I will take the steps above", False), ("Yes: first show me what it would start", True)]
         if not choose("Let rescue finish the run by itself?", menu):
             return
-        flags = type_in("Flags for Claude Code:", "--allowedTools Workflow")
-        try:
-            settings = Settings(find_claude(None), tuple(shlex.split(flags)))
-        except ValueError as error:
-            raise BadUsage(
-                f"Those flags cannot be read: {error}.\nRun: rescue finish {plan.run_id} -- FLAG..."
-            ) from None
+        settings = Settings(find_claude(None), command=("rescue", "finish", reference))
         finish_and_show(reference, Choices(), self.options, settings)
 
     def _write(self, case: Case, prepared: recover.Prepared) -> None:

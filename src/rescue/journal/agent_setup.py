@@ -1,6 +1,5 @@
 """How an agent was set up, as the end of its transcript shows."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +8,7 @@ from msgspec import Struct
 
 from rescue.journal.lines import parse_line, read_lines
 from rescue.journal.model import Attempt
+from rescue.journal.resume import version_numbers
 from rescue.journal.shapes import fit
 
 _TAIL_SIZES = (2**16, 2**22)  # in bytes; the second is for last lines that are longer than the first
@@ -34,13 +34,14 @@ class _Line(Struct, rename="camel"):
     version: str = ""
     git_branch: str = ""
     effort: str = ""
+    requested_model: str = ""
     is_api_error_message: bool = False
     tool_limits: _ToolLimits | None = None
     message: _Reply | None = None
 
 
 @dataclass
-class Setting:
+class AgentSetup:
     """Older runtimes record less."""
 
     model: str = ""
@@ -51,16 +52,16 @@ class Setting:
     withheld_tools: list[str] = field(default_factory=list)
 
 
-def setting_of(attempt: Attempt) -> Setting:
-    setting = Setting()
+def agent_setup_of(attempt: Attempt) -> AgentSetup:
+    setup = AgentSetup()
     if not attempt.transcripts:
-        return setting
+        return setup
     for tail_bytes in _TAIL_SIZES:
         for line in _last_messages(Path(attempt.transcripts[-1]), tail_bytes):
-            _take(line, setting)
-            if setting.model:
-                return setting
-    return setting
+            _take(line, setup)
+            if setup.model:
+                return setup
+    return setup
 
 
 def _last_messages(path: Path, tail_bytes: int) -> Iterator[_Line]:
@@ -75,16 +76,16 @@ def _last_messages(path: Path, tail_bytes: int) -> Iterator[_Line]:
             yield line
 
 
-def _take(line: _Line, setting: Setting) -> None:
-    setting.branch = setting.branch or line.git_branch
-    setting.version = setting.version or tuple(map(int, re.findall(r"\d{1,9}", line.version)))
+def _take(line: _Line, setup: AgentSetup) -> None:
+    setup.branch = setup.branch or line.git_branch
+    setup.version = setup.version or version_numbers(line.version)
     if line.tool_limits:
-        setting.withheld_tools = line.tool_limits.disallowed_tools
+        setup.withheld_tools = line.tool_limits.disallowed_tools
     reply = line.message
     # The runtime writes some replies itself, under the model "<synthetic>".
     if line.type != "assistant" or not reply or line.is_api_error_message or reply.model.startswith("<"):
         return
-    setting.model = reply.model
-    setting.effort = line.effort
+    setup.model = line.requested_model or reply.model
+    setup.effort = line.effort
     if usage := reply.usage:
-        setting.context_tokens = usage.input_tokens + usage.cache_creation_input_tokens + usage.cache_read_input_tokens
+        setup.context_tokens = usage.input_tokens + usage.cache_creation_input_tokens + usage.cache_read_input_tokens

@@ -1,0 +1,133 @@
+"""What `rescue finish` is about to do, and with which rights."""
+
+import shlex
+from collections.abc import Iterator
+
+from rescue import system
+from rescue.cli.render import summary
+from rescue.cli.render.screen import Screen, TableRow
+from rescue.finish.access import BYPASS
+from rescue.finish.decide import Wait
+from rescue.finish.entry import NO_HOOKS, Preview
+from rescue.finish.model import Stop
+from rescue.journal.flags import Flag, as_words, masked
+from rescue.text import count, local_time, one_line, some
+
+_MAX_WARNINGS = 6
+
+
+def show_preview(screen: Screen, preview: Preview, is_asking: bool) -> None:
+    plan = preview.planned.shown.plan
+    if plan.live:
+        screen.heading(f"{one_line(plan.name, 40)} ({plan.run_id}) is still running")
+        screen.line("It will be followed, and taken over only if it dies. A stop under /workflows holds.")
+    else:
+        _show_title(screen, preview)
+        screen.heading("It will")
+        for line in _actions(preview):
+            screen.line(line, mark="- ")
+        summary.show_why_afresh(screen, plan)
+        _show_cost(screen, preview)
+    _show_setup(screen, preview, is_asking)
+    screen.gap()
+    for warning in [*_warnings(preview), *summary.doubts(plan), *plan.warnings[:_MAX_WARNINGS]]:
+        screen.warning(warning)
+    for refusal in preview.refusals:
+        screen.warning(f"It would not start: {refusal.message}")
+        screen.command(refusal.next_step)
+    screen.gap()
+
+
+def _show_title(screen: Screen, preview: Preview) -> None:
+    plan = preview.planned.shown.plan
+    if any(call.attempts for call in plan.calls):
+        summary.show_deaths(screen, plan)
+    else:
+        screen.heading(f"{one_line(plan.name, 40)} ({plan.run_id}): no call has started yet")
+
+
+def _actions(preview: Preview) -> Iterator[str]:
+    plan, action = preview.planned.shown.plan, preview.action
+    if isinstance(action, Stop):
+        yield f"start nothing: {action.message or 'the run has finished'}"
+        return
+    if any(item.has_work for item in plan.salvage):
+        yield f"save what the agents left, in {plan.out_dir}"
+    if isinstance(action, Wait):
+        yield f"wait until {local_time(action.until)} {action.why}; --now skips that"
+        yield "give way to you if you switch the agents' branch meanwhile, or change a file that they wrote"
+    if revived := plan.to_revive:
+        labels = some((call.label for call in revived), 4, 24)
+        yield f"revive {count(len(revived), 'agent')} from where each was stopped: {labels}"
+    if harmless := [step.title for step in plan.steps if not step.destructive]:
+        yield f"run these steps, if they are still needed: {some(harmless, 6, 60)}"
+    if afresh := [call.label for call in plan.calls if call.start == "afresh"]:
+        yield f"start {count(len(afresh), 'call')} afresh: {some(afresh, 4, 24)}"
+    if skipped := [call.label for call in plan.having("skip") if plan.choices.skip]:
+        yield f"skip {some(skipped, 4, 24)}"
+    yield f"reuse {count(len(plan.having('reuse')), 'result')}, and go round again after each further limit"
+
+
+def _show_cost(screen: Screen, preview: Preview) -> None:
+    plan, settings = preview.planned.shown.plan, preview.settings
+    sentences = []
+    if plan.tokens_remaining:
+        sentences.append(f"That takes about {plan.tokens_remaining - plan.tokens_revival_saves:,} tokens, or more.")
+    elif plan.having("run"):
+        sentences.append("No attempt shows what that will cost.")
+    if plan.cost_revival_saves:
+        sentences.append(f"Reviving saves the price of about {plan.cost_revival_saves:,} input tokens.")
+    if settings.max_tokens:
+        sentences.append(f"It stops at {settings.max_tokens:,} tokens.")
+    if settings.until:
+        sentences.append(f"It stops at {local_time(settings.until)}.")
+    if sentences:
+        screen.line(" ".join(sentences))
+
+
+def _show_setup(screen: Screen, preview: Preview, is_asking: bool) -> None:
+    access, setup = preview.access, preview.planned.shown.plan.setup
+    had = access.had
+    screen.heading("Set-up")
+    rows = [
+        TableRow(["", "The run had", "It will have"], "dim"),
+        _row("model", setup.model or "not known", preview.start.model or "your default"),
+        _row("effort", had.effort or "not known", access.effort or "your default"),
+        _row("mode", had.mode or "not known", access.mode),
+    ]
+    screen.table(rows, widest=60)
+    if had.flags:
+        screen.line(f"It had: {_shown(had.flags)}")
+    if flags := [flag for flag in access.flags if flag.name not in ("--permission-mode", "--model", "--effort")]:
+        screen.line(f"It will have: {_shown(flags)}")
+    if setup.request:
+        screen.line(f"Every agent is told your request: {one_line(setup.request, 200)}")
+    if had.has_rights and not access.as_before:
+        screen.line("To give it the rights that it had, add --as-before.", "yellow")
+    if had.mode == BYPASS and access.mode != BYPASS:
+        screen.line(f"That mode is never passed on. To have it, add: -- --permission-mode {BYPASS}", "yellow")
+    screen.line("Nobody is there to approve anything, so whatever would ask is denied. No destructive step is run.")
+    if preview.proposed:
+        lead = "Proposed" if is_asking else "To allow that, add after `--`"
+        screen.line(f"The agents did things that nothing on record allows. {lead}:", "yellow")
+        screen.command(shlex.join(["--allowedTools", *preview.proposed]), indent=4)
+
+
+def _row(what: str, then: str, now: str) -> TableRow:
+    return TableRow([what, then, now], "" if then in (now, "not known") else "yellow")
+
+
+def _shown(flags: list[Flag]) -> str:
+    return shlex.join(as_words(masked(flags)))
+
+
+def _warnings(preview: Preview) -> Iterator[str]:
+    if not preview.probe.hooks_run:
+        yield NO_HOOKS
+    if preview.limits.forks and preview.planned.shown.plan.to_revive:
+        yield "This Claude Code revives an agent as a main session, without the worktree guard or the watchdog."
+    if isinstance(preview.action, Wait) and not preview.settings.allow_sleep:
+        if system.can_keep_awake():
+            yield "This machine is kept awake meanwhile, but a closed lid or a flat battery still stops it."
+        else:
+            yield "Nothing here can keep this machine awake. If it sleeps, the run goes on when it wakes."

@@ -1,0 +1,156 @@
+"""The mode, flags and settings of the sessions that `finish` starts: the run's own, and no right that it lacked."""
+
+import json
+import os
+import re
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rescue.errors import BadUsage
+from rescue.finish.model import Settings
+from rescue.journal import flags as claude_flags
+from rescue.journal import guards
+from rescue.journal.flags import Flag, parse_flags, values_of
+from rescue.journal.lines import read_text
+from rescue.journal.locate import config_folder
+from rescue.journal.session_notes import read_note
+from rescue.planner.case import Case
+
+BYPASS = "bypassPermissions"
+# Narrowest first. Plan mode is not among them, since it would refuse the launch itself.
+_MODES = ("dontAsk", "default", "acceptEdits", "auto")
+_RIGHTS_IN_SETTINGS = ("allow", "additionalDirectories")
+_MERGED = ("--settings", "--agents", "--permission-mode", "--model", "--effort")
+
+
+@dataclass(frozen=True)
+class RunHad:
+    """What is known of the rights and restrictions of the first launch."""
+
+    mode: str
+    effort: str
+    flags: list[Flag]
+    flags_are_known: bool
+
+    @classmethod
+    def of(cls, case: Case) -> "RunHad":
+        setup = case.chain.setup
+        is_from_a_pack = any(attempt.from_a_pack for attempt in case.run.attempts)
+        note = read_note("" if is_from_a_pack else case.chain.original_id)
+        flags = claude_flags.with_absolute_paths(parse_flags(note.flags or ()), note.cwd)
+        if folders := tuple(folder for folder in setup.folders if folder not in values_of(flags, "--add-dir")):
+            flags.append(Flag("--add-dir", folders))
+        return cls(note.mode or setup.mode, setup.effort, flags, note.flags is not None)
+
+    @property
+    def rights(self) -> list[Flag]:
+        return [flag for flag in self.flags if flag.name in claude_flags.RIGHTS]
+
+    @property
+    def has_rights(self) -> bool:
+        """Whether --as-before can grant anything."""
+        return bool(self.rights or values_of(self.flags, "--settings")) or self.mode in ("acceptEdits", "auto")
+
+
+@dataclass(frozen=True)
+class Access:
+    had: RunHad
+    typed: list[Flag]  # after `--`, or accepted in a terminal
+    as_before: bool
+    default_mode: str = "default"  # of a session that is given none
+
+    @classmethod
+    def of(cls, had: RunHad, settings: Settings) -> "Access":
+        return cls(had, claude_flags.with_absolute_paths(parse_flags(settings.flags), os.getcwd()), settings.as_before)
+
+    def typed_value(self, name: str) -> str:
+        return "".join(values_of(self.typed, name)[-1:])
+
+    @property
+    def mode(self) -> str:
+        if Flag("--dangerously-skip-permissions") in self.typed:
+            return BYPASS
+        if typed := self.typed_value("--permission-mode"):
+            return typed
+        if self.as_before and self.had.mode in _MODES:
+            return self.had.mode
+        then = self.had.mode if self.had.mode in _MODES else "default"
+        now = self.default_mode if self.default_mode in _MODES else "default"
+        if self.had.mode == BYPASS:
+            return now
+        return min(then, then if self.default_mode == BYPASS else now, key=_MODES.index)
+
+    @property
+    def effort(self) -> str:
+        return self.typed_value("--effort") or self.had.effort
+
+    @property
+    def flags(self) -> list[Flag]:
+        """Those that are kept, and then those that were typed, which win."""
+        names = (*claude_flags.ALWAYS_KEPT, *(claude_flags.RIGHTS if self.as_before else ()))
+        retyped = {flag.name for flag in self.typed} & {"--tools", "--setting-sources"}
+        kept = [flag for flag in self.had.flags if flag.name in names and flag.name not in retyped]
+        return kept + [flag for flag in self.typed if flag not in kept]
+
+    @property
+    def plain_flags(self) -> list[Flag]:
+        """Without those that a session gets only once, and that `finish` therefore puts together itself."""
+        return [flag for flag in self.flags if flag.name not in _MERGED]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What --settings gave the run and gives it now, as one object."""
+        kept = _merged_json("--settings", self.had.flags)
+        permissions = kept.get("permissions")
+        if isinstance(permissions, dict) and not self.as_before:
+            kept["permissions"] = {name: it for name, it in permissions.items() if name not in _RIGHTS_IN_SETTINGS}
+        return dict(merged(kept, _merged_json("--settings", self.typed)))
+
+    @property
+    def agent_types(self) -> dict[str, Any]:
+        return _merged_json("--agents", self.flags)
+
+    def allow_rules(self, launch_dir: Path) -> list[str]:
+        """Those of the flags and of the person's settings files."""
+        files = [*guards.project_settings(launch_dir), guards.read_settings(config_folder() / "settings.json")]
+        return self.tools_in("--allowedTools") + guards.rules([*files, self.settings], "allow")
+
+    def tools_in(self, flag: str) -> list[str]:
+        """The rules that --allowedTools or --disallowedTools lists."""
+        return re.findall(r"[^\s,(]+(?:\([^)]*\))?", " ".join(values_of(self.flags, flag)))
+
+
+def merged(base: Any, over: Any) -> Any:
+    """Objects are merged and lists joined, as Claude Code does with its settings files."""
+    if isinstance(base, dict) and isinstance(over, dict):
+        return base | {name: merged(base.get(name), value) for name, value in over.items()}
+    if isinstance(base, list) and isinstance(over, list):
+        return base + [item for item in over if item not in base]
+    return over
+
+
+def _merged_json(name: str, flags: list[Flag]) -> dict[str, Any]:
+    result: dict[str, Any] = {}
+    for value in values_of(flags, name):
+        is_inline = value.lstrip().startswith("{")
+        try:
+            result = merged(result, dict(json.loads(value if is_inline else read_text(Path(value)))))
+        except (OSError, ValueError, TypeError) as error:
+            source = "its JSON" if is_inline else value
+            why = getattr(error, "strerror", error)
+            raise BadUsage(
+                f"Claude Code's {name} cannot be read from {source}: {why}.\nMend it and try again."
+            ) from None
+    return result
+
+
+def command_line(settings: Settings, *more: Flag, without: tuple[str, ...] = (), as_before: bool = False) -> str:
+    """The command that was typed, with these changes, and with inline JSON masked."""
+    flags = [flag for flag in parse_flags(settings.flags) if flag.name not in without]
+    words = list(settings.command)
+    if (as_before or settings.as_before) and "--as-before" not in words and words[1] == "finish":
+        words.append("--as-before")
+    after = claude_flags.as_words(claude_flags.masked([*flags, *more]))
+    return shlex.join([*words, "--", *after] if after else words)

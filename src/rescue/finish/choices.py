@@ -1,0 +1,176 @@
+"""Bind each choice once to the call that the person saw, and find that call again in each later plan.
+
+A call that has not started has only a forecast for its number, prompt and label. Real results change all three.
+"""
+
+import os
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from rescue.finish.history import BoundChoice, History
+from rescue.journal.prompts import fingerprint
+from rescue.narrowing.model import Verdict
+from rescue.planner.case import Case
+from rescue.planner.choices import CALL_FIELDS, PAIR_FIELDS, Choices, calls_named, laid_over, overrides_for
+from rescue.planner.steering import split_pair
+
+_DECIDE_A_CALL = ("rerun", "keep", "skip", "answer")  # a call has at most one of these
+_OF_A_RESULT = ("rerun", "keep")  # these are about a recorded result, and so about no call that comes later
+
+
+class Found(NamedTuple):
+    choice: BoundChoice
+    verdicts: list[Verdict]  # of the calls that it names now
+    rivals: list[Verdict]  # if it cannot be told which of these it names
+
+
+def bind(choices: Choices, case: Case, history: History) -> None:
+    """Add the choices to the history. Where two name one call, however they spell it, the newer wins."""
+    overrides_for(choices, case.calls)  # which refuses a choice that makes no sense
+    new = [choice for flag in (*CALL_FIELDS, *PAIR_FIELDS) for choice in _bound(flag, choices, case)]
+    replaced = {_subject(choice, case) for choice in new}
+    history.bound = [choice for choice in history.bound if _subject(choice, case) not in replaced] + new
+    general = laid_over(choices, history.general)
+    history.general = replace(general, max_calls=None, **dict.fromkeys((*CALL_FIELDS, *PAIR_FIELDS), ()))
+
+
+def _bound(flag: str, choices: Choices, case: Case) -> Iterator[BoundChoice]:
+    verdicts = case.by_default.verdicts
+    for typed in getattr(choices, flag):
+        if flag in PAIR_FIELDS:
+            calls, value = split_pair(f"--{flag}", typed, case.calls)
+            pattern = typed.removesuffix(f"={value}")
+        else:
+            calls, value, pattern = calls_named(typed, case.calls), "", typed
+        if flag == "answer":
+            value = os.path.abspath(os.path.expanduser(value))
+        is_glob = all(pattern.removeprefix("#") not in (str(call.number), call.name) for call in calls)
+        if is_glob and flag not in _OF_A_RESULT:
+            yield BoundChoice(flag, pattern, value, is_glob=True)
+            continue
+        for verdict in (verdict for verdict in verdicts if verdict.call in calls):
+            peers = [other for other in verdicts if other.site == verdict.site]
+            yield BoundChoice(
+                flag=flag,
+                pattern=pattern,
+                value=value,
+                attempts=tuple(attempt.id for attempt in verdict.call.attempts),
+                fingerprint=_fingerprint(verdict),
+                label=_label(verdict),
+                site=verdict.site,
+                place=peers.index(verdict),
+                peers=len(peers),
+                script=_script_of(case),
+            )
+
+
+def _subject(choice: BoundChoice, case: Case) -> tuple[str, ...]:
+    kind = "fate" if choice.flag in _DECIDE_A_CALL else choice.flag
+    calls = [] if choice.is_glob else [verdict.call.id for verdict in find(choice, case).verdicts]
+    return kind, *(calls or [choice.pattern])
+
+
+def find(choice: BoundChoice, case: Case) -> Found:
+    verdicts = case.by_default.verdicts
+    if choice.is_glob:
+        named = calls_named(choice.pattern, case.calls)
+        return Found(choice, [verdict for verdict in verdicts if verdict.call in named], [])
+    if choice.attempts:
+        tried = [it for it in verdicts if any(attempt.id in choice.attempts for attempt in it.call.attempts)]
+        return Found(choice, tried[:1], [])
+
+    is_the_same_script = choice.script == _script_of(case)
+    peers = [verdict for verdict in verdicts if verdict.site == choice.site or not is_the_same_script]
+    same_label = [verdict for verdict in peers if _label(verdict) == choice.label]
+    same_prompt = [verdict for verdict in same_label if _fingerprint(verdict) == choice.fingerprint]
+    if len(same_prompt) == 1:
+        return Found(choice, same_prompt, [])
+    if len(same_label) == 1 and choice.label:
+        return Found(choice, same_label, [])
+    if len(peers) == choice.peers and is_the_same_script:
+        return Found(choice, [peers[choice.place]], [])
+    return Found(choice, [], [verdict for verdict in peers if not verdict.call.completed])
+
+
+def in_force(history: History, case: Case) -> list[Found]:
+    """Each choice with the calls on which it still has an effect. A choice that has had its effect is left out."""
+    found = [find(choice, case) for choice in history.bound]
+    reruns = {verdict.call.id for it in found if it.choice.flag == "rerun" for verdict in it.verdicts}
+    still_open = []
+    for it in found:
+        affected = [verdict for verdict in it.verdicts if _has_an_effect(it.choice, verdict, reruns)]
+        may_yet_name_one = it.choice.is_glob or not (it.verdicts or it.choice.attempts)
+        if affected or may_yet_name_one:
+            still_open.append(it._replace(verdicts=affected))
+    return still_open
+
+
+def _has_an_effect(choice: BoundChoice, verdict: Verdict, reruns: set[str]) -> bool:
+    call = verdict.call
+    has_run_since = any(attempt.id not in choice.attempts for attempt in call.attempts) and not choice.is_glob
+    if choice.flag == "keep":
+        return not has_run_since and call.standing is not None and (call.completed or call.standing.journalled)
+    if choice.flag == "rerun":
+        return not has_run_since
+    if choice.flag == "answer":
+        return not (has_run_since and call.completed)
+    if choice.flag == "skip":
+        return not call.completed
+    return verdict.action == "run" or call.id in reruns
+
+
+def as_choices(found: list[Found], general: Choices) -> Choices:
+    """Spell the choices with the numbers that their calls have now."""
+    spelt: dict[str, Any] = {flag: [] for flag in (*CALL_FIELDS, *PAIR_FIELDS)}
+    fates = {verdict.call.id: it.choice for it in found if it.choice.flag in _DECIDE_A_CALL for verdict in it.verdicts}
+    for choice, verdicts, _ in found:
+        if choice.flag in _DECIDE_A_CALL:
+            patterns = [str(verdict.call.number) for verdict in verdicts if fates[verdict.call.id] is choice]
+        elif choice.is_glob and verdicts:
+            patterns = [choice.pattern]
+        else:
+            patterns = [str(verdict.call.number) for verdict in verdicts]
+        spelt[choice.flag] += [f"{pattern}={choice.value}" if choice.value else pattern for pattern in patterns]
+    return replace(general, **{flag: tuple(values) for flag, values in spelt.items()})
+
+
+def can_be_told_in_a_launch(found: Found, certain: frozenset[str], case: Case) -> bool:
+    """Whether the narrowed script will know the choice's calls, whatever the results before them turn out to be."""
+    choice = found.choice
+    if choice.flag in _OF_A_RESULT or choice.pattern == "*" or case.chain.merged.kind == "session":
+        return True
+    if choice.is_glob and any(ask.fingerprint not in certain for ask in case.by_default.trace.asks):
+        return False  # it may fit a call that is still to come
+    is_known = [_fingerprint(it) in certain or _is_written_out(it, case) for it in found.verdicts]
+    return all(is_known) and (bool(is_known) or choice.is_glob)
+
+
+def _is_written_out(verdict: Verdict, case: Case) -> bool:
+    """Whether the script has the call's prompt, or a label that only it has, as a literal."""
+    script = case.chain.merged.script.text if case.chain.merged.script else ""
+    label = _label(verdict)
+    is_unique = sum(_label(other) == label for other in case.by_default.verdicts) == 1
+    texts = [verdict.ask.prompt if verdict.ask else "", label if is_unique else ""]
+    return any(text and f"{quote}{text}{quote}" in script for text in texts for quote in "'\"`")
+
+
+def after_a_launch(history: History, launched_with: list[BoundChoice]) -> None:
+    """From now on the narrowed script carries these choices."""
+    carried = [choice for choice in launched_with if choice.flag in _DECIDE_A_CALL]
+    history.bound = [choice for choice in history.bound if choice not in carried]
+    history.general = replace(history.general, leave=(), carry=(), restore_from=())
+
+
+def _fingerprint(verdict: Verdict) -> str:
+    return verdict.ask.fingerprint if verdict.ask else verdict.call.fingerprint
+
+
+def _label(verdict: Verdict) -> str:
+    return verdict.ask.label if verdict.ask else verdict.call.label
+
+
+def _script_of(case: Case) -> str:
+    script = case.chain.merged.script
+    return fingerprint(script.text) if script else ""

@@ -1,0 +1,97 @@
+"""The narrowest permission rules that allow again what a run's agents did."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from rescue.effects.shell import Command, split
+from rescue.effects.written import absolute
+from rescue.finish.access import Access, command_line
+from rescue.finish.model import Settings, Stop
+from rescue.finish.usage import NEED_NO_RULE, steps_that_ran, uncovered
+from rescue.journal.flags import Flag
+from rescue.journal.model import ToolCall
+from rescue.journal.tools import READING_TOOLS, WRITING_TOOLS
+from rescue.planner.case import Case
+
+_ACCEPTED_AS_EDITS = ("mkdir", "touch", "rm", "rmdir", "mv", "cp", "sed")
+_READING_GIT = ("status", "diff", "log", "show", "rev-parse", "ls-files", "blame")
+_TOOLS_THAT_NEVER_ASK = READING_TOOLS | {"StructuredOutput", "Agent", "Task", "TaskStop", "SendMessage"}
+# How many words after the program name what it does, as in `gh pr create`.
+_VERBS = dict.fromkeys(["git", "npm", "pnpm", "yarn", "cargo", "go", "docker", "uv", "pip"], 1) | {"gh": 2, "glab": 2}
+# No rule but a bare `Bash` allows a command whose words are only known once it runs.
+_TOO_INTRICATE = re.compile(r"\$[({\w]|`|<\(|\b(?:for|while|until|case)\s")
+
+
+def proposed_rules(case: Case, access: Access, mode: str = "") -> list[str]:
+    """The rules for what the agents did, less what the sessions will be allowed anyway. A pack proposes nothing."""
+    root, allowed = _root_of(case), access.allow_rules(case.launch_dir)
+    if (mode or access.mode) == "acceptEdits":
+        allowed += [_edit_rule(".", root), *(f"Bash({program}:*)" for program in _ACCEPTED_AS_EDITS)]
+    steps = steps_that_ran(attempt for attempt in case.run.attempts if not attempt.from_a_pack)
+    distinct = {(step.name, step.target): step for step in steps}.values()
+    return uncovered(sorted({rule for step in distinct for rule in _rules(step, root)}), allowed)
+
+
+def with_the_way_to_allow(stop: Stop, case: Case, access: Access, settings: Settings) -> Stop:
+    """Give a stop for want of a tool the command line that lets its agents go on."""
+    attempts = [attempt for attempt in case.run.attempts if attempt.id in stop.allow]
+    refused = [tool for attempt in attempts for tool in attempt.tools if tool.fate == "denied" and tool.unapproved]
+    if not refused:
+        return stop._replace(next_step=f"Make that available, and then: {command_line(settings)}")
+    withheld = access.had.has_rights and not access.as_before
+    if withheld and (access.had.flags_are_known or all(tool.name in WRITING_TOOLS for tool in refused)):
+        return stop._replace(next_step=command_line(settings, as_before=True))
+
+    allowed = access.allow_rules(case.launch_dir)
+    needed = [rule for tool in refused for rule in _rules_for_refused(tool, _root_of(case), allowed)]
+    needed += proposed_rules(case, access, access.had.mode if withheld else "")
+    narrowest = [rule for rule in dict.fromkeys(needed) if "(" not in rule or rule.partition("(")[0] not in needed]
+    return stop._replace(next_step=command_line(settings, Flag("--allowedTools", tuple(narrowest)), as_before=withheld))
+
+
+def _root_of(case: Case) -> Path:
+    return case.inventory.repository.root if case.inventory.repository else case.launch_dir
+
+
+def _rules_for_refused(tool: ToolCall, root: Path, allowed: list[str]) -> list[str]:
+    """What would have let this call through. If the narrow rules were given already, only the tool's name will."""
+    is_intricate = tool.name == "Bash" and _TOO_INTRICATE.search(re.sub(r"'[^']*'", "", tool.target))
+    narrow = [] if is_intricate else uncovered(_rules(tool, root), allowed)
+    if tool.name in READING_TOOLS and Path(tool.target).is_absolute():
+        narrow = uncovered([f"Read(/{Path(tool.target).parent.as_posix()}/**)"], allowed)
+    return narrow or [tool.name]
+
+
+def _rules(tool: ToolCall, root: Path) -> Iterator[str]:
+    if tool.name == "Bash":
+        for command in split(tool.target):
+            if _needs_a_rule(command):
+                yield f"Bash({_opening(command)}:*)"
+            yield from (_edit_rule(path, root) for path in command.writes if not path.startswith("/dev/"))
+    elif tool.name in WRITING_TOOLS:
+        yield _edit_rule(tool.target, root)
+    elif tool.name == "WebFetch":
+        yield f"WebFetch(domain:{urlsplit(tool.target).hostname})"
+    elif tool.name not in _TOOLS_THAT_NEVER_ASK:
+        yield tool.name
+
+
+def _needs_a_rule(command: Command) -> bool:
+    is_a_program = bool(command.words) and re.fullmatch(r"[\w./+-]+", command.words[0]) is not None
+    is_a_keyword = command.program in ("for", "done", "fi", "case", "esac")
+    is_free = command.program in NEED_NO_RULE or command.git_subcommand in _READING_GIT
+    return is_a_program and not is_a_keyword and not is_free
+
+
+def _opening(command: Command) -> str:
+    verbs = command.words[1 : 1 + _VERBS.get(command.program, 0)]
+    is_plain = all(re.fullmatch(r"[a-z][\w-]*", verb) for verb in verbs)
+    return " ".join([command.words[0], *(verbs if is_plain else ())])
+
+
+def _edit_rule(path: str, root: Path) -> str:
+    """A rule starts with two slashes where its path is absolute."""
+    file = Path(absolute(path, str(root)))
+    return f"Edit(/{root.as_posix()}/**)" if file.is_relative_to(root) else f"Edit(/{file.as_posix()})"

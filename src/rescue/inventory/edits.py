@@ -1,0 +1,100 @@
+"""Whether the files that a killed agent wrote still hold what it wrote.
+
+A file's time only shows that nobody has touched it. A command can outlive its agent, and switching branches away and
+back gives a file a new time, so where a file is newer than the agent its content decides.
+"""
+
+from rescue.effects.published import commits
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from rescue.effects.conduct import Conduct
+from rescue.effects.written import absolute, inside
+from rescue.inventory.git import Git
+from rescue.inventory.repository import paths_committed
+from rescue.inventory.status import read_status
+from rescue.journal.model import Attempt, ToolCall
+from rescue.journal.tools import WRITING_TOOLS, full_inputs
+
+_SECONDS_OF_SLACK = 0.05  # between a file's time and a transcript's
+_PATTERN_SIGNS = frozenset("$*?{[")  # what the shell made of these is unknown
+
+
+class Edits(NamedTuple):
+    lost: list[str]
+    touched: list[str]  # written since by somebody else, and as far as can be told still with the agent's edit
+
+
+class Checkout:
+    """The shared checkout or a worktree, and the attempts that worked in it."""
+
+    def __init__(self, root: Path, attempts: list[Attempt], conduct: Conduct, is_a_repository: bool) -> None:
+        self.root = root
+        self.conduct = conduct
+        self.is_a_repository = is_a_repository
+        self.last_agent_ended = max(_end_of(attempt) for attempt in attempts)
+
+    def edits_of(self, conversation: list[Attempt]) -> Edits:
+        removed = [path for attempt in conversation for path in self.paths_named(attempt, removed=True)]
+        edits = Edits([], [])
+        for path in dict.fromkeys(path for attempt in conversation for path in self.paths_named(attempt)):
+            file = self.root / path
+            if not os.path.lexists(file):
+                if not any(Path(path).is_relative_to(gone) for gone in removed):
+                    edits.lost.append(path)
+            elif not file.is_dir() and file.lstat().st_ctime > _end_of(conversation[-1]):
+                (edits.touched if self._still_has_the_edit(path, conversation) else edits.lost).append(path)
+        return edits
+
+    def paths_named(self, attempt: Attempt, removed: bool = False) -> list[str]:
+        written = self.conduct.written(attempt)
+        paths = [self._relative(path, attempt) for path in (written.removed if removed else written.paths)]
+        return [path for path in paths if path and (_PATTERN_SIGNS.isdisjoint(path) or (self.root / path).exists())]
+
+    def _relative(self, path: str, attempt: Attempt) -> str | None:
+        return inside(absolute(path, attempt.cwd), str(self.root))
+
+    def _still_has_the_edit(self, path: str, conversation: list[Attempt]) -> bool:
+        no_agent_wrote_it = (self.root / path).lstat().st_ctime > self.last_agent_ended
+        if no_agent_wrote_it and (tool := self._last_edit(path, conversation)):
+            return _holds_the_text_of(tool, self.root / path)
+        if not self.is_a_repository or path not in self._as_in_head:
+            return True
+        # Git's times are whole seconds, so a commit of the agent's first second counts only if it made one.
+        made_a_commit = any(commits(tool) for attempt in conversation for tool in attempt.tools)
+        since = (conversation[0].started or 0) + (0 if made_a_commit else 1)
+        return path in paths_committed(Git(self.root), "HEAD", since=since)
+
+    @cached_property
+    def _as_in_head(self) -> set[str]:
+        git = Git(self.root)
+        return set(git.fields("ls-files", "-z")) - read_status(git, ignored=False).paths.keys()
+
+    def _last_edit(self, path: str, conversation: list[Attempt]) -> ToolCall | None:
+        """Its last Write or Edit of the file, unless a later command may have changed the file."""
+        last = None
+        for attempt in conversation:
+            written = self.conduct.written(attempt)
+            for tool in attempt.tools:
+                if tool.name in WRITING_TOOLS and tool.outcome == "ok" and self._relative(tool.target, attempt) == path:
+                    last = tool
+                elif last and tool in written.commands:
+                    may_have_changed_any = written.changed_unnamed_files and tool.outcome != "unknown"
+                    last = None if may_have_changed_any or Path(path).name in tool.target else last
+        return last
+
+
+def _holds_the_text_of(tool: ToolCall, file: Path) -> bool:
+    try:
+        content = file.read_text(encoding="utf-8", errors="replace")
+        inputs = [given for _, given in full_inputs([tool])]
+    except OSError:
+        return False
+    texts = [str(given.get("content", given.get("new_string", ""))).replace("\r\n", "\n") for given in inputs]
+    return all(text == content if tool.name == "Write" else text in content for text in texts)
+
+
+def _end_of(attempt: Attempt) -> float:
+    return (attempt.ended or 0) + _SECONDS_OF_SLACK

@@ -1,0 +1,37 @@
+"""Whether a `rescue finish` is at work on a chain, and what it is doing. Any command may ask."""
+
+from pathlib import Path
+
+from msgspec import Struct
+
+from rescue.documents import load
+from rescue.journal.paths import names_in
+from rescue.state import state_folder
+from rescue.system import ProcessId
+
+ACTIVITY = "activity.json"
+
+
+class Activity(Struct, frozen=True):
+    process: ProcessId
+    doing: str  # such as "waiting until 07:52 for the limit to reset"
+    runs: tuple[str, ...]  # the chain
+    worktrees: tuple[str, ...] = ()
+
+    @property
+    def sentence(self) -> str:
+        return f"`rescue finish` (pid {self.process.pid}) is {self.doing}"
+
+
+def chain_folder(original_id: str) -> Path:
+    """Where `finish` keeps a chain's lock and history, out of reach of an agent's `git clean`."""
+    return state_folder() / "finish" / original_id
+
+
+def finishes_at_work() -> list[Activity]:
+    found = [load(chain_folder(name) / ACTIVITY, Activity) for name in names_in(chain_folder(""))]
+    return [activity for activity in found if activity and activity.process.is_running]
+
+
+def finish_at_work_on(*run_ids: str) -> Activity | None:
+    return next((activity for activity in finishes_at_work() if set(activity.runs) & set(run_ids)), None)
