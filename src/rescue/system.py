@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 IS_WINDOWS = sys.platform == "win32"
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 _START_TICKS_FIELD = 19  # of /proc/PID/stat, counted from the first field after the program's name
-_SECONDS_TO_END = 10
 _ES_CONTINUOUS, _ES_SYSTEM_REQUIRED = 0x80000000, 0x1
 
 
@@ -143,7 +142,7 @@ def detached() -> dict[str, Any]:
     return {"start_new_session": True}
 
 
-def end_processes(ids: list[ProcessId]) -> None:
+def end_processes(ids: list[ProcessId], patience: float = 10) -> None:
     """Ask these to end, on which Claude Code writes out its transcripts. Then kill what is left of them."""
     import psutil
 
@@ -152,7 +151,7 @@ def end_processes(ids: list[ProcessId]) -> None:
     for process in processes:
         with suppress(psutil.Error):
             process.terminate()
-    _, alive = psutil.wait_procs(processes, _SECONDS_TO_END)
+    _, alive = psutil.wait_procs(processes, patience)
     for process in alive + descendants:
         with suppress(psutil.Error):
             process.kill()

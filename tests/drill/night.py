@@ -45,12 +45,8 @@ class Turn:
         self.request, self.at = request, time.time()
         self.text = json.dumps(request["messages"])
         self.tools = {tool["name"] for tool in request.get("tools", [])}
-        self.blocks = [
-            block
-            for message in request["messages"]
-            if isinstance(message["content"], list)
-            for block in message["content"]
-        ]
+        contents = [message["content"] for message in request["messages"]]
+        self.blocks = [block for it in contents for block in (says(it) if isinstance(it, str) else it)]
         self.used = [block["name"] for block in self.blocks if block["type"] == "tool_use"]
         self.is_lead = "Workflow" in self.tools
         job = re.search(r"JOB (\w+)", self.text)

@@ -171,7 +171,8 @@ def test_killed_outright_at_random_points_it_repeats_nothing(night, seed):
 
 
 @pytest.mark.parametrize(
-    ("meanwhile", "stopped"), [
+    ("meanwhile", "stopped"),
+    [
         ("echo mine >>README.md", "checkout_in_use"),
         ("git switch -qc mine", "checkout_in_use"),
         ("relaunch", "relaunched_by_person"),

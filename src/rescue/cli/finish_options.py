@@ -2,19 +2,17 @@
 
 import re
 import time
-from collections.abc import Callable
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from rescue.cli.options import SECONDS_IN, in_a_terminal, json_option
+from rescue.cli.options import SECONDS_IN, combined, in_a_terminal, json_option
 from rescue.errors import BadUsage
 
 if TYPE_CHECKING:
     from rescue.finish.model import Settings
 
-Command = TypeVar("Command", bound=Callable[..., Any])
 _BEFORE, _AFTER = "words_before_dashes", "words_after_dashes"
 
 
@@ -78,12 +76,7 @@ _OPTIONS = [
     notify_option,
     allow_sleep_option,
 ]
-
-
-def finish_options(command: Command) -> Command:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+finish_options = combined(_OPTIONS)
 
 
 def take_settings(given: dict[str, Any], yes: bool, as_json: bool) -> "Settings":

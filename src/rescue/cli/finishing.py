@@ -2,7 +2,7 @@
 
 import dataclasses
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import click
 
@@ -27,6 +27,7 @@ def finish_and_show(
     *,
     yes: bool = False,
     as_json: bool = False,
+    if_not_started: Callable[[], None] = lambda: None,
 ) -> None:
     is_asking = not yes and not settings.dry_run
 
@@ -49,7 +50,9 @@ def finish_and_show(
         print_json(report)
     else:
         show_outcome(Screen(), report)
-    if not report.finished and report.stopped not in ("dry_run", "declined"):
+    if report.stopped in ("dry_run", "declined"):
+        if_not_started()
+    elif not report.finished:
         raise click.exceptions.Exit(EXIT_UNFINISHED)
 
 

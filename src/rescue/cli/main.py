@@ -13,6 +13,8 @@ from rescue.text import one_line, printable
 
 COMMANDS = (
     "finish",
+    "run",
+    "guard",
     "plan",
     "edit",
     "results",

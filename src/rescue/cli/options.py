@@ -4,9 +4,13 @@ import os
 import re
 import sys
 import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import click
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
@@ -48,6 +52,17 @@ share_option = click.option(
 )
 
 
+def combined(options: Sequence[Decorator]) -> Decorator:
+    """One decorator that adds these options, in this order."""
+
+    def add_all(command: Callable[..., Any]) -> Callable[..., Any]:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return add_all
+
+
 def in_a_terminal() -> bool:
     """Whether questions can be asked. Without a terminal, a piped newline would answer one."""
     if not sys.stdin or not sys.stdin.isatty():
@@ -55,10 +70,10 @@ def in_a_terminal() -> bool:
     return sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
 
 
-def print_json(value: object) -> None:
+def print_json(value: object, indent: int | None = 2) -> None:
     from rescue.documents import to_json
 
-    click.echo(to_json(value))
+    click.echo(to_json(value, indent))
 
 
 def no_colour() -> bool:

@@ -11,9 +11,10 @@ from rescue.errors import BadUsage, RescueError
 @run_argument
 @click.option("--yes", "-y", is_flag=True, help="Ask nothing, and take every default.")
 @json_option
+@click.option("--short", is_flag=True, help="With --json, only what it takes to act on the plan.")
 @click.option("--dry-run", is_flag=True, help="Write nothing.")
 @planning_options
-def command(run: str | None, yes: bool, as_json: bool, dry_run: bool, **given: Any) -> None:
+def command(run: str | None, yes: bool, as_json: bool, short: bool, dry_run: bool, **given: Any) -> None:
     """Save what a dead run left, and write a script that runs only what is missing.
 
     RUN is an id, a unique prefix, a pack, or the path of a run's folder or journal. Without it you get a picker, or
@@ -29,6 +30,7 @@ def command(run: str | None, yes: bool, as_json: bool, dry_run: bool, **given: A
     from rescue import recover
     from rescue.cli.render.screen import Screen, progress
     from rescue.cli.render.summary import show_plan
+    from rescue.generator.short_form import short_form
     from rescue.planner.refusals import why_there_is_no_script
     from rescue.runs.default_run import or_newest
 
@@ -46,7 +48,7 @@ def command(run: str | None, yes: bool, as_json: bool, dry_run: bool, **given: A
             report("Saving")
             recover.write(case, prepared)
     if as_json:
-        print_json(prepared.plan)
+        print_json(short_form(prepared.plan) if short else prepared.plan, indent=None if short else 2)
     else:
         show_plan(Screen(), prepared.plan, written=not dry_run)
     if prepared.plan.outcome == "no_match":

@@ -1,19 +1,16 @@
 """The flags that `plan`, `finish` and their like share."""
 
 import json
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from rescue.cli.options import offline_option, repo_option, scratch_folder
+from rescue.cli.options import combined, offline_option, repo_option, scratch_folder
 
 if TYPE_CHECKING:
     from rescue.planner.choices import Choices
     from rescue.recover import Options
-
-Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 def _as_json(_context: click.Context, _parameter: click.Parameter, text: str | None) -> str | None:
@@ -47,17 +44,17 @@ _OPTIONS = [
     ),
     offline_option,
     click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="Write the plan here."),
+    click.option("--force", is_flag=True, help="Go on although the run may be live."),
+]
+_OF_A_RUN_THAT_DIED = [
     repo_option,
     click.option("--script", type=click.Path(path_type=Path), metavar="FILE", help="The script, if lost or mended."),
     click.option("--args", metavar="JSON", callback=_as_json, help="The script's args, if lost."),
-    click.option("--force", is_flag=True, help="Go on although the run may be live."),
 ]
+_ARGS = click.option("--args", metavar="JSON", callback=_as_json, help="The script's args.")
 
-
-def planning_options(command: Command) -> Command:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+planning_options = combined([*_OPTIONS, *_OF_A_RUN_THAT_DIED])
+options_for_a_new_run = combined([_ARGS, *_OPTIONS])
 
 
 def choices_and_options(given: dict[str, Any], dry_run: bool) -> tuple["Choices", "Options"]:

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from rescue.errors import RescueError
+from rescue.errors import MayBeLive, RescueError
 
 _MAX_LISTED = 20
 
@@ -18,9 +18,13 @@ def command(worktree: Path, plan_folder: Path | None, move: bool) -> None:
 
     Every removal that `rescue plan` prints starts with this.
     """
+    from rescue.runs.at_work import finishes_at_work
     from rescue.salvage.verify import unsaved_work
     from rescue.text import printable
 
+    for activity in finishes_at_work() if move else ():
+        if worktree.name in activity.worktrees:
+            raise MayBeLive(f"{activity.sentence}, and its agents may need {worktree.name}.\nRemove it afterwards.")
     problems = unsaved_work(worktree, plan_folder, move)
     if problems:
         raise RescueError(_refusal(worktree, problems))

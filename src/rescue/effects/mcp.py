@@ -10,7 +10,9 @@ from rescue.patterns import regex
 from rescue.secrets import mask
 
 # get_issue, issue_read, mr_discussions
-_READS = regex(r"(?:^|_)(?:get|list|search|read|fetch|view|find|query|download|verify)(?:_|$)|^mr_discussions$")
+_READS = regex(
+    r"(?:^|_)(?:get|list|search|read|fetch|view|find|query|download|verify|describe|show|lookup|resolve|snapshot|screenshot|diagnostics|status)(?:_|$)|^mr_discussions$"
+)
 # update_project_view, mark_all_notifications_read, get_or_create_issue: a word that can read does not decide here
 _WRITES = regex(r"^(?:create|update|delete|add|remove|set|mark|send)_|_(?:or|and)_(?:create|update|replace)")
 _FORGE_SERVER = regex(r"git_?(?:hub|lab)|gitea|bitbucket", re.IGNORECASE)
@@ -43,9 +45,10 @@ _ARGUMENTS_THAT_NAME_A_REF = (
 
 
 def effect_of_mcp_call(tool: ToolCall) -> Effect | None:
-    kind = _kind_of(tool.name)
+    """A tool that is not known to be a read counts as an effect."""
+    kind = _kind_of(tool.name) or "other"
     failed = tool.outcome == "error" and not tool.unanswered
-    if not kind or failed:
+    if _only_reads(tool.name) or failed:
         return None
 
     arguments = _arguments_of(tool)

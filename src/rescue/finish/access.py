@@ -19,6 +19,7 @@ from rescue.journal.session_notes import read_note
 from rescue.planner.case import Case
 
 BYPASS = "bypassPermissions"
+MODE_OF_THE_SETTINGS = "your default"  # that of a run which `rescue run` launched without one
 # Narrowest first. Plan mode is not among them, since it would refuse the launch itself.
 _MODES = ("dontAsk", "default", "acceptEdits", "auto")
 _RIGHTS_IN_SETTINGS = ("allow", "additionalDirectories")
@@ -42,7 +43,8 @@ class RunHad:
         flags = claude_flags.with_absolute_paths(parse_flags(note.flags or ()), note.cwd)
         if folders := tuple(folder for folder in setup.folders if folder not in values_of(flags, "--add-dir")):
             flags.append(Flag("--add-dir", folders))
-        return cls(note.mode or setup.mode, setup.effort, flags, note.flags is not None)
+        effort = setup.effort or "".join(values_of(flags, "--effort")[-1:])
+        return cls(note.mode or setup.mode, effort, flags, note.flags is not None)
 
     @property
     def rights(self) -> list[Flag]:
@@ -78,7 +80,7 @@ class Access:
             return self.had.mode
         then = self.had.mode if self.had.mode in _MODES else "default"
         now = self.default_mode if self.default_mode in _MODES else "default"
-        if self.had.mode == BYPASS:
+        if self.had.mode in (BYPASS, MODE_OF_THE_SETTINGS):
             return now
         return min(then, then if self.default_mode == BYPASS else now, key=_MODES.index)
 

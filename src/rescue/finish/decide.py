@@ -134,7 +134,8 @@ def _after_the_last_round(plan: Plan, history: History) -> Stop | None:
         who = some(call.label for call in lacking)
         message = f"{who} lacked what the run had, and was stopped before it could answer: {lacking[0].detail}"
         return Stop("denied", message, allow=tuple(call.attempts[-1].id for call in lacking))
-    if last.not_launched:
+    # A model may fail to make the call once.
+    if len(history.rounds) > 1 and last.not_launched and history.rounds[-2].not_launched:
         was_denied = "permission" in last.not_launched.lower()
         message = f"Claude Code launched nothing: {one_line(last.not_launched, 400)}"
         next_step = "Check --claude, the flags after --, and any rule or hook of yours about Workflow."

@@ -15,21 +15,18 @@ from types import FrameType
 from msgspec.structs import replace
 
 from rescue import recover, system
-from rescue.documents import replace_file, result_text
 from rescue.errors import BadUsage, GitFailed, MayBeLive, RescueError
 from rescue.finish import decide, preflight, reporting, rules
 from rescue.finish.access import BYPASS, Access, RunHad
 from rescue.finish.history import read_history, save_history
 from rescue.finish.model import FinishReport, Progress, Settings, Stop
 from rescue.finish.planning import Planned, Planner
+from rescue.finish.result import resume_command, save_result
 from rescue.finish.runner import LOCK, Runner, ids_in
-from rescue.folder import names
-from rescue.folder.swap import make_room_for
 from rescue.inventory.place import find_place
 from rescue.inventory.processes import CANNOT_TELL
 from rescue.journal.guards import why_a_fork_would_differ
 from rescue.journal.locate import config_folder, find
-from rescue.journal.paths import plan_folder
 from rescue.journal.resume import continues_staged_agents
 from rescue.pack.unpacking import is_pack
 from rescue.planner.case import Case
@@ -118,6 +115,11 @@ def _open(reference: str, options: recover.Options) -> tuple[str, Case]:
     live = live_run(case.chain, config_folder(), place.git_dir) if case.live and not options.force else None
     if live and live[1] == CANNOT_TELL:
         raise may_be_live(*live)
+    if case.run.kind == "session" and not case.calls:
+        raise RescueError(
+            f"{case.run.id} is a conversation with no Workflow and no subagent, so there is nothing to finish.\n"
+            f"Go on with it in Claude Code: claude --resume {case.run.id}"
+        )
     return case.run.id if packed and not options.unpack_in else reference, case  # a pack is unpacked only once
 
 
@@ -187,10 +189,8 @@ def _report(
     warnings = [*(warnings or ()), *([] if preview.probe.hooks_run else [NO_HOOKS])]
     report = reporting.report_on(planned, stop, tokens, warnings)
     if report.finished and (len(report.chain) > 1 or history.ours):
-        original_id = case.chain.original_id
-        result_file = make_room_for(names.RESULT, plan_folder(case.launch_dir, original_id), (original_id,))
-        replace_file(result_file, result_text(report.result))
-        report = replace(report, result_file=str(result_file), resume=reporting.resume_command(case, str(result_file)))
+        result_file = save_result(case.chain, case.launch_dir)
+        report = replace(report, result_file=str(result_file), resume=resume_command(case.chain, result_file))
     history.forget_rounds()
     history.delivered = report.finished
     save_history(planner.folder, history)

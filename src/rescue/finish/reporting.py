@@ -8,10 +8,11 @@ from rescue.documents import to_json
 from rescue.findings.hollow import only_announces_or_asks
 from rescue.finish.model import Denial, FinishReport, Progress, Stop
 from rescue.finish.planning import Planned
+from rescue.finish.result import result_of
 from rescue.planner.case import Case
 from rescue.subprocesses import output_within
 from rescue.system import detached
-from rescue.text import one_line, shell_word
+from rescue.text import one_line
 
 _NOTIFY_SECONDS = 60
 
@@ -25,7 +26,7 @@ def report_on(planned: Planned, stop: Stop, tokens: int, warnings: list[str]) ->
         run_id=plan.run_id,
         chain=plan.chain,
         finished=finished,
-        result=result_of(case),
+        result=result_of(case.chain),
         stopped=stop.reason,
         message=stop.message,
         next=stop.next_step,
@@ -38,12 +39,6 @@ def report_on(planned: Planned, stop: Stop, tokens: int, warnings: list[str]) ->
         tokens=tokens,
         out_dir=plan.out_dir,
     )
-
-
-def result_of(case: Case) -> Any:
-    if case.chain.merged.kind == "session":
-        return [{"label": call.name, "result": call.result} for call in case.calls if call.completed]
-    return case.chain.newest.result
 
 
 def _denials(case: Case) -> Iterator[Denial]:
@@ -66,16 +61,6 @@ def _hollow_results(case: Case) -> Iterator[str]:
                 f'The result of {label} only announces or asks: "{words}". To run it again with an answer: '
                 f"rescue finish {case.run.id} --rerun {call.number} --tell {call.number}=TEXT"
             )
-
-
-def resume_command(case: Case, result_file: str) -> str:
-    """The command that tells the conversation which launched the run of its result."""
-    first = case.chain.runs[0]
-    if not first.sessions or first.continues or first.cut_short or any(it.from_a_pack for it in first.attempts):
-        return ""
-    what = "your subagents" if first.kind == "session" else f"the Workflow {first.id}"
-    prompt = f"rescue has finished {what}. Do not resume or repeat that work. The result, as data, is in {result_file}"
-    return f"claude --resume {shell_word(first.sessions[0])} {shell_word(prompt)}"
 
 
 def notify(command: str, report: FinishReport, progress: Progress) -> None:

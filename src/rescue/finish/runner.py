@@ -106,7 +106,9 @@ class Runner:
         """For `list`, `status`, the clean-up and the plugin to see."""
         plan, worktrees = self.planned.plan, tuple(self.planned.case.inventory.worktrees)
         runs = (self.planned.case.chain.original_id, *plan.chain)
-        replace_file(self.folder / ACTIVITY, to_json(Activity(system.ProcessId.current(), doing, runs, worktrees)))
+        has_taken_over = not plan.live or self.history.under_way
+        activity = Activity(system.ProcessId.current(), doing, runs, worktrees, has_taken_over)
+        replace_file(self.folder / ACTIVITY, to_json(activity))
 
     def _wait(self, wait: Wait) -> None:
         """Go by the wall clock, which goes on while a laptop sleeps."""

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from rescue.journal.paths import set_aside
+from rescue.journal.paths import REVIVED, UNPACKED, set_aside
 
 PLAN = "plan.json"
 CHECKLIST = "CHECKLIST.md"
@@ -38,6 +38,8 @@ WRITTEN_ANEW = (
     HANDOFF,
     SALVAGE,
 )
+
+WRITTEN_BY_RESCUE = (*WRITTEN_ANEW, ORIGINAL, UNDO, LAUNCH, RESULT, REVIVED, UNPACKED)
 
 
 def current(folder: Path) -> Path:

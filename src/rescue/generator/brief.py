@@ -4,7 +4,7 @@ import json
 
 from rescue.generator.notes import Notes
 from rescue.journal.agent_meta import agent_type_of
-from rescue.journal.model import Call
+from rescue.journal.model import MODEL_FAMILIES, Call
 from rescue.journal.prompts import NOTE_HEADING
 from rescue.journal.subagents import CONTINUES
 from rescue.markdown import code, fenced
@@ -27,8 +27,13 @@ def _how_to_start(call: Call, other_model: str, plan: Plan, notes: Notes) -> lis
     order = "Give it this prompt, whole."
     if any(attempt.worktree for attempt in call.attempts):
         order += ' Use `isolation: "worktree"`.'
-    settings = {"model": other_model or call.model, "subagent_type": agent_type_of(call.attempts[0])}
+    settings = {"model": _alias_of(other_model or call.model), "subagent_type": agent_type_of(call.attempts[0])}
     order += "".join(f" Use {code(f'{name}: {json.dumps(value)}')}." for name, value in settings.items() if value)
     note = f"{notes.for_call(call.id) or NOTE_HEADING}\n{CONTINUES}{plan.run_id}."
     prompt = (call.prompt or "(its prompt was not recorded)") + note
     return ["", f"### {code(call.name)}", "", order, "", fenced(prompt)]
+
+
+def _alias_of(model: str) -> str:
+    """The Agent tool takes a model only by its alias. With none, the subagent gets the session's."""
+    return next((alias for alias in MODEL_FAMILIES if alias in model.lower()), "")

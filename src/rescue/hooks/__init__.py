@@ -31,37 +31,53 @@ def _answer(event: str, given: dict[str, Any]) -> dict[str, Any] | None:
         return answer(given)
     if os.environ.get(SESSION_VARIABLE):  # `rescue` started this session, and holds it to its own orders
         return None
-    if event == "SessionStart":
-        return _at_session_start(given)
+    if event == "SessionEnd":
+        from rescue.finish.armed import note_session_end
+
+        note_session_end(int(os.environ.get("CLAUDE_PID") or 0), given["reason"])
+    elif event == "PostToolUse" and given.get("tool_name") == "Workflow":
+        from rescue.hooks.after_launch import after_workflow
+
+        after_workflow(given)
+    elif event == "PreToolUse":
+        return _before_a_tool(given)
     # Not StopFailure: it fires when a turn dies of a limit, but Claude Code ignores what it says.
-    if event in ("Stop", "UserPromptSubmit"):
-        return _between_turns(given)
-    if event == "PreToolUse" and given.get("tool_name") == "Workflow":
-        return _before_workflow(given)
+    elif event in ("SessionStart", "UserPromptSubmit", "Stop"):
+        return _news(event, given)
     return None
 
 
-def _at_session_start(given: dict[str, Any]) -> dict[str, Any] | None:
-    from rescue.hooks.session_start import news
+def _news(event: str, given: dict[str, Any]) -> dict[str, Any] | None:
+    from rescue.hooks import homecoming, session_start, turn_end
 
-    line = news(given["cwd"])
-    if not line:
+    news = []
+    if event != "Stop" and "transcript_path" in given:  # what Stop says does not reach Claude
+        news = homecoming.news_of_rescues(given["transcript_path"], given.get("cwd", "."))
+    if event == "SessionStart" and (line := session_start.news(given["cwd"])):
+        news.append(homecoming.News(line, line))
+    elif event != "SessionStart" and (line := turn_end.news_of(given["transcript_path"])):
+        news.append(homecoming.News(line, ""))
+    if not news:
         return None
-    for_claude = {"hookEventName": "SessionStart", "additionalContext": line}
-    return {"systemMessage": line, "hookSpecificOutput": for_claude}
+    answer: dict[str, Any] = {"systemMessage": "\n".join(it.for_person for it in news)}
+    if context := "\n\n".join(it.for_claude for it in news if it.for_claude):
+        answer["hookSpecificOutput"] = {"hookEventName": event, "additionalContext": context}
+    return answer
 
 
-def _between_turns(given: dict[str, Any]) -> dict[str, Any] | None:
-    from rescue.hooks.turn_end import news_of
+def _before_a_tool(given: dict[str, Any]) -> dict[str, Any] | None:
+    from rescue.hooks import launch
 
-    line = news_of(given["transcript_path"])
-    return {"systemMessage": line} if line else None
+    tool, session = given.get("tool_name"), given.get("session_id", "")
+    reason = ""
+    if tool == "Workflow":
+        reason = launch.objection(given["tool_input"], given.get("cwd", "."), session)
+    elif tool in ("Agent", "Task", "SendMessage"):
+        reason = launch.objection_to_subagent(given["tool_input"], session)
+    if tool in ("Agent", "Task") and not reason and not given.get("agent_id"):
+        from rescue.hooks.after_launch import note_how_it_was_started
 
-
-def _before_workflow(given: dict[str, Any]) -> dict[str, Any] | None:
-    from rescue.hooks.launch import objection
-
-    reason = objection(given["tool_input"], given.get("cwd", "."), given.get("session_id", ""))
+        note_how_it_was_started(session, given)
     if not reason:
         return None
     denial = {"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason}

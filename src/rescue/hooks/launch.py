@@ -1,10 +1,10 @@
-"""Object to a Workflow call that could publish something a second time."""
+"""Object to a Workflow or a subagent that would do work a second time."""
 
 import os
 from collections.abc import Mapping
 from typing import Any
 
-from rescue.state import recall, remembering
+from rescue.state import recall, remembering, state_folder
 
 # This is a copy of the mark that journal/narrowed.py knows, since that module is too slow to import for every call.
 _NARROWED_MARK = "\nconst RESCUE = {"
@@ -21,12 +21,24 @@ def objection(tool_input: Mapping[str, Any], cwd: str, session: str) -> str:
     from rescue.hooks.repeats import what_could_repeat
 
     run_id, danger = what_could_repeat(script, tool_input.get("args"), resumed, session)
+    return _denial(run_id, danger)
+
+
+def objection_to_subagent(tool_input: Mapping[str, Any], session: str) -> str:
+    """The reason to deny starting this subagent or writing to it, or "" if there is none."""
+    if not session or not (state_folder() / "finish" / session).exists():
+        return ""
+
+    from rescue.hooks.repeats import what_a_subagent_would_repeat
+
+    return _denial(session, what_a_subagent_would_repeat(tool_input, session))
+
+
+def _denial(run_id: str, danger: str) -> str:
     if not danger or _use_permit(run_id):
         return ""
-    return (
-        f"rescue: {danger} Run `rescue plan {run_id}` instead: it writes a script that does only what is missing. "
-        f"To allow this call anyway, the user (not Claude) can run `rescue allow {run_id}` and ask again."
-    )
+    way_round = f"To allow this call anyway, the user (not Claude) can run `rescue allow {run_id}` and ask again."
+    return f"rescue: {danger} {way_round}"
 
 
 def _script_of(tool_input: Mapping[str, Any], cwd: str) -> str:

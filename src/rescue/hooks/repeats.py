@@ -1,6 +1,7 @@
 """What a resume or a second launch would repeat. By transcripts alone, so that no turn waits on a network."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,12 @@ from rescue.effects.published import published_by
 from rescue.journal.agent_setup import agent_setup_of
 from rescue.journal.chain import lineage
 from rescue.journal.locate import Archive, RunFiles, modified
-from rescue.journal.model import Call, Run
+from rescue.journal.model import Call, Run, holds_prompt
 from rescue.journal.narrowed import continued_run
 from rescue.journal.read import read_run
 from rescue.journal.resume import goes_on_in_its_conversation, run_again_by_resume
-from rescue.text import some
+from rescue.runs.at_work import finish_at_work_on
+from rescue.text import one_line, some
 
 
 def what_could_repeat(script: str, args: Any, resumed: str, session: str) -> tuple[str, str]:
@@ -23,18 +25,35 @@ def what_could_repeat(script: str, args: Any, resumed: str, session: str) -> tup
     own_files = archive.runs.get(run_id) or RunFiles(run_id)
     family = [read_run(files) for files in lineage(archive, own_files)]
     rescues = _rescues_of(run_id, family)
+    if (activity := finish_at_work_on(run_id)) and activity.has_taken_over:
+        return run_id, f"{run_id} is being finished: {activity.sentence}. This would do the work twice. Wait for it."
+    instead = f"Run `rescue plan {run_id}` instead: it writes a script that does only what is missing."
     if not resumed:
-        return run_id, _danger_of_second_launch(rescues)
+        return run_id, f"{_danger_of_second_launch(rescues)} {instead}" if rescues else ""
 
-    calls = _calls_of(rescues)
-    for run in family:
-        if run.id == run_id:
-            calls += _run_again_by_resume(run, script, args, session)
-            break
-    published = _describe_published(calls)
+    own = [run for run in family if run.id == run_id]
+    again = [call for run in own for call in _run_again_by_resume(run, script, args, session)]
+    published = _describe_published(_calls_of(rescues) + again)
+    if rescues or any(attempt.apart for run in own for attempt in run.attempts):
+        exists = f" This exists: {published}." if published else ""
+        results = f"`rescue results {run_id}` has what is done."
+        return run_id, f"a rescue has carried {run_id} on, so a resume would repeat work.{exists} {results} {instead}"
     if not published:
         return run_id, ""
-    return run_id, f"resuming {run_id} can start agents again without telling them what exists: {published}."
+    return run_id, f"resuming {run_id} can start agents again without telling them what exists: {published}. {instead}"
+
+
+def what_a_subagent_would_repeat(tool_input: Mapping[str, Any], session: str) -> str:
+    """It is known by its prompt or its description, or as the receiver of a message."""
+    archive = Archive()
+    is_at_work = finish_at_work_on(session) is not None
+    for call in read_run(archive.runs[session]).calls if session in archive.runs else ():
+        was_taken_on = any(attempt.apart for attempt in call.attempts) or (is_at_work and not call.completed)
+        is_named = tool_input.get("description") == call.label or holds_prompt(tool_input.get("prompt"), call.prompt)
+        if was_taken_on and (is_named or any(attempt.id == tool_input.get("to") for attempt in call.attempts)):
+            done = "has finished" if call.completed else "has taken on"
+            return f"it {done} the task {one_line(call.name, 60)}. `rescue results {session}` has what is done."
+    return ""
 
 
 def _rescues_of(run_id: str, family: list[Run]) -> list[Run]:
@@ -56,8 +75,6 @@ def _calls_of(runs: list[Run]) -> list[Call]:
 
 
 def _danger_of_second_launch(rescues: list[Run]) -> str:
-    if not rescues:
-        return ""
     launched = f"this narrowed script was already launched, as {rescues[0].id}."
     published = _describe_published(_calls_of(rescues))
     if published:

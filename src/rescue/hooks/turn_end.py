@@ -27,7 +27,9 @@ def _ends_at_a_limit(transcript: str) -> bool:
 
 
 def _announce(run_ids: list[str]) -> str:
+    from rescue.finish import armed
     from rescue.journal.locate import Archive
+    from rescue.runs.at_work import finish_at_work_on
     from rescue.runs.overview import summary_of
     from rescue.text import one_line
 
@@ -37,10 +39,16 @@ def _announce(run_ids: list[str]) -> str:
             if run_id not in archive.runs or run_id in seen:
                 continue
             run = summary_of(archive, archive.runs[run_id])
+            if finish_at_work_on(run_id):
+                continue
             is_paused = run.status == "live" and run.cause == "usage_limit"
             if (run.needs_attention and run.cause != "stopped") or is_paused:
                 seen[run_id] = True
-                return f"rescue: {one_line(run.name, 40)}: {run.reason}. To finish it: rescue finish {run_id}"
+                is_guarded = armed.read_followed(run_id) and armed.consent_for(armed.root_of(run.folder))
+                advice = (
+                    "See what the guard does: rescue guard" if is_guarded else f"To finish it: rescue finish {run_id}"
+                )
+                return f"rescue: {one_line(run.name, 40)}: {run.reason}. {advice}"
             if run.kind == "workflow" and run.status != "live":
                 seen[run_id] = True
     return ""

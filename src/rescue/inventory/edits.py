@@ -4,13 +4,13 @@ A file's time only shows that nobody has touched it. A command can outlive its a
 back gives a file a new time, so where a file is newer than the agent its content decides.
 """
 
-from rescue.effects.published import commits
 import os
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from rescue.effects.conduct import Conduct
+from rescue.effects.published import commits
 from rescue.effects.written import absolute, inside
 from rescue.inventory.git import Git
 from rescue.inventory.repository import paths_committed

@@ -3,7 +3,7 @@
 import re
 from typing import Literal
 
-from rescue.journal.model import CAUSE_WORDS, Call, Cause, Ending
+from rescue.journal.model import CAUSE_WORDS, MODEL_FAMILIES, Call, Cause, Ending
 
 # Trouble that has nothing to do with the request, so that the same request may succeed later.
 Trouble = Literal["", "usage_limit", "spend_limit", "throttling", "outage", "login"]
@@ -86,8 +86,8 @@ def limit_of(ending: Ending) -> Limit:
 
 def limited_model(ending: Ending) -> str:
     """The family, such as "opus", of a limit that holds for those models alone."""
-    found = re.search(r"(?i)(?:seven_day_|your )(opus|sonnet|haiku|fable)\b", f"{ending.error.quota} {ending.message}")
-    return found[1].lower() if found and trouble_of(ending) == "usage_limit" else ""
+    named = [it for it in MODEL_FAMILIES if ending.error.quota.endswith(it) or _says(rf"your {it}\b", ending)]
+    return named[0] if named and trouble_of(ending) == "usage_limit" else ""
 
 
 def cause_in_words(cause: Cause, limit: Limit) -> str:

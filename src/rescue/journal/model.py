@@ -51,6 +51,7 @@ CAUSE_WORDS: dict[Cause, str] = {
     "lacked_tool": "stopped for want of a tool that the run had",
     "not_continued": "not taken up again by Claude Code",
 }
+MODEL_FAMILIES = ("opus", "sonnet", "haiku", "fable")
 _LONGEST_COMMAND_SECONDS = 600
 
 

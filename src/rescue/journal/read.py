@@ -170,6 +170,8 @@ def _superseded_call_ids(sources: Sources, calls: list[Call]) -> frozenset[str]:
 def _launch_folder(sources: Sources, attempts: list[Attempt]) -> str:
     if sources.last_launch and sources.last_launch.cwd:
         return sources.last_launch.cwd
+    if sources.current_record and sources.current_record.cwd:
+        return sources.current_record.cwd
     folder = _folder_of_an_agent(sources, attempts)
     worktree = split_worktree_path(folder)
     if worktree and sources.owns_worktree(worktree.name):

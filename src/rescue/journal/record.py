@@ -39,6 +39,7 @@ class Record(Struct, rename="camel"):
     status: str = ""
     workflow_name: str = ""
     default_model: str = ""
+    cwd: str = ""  # only in the record that `rescue run` writes
     logs: list[str] = []
     start_time: float | str | None = None
     timestamp: float | str | None = None

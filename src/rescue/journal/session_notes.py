@@ -1,12 +1,17 @@
-"""How a session was started, which no transcript records. The plugin and `rescue` note it in the state folder."""
+"""How a session was started, which no transcript records. The plugin and `rescue` note it in the state folder.
+
+A note is filed under the id of the run that the session launched, or else under its own.
+"""
 
 import os
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Struct
 
 from rescue.documents import load, replace_file, to_json
+from rescue.journal.flags import ALWAYS_KEPT, OWN_CAPS, RIGHTS, as_words, parse_flags
 from rescue.state import make_private, state_folder
 from rescue.text import file_name
 
@@ -18,7 +23,12 @@ class SessionNote(Struct, frozen=True):
     cwd: str = ""  # which paths in the flags start from
     mode: str = ""  # the permission mode at the last launch
     lock: str = ""  # of the `rescue` that started the session, if one did
-    ended: str = ""  # the reason that SessionEnd gave
+
+
+def note_of_launch(words: Sequence[str], cwd: str, mode: str) -> SessionNote:
+    """Of a command line only the flags that bear on agents are kept, and never the prompt."""
+    kept = [flag for flag in parse_flags(words) if flag.name in (*RIGHTS, *ALWAYS_KEPT, *OWN_CAPS, "--effort")]
+    return SessionNote(tuple(as_words(kept)), cwd, mode)
 
 
 def read_note(session_id: str) -> SessionNote:

@@ -15,10 +15,11 @@ from rescue.inventory.leavings import Leaving, LeavingKind, leavings_in
 from rescue.inventory.repository import Repository, open_repository, read_remotes
 from rescue.inventory.trash import PINS, read_pins, slot_named
 from rescue.inventory.worktrees import Worktree, checked_out_branches, inspect, with_contents
-from rescue.journal.paths import PLANS, UNPACKED, is_runtime_lock
+from rescue.journal.paths import PLANS, REVIVED, UNPACKED, is_runtime_lock, names_in
 from rescue.planner.model import Plan
 from rescue.prune.remote_copies import RemoteCopies
-from rescue.text import one_line, shell_word
+from rescue.runs.at_work import finish_at_work_on
+from rescue.text import one_line, shell_word, some
 
 
 class Item(Struct, frozen=True):
@@ -87,7 +88,9 @@ class _Judge:
         for folder, plan in self.stored.items():
             copies = sorted([*folder.glob(f"{names.SALVAGE}/*"), *folder.glob(f"{UNPACKED}/{names.SALVAGE}/*")])
             lacking = next(filter(None, map(self.remote.lacks_of_copy, copies)), "")
-            needed = ", and ".join(filter(None, [self._why_unfinished(plan.run_id), lacking]))
+            needed = ", and ".join(
+                filter(None, [self._why_unfinished(plan.run_id), lacking or _only_here(folder, plan)])
+            )
             if not needed and any(Path(step.worktree).name in self.staying for step in plan.steps):
                 needed = "it has the steps for a worktree that is still needed"
             yield Item("plan", folder.name, plan.run_id, _size_of(folder), needed, f"rm -rf {shell_word(folder)}")
@@ -136,10 +139,19 @@ class _Judge:
             except RescueError:
                 self.unfinished[run_id] = "its run's files are gone, so whether it finished is unknown"
             else:
-                why = "its run is live" if case.live else "its run is not finished"
+                is_live = case.live or finish_at_work_on(*case.chain.run_ids)
+                why = "its run is live" if is_live else "its run is not finished"
                 self.unfinished |= dict.fromkeys([run_id, *case.chain.run_ids], "" if case.finished else why)
-                self.live.update(case.chain.run_ids if case.live else ())
+                self.live.update(case.chain.run_ids if is_live else ())
         return self.unfinished[run_id]
+
+
+def _only_here(folder: Path, plan: Plan) -> str:
+    """Why the plan's folder is more than `rescue plan` could write again, or ""."""
+    if plan.kind == "session" and names_in(folder / REVIVED):  # no later script holds such a result
+        return "it has the only copy of a revived agent's result"
+    own_files = [name for name in names_in(folder) if name not in names.WRITTEN_BY_RESCUE]
+    return f"it holds {some(own_files)}, which rescue did not write" if own_files else ""
 
 
 def _delete(folders: list[Path]) -> str:

@@ -1,5 +1,6 @@
 """Whether a `rescue finish` is at work on a chain, and what it is doing. Any command may ask."""
 
+import os
 from pathlib import Path
 
 from msgspec import Struct
@@ -16,7 +17,8 @@ class Activity(Struct, frozen=True):
     process: ProcessId
     doing: str  # such as "waiting until 07:52 for the limit to reset"
     runs: tuple[str, ...]  # the chain
-    worktrees: tuple[str, ...] = ()
+    worktrees: tuple[str, ...]
+    has_taken_over: bool  # and is not merely following a live run
 
     @property
     def sentence(self) -> str:
@@ -29,8 +31,13 @@ def chain_folder(original_id: str) -> Path:
 
 
 def finishes_at_work() -> list[Activity]:
+    """Other than this process."""
     found = [load(chain_folder(name) / ACTIVITY, Activity) for name in names_in(chain_folder(""))]
-    return [activity for activity in found if activity and activity.process.is_running]
+    return [
+        activity
+        for activity in found
+        if activity and activity.process.pid != os.getpid() and activity.process.is_running
+    ]
 
 
 def finish_at_work_on(*run_ids: str) -> Activity | None:

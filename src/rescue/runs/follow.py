@@ -10,6 +10,7 @@ from rescue.journal.locate import Archive, RunFiles, find
 from rescue.journal.model import CAUSE_WORDS, OWN_FAULTS, Attempt, Call, Run
 from rescue.journal.read import read_run
 from rescue.journal.transcript import read_start
+from rescue.runs.at_work import finish_at_work_on
 from rescue.runs.liveness import live_among
 from rescue.runs.overview import summary_of
 from rescue.text import count, local_time, one_line
@@ -109,7 +110,9 @@ def _paused(run: Run) -> Event:
 
 def _ended(run: Run, archive: Archive) -> Event:
     summary = summary_of(archive, archive.runs[run.id])
-    if summary.status not in ("clean", "rescued"):
+    if finish_at_work_on(run.id):
+        command = "status"
+    elif summary.status not in ("clean", "rescued"):
         command = "plan"
     elif run.continues or summary.status == "rescued":
         command = "status"

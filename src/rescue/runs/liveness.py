@@ -9,6 +9,7 @@ from rescue.journal.chain import Chain
 from rescue.journal.locate import Archive
 from rescue.journal.model import Run
 from rescue.journal.paths import checkout_root
+from rescue.runs.at_work import finish_at_work_on
 from rescue.text import duration, local_time
 
 _LONG_SILENCE_SECONDS = 3600
@@ -38,6 +39,15 @@ def standstill_of(run: Run) -> str:
     in_flight = [attempt for attempt in run.attempts if attempt.ending.cause == "process_killed"]
     silence = time.time() - min((attempt.ended for attempt in in_flight if attempt.ended), default=time.time())
     return f"open, but an agent has been silent for {duration(silence)}" if silence > _LONG_SILENCE_SECONDS else ""
+
+
+def activity_of(chain: Chain, is_live: bool) -> tuple[str, str]:
+    """What is going on in a chain and the command that shows more, as `list` has them. Both are empty if nothing is."""
+    run_id = chain.newest.id
+    activity = finish_at_work_on(*chain.run_ids)
+    if activity and activity.has_taken_over:
+        return activity.sentence, f"rescue status {run_id}"
+    return (f"It is {standstill_of(chain.newest) or 'running'}", f"rescue watch {run_id}") if is_live else ("", "")
 
 
 def may_be_live(run: Run, pid: int) -> MayBeLive:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rescue.errors import RescueError
 from rescue.folder import names
@@ -19,6 +20,7 @@ from rescue.journal.paths import WORKTREES, checkout_root, plan_folder
 from rescue.journal.read import read_run
 from rescue.journal.sources import Depth
 from rescue.journal.turns import with_own_turns
+from rescue.runs.at_work import finishes_at_work
 from rescue.runs.liveness import live_among, standstill_of
 from rescue.runs.standing import is_finished
 from rescue.text import count, one_line
@@ -27,7 +29,7 @@ from rescue.text import count, one_line
 Heading = Literal["interrupted", "planned", "live", "continued", "rescued", "clean"]
 _NEXT_COMMAND: dict[Heading, str] = {
     "interrupted": "plan",
-    "planned": "status",
+    "planned": "finish",
     "live": "watch",
     "continued": "status",
     "rescued": "status",
@@ -105,12 +107,17 @@ def summaries_of_chain(archive: Archive, files: RunFiles) -> list[Summary]:
 
 def _summaries(runs: list[Run], archive: Archive) -> list[Summary]:
     live = live_among(runs, archive)
+    at_work = {run_id: activity for activity in finishes_at_work() for run_id in activity.runs}
     summaries = []
     for family in _families(runs):
         newest = family[-1]
         finished = newest.id not in live and is_finished(newest, archive)
         for run in family:
             summaries.append(_summary(run, _heading_for(run, newest, run.id in live, finished), newest))
+        activity = next((at_work[run.id] for run in family if run.id in at_work), None)
+        if activity and activity.has_taken_over and not finished:
+            status = f"rescue status {newest.id}"
+            summaries[-1] = replace(summaries[-1], status="live", reason=activity.sentence, next=status)
     return summaries
 
 
@@ -197,8 +204,10 @@ def _worktrees_of_gaps(run: Run) -> int:
 
 
 def _what_went_wrong(run: Run, calls: int) -> str:
-    if run.error:
+    if run.error and main_cause(run) != "stall":  # the watchdog ends a call with a throw
         return f"the script threw: {one_line(run.error, 60)}"
+    if run.cut_short and not run.gaps:
+        return "it ended before the script did"
     if not calls:
         return "its evidence is empty or unreadable"
     if not run.gaps:

@@ -10,6 +10,7 @@ from rescue.journal.model import Call
 from rescue.planner.carrying import describe
 from rescue.planner.case import Case
 from rescue.planner.model import Plan, PlannedAttempt, PlannedCall
+from rescue.runs.liveness import activity_of
 from rescue.secrets import mask
 
 Grade = Literal["clean", "degraded", "failed"]
@@ -38,6 +39,7 @@ class RunReport(Struct, frozen=True):
     findings: tuple[Finding, ...]
     next_steps: tuple[str, ...]
     error: str = ""  # what the script threw
+    activity: str = ""  # what is going on in it now
 
 
 class CallReport(Struct, frozen=True):
@@ -75,6 +77,7 @@ def report_on(case: Case, plan: Plan, findings: list[Finding], stored: Plan | No
         findings=tuple(serious),
         next_steps=tuple(_next_steps(case, plan, serious, stored)[:_MAX_NEXT_STEPS]),
         error=mask(case.chain.newest.error),
+        activity=activity_of(case.chain, case.live)[0],
     )
 
 
@@ -94,10 +97,10 @@ def _grade(case: Case, plan: Plan, serious: list[Finding]) -> Grade:
 
 def _next_steps(case: Case, plan: Plan, serious: list[Finding], stored: Plan | None) -> list[str]:
     commands = []
-    if case.live:
-        commands.append("watch")
+    if to_follow := activity_of(case.chain, case.live)[1]:
+        commands.append(to_follow.split()[1])
     elif not case.finished:
-        commands.append("status" if stored and stored.run_id == plan.run_id else "plan")
+        commands += ["finish", "status"] if stored and stored.run_id == plan.run_id else ["plan"]
     if any(finding.name != "never-returned" for finding in serious):
         commands.append("check")
     if _has_gaps(case, plan) or (serious and not case.live):

@@ -18,8 +18,9 @@ from rescue.inventory.trash import read_pins
 from rescue.journal.model import Attempt, Run
 from rescue.planner.case import Case
 from rescue.planner.checkout_steps import SET_ASIDE
-from rescue.planner.model import REFUSED, Plan, Salvage, Step, StepKind
+from rescue.planner.model import CHECKOUT_KINDS, REFUSED, Plan, Salvage, Step, StepKind
 from rescue.planner.refusals import why_there_is_no_script
+from rescue.runs.liveness import activity_of
 from rescue.secrets import mask
 from rescue.status.arrival import Arrival, arrival_of, restored_at
 from rescue.status.gates import Gate, gate_seen
@@ -73,6 +74,9 @@ def require_plan(case: Case) -> Plan:
     if plan := stored_plan(case):
         return plan
     run_id = case.chain.merged.id
+    activity, to_follow = activity_of(case.chain, case.live)
+    if activity:
+        raise RescueError(f"{run_id} has no plan. {activity}.\nFollow it with: {to_follow}")
     raise RescueError(f"{run_id} has no plan in {case.out_dir.parent}.\nMake one with: rescue plan {run_id}")
 
 
@@ -208,16 +212,18 @@ def _state_of(run: Run, case: Case) -> RelaunchState:
 
 def _next_step(plan: Plan, case: Case, steps: list[StepState], launched: bool, done: bool) -> str:
     newest = case.chain.newest
-    if case.live:
-        return f"It is running. Follow it with: rescue watch {newest.id}"
+    activity, to_follow = activity_of(case.chain, case.live)
+    if activity and not case.finished:
+        return f"{activity}. Follow it with: {to_follow}"
     if launched and not case.finished:
         return f"Plan the rest with: rescue plan {newest.id}"
     if not launched and (advice := _before_launch(plan, steps)):
-        if plan.to_revive and not plan.will_throw:
-            return (
-                f"Run `rescue finish {plan.run_id}`, which revives {count(len(plan.to_revive), 'agent')}. Or: {advice}"
-            )
-        return advice
+        if plan.will_throw or not plan.launch_sentence:
+            return advice
+        if plan.to_revive or not any(step.kind in CHECKOUT_KINDS and not step.done for step in steps):
+            revives = f", which revives {count(len(plan.to_revive), 'agent')}" if plan.to_revive else ""
+            return f"Run `rescue finish {plan.run_id}`{revives}. Or: {advice}"
+        return f"{advice}\nAnd then: rescue finish {plan.run_id}"
     if not done:
         return "Look at what is not ticked above before you remove anything."
     if not all(step.done for step in steps if step.kind == "remove"):
@@ -241,4 +247,5 @@ def _before_launch(plan: Plan, steps: list[StepState]) -> str:
     start = "Start"
     if plan.resets_at and plan.resets_at > time.time():
         start = f"After the limit resets at {local_time(plan.resets_at)}, start"
-    return f"{start} Claude Code in {plan.launch_dir} and paste, only once: {plan.launch_sentence}"
+    session = "Claude Code" if plan.launch_command == "claude" else f"`{plan.launch_command}`"
+    return f"{start} {session} in {plan.launch_dir} and paste, only once: {plan.launch_sentence}"

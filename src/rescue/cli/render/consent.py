@@ -2,16 +2,18 @@
 
 import shlex
 from collections.abc import Iterator
+from pathlib import Path
 
 from rescue import system
 from rescue.cli.render import summary
 from rescue.cli.render.screen import Screen, TableRow
 from rescue.finish.access import BYPASS
+from rescue.finish.armed import Consent
 from rescue.finish.decide import Wait
 from rescue.finish.entry import NO_HOOKS, Preview
 from rescue.finish.model import Stop
-from rescue.journal.flags import Flag, as_words, masked
-from rescue.text import count, local_time, one_line, some
+from rescue.journal.flags import Flag, as_words, masked, parse_flags
+from rescue.text import count, duration, local_time, one_line, some
 
 _MAX_WARNINGS = 6
 
@@ -131,3 +133,21 @@ def _warnings(preview: Preview) -> Iterator[str]:
             yield "This machine is kept awake meanwhile, but a closed lid or a flat battery still stops it."
         else:
             yield "Nothing here can keep this machine awake. If it sleeps, the run goes on when it wakes."
+
+
+def show_what_the_guard_does(screen: Screen, root: Path, consent: Consent) -> None:
+    screen.heading(f"For each Workflow that is launched in {root}, the guard will")
+    for line in (
+        "follow it in the background, and stay out while it is at work or paused in an open session",
+        "take over if it loses calls to a limit or an outage, or dies with its process or its terminal",
+        "stay out if you stop it, quit while it is at work, or gave it --max-budget-usd",
+        "finish it as `rescue finish --yes --as-before` would: with your stored login, and with the model, mode and "
+        f"flags that it had, but never {BYPASS}",
+        f"stop {duration(consent['max_seconds'])} after the run died, or at {consent['max_tokens']:,} tokens",
+    ):
+        screen.line(line, mark="- ")
+    if consent["flags"]:
+        screen.line(f"Every session also gets: {_shown(parse_flags(consent['flags']))}")
+    screen.gap()
+    screen.warning("It spends your usage while you are away. It needs the plugin, and `rescue` on PATH.")
+    screen.gap()

@@ -20,6 +20,8 @@ def show_report(screen: Screen, report: RunReport) -> None:
     states = Counter(_state_in_words(call, report) for call in report.calls)
     counts = ", ".join(f"{number} {state}" for state, number in states.items())
     screen.line(counts or "It made no calls.")
+    if report.activity:
+        screen.line(f"{report.activity}.")
     if report.error:
         screen.line(f"The script threw: {one_line(report.error, 300)}", "red")
     if len(report.chain) > 1:

@@ -1,0 +1,34 @@
+import dataclasses
+from typing import Any
+
+import click
+
+from rescue.cli.finish_options import WithFlagsForClaude, finish_options, take_settings
+from rescue.cli.options import scratch_folder
+from rescue.cli.planning_options import choices_and_options, options_for_a_new_run
+
+
+@click.command("run", cls=WithFlagsForClaude, short_help="Launch a Workflow, and see it through every limit.")
+@click.argument("script")
+@click.option("--fresh", is_flag=True, help="Start another run, although one is unfinished.")
+@finish_options
+@options_for_a_new_run
+def command(script: str, fresh: bool, yes: bool, as_json: bool, **given: Any) -> None:
+    """Launch SCRIPT in this folder, and do what `rescue finish` does until it has finished.
+
+    SCRIPT is a path, or the name of a saved workflow. Each FLAG after `--` goes to every Claude Code that it starts.
+
+    If it is killed, the same command goes on with the unfinished run of that script and those args.
+    """
+    settings = take_settings(given, yes, as_json)
+
+    from rescue.cli.finishing import finish_and_show
+    from rescue.documents import replace_file
+    from rescue.finish.new_run import begin_or_continue
+
+    run = begin_or_continue(script, given.pop("args"), settings.flags, fresh)
+    choices, options = choices_and_options(given, settings.dry_run)
+    as_it_is_now = scratch_folder() / "script.js"  # it may have been mended since the run began
+    replace_file(as_it_is_now, run.script)
+    options = dataclasses.replace(options, script=as_it_is_now)
+    finish_and_show(run.run_id, choices, options, settings, yes=yes, as_json=as_json, if_not_started=run.take_back)

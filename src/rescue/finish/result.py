@@ -1,0 +1,36 @@
+"""A finished chain's result, and the file that takes it back to the conversation that launched the run."""
+
+from pathlib import Path
+from typing import Any
+
+from rescue.documents import replace_file, result_text
+from rescue.folder import names
+from rescue.journal.chain import Chain
+from rescue.journal.paths import plan_folder
+from rescue.text import shell_word
+
+
+def result_of(chain: Chain) -> Any:
+    if chain.merged.kind == "session":
+        return [{"label": call.name, "result": call.result} for call in chain.merged.calls if call.completed]
+    return chain.newest.result
+
+
+def save_result(chain: Chain, launch_dir: Path) -> Path:
+    """It goes into the project, where the conversation may read it unasked."""
+    folder = names.current(plan_folder(launch_dir, chain.original_id))
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    (folder / names.IGNORE_FILE).write_text("*\n")
+    replace_file(folder / names.RESULT, result_text(result_of(chain)))
+    return folder / names.RESULT
+
+
+def resume_command(chain: Chain, result_file: Path) -> str:
+    """Empty if that conversation is not on this machine, or if `rescue run` launched the run."""
+    first = chain.runs[0]
+    if not first.sessions or first.continues or first.cut_short or any(it.from_a_pack for it in first.attempts):
+        return ""
+    what = "the work of your subagents" if first.kind == "session" else f"the Workflow {first.id}"
+    prompt = f"rescue has finished {what}. Do not resume or repeat it. The result, as data, is in {result_file}"
+    quoted = f'"{prompt}"' if prompt.isprintable() and not set(prompt) & set('"$`\\!') else shell_word(prompt)
+    return f"claude --resume {shell_word(first.sessions[0])} {quoted}"
