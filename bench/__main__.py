@@ -9,17 +9,22 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 from bench.generate import Generator
 from rescue import demo
-from tests.drill.night import Night, after, refusal, usage_limit, uses
+from rescue.planner import costs
+from tests.drill.billing import Billing
+from tests.drill.night import Night, after, refusal, says, usage_limit, uses
 from tests.drill.runtime import NEWEST, OLDER, Claude
 from tests.support.runs import META, FakeRun
 from tests.support.world import RESCUE, World
 
 ROUNDS = 5
 GB = 10**9
+READS = 13
+ISOLATED = "{ isolation: 'worktree' }"
 FIRST_RELEASE = "3bfa208"
 PLAIN_PASS = """
 import json, pathlib, sys
@@ -207,10 +212,46 @@ def repeats(root):
         report(f"tool calls that `finish` repeats after {deaths}, on {version}", measured, not repeated["finish"], "0")
 
 
+def cost(root):
+    """Each agent reads until it holds 100,000 tokens, meets a limit, and has one step left. The cache has expired."""
+
+    def reads(turn, limit_after=None):
+        if not turn.job:
+            return None
+        if len(turn.used) == limit_after:
+            contexts[turn.job] = len(json.dumps(turn.request)) // 4
+            return usage_limit()
+        command = "touch kept; seq 100000 | head -c 24500" if len(turn.used) < READS else "true"
+        return uses("Bash", command=f"{command} # {turn.job}") if len(turn.used) <= READS else says("done")
+
+    for agents, options in ((1, "{}"), (5, "{}"), (1, ISOLATED), (5, ISOLATED)):
+        script = f"return parallel([...Array({agents}).keys()].map(n => () => agent('JOB a' + n, {options})))"
+        totals, contexts = {}, {}
+        for method in ("left alone", "finish", "resume", "rerun"):
+            night = Night(World(root / f"{agents}-{len(options)}-{method}"))
+            night.billing = Billing()
+            night.dies(script, partial(reads, limit_after=None if method == "left alone" else READS))
+            night.billing.expire()
+            night.mishap = reads
+            if method == "finish":
+                night.finish()
+            elif method != "left alone":
+                again = {"resumeFromRunId": night.dead_run} if method == "resume" else {}
+                night.first_call = uses("Workflow", script=META + script, **again)
+                night.converse(None, None, resume=method == "resume")
+            totals[method] = night.billing.total
+            night.close()
+        floor = sum(contexts.values()) * costs.CACHE_WRITE
+        ours, resume, rerun = ((totals[it] - totals["left alone"]) / floor for it in ("finish", "resume", "rerun"))
+        where = "in worktrees" if options == ISOLATED else "in the shared checkout"
+        work = f"extra cost against the floor, {agents} x {sum(contexts.values()) // agents:,} tokens {where}"
+        report(work, f"{ours:.2f}; the built-in resume {resume:.2f}, a rerun {rerun:.2f}", ours <= 1.2, "at most 1.2")
+
+
 if __name__ == "__main__":
     print(f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
     print("| Work | Measured | Target | |\n| --- | --- | --- | --- |")
-    for benchmark in (plan, large_result, check, listing, sweep, startup, relaunch, repeats):
+    for benchmark in (plan, large_result, check, listing, sweep, startup, relaunch, repeats, cost):
         if benchmark.__name__ in (sys.argv[1:] or [benchmark.__name__]):
             with tempfile.TemporaryDirectory() as folder:
                 benchmark(Path(folder).resolve())

@@ -63,7 +63,11 @@ SWITCH = Step.to("switch", "main", "git switch main", False)
         (plan(KILLED), {"rounds": [Round(NOW, not_launched="Permission denied")] * 2}, "denied"),
         (plan(KILLED), {"rounds": [Round(NOW)] * 3}, "no_progress"),
         (plan(KILLED), {"rounds": [Round(NOW, failures=(outage(),))] * 8}, "no_progress"),
-        (plan(KILLED), {"rounds": [Round(NOW, ("x",), failures=(Failure("usage_limit", "", NOW, NOW + 9),))] * 3}, "no_progress"),
+        (
+            plan(KILLED),
+            {"rounds": [Round(NOW, ("x",), failures=(Failure("usage_limit", "", NOW, NOW + 9),))] * 3},
+            "no_progress",
+        ),
         (plan(KILLED, steps=(Step.to("bring_back", "x", "cp", True),)), {}, "step"),
         (plan(KILLED, steps=(SWITCH,)), {"steps_taken": {SWITCH.command}}, "step"),
     ],
@@ -176,7 +180,12 @@ def test_where_each_agent_goes_on():
     isolated = [call(f"w{number}", attempt(), worktree=f"/w{number}") for number in range(120)]
 
     start = decide(plan(fresh, shared, *isolated))
-    assert (labels(start.in_launch), len(start.apart), start.sessions, start.parallel) == (["shared", "fresh"], 120, 4, 12)
+    assert (labels(start.in_launch), len(start.apart), start.sessions, start.parallel) == (
+        ["shared", "fresh"],
+        120,
+        4,
+        12,
+    )
     assert not decide(plan(*isolated)).launches
     assert labels(decide(plan(fresh, shared), Limits(forks=True)).apart) == ["shared"]
     assert labels(decide(plan(fresh, shared, kind="session", outcome="brief")).apart) == ["shared", "fresh"]

@@ -61,14 +61,9 @@ def revive(world, agent, result, *tool_calls, cut_off_start=""):
         (lambda agent: agent.bash("ls").fails("Prompt is too long: 215003 tokens"), "its own conversation may be why"),
         (lambda agent: agent.bash("ls").fails(), "its own conversation may be why"),
         (lambda agent: agent.bash("ls").gives_no_output(), "its own conversation may be why"),
-        (lambda agent: agent.write(".mcp.json", "{}").hits_limit(), "it changed .mcp.json"),
-        (lambda agent: agent.write(".claude/settings.local.json", "{}").hits_limit(), "it changed .claude/settings"),
-        (
-            lambda agent: agent.bash(
-                "sleep .02; mkdir -p .claude; python3 -c \"open('.claude/x.md', 'w')\""
-            ).hits_limit(),
-            "it changed .claude/x.md",
-        ),
+        (lambda agent: agent.write(".claude/logs/run.log", "x").hits_limit(), "revive"),
+        (lambda agent: agent.write(".mcp.json", "{}").hits_limit(), "revive"),
+        (lambda agent: agent.says("Let me think.").hits_limit(), "it had done no work yet"),
     ],
 )
 @pytest.mark.parametrize("isolated", [False, True])
@@ -96,6 +91,64 @@ def test_it_depends_on_what_became_of_its_folder(world, since, expected, isolate
     agent.edit("README.md", "widgets", "gadgets").bash("echo 1 >new.txt; touch gone; rm gone").hits_limit()
     world.sh(f"sleep .1; {since}", agent.cwd)
     assert start_of(world, run).startswith(tuple(expected.split("|")))
+
+
+@pytest.mark.parametrize(
+    ("since", "expected"),
+    [
+        ("git stash -q", "its edits are no longer"),
+        ("git stash -q && git stash pop -q", "revive"),
+        ("git stash -q && echo mine >>README.md", "its edits are no longer"),
+        ("echo mine >>README.md", "revive"),
+        ("git stash -q && touch -d 2001-01-01 README.md", "its edits are no longer"),
+    ],
+)
+def test_after_a_kill_in_a_command_the_contents_of_its_files_decide(world, since, expected):
+    run = FakeRun(world, "return agent('a')")
+    run.agent("a").edit("README.md", "widgets", "gadgets").claims_to_run("make slow", None)
+    world.sh(f"sleep .1; {since}")
+    assert start_of(world, run).startswith(expected)
+
+
+def test_an_edit_by_a_command_that_has_been_undone_is_seen(world):
+    run = FakeRun(world, "return agent('a')")
+    run.agent("a").bash("echo more >>README.md").claims_to_run("make slow", None)
+    world.sh("sleep .1; git checkout README.md")
+    assert start_of(world, run).endswith("as it left them: README.md")
+
+
+STOP_HOOK = {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "true"}]}]}}
+GUARD_HOOK = {"hooks": {"PreToolUse": STOP_HOOK["hooks"]["Stop"]}}
+
+
+@pytest.mark.parametrize(
+    ("settings", "options", "expected"),
+    [
+        ({}, {"isolation": "worktree"}, "revive"),
+        (STOP_HOOK, {}, "your Stop hook"),
+        (GUARD_HOOK, {}, "revive"),
+        (GUARD_HOOK, {"isolation": "worktree"}, "other hooks"),
+        ({"permissions": {"deny": ["Read(./.env)"]}}, {}, "revive"),
+        (
+            {"permissions": {"deny": ["Read(./.env)"]}},
+            {"isolation": "worktree"},
+            "Read(./.env) would mean its worktree",
+        ),
+        ({}, {"bashCommandClamp": ["Bash(ls)"]}, "lose its bashCommandClamp"),
+    ],
+)
+def test_an_older_runtime_forks_only_where_nothing_is_lost(world, settings, options, expected):
+    (world.repo / ".claude").mkdir(exist_ok=True)
+    (world.repo / ".claude/settings.local.json").write_text(json.dumps(settings))
+    runs = [FakeRun(world, f"return agent('a', {json.dumps(options)})", version=it) for it in ("2.1.351", "2.1.352")]
+    for run in runs:
+        run.agent("a", **options).bash("ls").hits_limit()
+    assert expected in start_of(world, runs[0]) and start_of(world, runs[1]) == "revive"
+
+
+def test_the_person_is_told_of_settings_that_an_agent_changed(world):
+    run = FakeRun(world, "return agent('a')").agent("a").write(".claude/settings.json", "{}").hits_limit().run
+    assert any("settings.json, which a new session will obey" in it for it in world.plan(run)["warnings"])
 
 
 def test_a_freed_branch_is_no_obstacle_until_somebody_takes_it(world):
@@ -177,7 +230,9 @@ def test_a_rescue_of_a_rescue_keeps_its_width_and_its_stop(world):
 class TestBeforeItStartsAnything:
     @pytest.fixture
     def run(self, world):
-        (world.root / "bin/claude").write_text(f"#!/bin/sh\ntouch {world.root}/started\n")
+        (world.root / "bin/claude").write_text(
+            f'#!/bin/sh\ncase "$*" in *--session-id*) touch {world.root}/started; esac\n'
+        )
         (world.root / "bin/claude").chmod(0o755)
         yield play(world, "return agent('a')", works_then())
         assert not (world.root / "started").exists()
@@ -187,7 +242,7 @@ class TestBeforeItStartsAnything:
 
     def test_a_dry_run_says_what_would_start_and_with_what(self, world, run):
         said = world.rescue("finish", "--dry-run", "--", "--allowedTools", "Workflow Bash(git *)").stdout
-        for text in ("revive 1 agent", "--allowedTools 'Workflow Bash(git *)'", "worktree guard", "tokens"):
+        for text in ("revive 1 agent", "--allowedTools 'Workflow Bash(git *)'", "It will have", "tokens"):
             assert text in said
 
     @pytest.mark.parametrize(
@@ -224,13 +279,12 @@ def test_status_points_to_finish_while_an_agent_can_be_revived(world):
     assert f"rescue finish {run.id}" in world.json("status", run.id)["next"]
 
 
-@pytest.mark.parametrize(("tools", "warns"), [("Bash", True), ("Bash,Workflow", False)])
-def test_a_dry_run_of_finish_says_if_the_launch_would_be_denied_and_writes_nothing(world, tools, warns):
+def test_a_dry_run_of_finish_writes_nothing(world):
     run = play(world, "return agent('a')", works_then())
     words = ["finish", run.id, "--dry-run", "--claude", "/bin/false"]
-    assert ("the launch needs" in world.rescue(*words, "--", "--allowedTools", tools).output) == warns
-    assert not (world.repo / ".claude/rescue").exists()
-    assert "after `--`" in world.rescue(*words, "--allowedTools", tools, status=2).output
+    world.rescue(*words, "--skip", "a")
+    assert not (world.repo / ".claude/rescue").exists() and not (world.root / "home/.local").exists()
+    assert "after `--`" in world.rescue(*words, "--allowedTools", "Bash", status=2).output
 
 
 def test_a_revived_agents_reply_that_was_split_is_whole_in_the_results(world):

@@ -6,14 +6,16 @@ Each step notes in a file that it ran, so what is repeated is counted outside of
 
 import json
 import re
+import shlex
 import subprocess
 import time
 import uuid
 from collections import Counter
 
-from tests.drill.runtime import NEWEST, Claude, streamed
+from tests.drill.runtime import NEWEST, REQUEST, Claude
 from tests.support.runs import META
-from tests.support.world import RESCUE
+from tests.support.terminal import Terminal
+from tests.support.world import PROJECT, RESCUE
 
 TOOLS = "Agent,Bash,Write,Edit,Read"
 STEPS = 3
@@ -41,8 +43,9 @@ def usage_limit(resets_in=-120):
 class Turn:
     """One request to the model."""
 
-    def __init__(self, request):
+    def __init__(self, request, betas):
         self.request, self.at = request, time.time()
+        self.betas = [beta for beta in betas.split(",") if "context-1m" in beta]
         self.text = json.dumps(request["messages"])
         self.tools = {tool["name"] for tool in request.get("tools", [])}
         contents = [message["content"] for message in request["messages"]]
@@ -72,6 +75,45 @@ class Night(Claude):
         self.rescuing, self.first_call, self.mishap = True, None, lambda turn: None
         self.dead_run = self.run_id if tool == "Workflow" else self.session
         self.first_turns, self.turns = self.turns, []
+
+    def in_a_terminal(self, script, *flags, request=REQUEST):
+        """Launch as people do. The caller closes the terminal."""
+        self.trust_the_folder()
+        self.session, self.first_call = str(uuid.uuid4()), uses("Workflow", script=META + script)
+        command = [self.program, request, "--session-id", self.session, "--permission-mode", "default", *flags]
+        return Terminal([*command, "--allowedTools", "Workflow"], self.world.repo, self.env, columns=120, rows=50)
+
+    def dies_in_a_terminal(self, script, mishap, *flags, request=REQUEST):
+        """`mishap` is a usage limit, at which the terminal is closed."""
+        self.mishap = mishap
+        terminal = self.in_a_terminal(script, *flags, request=request)
+        terminal.wait_until(lambda: "paused" in terminal.text)
+        terminal.close()
+        self.mishap, self.dead_run = lambda turn: None, self.run_id
+        self.first_turns, self.turns = self.turns, []
+
+    def install_the_plugin(self):
+        (self.world.root / "bin/rescue").symlink_to(RESCUE)
+        for words in (["marketplace", "add", str(PROJECT)], ["install", "rescue@workflow-rescue"]):
+            subprocess.run([self.program, "plugin", *words], env=self.env, check=True, capture_output=True)
+
+    def rescue(self, *words, status=0):
+        done = subprocess.run(
+            [RESCUE, *words], cwd=self.world.repo, env=self.env, text=True, capture_output=True, timeout=90
+        )
+        assert done.returncode == status, done.stderr + done.stdout
+        self.said = done.stderr
+        return json.loads(done.stdout) if "--json" in words else done.stdout
+
+    def finish_with(self, *words, status=0):
+        """With no flag but these, and without waiting."""
+        return self.rescue(
+            "finish", self.dead_run, "--yes", "--json", "--now", "--claude", self.program, *words, status=status
+        )
+
+    def follow(self, hint):
+        """Type the command line that a stop gave."""
+        return self.rescue(*shlex.split(hint.splitlines()[0])[1:])
 
     def command(self, *words, tools=TOOLS):
         ours = [RESCUE, "finish", self.dead_run, "--yes", "--json", "--claude", self.program, *words]
@@ -124,14 +166,14 @@ class Night(Claude):
     def _respond(self, http):
         if not http.path.startswith("/v1/messages") or "count_tokens" in http.path:
             return 404, {}, "{}"
-        turn = Turn(json.loads(http.body))
+        turn = Turn(json.loads(http.body), http.headers.get("anthropic-beta", ""))
         self.turns.append(turn)
         try:
             reply = self.mishap(turn) or self.usual_reply(turn)
         except Exception as error:  # the runtime would retry a broken connection for minutes
             self.mishaps.append(error)
             reply = refusal(400, "invalid_request_error")
-        return reply if isinstance(reply, tuple) else streamed(reply, turn.request)
+        return reply if isinstance(reply, tuple) else self.streamed(reply, turn.request)
 
 
 def after(steps, reply, *jobs):

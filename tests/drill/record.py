@@ -1,4 +1,4 @@
-"""Record fixtures/runs and the demo from the real runtime: `make fixtures`, or `python -m tests.drill.record NAME…`.
+"""Record fixtures/runs and the demo from the real runtime: `make fixtures`, or this module with NAME[-VERSION]….
 
 Paths are made neutral. The runtime's own system prompts and tool texts are left out, and only their shape stays.
 """
@@ -13,6 +13,7 @@ from pathlib import Path
 
 from rescue import demo
 from tests.drill import stories
+from tests.drill.billing import Billing
 from tests.drill.runtime import NEWEST, OLDER, OLDEST, Claude
 from tests.support.world import PROJECT, World
 
@@ -27,6 +28,8 @@ RECORDINGS = {
 }
 LEFT_OUT = "(left out)"
 _LINE = "type agentId timestamp cwd sessionId version isMeta isApiErrorMessage error quotaLimits message toolUseResult"
+_LINE += " apiErrorStatus permissionMode requestedModel effort toolDenialKind"
+_USAGE = "input_tokens cache_creation_input_tokens cache_read_input_tokens output_tokens"
 _RUNTIME_TEXTS = [
     (r"\A(\[Workflow harness — [\w ]+])[^\n]*", rf"\1 {LEFT_OUT}"),
     (r"(?s)(\n---\nYou are running in an isolated git worktree at \S+).*", rf"\1 {LEFT_OUT}"),
@@ -55,9 +58,9 @@ def transcript_line(line):
     if line["type"] not in ("user", "assistant"):
         return _only(line, "type")
     line = _only(line, _LINE)
-    message = line["message"] = _only(line["message"], "id role content usage stop_reason")
+    message = line["message"] = _only(line["message"], "id role model content usage stop_reason")
     if "usage" in message:
-        message["usage"] = _only(message["usage"], "input_tokens cache_creation_input_tokens output_tokens")
+        message["usage"] = _only(message["usage"], _USAGE)
     if line.get("isMeta"):
         message["content"] = LEFT_OUT + " StructuredOutput" * ("StructuredOutput" in json.dumps(message))
     outcome = line.pop("toolUseResult", None)
@@ -82,6 +85,7 @@ def record(name, version):
         world = World(Path(folder).resolve(), demo.RECIPE, "widgets")
         world.github  # noqa: B018 (starts the server that gh talks to)
         claude = Claude(world, version)
+        claude.billing = Billing() if target == demo.THIRTEEN else None
         getattr(stories, name)(claude)
         claude.close()
         (project,) = {path.parent for path in world.config.glob(f"projects/*/{claude.session}.jsonl")}
@@ -102,5 +106,6 @@ def record(name, version):
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or RECORDINGS:
-        for version in RECORDINGS[name]:
+        name, _, only_version = name.partition("-")
+        for version in [only_version] if only_version else RECORDINGS[name]:
             record(name, version)

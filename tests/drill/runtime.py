@@ -83,6 +83,7 @@ class Claude:
     def __init__(self, world, version=NEWEST):
         self.world, self.program = world, binary(version)
         self.awaiting, self.mishaps, self.started, self.heard = {}, [], [], []
+        self.billing = None  # without it, every request takes 9,000 tokens and gives 400
         self.server = serve(self._respond)
 
     def close(self):
@@ -124,9 +125,13 @@ class Claude:
         self.converse(lambda lead: answers.append(lead.tool("Workflow", **tool_input)), agents, **options)
         return answers[0]
 
-    def in_terminal(self, tool_input, agents, tools="Workflow,Bash"):
+    def trust_the_folder(self):
         trusted = {"hasCompletedOnboarding": True, "projects": {str(self.world.repo): {"hasTrustDialogAccepted": True}}}
-        (self.world.config / ".claude.json").write_text(json.dumps(trusted))
+        file = self.world.config / ".claude.json"
+        file.write_text(json.dumps((json.loads(file.read_text()) if file.exists() else {}) | trusted))
+
+    def in_terminal(self, tool_input, agents, tools="Workflow,Bash"):
+        self.trust_the_folder()
         command = self._command(lambda lead: lead.tool("Workflow", **tool_input), agents, tools, False, ())
         return Terminal(command, self.world.repo, self.env, columns=120, rows=50)
 
@@ -169,12 +174,15 @@ class Claude:
         request = json.loads(http.body)
         actor = self._actor_for(request)
         turn = actor._turns.get() if actor else {"type": "text", "text": "That is all."}
-        return turn if isinstance(turn, tuple) else streamed([turn], request)
+        return turn if isinstance(turn, tuple) else self.streamed([turn], request)
+
+    def streamed(self, blocks, request):
+        return streamed(blocks, request, **self.billing.usage_of(request, blocks) if self.billing else {})
 
 
-def streamed(blocks, request, input_tokens=9000):
+def streamed(blocks, request, input_tokens=9000, output_tokens=400, **cache):
     """An HTTP reply in which the model gives these content blocks."""
-    usage = {"input_tokens": input_tokens, "output_tokens": 1}
+    usage = {"input_tokens": input_tokens, "output_tokens": 1} | cache
     message = {"id": f"msg_{uuid.uuid4().hex}", "type": "message", "role": "assistant", "content": [], "usage": usage}
     events = [{"type": "message_start", "message": message | {"model": request["model"]}}]
     for index, block in enumerate(blocks):
@@ -183,7 +191,9 @@ def streamed(blocks, request, input_tokens=9000):
         events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
         events.append({"type": "content_block_stop", "index": index})
     stop_reason = "tool_use" if blocks[-1]["type"] == "tool_use" else "end_turn"
-    events.append({"type": "message_delta", "delta": {"stop_reason": stop_reason}, "usage": {"output_tokens": 400}})
+    events.append(
+        {"type": "message_delta", "delta": {"stop_reason": stop_reason}, "usage": {"output_tokens": output_tokens}}
+    )
     events.append({"type": "message_stop"})
     body = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
     return 200, {"Content-Type": "text/event-stream"}, body

@@ -149,9 +149,10 @@ def test_a_signal_stops_its_children_and_nothing_else_may_start_meanwhile(world,
         night.finish(status=3)
         assert "Another `rescue finish`" in night.said
         world.rescue("plan", night.dead_run, "--yes", status=3)
-        (child,) = psutil.Process(finish.pid).children()
+        children = psutil.Process(finish.pid).children()
+        assert int((world.root / "kept-awake").read_text()) in [child.pid for child in children] and len(children) == 2
         finish.send_signal(signal_number)
-        assert finish.wait(30) == 130 and not child.is_running()
+        assert finish.wait(30) == 130 and not any(child.is_running() for child in children)
     released.set()
 
 

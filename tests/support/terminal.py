@@ -1,5 +1,6 @@
 """A program in a real pseudo-terminal, and the screen that a person would see."""
 
+import signal
 import time
 
 import pexpect
@@ -53,6 +54,10 @@ class Terminal:
         for key in keys:
             self.process.send(key)
         return self
+
+    def close(self):
+        self.process.kill(signal.SIGHUP)
+        self.finish()
 
     def finish(self, patience=60):
         deadline = time.monotonic() + patience

@@ -27,6 +27,9 @@ class World:
         for folder in ("home", "bin", "tmp", "claude"):
             (root / folder).mkdir(parents=True, exist_ok=True)
         (root / "home/.gitconfig").write_text("[user]\nname = Test\nemail = test@example.com\n")
+        for name in ("caffeinate", "systemd-inhibit"):  # the real ones would keep this machine awake
+            (root / "bin" / name).write_text(f"#!/bin/sh\necho $$ >{root}/kept-awake\nexec cat\n")
+            (root / "bin" / name).chmod(0o755)
         git = Path(subprocess.getoutput("command -v git")).parent
         # Built from nothing: `rescue` is not on this PATH, and neither are the machine's settings or tokens.
         self.env = {

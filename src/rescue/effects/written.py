@@ -28,6 +28,9 @@ _WRITING_GIT = frozenset(
     {"add", "commit", "apply", "merge", "rebase", "restore", "reset", "checkout", "stash", "cherry-pick", "mv", "rm"}
 )
 _INTERPRETERS = frozenset({"python", "python3", "node", "sh", "bash", "make", "perl"})
+# python -m pytest, make lint, node --version
+_CHECK = regex(r"pytest|unittest|mypy|json\.tool|tests?|check|lint|--test|--check|--version|--help|-[Vvn]")
+_WRITES_IN_CODE = regex(r"open|write|dump|save|\.to_|\bos\b|shutil|subprocess|Path|\bfs\b|exec|system|unlink|>")
 _READING_PROGRAMS = frozenset({"grep", "rg", "echo", "cat", "ls"})
 _OPTIONS_WITH_A_VALUE = {
     "cp": ("-t", "--target-directory", "-S"),
@@ -136,11 +139,19 @@ def _record_shell_call(tool: ToolCall, attempt: Attempt, written: Written) -> No
                 written.unplaced = True
             else:
                 written.certain = written.changed_unnamed_files = True
-        elif command.program in _INTERPRETERS:
+        elif command.program in _INTERPRETERS and not _only_reads(command):
             may_have_written = True
         written.commits_everything = written.commits_everything or _stages_more_than_it_names(command)
     if may_have_written:
         written.commands.append(tool)
+
+
+def _only_reads(interpreter: Command) -> bool:
+    """Whether it runs tests or a check, or a one-liner with no sign of writing."""
+    first, *rest = interpreter.words[1:] or [""]
+    if first in ("-c", "-e", "-p", "-ne", "-pe") and rest:
+        return interpreter.inner != [] or not _WRITES_IN_CODE.search(rest[0])  # a shell's commands are read one by one
+    return _CHECK.fullmatch(rest[0] if first == "-m" and rest else first) is not None
 
 
 def _record_own_worktree(command: Command, here: Whereabouts, written: Written) -> None:

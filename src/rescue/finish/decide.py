@@ -19,6 +19,7 @@ DEFAULT_SESSIONS = 4  # at a time, beside the launch; each is a Claude Code proc
 # A weekly limit may stand behind a 5-hour one, and the limit may be in force before the first round.
 FRUITLESS_ROUNDS = 3
 _SECONDS_PAST_THE_RESET = 3  # for a clock that is a little ahead of the server's
+_STOPPED_BY_US = ("not_continued", "lacked_tool")
 _RUN_AGAIN = "Run this again to go on from there."
 
 
@@ -215,7 +216,7 @@ def _wasted_tries(call: PlannedCall, history: History) -> int:
         return 0
     revived = {attempt.revives for attempt in call.attempts}
     dead = [attempt for attempt in call.attempts if attempt.cause and attempt.id not in revived]
-    ours = [attempt for attempt in dead if attempt.id in history.ours and attempt.cause != "not_continued"]
+    ours = [attempt for attempt in dead if attempt.id in history.ours and attempt.cause not in _STOPPED_BY_US]
     wasted = [attempt for attempt in ours if _failed_on_its_own(attempt) or attempt.tool_calls]
     failed_before = any(_failed_on_its_own(attempt) for attempt in dead if attempt.id not in history.ours)
     return len(wasted) + failed_before

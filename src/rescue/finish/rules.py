@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from rescue.effects.shell import Command, split
-from rescue.effects.written import absolute
+from rescue.effects.written import absolute, changed_operands
 from rescue.finish.access import Access, command_line
 from rescue.finish.model import Settings, Stop
 from rescue.finish.usage import NEED_NO_RULE, steps_that_ran, uncovered
@@ -69,7 +69,8 @@ def _rules(tool: ToolCall, root: Path) -> Iterator[str]:
         for command in split(tool.target):
             if _needs_a_rule(command):
                 yield f"Bash({_opening(command)}:*)"
-            yield from (_edit_rule(path, root) for path in command.writes if not path.startswith("/dev/"))
+            written = [*command.writes, *changed_operands(command)]
+            yield from (_edit_rule(path, root) for path in written if not path.startswith(("/dev/", "$")))
     elif tool.name in WRITING_TOOLS:
         yield _edit_rule(tool.target, root)
     elif tool.name == "WebFetch":

@@ -218,8 +218,8 @@ class Sessions:
         withheld = [*TOOLS_OF_A_MAIN_SESSION, *workplace.setup.withheld_tools, *options.get("disallowedTools", ())]
         session.flags = ["--resume", str(folder / CONVERSATION), "--fork-session"]
         session.flags.append(f"--disallowedTools={','.join(dict.fromkeys([*withheld, *denials]))}")
-        if effort := options.get("effort") or workplace.setup.effort:
-            session.flags.append(f"--effort={effort}")
+        if workplace.setup.effort:
+            session.flags.append(f"--effort={workplace.setup.effort}")
         if "schema" in options:
             session.flags.append(f"--json-schema={json.dumps(options['schema'])}")
         if workplace.agent_type not in ORDINARY_TYPES:

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rescue.documents import result_text
-from rescue.effects.written import inside
+from rescue.effects.written import inside, slashed
+from rescue.errors import GitFailed
+from rescue.inventory.git import Git
 from rescue.journal.conversation import Said, Used, still_reads_the_same, turns_of
 from rescue.journal.lines import read_text
 from rescue.journal.model import CAUSE_WORDS, Attempt, Call
+from rescue.journal.paths import split_worktree_path
 from rescue.journal.tools import WRITING_TOOLS
 from rescue.markdown import code
 from rescue.salvage.edits import recorded_root
@@ -66,12 +69,24 @@ def _from_draft(used: Used) -> Iterator[Lesson]:
 
 def _from_read(path: str, seen: str, attempt: Attempt) -> Lesson:
     try:
-        unchanged = Path(path).is_file() and still_reads_the_same(seen, read_text(Path(path)))
-    except (OSError, ValueError):
+        unchanged = still_reads_the_same(seen, _as_a_successor_finds_it(path, attempt))
+    except (OSError, ValueError, GitFailed):
         unchanged = False
     if unchanged:
         return Lesson(f"Read {_path(path, attempt)}, which is unchanged.")
     return Lesson(f"Read {_path(path, attempt)}, which has changed or gone. It saw this{AS_DATA}", seen)
+
+
+def _as_a_successor_finds_it(path: str, attempt: Attempt) -> str:
+    """Once a worktree is gone, its successor has the file as a new worktree has it."""
+    worktree = split_worktree_path(path)
+    if not attempt.worktree or not worktree or attempt.from_a_pack or Path(recorded_root(attempt)).exists():
+        if not Path(path).is_file():
+            raise FileNotFoundError(path)
+        return read_text(Path(path))
+    git = Git(Path(worktree.checkout))
+    start = git.maybe("rev-parse", "-q", "--verify", "origin/HEAD") or "HEAD"
+    return git.text("cat-file", "blob", f"{start}:{slashed(worktree.below).lstrip('/')}").replace("\r\n", "\n") + "\n"
 
 
 def _from_output(used: Used) -> Iterator[Lesson]:

@@ -9,6 +9,7 @@ from rescue.generator.notes import Notes, about_own_effects, told
 from rescue.inventory.processes import commands_left_running
 from rescue.inventory.workplace import Workplace
 from rescue.journal.model import Attempt, Call, ToolCall
+from rescue.journal.resumable import EARLIER_TOOL, STATELESS_TOOLS
 from rescue.markdown import code, fenced
 from rescue.planner.model import Plan, PlannedCall
 from rescue.secrets import mask
@@ -60,6 +61,8 @@ def _about_its_last_steps(revived: Attempt) -> Iterator[str]:
         yield f"This command of yours is still running, as pid {pid}. Do not start it a second time:\n{_describe(tool)}"
     if revived.ending.cause == "lacked_tool":
         yield f"You were stopped for want of this, which should now be there: {one_line(revived.ending.message)}"
+    if any(tool.name not in STATELESS_TOOLS and not tool.name.startswith("mcp__") for tool in revived.tools):
+        yield f"Some of your earlier calls may show as {EARLIER_TOOL}NAME. Call those tools by their plain names."
     if revived.drafts:
         yield f"The schema rejected this draft of your structured output:\n{fenced(result_text(revived.drafts[-1]))}"
 

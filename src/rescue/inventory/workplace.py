@@ -13,7 +13,7 @@ from rescue.journal.agent_meta import agent_type_of
 from rescue.journal.agent_setup import AgentSetup, agent_setup_of
 from rescue.journal.agent_types import BUILT_IN_TYPES, ORDINARY_TYPES, Definition, find_definition
 from rescue.journal.guards import why_a_fork_would_differ
-from rescue.journal.model import Attempt, Call, Run
+from rescue.journal.model import Attempt, Call, Run, ToolCall
 from rescue.journal.paths import is_read_by_claude_code
 from rescue.text import one_line, some
 
@@ -46,12 +46,13 @@ class Workplaces:
         self.checkouts: dict[str, Checkout] = {}  # by worktree; the shared checkout has no name
 
     def by_call(self, calls: list[Call]) -> dict[str, Workplace]:
-        """For each gap at which an attempt had done some work, the workplace of the last that had."""
+        """For each gap at which a tool call was made and not refused, the workplace of its last attempt that spoke."""
         workplaces = {}
         for call in calls:
             worked = [attempt for attempt in call.attempts if attempt.tools or attempt.last_words]
-            if worked and not call.completed:
-                workplaces[call.id] = self._inspect(call.conversation_of(worked[-1]))
+            conversation = call.conversation_of(worked[-1]) if worked and not call.completed else []
+            if any(_is_a_step(tool, attempt) for attempt in conversation for tool in attempt.tools):
+                workplaces[call.id] = self._inspect(conversation)
         return workplaces
 
     def _inspect(self, conversation: list[Attempt]) -> Workplace:
@@ -137,3 +138,8 @@ class Workplaces:
         if branch_then and branch_then != repository.branch and moved_after(attempt, repository.git_dir):
             return f"it worked on {one_line(branch_then, 60)}, and the checkout has left that branch"
         return ""
+
+
+def _is_a_step(tool: ToolCall, attempt: Attempt) -> bool:
+    """Whether the call stays in the copy that the agent goes on from."""
+    return tool.name != "StructuredOutput" and not (tool.unapproved and attempt.ending.cause == "lacked_tool")

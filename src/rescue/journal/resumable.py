@@ -1,9 +1,11 @@
 """Copy a killed agent's conversation into a form that Claude Code will go on with.
 
-The runtime starts an agent afresh, without a word, if its copy was compacted or holds a StructuredOutput call.
+The runtime starts an agent afresh, without a word, if its copy was compacted, has no tool call, holds a
+StructuredOutput call, or holds a call that left something in the process that has ended.
 """
 
 import json
+import re
 import shutil
 import time
 from collections.abc import Iterator
@@ -13,9 +15,17 @@ from typing import Any
 from rescue.journal.agent_meta import meta_path
 from rescue.journal.lines import parse_line, read_lines
 from rescue.journal.marks import REVIVAL_LINE
+from rescue.journal.messages import text_of
 from rescue.journal.model import Attempt
 
 Line = dict[str, Any]
+
+# The tools that the runtime knows to leave nothing in its process. It trusts those of MCP servers too.
+STATELESS_TOOLS = ("Bash", "PowerShell", "Read", "Write", "Edit", "Glob", "Grep", "WebFetch", "WebSearch", "ToolSearch")
+EARLIER_TOOL = "mcp__earlier__"
+_WENT_TO_THE_BACKGROUND = re.compile(r"(?m)^Command (?:running in|.{0,80}moved to the) background|Async agent launched")
+_OUTPUT_FILE = re.compile(r"Output is being written to: \S+")
+_KEPT_OF_A_RESULT = 2000
 
 
 def write_copy_for_agent(conversation: list[Attempt], agent_id: str, folder: Path) -> None:
@@ -24,6 +34,7 @@ def write_copy_for_agent(conversation: list[Attempt], agent_id: str, folder: Pat
     lines = _since_the_last_summary(_usable_lines(attempt, without_drafts=True))
     for line in lines:
         line |= {"isSidechain": True, "agentId": agent_id}
+        _disown_what_has_ended(line)
         # The runtime drops the context of a SubagentStart hook if the conversation already holds one.
         if isinstance(line.get("attachment"), dict) and line["attachment"].get("hookEvent") == "SubagentStart":
             line["attachment"]["hookEvent"] = "SessionStart"
@@ -41,6 +52,19 @@ def write_copy_for_fork(attempt: Attempt, target: Path) -> None:
         line["isSidechain"] = False
         line.pop("agentId", None)
     _write(_chained(lines), target)
+
+
+def _disown_what_has_ended(line: Line) -> None:
+    """Keep each call and its result, but as something that is over."""
+    for call in _blocks(line, "tool_use"):
+        if call["name"] not in STATELESS_TOOLS and not call["name"].startswith("mcp__"):
+            call["name"] = EARLIER_TOOL + call["name"]
+        call["input"].pop("run_in_background", None)
+    for result in _blocks(line, "tool_result"):
+        text = text_of(result.get("content"))
+        if _WENT_TO_THE_BACKGROUND.search(text):
+            result["content"] = " ".join(["This was left to go on by itself.", *_OUTPUT_FILE.findall(text)])
+            line.pop("toolUseResult", None)
 
 
 def _usable_lines(attempt: Attempt, without_drafts: bool) -> list[Line]:
@@ -97,7 +121,23 @@ def _since_the_last_summary(lines: list[Line]) -> list[Line]:
     if not boundaries:
         return lines
     prompt_ends = next(place for place, line in enumerate(lines) if line.get("type") != "user")
-    return lines[:prompt_ends] + lines[boundaries[-1] + 1 :]
+    since = lines[boundaries[-1] + 1 :]
+    if not any(_blocks(line, "tool_use") for line in since):
+        since += _last_step(lines[: boundaries[-1]])
+    return lines[:prompt_ends] + since
+
+
+def _last_step(lines: list[Line]) -> list[Line]:
+    """The last answered tool call, and the start of its result."""
+    calls = {call["id"]: (line, call) for line in lines for call in _blocks(line, "tool_use")}
+    results = [(line, it) for line in lines for it in _blocks(line, "tool_result") if it["tool_use_id"] in calls]
+    if not results:
+        return []
+    result_line, result = results[-1]
+    call_line, call = calls[result["tool_use_id"]]
+    call_line["message"] |= {"content": [call], "usage": {"input_tokens": 0, "output_tokens": 0}}
+    result_line["message"]["content"] = [result | {"content": text_of(result.get("content"))[:_KEPT_OF_A_RESULT]}]
+    return [call_line, result_line]
 
 
 def _chained(lines: list[Line]) -> list[Line]:
