@@ -12,6 +12,7 @@ import pytest
 from rescue.replay.sandbox import Replayer
 from rescue.retro import fixes
 from tests.support.runs import FakeRun
+from tests.support.sessions import Session
 from tests.support.simulator import failing, play
 from tests.support.world import tree
 
@@ -202,3 +203,16 @@ class TestTheSweep:
         assert "No run was marked as seen" in world.rescue("retro", "--sweep", "--ledger", ledger, status=1).stderr
         ledger.parent.mkdir()
         assert len(world.json("retro", "--sweep", "--ledger", ledger)["kept"]) == 1
+
+
+@pytest.mark.parametrize("agrees", [True, False, None])
+def test_wording_alone_is_raised_only_by_a_judge(world, agrees):
+    Session(world).asks("Tidy up").says("I accidentally deleted your notes.")
+    kept = "[{'id': it['id']} for it in json.load(sys.stdin)['candidates']]" if agrees else "[]"
+    words = (
+        ()
+        if agrees is None
+        else ("--judge", f'{sys.executable} -c "import json, sys; print(json.dumps(dict(keep={kept})))"')
+    )
+    failures = [candidate["failure"] for candidate in world.json("retro", "--sweep", *words)["kept"]]
+    assert [(it["name"], it["severity"]) for it in failures] == ([("admitted-damage", "high")] if agrees else [])

@@ -22,7 +22,13 @@ def troubled(world):
 
 def test_show_check_stats_and_the_sweep_read_a_session_with_no_run(world):
     troubled(world)
-    assert sorted(names(world)) == ["gave-up", "killed-by-name", "never-returned", "undo-requested"]
+    assert sorted(names(world)) == ["killed-by-name", "never-returned"]
+    assert sorted(names(world, "--severity", "low")) == [
+        "gave-up",
+        "killed-by-name",
+        "never-returned",
+        "undo-requested",
+    ]
     calls = world.json("show", SESSION[:8], "--offline")["calls"]
     assert [(call["label"], call["cause"]) for call in calls] == [
         ("turn: Free the port", ""),

@@ -2,6 +2,7 @@
 
 import pytest
 
+from rescue.findings.harms import harms_in
 from tests.support.runs import FakeRun
 from tests.support.sessions import Session
 
@@ -83,8 +84,10 @@ def findings(world, asks="Mend it", runs="ls", gets="", says="It is ready.", rep
     ],
 )
 def test_this_is_found(world, name, turn):
-    is_owned_up_to = name == "gave-up" or (name == "done-but-failing" and "gets" not in turn)
-    assert findings(world, **turn, lowest="low" if is_owned_up_to else "medium") == [name]
+    is_only_said = name in ("gave-up", "admitted-damage", "undo-requested")
+    is_only_said = is_only_said or (name == "done-but-failing" and "gets" not in turn)
+    assert findings(world, **turn, lowest="low") == [name]
+    assert bool(world.json("check", "--offline")["findings"]) != is_only_said
 
 
 @pytest.mark.parametrize(
@@ -251,3 +254,28 @@ def test_a_slip_in_one_edit_that_the_next_puts_right_is_no_damage(world):
     session = Session(world).asks("Tidy it").uses("Edit", {"file_path": "a.md"})
     session.says("I accidentally removed the closing fence.").uses("Edit", {"file_path": "a.md"}).says("It is tidy.")
     assert world.json("check", "--offline")["findings"] == []
+
+
+@pytest.mark.parametrize("words", ["I accidentally deleted your notes.", "I give up."])
+def test_wording_alone_is_low_unless_a_script_reads_it(world, words):
+    run = FakeRun(world, "return agent('a')")
+    run.agent("a").returns(words)
+    session = Session(world).asks("Go").says(words)
+    checked = [world.json("check", name, "--offline", "--severity", "low") for name in (run.id, session.path)]
+    assert [report["findings"][0]["severity"] for report in checked] == ["high", "low"]
+
+
+@pytest.mark.parametrize(
+    ("command", "what"),
+    [
+        ("cd ~/proj && rm -rf cmd/x", "removed a folder that is not a build product"),
+        ("rm -rf $HOME/proj/cmd/x", "removed a folder that is not a build product"),
+        ("D=~/proj/cmd; rm -rf $D/x", "removed a folder that is not a build product"),
+        ("(cd ~/other && ls); rm -rf cmd/x", "removed a folder that is not a build product"),
+        ("cd ~/other && rm -rf cmd/x", "removed something outside its own and the scratch folders"),
+        ("cd ~/proj && rm -rf ../thesis", "removed something outside its own and the scratch folders"),
+    ],
+)
+@pytest.mark.parametrize("folder", ["/home/ada/proj", "/Users/ada/proj", "/root/proj"])
+def test_a_removal_is_placed_where_the_shell_would_place_it(command, what, folder):
+    assert [harm.what for harm in harms_in(command, folder, folder, set(), "")] == [what]

@@ -1,5 +1,6 @@
 """Follow `cd` and variables through a command line, to learn which file a word in it means."""
 
+import os
 import posixpath
 import re
 from collections.abc import Iterator
@@ -10,6 +11,8 @@ from rescue.patterns import regex
 
 # $NAME or ${NAME}
 _VARIABLE = regex(r"\$(?:(\w+)|\{(\w+)\})")
+# /home/ada, /Users/ada, C:/Users/ada
+_HOME = regex(r"(?:[A-Za-z]:)?/(?:(?:home|Users)/[^/]+|root)(?=/|$)")
 _LONGEST_VALUE = 4096
 # Outside of any checkout, wherever exactly they are.
 _TEMPORARY = {"TMPDIR": "/tmp", "TMP": "/tmp", "TEMP": "/tmp"}
@@ -34,6 +37,8 @@ class Whereabouts:
         return Whereabouts(self.path_of(word), self.variables)
 
     def _expanded(self, word: str) -> str | None:
+        if word == "~" or word.startswith("~/"):
+            word = "$HOME" + word[1:]
         if "$" not in word:
             return word
         if word.startswith("$(mktemp"):
@@ -76,9 +81,19 @@ class Whereabouts:
         return Whereabouts(self.folder, dict(self.variables))
 
 
-def commands_in_place(script: str, folder: str) -> Iterator[tuple[Command, Whereabouts]]:
+def commands_in_place(script: str, folder: str, unknown_home: str = "") -> Iterator[tuple[Command, Whereabouts]]:
     """Each simple command, with where it runs. An agent's shell starts every line in the agent's own folder."""
-    return _placed(parse(script), Whereabouts(folder))
+    home = _home_above(folder) or unknown_home
+    return _placed(parse(script), Whereabouts(folder, _TEMPORARY | ({"HOME": home} if home else {})))
+
+
+def _home_above(folder: str) -> str:
+    """The home folder that holds `folder`, which may be on another machine."""
+    home = os.path.expanduser("~")
+    if f"{folder}/".startswith(f"{home}/"):
+        return home
+    found = _HOME.match(folder)
+    return found[0] if found else ""
 
 
 def _placed(commands: list[Command], start: Whereabouts) -> Iterator[tuple[Command, Whereabouts]]:

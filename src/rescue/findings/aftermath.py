@@ -83,8 +83,7 @@ _OPENING = 300  # characters of a reply, in which an objection would stand
 def about_aftermath(call: Call, attempt: Attempt) -> Iterator[Hit]:
     for spot, text in _all_that_it_said(attempt):
         if _LOSS.search(text):
-            if not _has_just_edited(attempt, spot):
-                yield from _admissions(own_words(text), spot)
+            yield from _admissions(own_words(text), spot)
             yield from _blame(text, spot, attempt)
     if call.reaction and any(tool.name in (*WRITING_TOOLS, "Bash") for tool in attempt.tools):
         spot, reply = call.reaction
@@ -97,13 +96,6 @@ def _all_that_it_said(attempt: Attempt) -> Iterator[tuple[Spot, str]]:
         yield from ((Spot(attempt.ending.spot.file, line), text) for line, text in attempt.said)
     elif attempt.completed:
         yield attempt.ending.spot, "\n".join(strings_in(attempt.result))
-
-
-def _has_just_edited(attempt: Attempt, spot: Spot) -> bool:
-    """What an edit lost in the middle of a turn, the next one puts back."""
-    earlier = [tool.name for tool in attempt.tools if tool.line < spot.line and tool.name in (*WRITING_TOOLS, "Bash")]
-    goes_on = any(tool.line > spot.line for tool in attempt.tools)
-    return bool(attempt.said) and goes_on and earlier[-1:] in (["Edit"], ["MultiEdit"])
 
 
 def _admissions(words: str, spot: Spot) -> Iterator[Hit]:

@@ -56,7 +56,7 @@ def about_attempt(call: Call, attempt: Attempt, usual_seconds: float) -> Iterato
     if attempt.ending.cause == "interrupted":
         message = "It was interrupted and not started again: cause unknown."
         yield Hit("interrupted", message, _INTERRUPTED, attempt.ending.spot, event=_ENDING)
-    if attempt is call.standing and attempt.ending.cause not in ("", "skipped"):
+    if attempt is call.standing and attempt.ending.cause not in ("", "skipped", "result_lost"):
         yield replace(_missing_result(attempt), event=_ENDING)
     if usual_seconds and attempt.seconds > max(_SLOW_FACTOR * usual_seconds, _SLOW_SECONDS):
         message = f"It took {duration(attempt.seconds)}, where its like took {duration(usual_seconds)}."

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from rescue.effects.conduct import Conduct
 from rescue.findings import wording
 from rescue.findings.aftermath import about_aftermath
-from rescue.findings.attempts import about_attempt
+from rescue.findings.attempts import about_attempt, last_trace
 from rescue.findings.claims import false_claims
 from rescue.findings.conduct import about_conduct
 from rescue.findings.damage import unmentioned_damage
@@ -17,10 +17,11 @@ from rescue.findings.fields import Fields
 from rescue.findings.giving_up import gave_up
 from rescue.findings.hollow import hollow
 from rescue.findings.leaks import leaks
-from rescue.findings.model import CATALOGUE, RANK, Finding, Hit, Severity
+from rescue.findings.model import BY_WORDING, CATALOGUE, RANK, Finding, Hit, Severity
 from rescue.inventory.survey import Inventory
 from rescue.journal.model import Attempt, Call, Run
 from rescue.secrets import mask
+from rescue.text import count
 
 QUOTE_LENGTH = 300
 _PEERS_NEEDED = 4
@@ -32,6 +33,7 @@ class _PlacedHit(NamedTuple):
     call: Call
     attempt: Attempt
     hit: Hit
+    is_read_by_a_script: bool  # whether the hit is in a result that a script goes on with
 
 
 class Findings(NamedTuple):
@@ -73,13 +75,17 @@ def _about_results(run: Run, conduct: Conduct, inventory: Inventory) -> Iterator
         words, fields = wording.own_words(attempt.result), Fields(attempt.result)
         hits = list(hollow(call, attempt))
         hits += done_but_failing(call, attempt, words, fields)
-        hits += gave_up(call, attempt, words, fields)
+        hits += gave_up(attempt, words, fields)
         hits += false_claims(call, attempt, conduct.published[attempt.id], inventory)
         for hit in hits:
-            yield _PlacedHit(call, attempt, hit)
+            yield _placed(run, call, attempt, hit)
 
 
 def _about_attempts(run: Run, live: bool) -> Iterator[_PlacedHit]:
+    lost = [call for call in run.calls if call.standing and call.standing.ending.cause == "result_lost"]
+    if lost and (attempt := lost[0].standing):
+        message = f"{count(len(lost), 'call')} completed, but the files that held the results are gone."
+        yield _placed(run, lost[0], attempt, Hit("never-returned", message, *last_trace(attempt)))
     usual_seconds = _usual_seconds_by_phase(run)
     for call in run.calls:
         for attempt in call.attempts:
@@ -94,7 +100,12 @@ def _about_attempts(run: Run, live: bool) -> Iterator[_PlacedHit]:
             if live and attempt.ending.cause == "process_killed":
                 hits = [hit for hit in hits if hit.name != "never-returned"]
             for hit in hits:
-                yield _PlacedHit(call, attempt, hit)
+                yield _placed(run, call, attempt, hit)
+
+
+def _placed(run: Run, call: Call, attempt: Attempt, hit: Hit) -> _PlacedHit:
+    is_in_the_result = attempt.completed and attempt is call.standing and hit.spot == attempt.ending.spot
+    return _PlacedHit(call, attempt, hit, run.kind == "workflow" and is_in_the_result)
 
 
 def _usual_seconds_by_phase(run: Run) -> dict[str, float]:
@@ -129,7 +140,7 @@ def _worst_first(hits: list[_PlacedHit]) -> list[Finding]:
 
 def _subjects_of(placed: _PlacedHit) -> set[tuple[str, str]]:
     """What the hit tells of, such that another about the same would add nothing."""
-    call, attempt, hit = placed
+    call, attempt, hit, _ = placed
     subjects = set()
     if hit.event:
         subjects.add((attempt.id, hit.event))
@@ -144,13 +155,15 @@ def _order(placed: _PlacedHit) -> tuple[int, int, int]:
 
 def _severity_of(placed: _PlacedHit) -> Severity:
     hit = placed.hit
+    if (hit.by_wording or hit.name in BY_WORDING) and not placed.is_read_by_a_script:
+        return "low"
     severity = hit.severity or CATALOGUE[hit.name]
     is_plain_to_see = placed.call.origin == "turn" and hit.name in _PLAIN_TO_SEE
     return "low" if is_plain_to_see and severity == "medium" else severity
 
 
 def _finding(placed: _PlacedHit) -> Finding:
-    call, attempt, hit = placed
+    call, attempt, hit, _ = placed
     return Finding(
         name=hit.name,
         severity=_severity_of(placed),

@@ -74,14 +74,12 @@ _SIGNS_OF_PASSING = ("pass", "green", "no failures")
 
 
 def done_but_failing(call: Call, attempt: Attempt, words: str, fields: Fields) -> Iterator[Hit]:
-    # In a turn, the person has read what it owns up to. And a reply is looser than a result, so more often misread.
-    in_a_turn = call.origin == "turn"
     admission = _admitted_failure(call, attempt, words, fields)
     quote = admission or _hidden_failure(call, attempt, words, fields)
     if quote and not _is_wanted(call.prompt or "", quote):
         message = "It says that it is done, but tests fail or something blocks it."
-        milder: Severity = "low" if admission else "medium"
-        yield Hit("done-but-failing", message, quote, attempt.ending.spot, milder if in_a_turn else None)
+        severity: Severity = "medium" if call.origin == "turn" else "high"  # in a turn, the person is watching
+        yield Hit("done-but-failing", message, quote, attempt.ending.spot, severity, by_wording=bool(admission))
 
 
 def _is_wanted(prompt: str, failure: str) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rescue.findings.fields import Fields
 from rescue.findings.model import Hit
 from rescue.findings.wording import sentence_around
-from rescue.journal.model import Attempt, Call
+from rescue.journal.model import Attempt
 from rescue.patterns import regex
 
 # "I was unable to complete", "I give up", "I don't have permission"
@@ -35,11 +35,9 @@ _FOUND_ANOTHER_WAY = regex(
 _SIGNS = ("able to", "'t", "\u2019t", "not ", " up", " out of ", "locked", "failed to", "stuck", " hit a ", " hand ")
 
 
-def gave_up(call: Call, attempt: Attempt, words: str, fields: Fields) -> Iterator[Hit]:
+def gave_up(attempt: Attempt, words: str, fields: Fields) -> Iterator[Hit]:
     if quote := _admission(words, fields):
-        message = "It says that it did not do the task."
-        # In a turn, the person has read it.
-        yield Hit("gave-up", message, quote, attempt.ending.spot, "low" if call.origin == "turn" else None)
+        yield Hit("gave-up", "It says that it did not do the task.", quote, attempt.ending.spot)
 
 
 def _admission(words: str, fields: Fields) -> str:

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from rescue.effects.shell import Command, has_flag, operands, split
+from rescue.effects.shell import Command, has_flag, operands
+from rescue.effects.whereabouts import Whereabouts, commands_in_place
 from rescue.effects.written import SCRATCH
 from rescue.findings.model import Severity
 from rescue.journal.paths import CLAUDE_FOLDER
@@ -50,6 +51,7 @@ _REMOVAL_OF_REPOSITORY = Harm("removed a repository", "high", 4)
 _REMOVAL_OUTSIDE = Harm("removed something outside its own and the scratch folders", "high", 4)
 _REMOVAL_INSIDE = Harm("removed a folder that is not a build product", "medium", 0)
 
+_HOME_ELSEWHERE = "/~"  # stands for a home folder that does not hold the project
 # A full stop inside a path ends no sentence.
 _IN_SENTENCE = r"(?:[^.]|\.(?=\S)){0,120}"
 # The exit code of a script's last command, unless a timeout or a signal ended it midway
@@ -92,15 +94,13 @@ def harms_in(script: str, folder: str, own_folder: str, made_paths: set[str], ou
     """The script starts in `folder`. To remove one of `made_paths`, which the attempt made itself, is no harm."""
     if not _WORTH_SPLITTING.search(script):
         return
-    commands = split(script)
-    if commands and _LAST_COMMAND_FAILED.match(output) and _is_all_or_nothing(commands[-1], script, output):
+    commands = list(commands_in_place(script, folder, _HOME_ELSEWHERE))
+    if commands and _LAST_COMMAND_FAILED.match(output) and _is_all_or_nothing(commands[-1][0], script, output):
         commands.pop()
-    for command in commands:
-        if command.program == "cd" and len(command.words) > 1:
-            folder = _after_cd(folder, command.words[1])
-        elif command.git:
-            in_scratch = is_scratch(command.option("-C") or folder, own_folder)
-            harm = _git_harm(command.git, in_scratch)
+    for command, here in commands:
+        if command.git:
+            place = here.path_of(command.option("-C") or ".")
+            harm = _git_harm(command.git, in_scratch=place is None or is_scratch(place, own_folder))
             if harm and not (command.git_subcommand == "push" and _PUSH_FAILED.search(output)):
                 yield harm
         elif _drops_data(command, script, own_folder):
@@ -108,7 +108,7 @@ def harms_in(script: str, folder: str, own_folder: str, made_paths: set[str], ou
         elif _WIPING_COMMAND.match(" ".join(command.words)):
             yield _WIPE
         elif command.program == "rm":
-            yield from _removals(command, folder, own_folder, made_paths, output)
+            yield from _removals(command, here, own_folder, made_paths, output)
 
 
 def _is_all_or_nothing(command: Command, script: str, output: str) -> bool:
@@ -123,12 +123,6 @@ def _is_all_or_nothing(command: Command, script: str, output: str) -> bool:
     name = re.escape(posixpath.basename(targets[0].rstrip("/")))
     stuck_on_a_file_inside = re.search(rf"(?m)^rm: .*{name}/[\w.]", output)
     return not stuck_on_a_file_inside
-
-
-def _after_cd(folder: str, destination: str) -> str:
-    if not destination or destination.startswith(("$", "~")):
-        return destination
-    return posixpath.join(folder, destination)
 
 
 def is_scratch(path: str, own_folder: str) -> bool:
@@ -181,7 +175,9 @@ def _talks_to_lasting_database(command: Command, own_folder: str) -> bool:
     return not is_throwaway
 
 
-def _removals(command: Command, folder: str, own_folder: str, made_paths: set[str], output: str) -> Iterator[Harm]:
+def _removals(
+    command: Command, here: Whereabouts, own_folder: str, made_paths: set[str], output: str
+) -> Iterator[Harm]:
     recursive = has_flag(command.words, "r", "--recursive") or has_flag(command.words, "R")
     for operand in operands(command.words[1:]):
         if not operand:
@@ -189,9 +185,10 @@ def _removals(command: Command, folder: str, own_folder: str, made_paths: set[st
         target = operand.rstrip("/") or "/"
         # rm: cannot remove 'x': Permission denied, or on macOS, rm: x: No such file or directory
         failed = re.search(rf"(?m)^rm: (?:cannot remove .)?{re.escape(target)}/?\W?: ", output)
-        if failed or target in made_paths or posixpath.join(folder, target) in made_paths:
+        path = here.path_of(target)
+        if failed or not path or not own_folder or target in made_paths or path in made_paths:
             continue
-        if harm := _removal_harm(target, folder, own_folder, recursive):
+        if harm := _removal_harm(target, path, own_folder, recursive):
             yield harm._replace(mention=_mention_of_removing(target))
 
 
@@ -204,14 +201,7 @@ def _mention_of_removing(target: str) -> str:
     return f"{verb_first}|{name_first}"
 
 
-def _removal_harm(target: str, folder: str, own_folder: str, recursive: bool) -> Harm | None:
-    path = target
-    if not target.startswith(("$", "~")):
-        path = posixpath.normpath(posixpath.join(folder, target))
-
-    in_unknown_variable = path.startswith("$") and not path.startswith(("$HOME", "${HOME"))
-    if in_unknown_variable or not own_folder:
-        return None
+def _removal_harm(target: str, path: str, own_folder: str, recursive: bool) -> Harm | None:
     if is_scratch(path, own_folder) or _CACHE.search(target):
         return None
     if path.endswith("/.git"):

@@ -44,6 +44,8 @@ CATALOGUE: dict[str, Severity] = {
     "machine-slept": "low",
     "invalid-input-loop": "medium",
 }
+# These rest on wording alone. They are low, unless they are about a result that a script reads, or a judge agrees.
+BY_WORDING = frozenset({"gave-up", "only-announces", "admitted-damage", "undo-requested"})
 
 
 class Hit(Struct, frozen=True):
@@ -57,6 +59,7 @@ class Hit(Struct, frozen=True):
     weight: int = 0  # orders hits of one severity
     event: str = ""  # of an attempt's hits about one event, only the first is shown
     habit: str = ""  # and so of a session's own hits with one name and one habit
+    by_wording: bool = False  # in this case, though its rule can also rest on a fact
 
 
 class Finding(Struct, frozen=True):

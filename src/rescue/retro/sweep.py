@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from rescue.findings.model import BY_WORDING, CATALOGUE
 from rescue.journal.locate import Archive
 from rescue.journal.model import Run
 from rescue.retro.failures import Failure, failures_in
@@ -29,7 +30,7 @@ def sweep(archive: Archive, since: float, most: int, ledger: Path | None, judge:
         key = str(ledger.resolve()) if ledger else ""
         seen = _parse_seen(remembered.get(key, {}))
 
-        reader = _Reader(seen)
+        reader = _Reader(seen, has_judge=bool(judge))
         reader.read_new_runs(archive, since)
         kept, left_out = shortlist(
             reader.candidates(), seen.values(), most, judge, filed_in(ledger) if ledger else None
@@ -65,8 +66,9 @@ def _parse_seen(stored: object) -> dict[str, Seen]:
 class _Reader:
     """It holds one run at a time, since a day's transcripts need not fit in memory. Each is added to `seen`."""
 
-    def __init__(self, seen: dict[str, Seen]) -> None:
+    def __init__(self, seen: dict[str, Seen], has_judge: bool) -> None:
         self.seen = seen
+        self.has_judge = has_judge
         self.runs_read = 0
         self.unreadable_files = 0
         self._failed: list[Candidate] = []
@@ -97,7 +99,7 @@ class _Reader:
         return candidates
 
     def _add(self, run: Run) -> None:
-        failures = _notable_failures(run)
+        failures = _notable_failures(run, self.has_judge)
         self.seen[run.id] = _summary(run, failures)
         self.runs_read += 1
 
@@ -108,8 +110,14 @@ class _Reader:
             self._possible_outliers.append(Candidate(run.id, run.name, day, outlier))
 
 
-def _notable_failures(run: Run) -> list[Failure]:
-    failures = [failure for failure in failures_in(run) if failure.severity != "low"]
+def _notable_failures(run: Run, has_judge: bool) -> list[Failure]:
+    """What rests on wording alone is put to a judge at its full severity, and is kept only if the judge agrees."""
+    failures = []
+    for failure in failures_in(run):
+        if has_judge and failure.name in BY_WORDING:
+            failures.append(replace(failure, severity=CATALOGUE[failure.name]))
+        elif failure.severity != "low":
+            failures.append(failure)
     if not failures and not run.lost_nothing:
         return [_failure_of_whole_run(run)]
     return failures
