@@ -3,6 +3,7 @@
 import os
 import time
 
+from rescue.cli.main import COMMANDS, cli
 from rescue.journal.transcript import read_end, read_transcript
 from tests.support.runs import FakeRun
 from tests.support.simulator import failing, play
@@ -116,3 +117,20 @@ def test_an_edit_that_failed_is_known_as_such_however_long_its_error(world):
     agent = FakeRun(world, "return agent('a')").agent("a").write("a.txt", "a")
     agent.tool("Edit", {"file_path": "a.txt"}, "String not found: " + "x" * 5000, error=True)
     assert [tool.outcome for tool in read_transcript([agent.transcript]).tools] == ["ok", "error"]
+
+
+def test_with_no_command_it_says_the_one_thing_to_do(world):
+    assert "No run was launched" in world.rescue().stdout
+    older, newer = (FakeRun(world, "return agent('a')", ago=ago).agent("a").hits_limit().run.ends() for ago in (90, 9))
+    said = world.rescue().stdout
+    assert newer.id in said and older.id not in said and "1 other run" in said
+    assert "2 other runs" in world.rescue(cwd=world.root / "home").stdout
+
+
+def test_help_leads_with_six_commands_and_leaves_out_no_flag(world):
+    commands = world.rescue("--help").stdout.partition("Commands:")[2]
+    assert len(commands.partition("More")[0].strip().splitlines()) == 6
+    assert [name for name in COMMANDS if name not in commands] == ["hook"]
+    for name in COMMANDS:
+        flags = [flag for option in cli.get_command(None, name).params for flag in option.opts if flag[0] == "-"]
+        assert all(flag in world.rescue(name, "--help").stdout for flag in flags)

@@ -25,5 +25,5 @@ def command(run: str | None, yes: bool, as_json: bool, **given: Any) -> None:
     from rescue.runs.default_run import or_newest
 
     choices, options = choices_and_options(given, settings.dry_run)
-    reference = or_newest(run, lambda summary: summary.needs_attention or summary.status == "live")
+    reference = or_newest(run, lambda summary: summary.is_open)
     finish_and_show(reference, choices, options, settings, yes=yes, as_json=as_json)

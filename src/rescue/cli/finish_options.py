@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rescue.cli.options import SECONDS_IN, combined, in_a_terminal, json_option
+from rescue.cli.options import SECONDS_IN, GroupedHelp, combined, in_a_terminal, json_option
 from rescue.errors import BadUsage
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _BEFORE, _AFTER = "words_before_dashes", "words_after_dashes"
 
 
-class WithFlagsForClaude(click.Command):
+class WithFlagsForClaude(GroupedHelp):
     """Click would take the first word after `--` for an argument."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:

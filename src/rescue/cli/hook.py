@@ -1,7 +1,7 @@
 import click
 
 
-@click.command("hook", short_help="Answer a Claude Code hook. The plugin calls this.")
+@click.command("hook", hidden=True)
 @click.argument("event")
 def command(event: str) -> None:
     """Answer the Claude Code hook EVENT, given its JSON on stdin. It always exits 0."""

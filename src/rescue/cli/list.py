@@ -44,7 +44,7 @@ def command(everything: bool, here: bool, sessions: bool, since: float, as_json:
         runs = [run for run in runs if is_here(run.folder, root)]
     shown = runs
     if not everything:
-        shown = [run for run in runs if run.needs_attention or run.status == "live"]
+        shown = [run for run in runs if run.is_open]
     hidden = len(runs) - len(shown)
     if as_json:
         options.print_json({"runs": shown, "hidden": hidden, "unreadable": found.unreadable})
@@ -62,6 +62,29 @@ def command(everything: bool, here: bool, sessions: bool, since: float, as_json:
     if footer:
         paragraphs.append(footer)
     # Plain click, since importing rich would take as long as reading a few hundred runs.
+    click.echo("\n\n".join(paragraphs), color=False if options.no_colour() else None)
+
+
+def say_what_is_next() -> None:
+    """Show the run that a bare `rescue finish` would take, or else the newest, with the one command to run."""
+    from rescue.journal.locate import Archive
+    from rescue.journal.paths import checkout_root
+    from rescue.runs.overview import is_here, overview
+
+    root = checkout_root(Path.cwd())
+    everywhere = overview(Archive()).runs
+    here = [run for run in everywhere if is_here(run.folder, root)]
+    open_here = [run for run in here if run.is_open]
+    if here:
+        paragraphs = _groups([max(open_here or here, key=lambda run: run.ended)])
+        others = len(open_here) - 1
+    else:
+        paragraphs = [printable(f"No run was launched in {root}.")]
+        others = sum(run.is_open for run in everywhere)
+    if others > 0:
+        paragraphs.append(f"{count(others, 'other run')} did not finish: `rescue list` shows them all.")
+    elif not here:
+        paragraphs.append("`rescue demo` shows what rescue does, and `rescue --help` lists its commands.")
     click.echo("\n\n".join(paragraphs), color=False if options.no_colour() else None)
 
 

@@ -1,38 +1,23 @@
 """The command group, and the one place where errors become messages and exit statuses."""
 
-import io
-import sys
 from importlib import import_module
+from itertools import chain
 from typing import Any, NoReturn
 
 import click
 
 from rescue import __version__
 from rescue.errors import GitFailed, RescueError
+from rescue.system import use_utf8_in_pipes
 from rescue.text import one_line, printable
 
-COMMANDS = (
-    "finish",
-    "run",
-    "guard",
-    "plan",
-    "edit",
-    "results",
-    "status",
-    "checklist",
-    "verify",
-    "prune",
-    "pack",
-    "list",
-    "show",
-    "check",
-    "stats",
-    "watch",
-    "retro",
-    "demo",
-    "allow",
-    "hook",
-)
+MAIN_COMMANDS = ("finish", "plan", "list", "results", "run", "guard")
+OTHER_COMMANDS = {
+    "Look closer": ("show", "status", "check", "watch", "checklist"),
+    "Manage plans": ("edit", "verify", "pack", "prune", "allow"),
+    "Learn": ("demo", "stats", "retro"),
+}
+COMMANDS = (*MAIN_COMMANDS, *chain(*OTHER_COMMANDS.values()), "hook")
 INTERRUPTED = 130
 
 
@@ -46,9 +31,15 @@ class _Commands(click.Group):
         command: click.Command = import_module(f"rescue.cli.{cmd_name}").command
         return command
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        commands = filter(None, (self.get_command(ctx, name) for name in MAIN_COMMANDS))
+        with formatter.section("Commands"):
+            formatter.write_dl([(command.name or "", command.short_help or "") for command in commands])
+        with formatter.section("More, each with its own --help"):
+            formatter.write_dl([(heading, ", ".join(names)) for heading, names in OTHER_COMMANDS.items()])
+
     def invoke(self, ctx: click.Context) -> Any:
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="backslashreplace")
+        use_utf8_in_pipes()
         try:
             return super().invoke(ctx)
         except RescueError as error:
@@ -69,10 +60,17 @@ def _fail(message: str, exit_status: int) -> NoReturn:
     raise click.exceptions.Exit(exit_status)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    cls=_Commands,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(__version__, message="rescue %(version)s")
-def cli() -> None:
+@click.pass_context
+def cli(context: click.Context) -> None:
     """Finish a Claude Code Workflow run that died partway, with nothing lost and nothing done twice.
 
-    `rescue finish` takes a run to its end by itself. `rescue plan` only reads, and prints the steps for you to take.
+    With no command, it says where this repository's runs stand, and what to do next.
     """
+    if not context.invoked_subcommand:
+        import_module("rescue.cli.list").say_what_is_next()

@@ -13,6 +13,13 @@ import click
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_FLAG_GROUPS = {
+    "Caps": ("until", "max_tokens", "max_calls", "max_parallel", "stop_after"),
+    "Change what runs": ("rerun", "keep", "skip", "answer", "note", "tell", "model", "stall"),
+    "Change which files come back": ("leave", "carry", "restore_from"),
+    "When something has moved or is lost": ("repo", "script", "out", "offline", "force"),
+    "For scripts": ("as_json", "short", "notify", "claude", "allow_sleep"),
+}
 
 
 def _complete_run(_context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
@@ -61,6 +68,21 @@ def combined(options: Sequence[Decorator]) -> Decorator:
         return command
 
     return add_all
+
+
+class GroupedHelp(click.Command):
+    """A command whose --help lists its everyday flags first, and the rest under headings."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        groups: dict[str, list[tuple[str, str]]] = {heading: [] for heading in ("Options", *_FLAG_GROUPS)}
+        heading_of = {name: heading for heading, names in _FLAG_GROUPS.items() for name in names}
+        for parameter in self.get_params(ctx):
+            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
+                groups[heading_of.get(parameter.name or "", "Options")].append(record)
+        for heading, records in groups.items():
+            if records:
+                with formatter.section(heading):
+                    formatter.write_dl(records)
 
 
 def in_a_terminal() -> bool:

@@ -2,12 +2,12 @@ from typing import Any
 
 import click
 
-from rescue.cli.options import in_a_terminal, json_option, print_json, run_argument
+from rescue.cli.options import GroupedHelp, in_a_terminal, json_option, print_json, run_argument
 from rescue.cli.planning_options import choices_and_options, planning_options
 from rescue.errors import BadUsage, RescueError
 
 
-@click.command("plan", short_help="Save what a dead run left, and write a script that finishes it.")
+@click.command("plan", cls=GroupedHelp, short_help="Save what a dead run left, and write a script that finishes it.")
 @run_argument
 @click.option("--yes", "-y", is_flag=True, help="Ask nothing, and take every default.")
 @json_option

@@ -57,6 +57,10 @@ class Summary(Struct, frozen=True):
     def needs_attention(self) -> bool:
         return self.status in _NEED_ATTENTION
 
+    @property
+    def is_open(self) -> bool:
+        return self.needs_attention or self.status == "live"
+
 
 @dataclass
 class Overview:
