@@ -218,3 +218,19 @@ def test_a_name_with_brackets_is_missed_like_any_other(world, loss, action):
     world.follow_steps(plan)
     assert actions(plan)["a"] == action
     assert (world.repo / "app/[id]/page.tsx").exists() == (action == "reuse")
+
+
+@pytest.mark.parametrize("name", ["a.txt", "README.md"])
+def test_an_edit_made_after_planning_is_copied_before_work_is_brought_back(world, name):
+    run = built(world)
+    work = work_in(world)
+    world.plan(run)
+    world.sh("git reset -q --hard && git clean -qfd")
+    plan = world.plan(run)
+    (world.repo / name).write_text("mine\n")
+    said = world.sh(steps_of(plan, "bring_back")[0]["command"])
+    (kept,) = (world.repo / plan["out_dir"]).glob("overwritten-*/*")
+    assert (kept.name, kept.read_text()) == (name, "mine\n") and str(kept) in said
+    assert work_in(world) == work
+    world.plan(run)
+    assert kept.exists()

@@ -92,6 +92,8 @@ def test_what_a_command_published(world, agent, command, output, expected):
         ("mcp__github__push_files", {"branch": "x", "files": []}, [("push", "x", "reported")]),
         ("mcp__github__add_issue_comment", {"issue_number": 4}, [("comment", "4", "reported")]),
         ("mcp__slack__post_message", {}, [("other", "mcp__slack__post_message", "reported")]),
+        ("mcp__infra__rollout", {}, [("other", "mcp__infra__rollout", "reported")]),
+        ("mcp__infra__list_pods", {}, []),
         ("mcp__github__get_pull_request", {"pullNumber": 7}, []),
         ("WebFetch", {"url": f"{SITE}/pull/7"}, []),
     ],

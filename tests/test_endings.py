@@ -159,6 +159,23 @@ def test_a_subagents_own_subagent_runs_once_and_a_summary_is_no_agent(world):
     assert 'model: "haiku"' in brief and 'subagent_type: "Explore"' in brief and "a part" not in brief
 
 
+def test_a_brief_names_only_what_the_agent_tool_takes(world):
+    folder = world.config / "projects/-repo/session/subagents"
+    working = {"type": "tool_use", "id": "t", "name": "Bash", "input": {}}
+    subagent(folder, "a", "go", working, model="claude-sonnet-5-6", agentType="ada", spawnedAgentType="Plan")
+    brief = Path(world.plan("session")["out_dir"], "BRIEF.md").read_text()
+    assert 'model: "sonnet"' in brief and 'subagent_type: "Plan"' in brief
+
+
+def test_a_run_with_only_its_record_gets_one_finding(world):
+    run = FakeRun(world, "return parallel(['a', 'b', 'c'].map(x => () => agent(x)))")
+    for name in "abc":
+        run.agent(name).returns("x" * 1000)
+    shutil.rmtree(run.ends().folder)
+    (finding,) = world.json("check", run.id, "--offline")["findings"]
+    assert finding["name"] == "never-returned" and finding["message"].startswith("3 calls")
+
+
 @pytest.mark.parametrize("form", ["md", "json", "html"])
 def test_a_token_in_a_label_is_masked_in_every_checklist(world, form):
     token = "ghp_" + "a1B2" * 9

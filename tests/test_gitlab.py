@@ -128,3 +128,22 @@ def test_with_issues_turned_off_an_older_merge_request_is_still_looked_up(world,
     plan = world.plan(worker(world).claims_to_run("glab mr create -s feat/a -t a", url).run)
     assert tickets(plan) == [("pr", url, "merged", "confirmed")]
     assert plan["not_checked"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "environment", "expected"),
+    [
+        ({"remote.fork.glab-resolved-base": "base"}, {}, ("https://gitlab.com", "me/app")),
+        ({"remote.fork.glab-resolved-base": "base:other/app"}, {}, ("https://gitlab.com", "other/app")),
+        ({"remote.origin.glab-resolved": "other/app"}, {}, ("https://gitlab.com", "other/app")),
+        ({"remote.fork.glab-resolved": "head"}, {}, ("https://gitlab.com", "team/app")),
+        ({}, {"GITLAB_REPO": "x/y"}, ("http://git.example.com", "x/y")),
+    ],
+)
+def test_the_project_is_the_one_that_glab_would_ask(tmp_path, monkeypatch, settings, environment, expected):
+    (tmp_path / "config.yml").write_text(f"host: git.example.com{CONFIG}  gitlab.com:\n    token: t\n")
+    for name, value in (environment | {"GLAB_CONFIG_DIR": str(tmp_path), "PATH": str(tmp_path)}).items():
+        monkeypatch.setenv(name, value)
+    remotes = {"origin": "git@gitlab.com:team/app.git", "fork": "git@gitlab.com:me/app.git"}
+    target = gitlab_target.find_target(GitRemotes(remotes, settings))
+    assert (target.url, target.project) == expected

@@ -1,14 +1,18 @@
 """A pack takes a run to another machine, and is trusted with nothing there."""
 
+import gzip
 import io
 import json
+import random
 import shutil
 import tarfile
+import zlib
 from pathlib import Path
 
 import pytest
 
 from rescue.pack import unpacking
+from rescue.salvage import leftovers
 from tests.support.runs import FakeRun, append
 from tests.support.world import World, actions, tree
 
@@ -213,3 +217,39 @@ def test_a_chain_arrives_with_what_its_last_successor_left(world, far):
     plan = planned_far_away(world, far, successor.run)
     assert actions(plan) == {"first": "reuse", "second": "run"}
     assert tree(far.restore(to_restore(plan))) == tree(successor.worktree)
+
+
+def test_a_pack_with_a_bit_flipped_is_refused(world, far):
+    _, file, _ = packed(world)
+    whole = file.read_bytes()
+    rng = random.Random(23)
+    start = whole.index(0, 10) + 1 if whole[3] & 8 else 10  # gzip's header has a name and a time, and no checksum
+    for place in [*rng.sample(range(start, len(whole) - 9), 25), len(whole) - 5, len(whole) - 1]:
+        file.write_bytes(whole[:place] + bytes([whole[place] ^ 1 << rng.randrange(8)]) + whole[place + 1 :])
+        if is_unchanged_inside(file, whole):
+            continue
+        assert "not a sound pack" in far.rescue("plan", file, "--yes", status=1).output
+    assert not list(far.repo.glob(".claude/rescue/*/*"))
+
+
+def is_unchanged_inside(file, whole):
+    try:
+        return gzip.decompress(file.read_bytes()) == gzip.decompress(whole)
+    except (OSError, EOFError, zlib.error):
+        return False
+
+
+def test_a_pack_that_was_cut_between_two_members_is_refused(world, far):
+    _, file, _ = packed(world)
+    content = gzip.decompress(file.read_bytes())
+    with tarfile.open(file) as tar:
+        starts = [member.offset for member in tar][1:]
+    for start in starts:
+        file.write_bytes(gzip.compress(content[:start]))
+        assert "not a sound pack" in far.rescue("plan", file, "--yes", status=1).output
+
+
+def test_what_was_too_large_to_save_is_named(world, monkeypatch):
+    monkeypatch.setattr(leftovers, "MAX_BYTES", 1000)
+    dead = FakeRun(world, "return agent('a', { isolation: 'worktree' })").isolated("a").write("big.bin", "x" * 2000)
+    assert "big.bin" in world.rescue("pack", dead.run.id, "--out", world.root / "run.pack").output

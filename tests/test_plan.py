@@ -6,6 +6,7 @@ import resource
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,6 +15,7 @@ import pytest
 
 from rescue import recover
 from rescue.journal.resets import reset_time
+from rescue.system import start_ticks
 from tests.support.runs import LIMIT, FakeRun, append
 from tests.support.simulator import echo, failing, play
 from tests.support.world import RESCUE, actions, call_named, tree
@@ -213,6 +215,19 @@ class TestLiveRuns:
         run = FakeRun(world, THREE)
         self.register(world, run, process, startedAt=(time.time() - 86_400) * 1000, procStart="1")
         assert world.plan(run.agent("a").run)["launch"]
+
+    @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has ticks")
+    def test_matching_ticks_outweigh_a_boot_time_that_moved(self, world, process):
+        run = FakeRun(world, THREE).agent("a").run
+        self.register(world, run, process, startedAt=(time.time() - 7200) * 1000, procStart=start_ticks(process.pid))
+        refusal(world, run.id, "--yes", status=3)
+
+    @pytest.mark.parametrize("domain", ["win32:laptop", "linux:3d1219c7:pid:[1]"])
+    def test_a_run_in_another_pid_space_cannot_be_told_dead(self, world, process, domain):
+        run = FakeRun(world, THREE).agent("a").run
+        self.register(world, run, process, pid=2**22 + 7, pidDomain=domain)
+        assert "cannot tell" in refusal(world, run.id, "--yes", status=3)
+        assert world.plan(run, "--force")["launch"]
 
     def test_a_lock_shows_a_live_run_where_no_session_file_does(self, world, process):
         agent = FakeRun(world, THREE).isolated("a")

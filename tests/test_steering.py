@@ -7,6 +7,7 @@ import shlex
 
 import pytest
 
+from rescue.narrowing.schemas import misfit
 from tests.support.runs import META, FakeRun
 from tests.support.simulator import echo, failing, play
 from tests.support.terminal import DOWN, ENTER, Terminal
@@ -322,3 +323,17 @@ def test_calls_whose_labels_hold_an_equals_sign_each_keep_what_they_were_told(wo
     play(world, world.plan(run, "--tell", "n=1=first"), lambda agent: agent.fails())
     plan = world.plan(run, "--tell", "n=2=second")
     assert {call["label"]: call["told"] for call in plan["calls"]} == {"n=1": "first", "n=2": "second"}
+
+
+@pytest.mark.parametrize(
+    ("schema", "fits", "does_not"),
+    [
+        ({"type": "string", "pattern": r"^\p{L}+$"}, "Żółw", "42"),
+        ({"type": "string", "pattern": r"^(?<year>\d{4})-\k<year>$"}, "2026-2026", "2026-2027"),
+        ({"type": "integer", "nullable": True}, None, "7"),
+        ({"patternProperties": {r"^\p{Lu}": {"type": "integer"}}, "additionalProperties": False}, {"É": 1}, {"é": 1}),
+    ],
+)
+def test_a_schema_is_read_as_the_runtime_reads_it(schema, fits, does_not):
+    assert misfit(fits, schema) == ""
+    assert misfit(does_not, schema) not in ("", "the schema cannot be checked")

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.runs import FakeRun
-from tests.support.world import tree
+from tests.support.world import RESCUE, tree
 
 BUILD = "return agent('build', { label: 'build', isolation: 'worktree' })"
 COLLECT_GARBAGE = "git reflog expire --expire=now --all && git gc -q --prune=now"
@@ -126,6 +126,72 @@ def test_offline_fetches_nothing_in_a_partial_clone(world):
     assert Path(plan["salvage"][0]["folder"], "files/big").read_text() == "newer\n"
 
 
+@pytest.mark.parametrize("shell", ["sh", "zsh"])
+@pytest.mark.parametrize("since", ["nothing", "moved", "branch deleted", "branch moved"])
+def test_the_undo_brings_the_worktree_back_as_it_was(world, shell, since):
+    if not shutil.which(shell):
+        pytest.skip(f"{shell} is not installed")
+    agent = killed_after(world, "git switch -qc feat && git commit -q --allow-empty -m mine && echo d >draft.txt")
+    folder = Path(world.plan(agent.run)["out_dir"]).relative_to(world.repo)
+    worktree = agent.worktree.relative_to(world.repo)
+    for script in sorted((world.repo / folder).glob("*.sh"), reverse=True):
+        if not script.name.startswith("undo"):
+            world.sh(f"{shell} {script}")
+    assert not agent.worktree.exists()
+    if since == "moved":
+        world.repo = world.repo.rename(world.root / "moved away")
+    world.sh({"branch deleted": "git branch -qD feat", "branch moved": "git branch -f feat main"}.get(since, "true"))
+
+    world.sh(f"{shell} {folder}/undo-clean-up.sh")
+    assert world.sh("git log -1 --format=%s && git status -s", world.repo / worktree) == "mine\n?? draft.txt"
+
+
+def test_an_undo_with_nothing_to_bring_back_fails(world):
+    plan = world.plan(killed_after(world, "echo d >draft.txt").run)
+    world.follow_steps(plan)
+    world.sh("rm -rf .git/rescue-trash")
+    undone = world.try_sh(f"sh {plan['out_dir']}/undo-clean-up.sh")
+    assert undone.returncode and "neither in the trash nor in its place" in undone.stdout
+
+
+def test_a_lock_that_was_set_after_planning_stops_the_removal(world):
+    agent = killed_after(world, "echo d >draft.txt")
+    step = removal(world.plan(agent.run))
+    world.sh(f"rm -f {agent.git_dir}/locked && git worktree lock --reason 'I need this' {agent.worktree}")
+    removed = world.try_sh(step["command"])
+    assert removed.returncode and "I need this" in removed.stdout and agent.worktree.exists()
+
+
+@pytest.mark.parametrize("index", [b"", b"DIRC\0\0", b"\0" * 200])
+def test_a_worktree_with_a_damaged_index_has_its_files_saved(world, index):
+    agent = killed_after(world, "echo d >draft.txt && echo more >>README.md")
+    (agent.git_dir / "index").write_bytes(index)
+    plan = world.plan(agent.run)
+    saved = Path(plan["salvage"][0]["folder"], "files")
+    assert (saved / "draft.txt").read_text() == "d\n" and (saved / "README.md").read_text().endswith("more\n")
+    assert (agent.git_dir / "index").read_bytes() == index
+    world.follow_steps(plan)
+    assert tree(world.restore(plan["salvage"][0])) == tree(agent.worktree)
+
+
+def test_another_systems_worktree_is_not_said_to_need_repair(world):
+    agent = killed_after(world, "true")
+    (agent.worktree / ".git").write_text(f"gitdir: C:/src/repo/.git/worktrees/{agent.worktree.name}\n")
+    plan = world.plan(agent.run)
+    assert "another system" in plan["kept"][0]["reason"] and "worktree repair" not in str(plan)
+
+
+@pytest.mark.parametrize("is_on_path", [True, False])
+def test_a_step_outlives_the_rescue_that_wrote_it(world, is_on_path):
+    agent = killed_after(world, "echo d >draft.txt")
+    command = removal(world.plan(agent.run))["command"].replace(RESCUE, "/cleaned/uv/cache/rescue")
+    if is_on_path:
+        (world.root / "bin/rescue").symlink_to(RESCUE)
+    removed = world.try_sh(command)
+    assert (removed.returncode == 0, agent.worktree.exists()) == (is_on_path, not is_on_path)
+    assert ("Install it" in removed.stdout) != is_on_path
+
+
 # prune
 
 
@@ -187,6 +253,19 @@ def test_what_only_the_last_fetch_saw_on_a_remote_is_kept(world, since):
         world.sh(f"mv {origin} {origin}-gone")
     items = [item for item in world.json("prune")["items"] if item["kind"] in ("worktree", "trash", "plan")]
     assert len(items) == 3 and not any(item["command"] for item in items)
+
+
+@pytest.mark.parametrize("url", [".", "$PWD", "file://$PWD/.git", "$(echo .claude/worktrees/*)"])
+def test_a_remote_that_is_the_repository_itself_holds_no_copy(world, url):
+    rescued(world, "git add . && git commit -qm done")
+    world.sh(f"git remote add self {url} && git fetch -q self")
+    assert not any(item["command"] for item in world.json("prune")["items"] if item["kind"] in ("trash", "plan"))
+
+
+def test_the_same_bytes_under_another_name_are_no_copy(world):
+    rescued(world, f"mv draft.txt other.txt && {PUSH}")
+    (item,) = [item for item in world.json("prune")["items"] if item["kind"] == "trash"]
+    assert "draft.txt" in item["needed"]
 
 
 def test_a_worktree_that_somebody_locked_is_kept(world):

@@ -37,7 +37,7 @@ def replace_file(path: Path, text: str) -> None:
     path = path.resolve()
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        draft.write_text(text, encoding="utf-8", errors="backslashreplace")
+        draft.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
         if path.exists():
             draft.chmod(path.stat().st_mode)
         draft.replace(path)

@@ -182,11 +182,12 @@ def _find(reference: str, options: Options) -> tuple[Archive, RunFiles]:
 
 
 def own_command() -> str:
-    """This very `rescue`, for a shell in which it is not on PATH."""
+    """Shell words that run this very `rescue`, or the one on PATH once this has gone, as from the cache of uvx."""
     beside_python = Path(sys.executable).with_name("rescue")
-    if beside_python.is_file():
-        return shell_word(beside_python)
-    return f"{shell_word(sys.executable)} -P -m rescue"
+    if not beside_python.is_file():
+        return f"{shell_word(sys.executable)} -P -m rescue"
+    missing = "echo 'This step needs rescue on PATH. Install it, as with pipx or uv tool.' >&2; echo false"
+    return f'"$(command -v {shell_word(beside_python)} || command -v rescue || {{ {missing}; }})"'
 
 
 def require_evidence(run: Run) -> None:

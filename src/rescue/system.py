@@ -1,10 +1,12 @@
 """Locks and processes, which differ between operating systems. No other module asks which system this is."""
 
+import io
 import os
 import select
 import shutil
 import signal
 import socket
+import stat
 import subprocess
 import sys
 import time
@@ -23,6 +25,12 @@ if TYPE_CHECKING:
 IS_WINDOWS = sys.platform == "win32"
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 _START_TICKS_FIELD = 19  # of /proc/PID/stat, counted from the first field after the program's name
+WHY_NO_REMOVALS = "removals are untested on Windows, where one can empty a junction's target" if IS_WINDOWS else ""
+NO_SHELL = (
+    "Git Bash was not found, and rescue needs it for its shell commands.",
+    "Install Git for Windows, or set CLAUDE_CODE_GIT_BASH_PATH to its bash.exe.",
+)
+_JUNCTION = 0xA0000003
 _ES_CONTINUOUS, _ES_SYSTEM_REQUIRED = 0x80000000, 0x1
 
 
@@ -44,6 +52,24 @@ def lock(path: Path, patience: float = -1) -> Iterator[None]:
         yield
     finally:
         file_lock.release()
+
+
+@contextmanager
+def lock_folder(folder: Path) -> Iterator[None]:
+    """A lock that leaves no file in the person's checkout."""
+    if sys.platform == "win32":  # which cannot open a folder, and deletes a lock file on release
+        with lock(folder / ".lock"):
+            yield
+        return
+    import fcntl
+
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        with suppress(OSError):  # some network file systems have no locks
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def is_locked(path: Path) -> bool:
@@ -160,7 +186,7 @@ def end_processes(ids: list[ProcessId], patience: float = 10) -> None:
 def kill_tree(pid: int) -> None:
     """Kill a detached child, and all that it started."""
     if sys.platform == "win32":
-        end_processes([ProcessId.of(pid)])
+        end_processes([ProcessId.of(pid)], patience=0)
     else:
         with suppress(ProcessLookupError):
             os.killpg(pid, signal.SIGKILL)
@@ -175,19 +201,42 @@ def _descendants(process: "psutil.Process") -> "list[psutil.Process]":
         return []
 
 
-def shell() -> str:
-    """The POSIX shell that runs a plan's steps. On Windows it is the Git Bash that Claude Code uses."""
+def find_shell() -> str:
+    """The POSIX shell that runs a plan's steps, or "". On Windows it is the Git Bash that Claude Code uses."""
     if not IS_WINDOWS:
         return "/bin/sh"
     git = shutil.which("git")
     beside_git = [parent / "bin/bash.exe" for parent in Path(git).parents] if git else []
-    for candidate in (Path(os.environ.get("CLAUDE_CODE_GIT_BASH_PATH", "")), *beside_git):
-        if candidate.is_file():
-            return str(candidate)
-    raise RescueError(
-        "Git Bash was not found, and the plan's steps need it.\n"
-        "Install Git for Windows, or set CLAUDE_CODE_GIT_BASH_PATH to its bash.exe."
-    )
+    candidates = [Path(os.environ.get("CLAUDE_CODE_GIT_BASH_PATH", "")), *beside_git]
+    return next((str(candidate) for candidate in candidates if candidate.is_file()), "")
+
+
+def shell() -> str:
+    if found := find_shell():
+        return found
+    raise RescueError("\n".join(NO_SHELL))
+
+
+def use_utf8_in_pipes() -> None:
+    """Windows would write them in its ANSI code page. Nothing that an agent wrote may make printing fail."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8" if IS_WINDOWS else None, errors="backslashreplace")
+
+
+def is_link(path: Path) -> bool:
+    """A symbolic link, or on Windows a junction."""
+    try:
+        status = path.lstat()
+    except OSError:
+        return False
+    return stat.S_ISLNK(status.st_mode) or getattr(status, "st_reparse_tag", 0) == _JUNCTION
+
+
+def changed_at(path: Path) -> float:
+    """When the file was last written. `touch` can set back its mtime but not its ctime, which Windows lacks."""
+    status = path.lstat()
+    return max(status.st_mtime, status.st_ctime) if IS_WINDOWS else status.st_ctime
 
 
 def line_typed_within(seconds: float) -> bool:

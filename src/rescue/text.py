@@ -31,6 +31,8 @@ def one_line(text: str, width: int = 200) -> str:
 def shell_word(value: str | os.PathLike[str]) -> str:
     """The value quoted for a POSIX shell, on one printable line whatever it holds."""
     word = os.fspath(value)
+    if re.match(r"[A-Za-z]:\\", word):  # Git Bash takes C:/repo wherever it takes a path
+        word = word.replace("\\", "/")
     if word.isprintable():
         return shlex.quote(word)
     escaped = "".join(_for_printf(byte) for byte in os.fsencode(word))

@@ -18,6 +18,7 @@ from rescue.generator.script import Generated
 from rescue.narrowing.model import Narrowing
 from rescue.planner.case import Case
 from rescue.planner.model import Plan, Step
+from rescue.planner.steps import REPOSITORY_VARIABLE
 from rescue.salvage.earlier_copies import name_to_keep
 from rescue.salvage.patches import link_or_copy, write_patches
 from rescue.salvage.save import copy_saved, holds_all_of, save
@@ -106,7 +107,7 @@ def _documents(case: Case, prepared: Prepared) -> Iterator[tuple[str, str]]:
             yield planned.fact, result_text(calls[planned.id].whole_result)
         if planned.handoff:
             yield from handoff(calls[planned.id], plan.out_dir, planned.handoff).items()
-    yield from _shell_scripts(plan.steps).items()
+    yield from _shell_scripts(plan.steps, _way_to_the_repository(case)).items()
     if prepared.generated:
         yield names.SCRIPT, prepared.generated.script
         for path, text in prepared.generated.parts.items():
@@ -118,20 +119,29 @@ def _documents(case: Case, prepared: Prepared) -> Iterator[tuple[str, str]]:
         yield names.ORIGINAL, case.chain.merged.script.text
 
 
-def _shell_scripts(steps: tuple[Step, ...]) -> dict[str, str]:
+def _way_to_the_repository(case: Case) -> str:
+    """A line with which the undo finds the repository from its own place, since both may have moved."""
+    repository = case.inventory.repository
+    if not repository or not case.out_dir.is_relative_to(repository.main):
+        return ""
+    up = "/.." * len(case.out_dir.relative_to(repository.main).parts)
+    return f'{REPOSITORY_VARIABLE}=$(cd "$(dirname "$0"){up}" && pwd -P)\n'
+
+
+def _shell_scripts(steps: tuple[Step, ...], way_to_the_repository: str) -> dict[str, str]:
     commands = {
         names.HARMLESS_STEPS: [(step.title, step.command) for step in steps if not step.destructive],
         names.CHECKOUT_STEPS: [(step.title, step.command) for step in steps if step.needs_the_person],
         names.REMOVALS: [(step.title, step.command) for step in steps if step.kind == "remove"],
+        names.UNDO: [(f"Undo: {step.title}", step.undo) for step in steps if step.undo],
     }
     scripts = {}
     for name, titled in commands.items():
         # A step that fails does not stop the others.
-        lines = "".join(f"\n# {title}\n{command} || status=1\n" for title, command in titled)
+        lines = "".join(f"\n# {title}\n{command} || failed=1\n" for title, command in titled)
+        head = way_to_the_repository if name == names.UNDO else ""
         if lines:
-            scripts[name] = f'#!/bin/sh\nstatus=0\n{lines}\nexit "$status"\n'
-    if undos := "".join(f"\n# Undo: {step.title}\n{step.undo}\n" for step in steps if step.undo):
-        scripts[names.UNDO] = f"#!/bin/sh\n{undos}"
+            scripts[name] = f'#!/bin/sh\n{head}failed=0\n{lines}\nexit "$failed"\n'
     return scripts
 
 

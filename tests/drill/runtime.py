@@ -146,7 +146,7 @@ class Claude:
     @property
     def record(self):
         paths = self.world.config.glob(f"projects/*/{self.session}/workflows/wf_*.json")
-        return next((json.loads(path.read_text()) for path in paths), None)
+        return next((json.loads(text) for path in paths if (text := path.read_text())), None)
 
     def _actor_for(self, request):
         turns = [it["content"] for it in request["messages"] if it["role"] == "user"]

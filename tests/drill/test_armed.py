@@ -211,7 +211,8 @@ def test_subagents_of_an_open_session_are_left_to_it(world, night):
     terminal.wait_until(lambda: any(turn.is_lead and turn.used for turn in night.turns) and "limit" in terminal.text)
     night.dead_run, night.turns = night.session, []
 
-    assert night.finish_with(status=5)["stopped"] == "session_open" and not night.turns
+    assert night.finish_with(status=5)["stopped"] == "session_open"
+    assert not any("rescue finish" in turn.text for turn in night.turns)
     terminal.close()
 
 

@@ -133,20 +133,27 @@ class FakeAgent:
 
     def tool(self, name, given, output="", error=False):
         """With None as its output, the agent died during the call."""
+        use = self._asks_for(name, given)
+        return self if output is None else self._gets(use, output, error)
+
+    def _asks_for(self, name, given):
         use = uuid.uuid4().hex
         self._say("assistant", [{"type": "tool_use", "id": use, "name": name, "input": given}])
-        if output is not None:
-            self._say("user", [{"tool_use_id": use, "type": "tool_result", "content": output, "is_error": error}])
+        return use
+
+    def _gets(self, use, output, error):
+        self._say("user", [{"tool_use_id": use, "type": "tool_result", "content": output, "is_error": error}])
         return self
 
     def claims_to_run(self, command, output="", error=False):
         return self.tool("Bash", {"command": command}, output, error)
 
     def bash(self, command):
+        use = self._asks_for("Bash", {"command": command})
         done = self.run.world.try_sh(command, self.cwd)
         self.output = done.stdout.strip()
         prefix = f"Exit code {done.returncode}\n" * bool(done.returncode)
-        return self.claims_to_run(command, prefix + self.output, bool(done.returncode))
+        return self._gets(use, prefix + self.output, bool(done.returncode))
 
     def dies_running(self, command):
         self.run.world.sh(command, self.cwd)

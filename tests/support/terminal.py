@@ -62,7 +62,7 @@ class Terminal:
     def finish(self, patience=60):
         deadline = time.monotonic() + patience
         try:
-            while True:
+            while not self.process.closed:
                 self._read()
                 assert time.monotonic() < deadline, "\n".join(self.rows)
         except pexpect.EOF:

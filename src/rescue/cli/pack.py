@@ -41,6 +41,8 @@ def command(run: str | None, out: Path, as_json: bool, offline: bool, repo: Path
     if index.may_be_secret:
         screen.line(f"among them, and perhaps secret: {some(index.may_be_secret)}", "yellow")
     screen.gap()
+    if index.left_out:
+        screen.warning(f"Left out, and so only on this machine: {some(index.left_out, 6, 160)}")
     screen.warning("Nothing in it is masked or encrypted, so treat it as private.")
     # The agents' prompts take it for granted that they start where the run was launched.
     folder = f", in its folder {case.inventory.subfolder}" if case.inventory.subfolder else ""

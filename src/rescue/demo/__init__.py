@@ -15,6 +15,7 @@ from rescue.journal.model import Attempt
 from rescue.journal.paths import WORKTREES, first_branch
 from rescue.journal.read import read_run
 from rescue.journal.tools import full_inputs
+from rescue.system import shell
 
 THIRTEEN = Path(__file__).with_name("thirteen")
 RECIPE = Path(__file__).with_name("repository.sh")
@@ -48,12 +49,12 @@ def _copy_project(recorded: Path, root: Path, shift: int, modified_at: float) ->
         if not source.is_file():
             continue
         text = source.read_text(encoding="utf-8")
-        text = text.replace(f"{RECORDED_ROOT}/project", _escaped_for_json(str(project)))
-        text = text.replace(f"{RECORDED_ROOT}/", _escaped_for_json(f"{root}/"))
+        text = text.replace(f"{RECORDED_ROOT}/project", _escaped_for_json(project.as_posix()))
+        text = text.replace(f"{RECORDED_ROOT}/", _escaped_for_json(f"{root.as_posix()}/"))
         text = _TIME.sub(lambda found: _shifted(found, shift), text)
         target = project / source.relative_to(recorded)
         target.parent.mkdir(parents=True, exist_ok=True)
-        target.write_text(text, encoding="utf-8")
+        target.write_bytes(text.encode())
         os.utime(target, (modified_at, modified_at))
 
 
@@ -83,8 +84,7 @@ def _act_again(attempt: Attempt, repository: Path) -> None:
     for tool, given in full_inputs(succeeded):
         if tool.name == "Write":
             Path(tool.target).parent.mkdir(parents=True, exist_ok=True)
-            Path(tool.target).write_text(given["content"], encoding="utf-8")
-            os.utime(Path(tool.target), (attempt.started or 0,) * 2)  # or it would look edited since
+            Path(tool.target).write_bytes(given["content"].encode())
         elif tool.name == "Bash" and not tool.target.startswith("gh "):
             _shell(tool.target, Path(attempt.cwd))
 
@@ -93,6 +93,7 @@ def _shell(script: str, folder: Path) -> None:
     """Run the script with none of the user's git settings, hooks or keys."""
     environment = {
         "PATH": os.environ.get("PATH", os.defpath),
+        "SYSTEMROOT": os.environ.get("SYSTEMROOT", ""),  # without which little runs on Windows
         "HOME": os.devnull,
         "GIT_CONFIG_NOSYSTEM": "1",
         "GIT_AUTHOR_NAME": "demo",
@@ -100,7 +101,7 @@ def _shell(script: str, folder: Path) -> None:
         "GIT_COMMITTER_NAME": "demo",
         "GIT_COMMITTER_EMAIL": "demo",
     }
-    done = subprocess.run(["/bin/sh", "-ec", script], cwd=folder, env=environment, capture_output=True, text=True)
+    done = subprocess.run([shell(), "-ec", script], cwd=folder, env=environment, capture_output=True, text=True)
     if done.returncode:
         raise RescueError(
             f"The demo's repository could not be built: {done.stderr.strip()}\nIt needs git 2.34 or later."

@@ -30,8 +30,11 @@ def bind(choices: Choices, case: Case, history: History) -> None:
     """Add the choices to the history. Where two name one call, however they spell it, the newer wins."""
     overrides_for(choices, case.calls)  # which refuses a choice that makes no sense
     new = [choice for flag in (*CALL_FIELDS, *PAIR_FIELDS) for choice in _bound(flag, choices, case)]
-    replaced = {_subject(choice, case) for choice in new}
-    history.bound = [choice for choice in history.bound if _subject(choice, case) not in replaced] + new
+    replaced = {subject for choice in new for subject in _subjects(choice, case, [])}
+    kept = [
+        choice for choice in history.bound if replaced.isdisjoint(_subjects(choice, case, find(choice, case).rivals))
+    ]
+    history.bound = kept + new
     general = laid_over(choices, history.general)
     history.general = replace(general, max_calls=None, **dict.fromkeys((*CALL_FIELDS, *PAIR_FIELDS), ()))
 
@@ -66,10 +69,11 @@ def _bound(flag: str, choices: Choices, case: Case) -> Iterator[BoundChoice]:
             )
 
 
-def _subject(choice: BoundChoice, case: Case) -> tuple[str, ...]:
+def _subjects(choice: BoundChoice, case: Case, rivals: list[Verdict]) -> set[tuple[str, str]]:
+    """What the choice decides: each of its calls, or its glob, with the kind of decision."""
     kind = "fate" if choice.flag in _DECIDE_A_CALL else choice.flag
-    calls = [] if choice.is_glob else [verdict.call.id for verdict in find(choice, case).verdicts]
-    return kind, *(calls or [choice.pattern])
+    verdicts = [] if choice.is_glob else find(choice, case).verdicts + rivals
+    return {(kind, verdict.call.id) for verdict in verdicts} or {(kind, choice.pattern)}
 
 
 def find(choice: BoundChoice, case: Case) -> Found:

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import time
 import uuid
 from contextlib import suppress
@@ -19,9 +20,8 @@ from rescue.journal.flags import as_words
 from rescue.journal.headless import Headless
 from rescue.journal.locate import config_folder, project_name
 from rescue.journal.marks import SESSION_VARIABLE
-from rescue.journal.paths import SCRIPT_COPIES
+from rescue.journal.paths import SCRIPT_COPIES, in_a_rule
 from rescue.journal.session_notes import SessionNote, write_note
-from rescue.recover import own_command
 from rescue.state import make_private
 from rescue.system import ProcessId, detached
 
@@ -109,9 +109,14 @@ def _flags(session: Session, access: Access, is_recent: bool) -> list[str]:
     return flags + session.flags
 
 
+def python_hook(*arguments: str) -> list[dict[str, Any]]:
+    """The handlers for one event. With `args` no shell is needed, which Windows may lack."""
+    return [{"hooks": [{"type": "command", "command": sys.executable, "args": list(arguments)}]}]
+
+
 def _our_settings(session: Session) -> dict[str, Any]:
-    handlers = [{"hooks": [{"type": "command", "command": f"{own_command()} hook {launcher_hook.EVENT}"}]}]
-    reads = [f"Read(/{folder.as_posix()}/**)" for folder in session.readable]
+    handlers = python_hook("-P", "-m", "rescue", "hook", launcher_hook.EVENT)
+    reads = [f"Read({in_a_rule(folder)}/**)" for folder in session.readable]
     return {"hooks": dict.fromkeys(_HOOK_EVENTS, handlers), "permissions": {"allow": reads}}
 
 

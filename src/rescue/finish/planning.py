@@ -57,6 +57,8 @@ class Planner:
         if given != self.history.given:
             binding.bind(given, case, self.history)
             self.history.given = given
+        if self.options.force:
+            self.history.bound = [choice for choice in self.history.bound if not binding.find(choice, case).rivals]
         return case
 
     def plan(self) -> Planned:
@@ -145,9 +147,8 @@ def _unclear_choice(found: list[binding.Found], certain: frozenset[str]) -> Stop
             flag = f"--{choice.flag} {shell_word(one_line(choice.pattern, 60))}"
             now = some((f"{rival.call.number} ({rival.call.name})" for rival in rivals), 6)
             message = f"{flag} named a call that had not started. With the real results, it could be any of: {now}"
-            return Stop(
-                "unclear_choice", message, f"Run this again with --{choice.flag} and the numbers that you mean."
-            )
+            next_step = f"Run this again with --{choice.flag} and the calls that you mean, or with --force to drop it."
+            return Stop("unclear_choice", message, next_step)
     return None
 
 

@@ -1,7 +1,6 @@
 """Ask Claude Code what a session would have, with no request to the model, and refuse what is certain to fail."""
 
 import json
-import os
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -9,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rescue.finish.access import Access, command_line, merged
-from rescue.finish.launcher import environment
+from rescue.finish.launcher import environment, python_hook
 from rescue.finish.model import Settings, Stop
 from rescue.finish.usage import steps_that_ran, uncovered
 from rescue.journal import guards
@@ -20,7 +19,7 @@ from rescue.journal.locate import config_folder
 from rescue.journal.resume import version_numbers
 from rescue.planner.case import Case
 from rescue.subprocesses import output_within
-from rescue.system import detached
+from rescue.system import NO_SHELL, detached, find_shell
 from rescue.text import one_line, some
 from rescue.writing import Prepared
 
@@ -62,7 +61,7 @@ def probe(claude: str, access: Access, launch_dir: Path) -> Probe:
     flags = [flag for flag in access.plain_flags if flag.name not in (*_SPOILERS, "--disable-slash-commands")]
     if access.agent_types:
         flags.append(Flag("--agents", (json.dumps(access.agent_types),)))
-    hook = {"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": f"echo {_HOOK_RAN}"}]}]}}
+    hook = {"hooks": {"SessionStart": python_hook("-S", "-c", f"print({_HOOK_RAN!r})")}}
     with tempfile.TemporaryDirectory(prefix="rescue-") as scratch:
         settings = Path(scratch, "settings.json")
         settings.write_text(json.dumps(merged(access.settings, hook)))
@@ -88,7 +87,7 @@ def _output_of(command: list[str], cwd: Path, stdin: bytes) -> tuple[bytes, str]
         output, errors = output_within(_SECONDS, process, stdin)
     except (OSError, ValueError, subprocess.TimeoutExpired):
         return b"", ""
-    return output, os.fsdecode(errors).strip()
+    return output, errors.decode(errors="replace").strip()
 
 
 def refusals(case: Case, shown: Prepared, access: Access, found: Probe, settings: Settings) -> Iterator[Stop]:
@@ -99,6 +98,8 @@ def refusals(case: Case, shown: Prepared, access: Access, found: Probe, settings
     if access.mode == "plan":
         message = "In plan mode Claude Code launches nothing."
         yield Stop("launch_failed", message, command_line(settings, without=("--permission-mode",)))
+    if any(not step.destructive for step in shown.plan.steps) and not find_shell():
+        yield Stop("step", *NO_SHELL)
     if found.complaint:
         message = f"Claude Code refuses to start: {one_line(found.complaint, 300)}"
         yield Stop("launch_failed", message, "Check --claude and the flags after --.")

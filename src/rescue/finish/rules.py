@@ -12,6 +12,7 @@ from rescue.finish.model import Settings, Stop
 from rescue.finish.usage import NEED_NO_RULE, steps_that_ran, uncovered
 from rescue.journal.flags import Flag
 from rescue.journal.model import ToolCall
+from rescue.journal.paths import in_a_rule
 from rescue.journal.tools import READING_TOOLS, WRITING_TOOLS
 from rescue.planner.case import Case
 
@@ -60,7 +61,7 @@ def _rules_for_refused(tool: ToolCall, root: Path, allowed: list[str]) -> list[s
     is_intricate = tool.name == "Bash" and _TOO_INTRICATE.search(re.sub(r"'[^']*'", "", tool.target))
     narrow = [] if is_intricate else uncovered(_rules(tool, root), allowed)
     if tool.name in READING_TOOLS and Path(tool.target).is_absolute():
-        narrow = uncovered([f"Read(/{Path(tool.target).parent.as_posix()}/**)"], allowed)
+        narrow = uncovered([f"Read({in_a_rule(Path(tool.target).parent)}/**)"], allowed)
     return narrow or [tool.name]
 
 
@@ -93,6 +94,5 @@ def _opening(command: Command) -> str:
 
 
 def _edit_rule(path: str, root: Path) -> str:
-    """A rule starts with two slashes where its path is absolute."""
     file = Path(absolute(path, str(root)))
-    return f"Edit(/{root.as_posix()}/**)" if file.is_relative_to(root) else f"Edit(/{file.as_posix()})"
+    return f"Edit({in_a_rule(root)}/**)" if file.is_relative_to(root) else f"Edit({in_a_rule(file)})"

@@ -1,6 +1,5 @@
 """A plan's folder appears whole or not at all, and never at the cost of the plan before it."""
 
-import fcntl
 import os
 import shutil
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from rescue.errors import RescueError
 from rescue.folder.names import ANSWERS, EDITED, IGNORE_FILE, current
 from rescue.folder.reading import read_plan
 from rescue.journal.paths import PLANS, UNPACKED, set_aside
+from rescue.system import lock_folder
 
 _MAY_COME_BEFORE_A_PLAN = {UNPACKED, EDITED, ANSWERS, IGNORE_FILE}
 
@@ -48,7 +48,7 @@ def replacing(folder: Path) -> Iterator[Path]:
     draft = folder.with_name(f".{folder.name}.draft")
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with _locked(folder.parent):
+        with lock_folder(folder.parent):
             if current(folder) != folder:
                 current(folder).rename(folder)
             for stale in (draft, set_aside(folder)):
@@ -69,17 +69,6 @@ def replacing(folder: Path) -> Iterator[Path]:
         for parent in made:
             with suppress(OSError):
                 parent.rmdir()  # succeeds only if nothing came of it
-
-
-@contextmanager
-def _locked(parent: Path) -> Iterator[None]:
-    descriptor = os.open(parent, os.O_RDONLY)
-    try:
-        with suppress(OSError):  # some network file systems have no locks
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
 
 
 def _swap(draft: Path, folder: Path) -> None:

@@ -59,15 +59,17 @@ def find_target(git: GitRemotes) -> GitLabTarget:
 
 def _project_to_ask(git: GitRemotes, servers: dict[str, _Server]) -> tuple[_Server, str]:
     if given := os.environ.get("GITLAB_REPO"):
-        default = servers[_host_of(_first_set(_HOST_VARIABLES) or _PUBLIC_HOST)]
+        host = _first_set(_HOST_VARIABLES) or str(_configuration().get("host") or _PUBLIC_HOST)
+        default = servers.get(_host_of(host)) or _Server(host, {})
         return _project_at(given, servers) or (default, given)
     names = [name for name in (*_PREFERRED_REMOTES, *git.urls) if name in git.urls]
     places = {name: place for name in names if (place := _project_at(git.urls[name], servers))}
     for name, (server, project) in places.items():
         # glab marks the remote that the person chose with "base", or with "base:" and a project.
-        role, _, named = git.settings.get(f"remote.{name}.glab-resolved", "").partition(":")
-        if role == "base":
-            return server, named or project
+        # Under its older key, a bare project means the same, and "head" marks the remote that is pushed to.
+        mark = git.settings.get(f"remote.{name}.glab-resolved-base") or git.settings.get(f"remote.{name}.glab-resolved")
+        if mark and mark.partition(":")[0] != "head":
+            return server, project if mark in ("base", "base:") else mark.removeprefix("base:")
     return next(iter(places.values()))
 
 
@@ -82,7 +84,8 @@ def _project_at(url: str, servers: dict[str, _Server]) -> tuple[_Server, str] | 
 def _servers() -> dict[str, _Server]:
     """Every host that is known to be a GitLab, by the name that a remote would have for it."""
     servers = {_PUBLIC_HOST: _Server(_PUBLIC_HOST, {})}
-    for address, settings in _configured_hosts().items():
+    hosts = _configuration().get("hosts")
+    for address, settings in hosts.items() if isinstance(hosts, dict) else ():
         if isinstance(settings, dict):
             for name in filter(None, (address, settings.get("ssh_host"))):
                 servers[_host_of(name)] = _Server(address, settings)
@@ -92,7 +95,7 @@ def _servers() -> dict[str, _Server]:
     return servers
 
 
-def _configured_hosts() -> dict[str, Any]:
+def _configuration() -> dict[str, Any]:
     usual = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "glab-cli")
     folders = [os.environ.get("GLAB_CONFIG_DIR") or usual, "~/Library/Application Support/glab-cli"]
     file = next((file for folder in folders if (file := Path(folder, "config.yml").expanduser()).is_file()), None)
@@ -102,8 +105,8 @@ def _configured_hosts() -> dict[str, Any]:
 
     try:
         # This loader makes only strings, and so puts up with the tags that glab writes.
-        return dict(yaml.load(file.read_bytes(), yaml.BaseLoader)["hosts"])
-    except (OSError, yaml.YAMLError, LookupError, TypeError, ValueError):
+        return dict(yaml.load(file.read_bytes(), yaml.BaseLoader))
+    except (OSError, yaml.YAMLError, TypeError, ValueError):
         return {}
 
 

@@ -28,6 +28,7 @@ from rescue.inventory.status import (
 )
 from rescue.journal.paths import LOCAL_SETTINGS
 from rescue.secrets import SNIFFED_BYTES, looks_secret, tokens_in
+from rescue.system import is_link
 
 MAX_FILES = 100_000
 _NO_SUCH_FILE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
@@ -112,7 +113,7 @@ def describe(root: Path, path: str, status: FileStatus) -> Change:
             raise
         return Change(path, "deleted")
 
-    if any(folder.is_symlink() for folder in _folders_above(root, path)):
+    if any(map(is_link, _folders_above(root, path))) or _is_spelt_otherwise(full_path):
         return Change(path, "deleted")
     if stat.S_ISREG(on_disk.st_mode):
         with full_path.open("rb") as file:
@@ -171,7 +172,7 @@ def _walk_ignored(root: Path, start: str, changes: Changes) -> Iterator[str]:
         try:
             if is_cache(full_path):
                 continue
-            if full_path.is_symlink() or not full_path.is_dir():
+            if is_link(full_path) or not full_path.is_dir():
                 yield path
                 continue
             names = os.listdir(full_path)
@@ -182,6 +183,13 @@ def _walk_ignored(root: Path, start: str, changes: Changes) -> Iterator[str]:
             changes.nested.append(path)
         else:
             waiting += [f"{path}/{name}" for name in names]
+
+
+def _is_spelt_otherwise(file: Path) -> bool:
+    """Where case is ignored, a file answers to its old name after a rename by case alone."""
+    may_ignore_case = os.path.lexists(file.with_name(file.name.swapcase()))
+    names = os.listdir(file.parent) if may_ignore_case else [file.name]
+    return file.name not in names and file.name.lower() in map(str.lower, names)
 
 
 def _folders_above(root: Path, path: str) -> list[Path]:

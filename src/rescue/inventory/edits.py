@@ -17,6 +17,7 @@ from rescue.inventory.repository import paths_committed
 from rescue.inventory.status import read_status
 from rescue.journal.model import Attempt, ToolCall
 from rescue.journal.tools import WRITING_TOOLS, full_inputs
+from rescue.system import changed_at
 
 _SECONDS_OF_SLACK = 0.05  # between a file's time and a transcript's
 _PATTERN_SIGNS = frozenset("$*?{[")  # what the shell made of these is unknown
@@ -44,7 +45,7 @@ class Checkout:
             if not os.path.lexists(file):
                 if not any(Path(path).is_relative_to(gone) for gone in removed):
                     edits.lost.append(path)
-            elif not file.is_dir() and file.lstat().st_ctime > _end_of(conversation[-1]):
+            elif not file.is_dir() and changed_at(file) > _end_of(conversation[-1]):
                 (edits.touched if self._still_has_the_edit(path, conversation) else edits.lost).append(path)
         return edits
 
@@ -57,7 +58,7 @@ class Checkout:
         return inside(absolute(path, attempt.cwd), str(self.root))
 
     def _still_has_the_edit(self, path: str, conversation: list[Attempt]) -> bool:
-        no_agent_wrote_it = (self.root / path).lstat().st_ctime > self.last_agent_ended
+        no_agent_wrote_it = changed_at(self.root / path) > self.last_agent_ended
         if no_agent_wrote_it and (tool := self._last_edit(path, conversation)):
             return _holds_the_text_of(tool, self.root / path)
         if not self.is_a_repository or path not in self._as_in_head:

@@ -3,17 +3,21 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Iterable, Mapping
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from rescue.errors import GitFailed, RescueError
 from rescue.subprocesses import output_within
+from rescue.system import IS_WINDOWS, detached
 
 # With these, git runs no hook or monitor, and leaves the index and the object store as they are.
 _SETTINGS = (
     "core.fsmonitor=false",
     "core.hooksPath=/dev/null",
+    "core.longpaths=true",
     "core.splitIndex=false",
     "core.untrackedCache=false",
     "core.safecrlf=false",
@@ -42,6 +46,7 @@ _NO_PROMPTS = {
 # In a partial clone, almost any command would fetch the objects that it lacks.
 _NO_NETWORK = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
 LOCAL_SECONDS = 300
+_STARTING = threading.Lock()
 
 
 def require_git() -> None:
@@ -49,6 +54,17 @@ def require_git() -> None:
         raise RescueError(
             "git is not on PATH, and rescue needs it to see what the run left.\nInstall git and try again."
         )
+
+
+@contextmanager
+def _without_inherited_variables() -> Iterator[None]:
+    """GitPython can only add to the environment. It is not safe in threads either, so they take turns."""
+    with _STARTING:
+        removed = {name: os.environ.pop(name) for name in _INHERITED if name in os.environ}
+        try:
+            yield
+        finally:
+            os.environ.update(removed)
 
 
 def revisions(tips: Iterable[str], excluded: Iterable[str]) -> bytes:
@@ -75,16 +91,16 @@ class Git:
     env: Mapping[str, str] = field(default_factory=dict)
 
     def run(self, *args: str | Path, stdin: bytes = b"", seconds: float = LOCAL_SECONDS, online: bool = False) -> bytes:
-        inherited = {name: value for name, value in os.environ.items() if name not in _INHERITED}
-        process = subprocess.Popen(
-            self._command_line(args),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            cwd="/",  # the current folder may be gone
-            env=inherited | _IN_ENGLISH | _NO_PROMPTS | ({} if online else _NO_NETWORK) | dict(self.env),
-            start_new_session=True,  # so that ssh has no terminal to ask on
-        )
+        from git.cmd import Git as GitPython  # slow to import, and many commands need no git
+
+        env = _IN_ENGLISH | _NO_PROMPTS | ({} if online else _NO_NETWORK) | dict(self.env)
+        no_terminal = {} if IS_WINDOWS else detached()  # for ssh to ask on; on Windows GitPython sees to that
+        with _without_inherited_variables():
+            # The current folder may be gone. The handle is kept, since it ends its process when it is dropped.
+            handle = GitPython(os.path.abspath(os.sep)).execute(
+                self._command_line(args), istream=subprocess.PIPE, as_process=True, env=env, **no_terminal
+            )
+        process = handle.proc
         try:
             output, errors = output_within(seconds, process, stdin)
         except subprocess.TimeoutExpired:

@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import unquote
 
 from rescue.errors import GitFailed
 from rescue.inventory.git import Git, revisions
@@ -100,7 +101,10 @@ def read_remotes(repository: Repository, offline: bool) -> Remotes:
 
     # Origin comes last, so that it wins where two remotes have a branch of the same name.
     for name in sorted(git.text("remote").split(), key=lambda name: name == "origin"):
-        remotes.urls[name] = git.maybe("remote", "get-url", "--", name)
+        url = git.maybe("remote", "get-url", "--", name)
+        if _leads_back_to(repository, url):
+            continue
+        remotes.urls[name] = url
         last_seen = _branches_last_seen(tracking_refs, name)
         branches = last_seen
         if not offline:
@@ -114,7 +118,7 @@ def read_remotes(repository: Repository, offline: bool) -> Remotes:
         # A branch that has moved on since the last fetch is taken to hold what it held then.
         commits.update(commit for branch, commit in last_seen.items() if branch in branches)
 
-    for line in git.maybe("config", "--get-regexp", r"^remote\..*\.(gh|glab)-resolved$").splitlines():
+    for line in git.maybe("config", "--get-regexp", r"^remote\..*\.(gh|glab)-resolved(-base)?$").splitlines():
         key, _, value = line.partition(" ")
         remotes.settings[key] = value
     commits.update(remotes.tags.values())
@@ -133,6 +137,16 @@ def read_remotes(repository: Repository, offline: bool) -> Remotes:
     elif offline:
         remotes.not_checked = "--offline was given"
     return remotes
+
+
+def _leads_back_to(repository: Repository, url: str) -> bool:
+    """A remote that is this very repository, or one of its worktrees, holds no copy of anything."""
+    folder = repository.root / os.path.expanduser(unquote(url.removeprefix("file://")))
+    if not url or not os.path.exists(folder):
+        return False
+    folder = folder if folder.is_dir() else folder.parent  # a worktree's .git is a file
+    common = Git(folder).maybe("rev-parse", "--git-common-dir")
+    return bool(common) and (folder / common).resolve() == repository.common
 
 
 def _branches_last_seen(tracking_refs: dict[str, str], remote: str) -> dict[str, str]:

@@ -1,15 +1,17 @@
 """The state of one worktree, found by its name."""
 
+import dataclasses
 import os
+import tempfile
 from collections.abc import Iterable
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from rescue.errors import GitFailed
 from rescue.inventory import heads
-from rescue.inventory.changes import Change, read_changes
+from rescue.inventory.changes import Change, Changes, read_changes
 from rescue.inventory.git import Git
 from rescue.inventory.heads import read_git_file
 from rescue.inventory.repository import Remotes, Repository
@@ -130,9 +132,16 @@ def locate(repository: Repository, name: str) -> Worktree:
     links_elsewhere = link is not None and (path / link.removeprefix("gitdir: ")).resolve() != git_dir.resolve()
     if links_elsewhere and path not in usual_paths:
         return replace(worktree, git_dir="", obstacles=("its folder belongs to another repository",))
+    if link is not None and _is_of_another_system(link.removeprefix("gitdir: ")):
+        return _with_obstacle(worktree, "it belongs to git on another system, such as Windows beside WSL")
     if links_elsewhere or registered_path.resolve() != path.resolve():
         return _with_obstacle(worktree, "it has moved: `git worktree repair` with its path mends that")
     return worktree
+
+
+def _is_of_another_system(path: str) -> bool:
+    """Whether it is absolute there, and not here. Repairing such a link would break the worktree there."""
+    return (PureWindowsPath(path).is_absolute() or path.startswith("/")) and not Path(path).is_absolute()
 
 
 def _usual_folders(repository: Repository) -> list[Path]:
@@ -216,7 +225,11 @@ def _with_files(repository: Repository, worktree: Worktree) -> Worktree:
     if not worktree.present:
         # The index outlives the folder, and with it all that was staged.
         return replace(worktree, staged=tuple(staged_in_index(worktree.git)))
-    changes = read_changes(worktree.git, repository.root)
+    try:
+        changes = read_changes(worktree.git, repository.root)
+    except GitFailed as error:  # as after a power cut, which can leave the index empty
+        worktree = _with_obstacle(worktree, f"it could not be read: {error}")
+        changes = _changes_without_its_index(worktree, repository)
     if modules.is_dir() and not changes.nested:  # a submodule that is no longer checked out keeps its commits there
         changes.nested = sorted(os.listdir(modules))
     if changes.nested:
@@ -226,6 +239,13 @@ def _with_files(repository: Repository, worktree: Worktree) -> Worktree:
     return replace(
         worktree, files=tuple(changes.files), staged=tuple(changes.staged), conflicts=tuple(changes.conflicts)
     )
+
+
+def _changes_without_its_index(worktree: Worktree, repository: Repository) -> Changes:
+    with tempfile.TemporaryDirectory(prefix="rescue-") as scratch:
+        git = dataclasses.replace(worktree.git, env={"GIT_INDEX_FILE": f"{scratch}/index"})
+        git.run("read-tree", "HEAD")
+        return read_changes(git, repository.root)
 
 
 def _with_obstacle(worktree: Worktree, obstacle: str) -> Worktree:

@@ -13,6 +13,7 @@ from rescue.documents import load
 from rescue.journal.lines import parse_line, read_lines, read_text
 from rescue.journal.marks import STAGED
 from rescue.journal.paths import RECORDS, RUN_FOLDERS
+from rescue.journal.record import read_records
 from rescue.journal.shapes import fit
 from rescue.system import ProcessId
 
@@ -93,7 +94,9 @@ class Headless:
 
     @property
     def has_run_record(self) -> bool:
-        return any(Path(self.start.config).glob(f"projects/*/{self.start.session}/{RECORDS}/wf_*.json"))
+        """Whether the record has been written to its end."""
+        paths = Path(self.start.config).glob(f"projects/*/{self.start.session}/{RECORDS}/wf_*.json")
+        return bool(read_records(list(map(str, paths)), []))
 
     def events(self, kind: str) -> list[StreamEvent]:
         if not (self.folder / OUTPUT).exists():

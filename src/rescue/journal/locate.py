@@ -232,7 +232,7 @@ class Archive:
 def find(reference: str, config: Path | None = None, near: Path | None = None) -> tuple[Archive, RunFiles]:
     """Resolve an id, a unique prefix, or the path of a run's folder, journal or record."""
     path = Path(os.path.abspath(os.path.expanduser(reference)))
-    if os.sep not in reference:
+    if os.sep not in reference and "/" not in reference:
         archive = Archive(config, near=near)
         names_a_file = reference != "" and os.path.exists(path)
         if reference in archive.runs or not names_a_file:
@@ -266,7 +266,7 @@ def _archived_run_at(path: Path) -> tuple[Archive, RunFiles] | None:
         for run_id in (path.stem, path.parent.name):
             if run_id in archive.runs:
                 return archive, archive.runs[run_id]
-        if str(path) in archive.sessions:
+        if path in map(Path, archive.sessions):
             return archive, archive.by_prefix(path.stem)
     return None
 

@@ -75,6 +75,11 @@ def is_read_by_claude_code(path: str) -> bool:
     return re.search(r"(?:^|/)(?:\.mcp\.json$|\.claude/(?:settings[^/]*\.json$|agents/|hooks/))", path) is not None
 
 
+def in_a_rule(path: Path) -> str:
+    """An absolute path as a permission rule spells it: //home/ann, or //c/Users/ann."""
+    return "/" + re.sub(r"^([A-Za-z]):", lambda drive: f"/{drive[1].lower()}", path.as_posix())
+
+
 def plan_folder(launch_dir: str | Path, run_id: str) -> Path:
     return Path(launch_dir, PLANS, run_id)
 
@@ -93,7 +98,7 @@ def names_in(folder: str | Path) -> list[str]:
 
 def checkout_root(folder: Path) -> Path:
     """The main checkout that holds `folder`, found without git. Outside a repository, the folder itself."""
-    outside_worktrees = Path(str(folder).partition(f"/{WORKTREES}/")[0])
+    outside_worktrees = Path(folder.as_posix().partition(f"/{WORKTREES}/")[0])
     for candidate in (outside_worktrees, *outside_worktrees.parents):
         if os.path.exists(candidate / ".git"):
             return candidate

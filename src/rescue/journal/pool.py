@@ -62,23 +62,23 @@ def _read(paths: list[str]) -> Transcript:
 
 
 class _Worker:
-    """It talks through nameless files, so that neither side waits for the other to empty a pipe."""
+    """It talks through files, so that neither side waits for the other to empty a pipe."""
 
     def __init__(self, share: dict[str, list[str]], stack: ExitStack) -> None:
-        self._answers = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        self._answers = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)), "answers")
         self._bytes_taken = 0
-        with tempfile.TemporaryFile() as question:
+        with tempfile.TemporaryFile() as question, self._answers.open("wb") as answers:
             question.write(json.dumps(share).encode())
             question.seek(0)
             command = [sys.executable, "-P", "-m", __name__]
-            process = subprocess.Popen(command, stdin=question, stdout=self._answers, stderr=subprocess.DEVNULL)
+            process = subprocess.Popen(command, stdin=question, stdout=answers, stderr=subprocess.DEVNULL)
         stack.enter_context(process)
         stack.callback(process.kill)
 
     def new_answers(self) -> Iterator[tuple[str, Transcript]]:
-        # A plain read would move the position at which the worker writes.
-        descriptor = self._answers.fileno()
-        arrived = os.pread(descriptor, os.fstat(descriptor).st_size - self._bytes_taken, self._bytes_taken)
+        with self._answers.open("rb") as answers:
+            answers.seek(self._bytes_taken)
+            arrived = answers.read()
         for line in io.BytesIO(arrived):
             if not line.endswith(b"\n"):  # the rest is still to come
                 return

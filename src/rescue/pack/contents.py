@@ -16,3 +16,4 @@ class Index(Struct, frozen=True):
     saved_commits: int
     may_be_secret: tuple[str, ...]  # saved files
     format: int = FORMAT
+    left_out: tuple[str, ...] = ()  # what could not be saved, each with the reason

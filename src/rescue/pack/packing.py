@@ -44,6 +44,7 @@ def write_pack(case: Case, archive: Archive, out: Path) -> Index:
             saved_files=sum(len(copy.files) for copy in copies),
             saved_commits=len({commit for copy in copies for commit in copy.unpushed}),
             may_be_secret=tuple(file.path for copy in copies for file in copy.files if file.secret),
+            left_out=tuple(_left_out(case, copies)),
         )
         members: list[_Member] = [(INDEX, to_json(index).encode()), (names.SALVAGE, salvage)]
         for run in case.chain.runs:
@@ -57,6 +58,13 @@ def write_pack(case: Case, archive: Archive, out: Path) -> Index:
         draft.chmod(_PRIVATE)
         draft.rename(out)
     return index
+
+
+def _left_out(case: Case, copies: list[Snapshot]) -> Iterator[str]:
+    for copy in copies:
+        yield from (f"{copy.name}/{path}: too large to save" for path in copy.unsaved)
+    for worktree in case.inventory.worktrees.values():
+        yield from (f"some of {worktree.name}: {obstacle}" for obstacle in worktree.obstacles)
 
 
 def _save_everything(case: Case, target: Path) -> list[Snapshot]:

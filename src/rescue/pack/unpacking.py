@@ -1,5 +1,6 @@
 """Unpack a pack into a plan's folder. It may come from anybody, so nothing in it is taken on trust."""
 
+import gzip
 import json
 import os
 import re
@@ -21,7 +22,8 @@ from rescue.inventory.status import IndexEntry
 from rescue.journal.headless import START, TRANSCRIPT
 from rescue.journal.paths import CLAUDE_FOLDER, UNPACKED, plan_folder
 from rescue.pack.contents import FORMAT, INDEX, MAX_BYTES, MAX_MEMBERS, Index
-from rescue.salvage.snapshot import FILES, MANIFEST, Snapshot, read_snapshot
+from rescue.salvage.snapshot import FILES, MANIFEST, Snapshot, digest_of, read_snapshot
+from rescue.system import IS_WINDOWS
 from rescue.text import one_line, size
 
 _GZIP = b"\x1f\x8b"
@@ -47,18 +49,31 @@ def is_pack(reference: str) -> bool:
 def unpack(file: Path, launch_dir: Path, out: Path | None = None) -> tuple[str, Path]:
     """The id of the newest run, and where the pack now lies. The folder appears whole or not at all."""
     try:
-        with tarfile.open(file, "r|gz") as tar:
+        with gzip.open(file) as stream:  # a damaged name or size must be found before it is acted on
+            _read_to_the_end(stream)
+        with gzip.open(file) as stream, tarfile.open(fileobj=stream, mode="r|") as tar:
             index = _read_index(tar)
             target = (out or plan_folder(launch_dir, index.run_id)) / UNPACKED
             with _replacing(target) as draft:
                 _extract(tar, draft)
+                # `tarfile` takes a missing end marker for the end.
+                if _read_to_the_end(stream) < tar.offset + 2 * tarfile.BLOCKSIZE:
+                    raise _Unsound("it has been cut short")
                 _disown(draft)
-    except (_Unsound, tarfile.TarError, EOFError, zlib.error, ValueError, RecursionError) as error:
+    except (_Unsound, tarfile.TarError, gzip.BadGzipFile, EOFError, zlib.error, ValueError, RecursionError) as error:
         raise RescueError(
             f"{file} is not a sound pack: {one_line(str(error))}. Nothing was unpacked.\n"
             "Make it again with `rescue pack`, and copy it whole."
         ) from None
     return index.run_id, target
+
+
+def _read_to_the_end(stream: gzip.GzipFile) -> int:
+    """Return its length. Only this checks gzip's checksum."""
+    while stream.read(2**20):
+        if stream.tell() > 2 * MAX_BYTES:  # with the headers
+            raise _Unsound(f"it holds more than {size(MAX_BYTES)}")
+    return stream.tell()
 
 
 def _read_index(tar: tarfile.TarFile) -> Index:
@@ -126,7 +141,13 @@ def _extract(tar: tarfile.TarFile, root: Path) -> None:
 
 def _parts_of(name: str) -> tuple[str, ...]:
     path = PurePosixPath(name)
-    if path.is_absolute() or not path.parts or any(part.lower() in ("..", ".git") for part in path.parts):
+    is_odd_on_windows = IS_WINDOWS and ("\\" in name or ":" in name)
+    if (
+        path.is_absolute()
+        or is_odd_on_windows
+        or not path.parts
+        or any(part.lower() in ("..", ".git") for part in path.parts)
+    ):
         raise _Unsound(f"{name} leads out of its folder")
     return path.parts
 
@@ -154,3 +175,6 @@ def _check(copy: Snapshot, files: Path) -> None:
     for path in [*(file.path for file in copy.files), *copy.staged_paths, *copy.conflicted_paths]:
         if not files.joinpath(*_parts_of(path)).parent.resolve().is_relative_to(files.resolve()):
             raise _Unsound(f"{path} lies behind a link")
+    for file in copy.files:
+        if file.digest and not (os.path.lexists(files / file.path) and digest_of(files / file.path) == file.digest):
+            raise _Unsound(f"{file.path} is not as it was saved")

@@ -133,6 +133,8 @@ def about_the_salvage(case: Case, salvage: list[Salvage]) -> Iterator[str]:
         name = leftover.snapshot.name
         if leftover.warning:
             yield leftover.warning
+        if leftover.saved and leftover.snapshot.unsaved:
+            yield f"The copy of {name} lacks {some(leftover.snapshot.unsaved, 3, 80)}, which was too large to save."
         if leftover.richer and name in restored:
             earlier = leftover.richer.snapshot
             lost = sorted(lost_since(earlier, leftover.snapshot))

@@ -59,7 +59,18 @@ def checkout_steps(
         packed = all(work.packed for _, work in missing)
         if packed:  # it only replaces what a commit holds
             command = f'test -n "$({git} status --porcelain --ignored -- {_words(list(paths))})" || {{ {command}; }}'
+        else:
+            command = f"{_keep_edits(list(paths), case, git, root)} && {command}"
         yield Step.to("bring_back", some(paths), command, destructive=not packed)
+
+
+def _keep_edits(paths: list[str], case: Case, git: str, root: str) -> str:
+    """Copy those of the files that hold an uncommitted edit by the time that the step runs."""
+    has_nothing = f'{{ test ! -e {root}/"$file" || test -z "$({git} status --porcelain --ignored -- "$file")"; }}'
+    copy = f'mkdir -p "$(dirname "$kept/$file")" && cp -pPR {root}/"$file" "$kept/$file"'
+    tell = 'echo "Your own version is kept as $kept/$file"'
+    each = f"for file in {_words(paths)}; do {has_nothing} || {{ {copy} && {tell}; }} || exit 1; done"
+    return f"( kept={shell_word(case.out_dir / 'overwritten')}-$(date +%s)-$$; {each} )"
 
 
 def _take_packed_commits(snapshot: Snapshot, case: Case, git: str) -> Step:

@@ -90,7 +90,8 @@ def apply_patches(
         if name == "staged":
             commands.append(f"{git} apply --cached --whitespace=nowarn {patch}")
         elif name == "whole":
-            commands.append(f"tar --no-same-owner -C {top} -xmpf {shell_word(restore / WHOLE_FILES)}")
+            local = " --force-local" if restore.drive else ""  # or GNU tar takes C: for a host
+            commands.append(f"tar{local} --no-same-owner -C {top} -xmpf {shell_word(restore / WHOLE_FILES)}")
         elif name == "conflicts":
             commands.append(f"{git} update-index -z --index-info < {shell_word(restore / CONFLICTS)}")
         elif snapshot.converted:

@@ -14,8 +14,11 @@ from rescue.journal.paths import FIRST_BRANCH_PREFIX, first_branch, is_runtime_l
 from rescue.narrowing.model import Verdict
 from rescue.planner.case import Case
 from rescue.planner.model import Kept, Salvage, Step
+from rescue.system import WHY_NO_REMOVALS
 from rescue.text import count, one_line, shell_word
 
+REPOSITORY_VARIABLE = "rescue_repository"  # if it is set, an undo takes the repository to be there
+_TIP_FILE = "RESCUE_HEAD"  # in a removed worktree's git folder: the commit that it was at
 _PINS_IN_A_STEP = 20  # a step is one argument of `sh -c`, and that holds 128 KiB
 
 
@@ -60,7 +63,7 @@ def _is_on_an_unused_branch(worktree: Worktree, case: Case) -> bool:
 
 
 def _reasons_to_keep(worktree: Worktree, case: Case, is_named: bool) -> list[str]:
-    reasons = list(worktree.obstacles)
+    reasons = list(filter(None, [*worktree.obstacles, WHY_NO_REMOVALS]))
     if worktree.name in case.inventory.own_worktrees:
         reasons.append("an agent made it itself")
     if worktree.name not in case.inventory.slots:
@@ -77,7 +80,7 @@ def _reasons_to_keep(worktree: Worktree, case: Case, is_named: bool) -> list[str
 def _free(worktree: Worktree) -> Step:
     if worktree.operation == "rebase":
         # Git counts a branch as taken while a rebase names it. Without the name, the rebase can still go on.
-        head_names = f"{shell_word(worktree.git_dir)}/rebase-*/head-name"
+        head_names = " ".join(shell_word(f"{worktree.git_dir}/rebase-{kind}/head-name") for kind in ("merge", "apply"))
         command = f"""for name in {head_names}; do test ! -f "$name" || echo 'detached HEAD' > "$name"; done"""
     else:
         # Unlike `switch --detach`, this works during a merge and without the folder, and touches no file.
@@ -112,13 +115,41 @@ def _remove(worktree: Worktree, case: Case) -> Step:
     verify = f"{case.own_command} verify --move {path}"
     if not case.out_dir_is_usual:
         verify += f" --plan {shell_word(case.out_dir)}"
-    prepare = f"{_pin_command(worktree)} && mkdir -p {shell_word(slot.folder.parent)}"
+    note_tip = f"git --git-dir={git_dir} rev-parse HEAD >{git_dir}/{_TIP_FILE}"
+    prepare = f"{_pin_command(worktree)} && {note_tip} && mkdir -p {shell_word(slot.folder.parent)}"
     moves = f"{_move(path, trashed)} && {_move(git_dir, trashed_git_dir)}"
     command = f"{verify} && {{ test ! -d {git_dir} || {{ {prepare} && {moves}; }}; }}"
-    # Git removes either folder with its last worktree.
-    parents = " ".join(shell_word(Path(place).parent) for place in (worktree.path, worktree.git_dir))
-    undo = f"mkdir -p {parents} && {_move(trashed, path)} && {_move(trashed_git_dir, git_dir)}"
-    return Step.to("remove", f"worktree {worktree.name}", command, True, worktree.path, undo)
+    return Step.to("remove", f"worktree {worktree.name}", command, True, worktree.path, _undo(worktree, case))
+
+
+def _undo(worktree: Worktree, case: Case) -> str:
+    """Move both folders back, link them to each other again, and put HEAD where it was."""
+    assert case.inventory.repository
+    main, slot = case.inventory.repository.main, case.inventory.slots[worktree.name]
+
+    def word(path: Path) -> str:
+        return f'"$repo"/{shell_word(path.relative_to(main))}' if path.is_relative_to(main) else shell_word(path)
+
+    places = Path(worktree.path), Path(worktree.git_dir)
+    path, git_dir = map(word, places)
+    git = f"git --git-dir={git_dir} -c core.hooksPath=/dev/null"
+    complaint = shell_word(f"{worktree.name} is neither in the trash nor in its place. Has the repository moved?")
+    tip = f'"$(cat {git_dir}/{_TIP_FILE})"'
+    # A branch that was deleted is made again. One that has moved on is left alone, and HEAD is detached.
+    at_its_tip = (
+        f"{{ {git} rev-parse -q --verify HEAD >/dev/null || {git} update-ref HEAD {tip}; }} && "
+        f'{{ test "$({git} rev-parse HEAD)" = {tip} || {git} update-ref --no-deref HEAD {tip}; }}'
+    )
+    commands = [
+        f"repo=${{{REPOSITORY_VARIABLE}:-{shell_word(main)}}}",
+        f"{{ test -d {word(slot.git_dir)} || test -d {git_dir} || {{ echo {complaint} >&2; false; }}; }}",
+        f"mkdir -p {' '.join(word(place.parent) for place in places)}",  # git removes each with its last worktree
+        _move(word(slot.folder), path),
+        _move(word(slot.git_dir), git_dir),
+        f'{{ test ! -f {path}/.git || git -C "$repo" worktree repair {path} 2>/dev/null; }}',
+        f"{{ test ! -f {git_dir}/{_TIP_FILE} || {{ {at_its_tip} && rm {git_dir}/{_TIP_FILE}; }}; }}",
+    ]
+    return " && ".join(commands)
 
 
 def _move(source: str, target: str) -> str:

@@ -1,5 +1,8 @@
 """Whether a remote holds what a worktree or a saved copy holds. Each answer is why not, or "" if it does."""
 
+import hashlib
+import io
+import os
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
@@ -49,14 +52,32 @@ class RemoteCopies:
     def _lacks_of_files(self, root: Path, files: Iterable[Change], staged: Iterable[str]) -> str:
         blobs = [(file.path, self._blob_of(root / file.path)) for file in files if file.status != "deleted"]
         blobs += [(entry.path, entry.blob) for entry in map(IndexEntry.parse, staged) if entry.blob.strip("0")]
-        lacking = dict.fromkeys(path for path, blob in blobs if blob not in self._objects)
+        lacking = dict.fromkeys(path for path, blob in blobs if not self._has(path, blob))
         return f"{self.no_remote_has} this version of {some(lacking, 3)}{self.advice}" if lacking else ""
 
+    def _has(self, path: str, blob: str) -> bool:
+        """Whether a remote's history has these bytes under this name."""
+        search = ("log", "-1", "-m", "--full-history", "--format=%H", f"--find-object={blob}", "--stdin")
+        return blob in self._objects and bool(
+            self.git.run(*search, "--", f":(top,literal){path}", stdin=revisions(self.tips, ()))
+        )
+
     def _blob_of(self, file: Path) -> str:
+        """The file is read in pieces, since it may be larger than memory."""
         try:
-            return self.git.text("hash-object", "--stdin", stdin=content_of(file))
+            with io.BytesIO(content_of(file)) if file.is_symlink() else file.open("rb") as content:
+                header = b"blob %d\0" % content.seek(0, os.SEEK_END)
+                content.seek(0)
+                digest = hashlib.new(self._object_format, header)
+                while piece := content.read(2**20):
+                    digest.update(piece)
         except OSError:
             return ""
+        return digest.hexdigest()
+
+    @cached_property
+    def _object_format(self) -> str:
+        return self.git.text("rev-parse", "--show-object-format")
 
     @cached_property
     def _objects(self) -> set[str]:

@@ -19,6 +19,7 @@ from rescue.journal.paths import PLANS, REVIVED, UNPACKED, is_runtime_lock, name
 from rescue.planner.model import Plan
 from rescue.prune.remote_copies import RemoteCopies
 from rescue.runs.at_work import finish_at_work_on
+from rescue.system import WHY_NO_REMOVALS
 from rescue.text import one_line, shell_word, some
 
 
@@ -46,7 +47,9 @@ def survey(folder: Path, asked_for: Sequence[str], offline: bool) -> Pruning:
     for name in asked_for:
         if not any(name == item.name for item in found):
             raise BadUsage(f"Nothing that is left is called {one_line(name)}.\nSee the names with: rescue prune")
-    if asked_for:
+    if WHY_NO_REMOVALS:
+        items = [replace(item, command="", needed=item.needed or WHY_NO_REMOVALS) for item in found]
+    elif asked_for:
         named = [item for item in found if item.name in asked_for]
         items = [_without_command(item) if item.run_id in judge.live else item for item in named]
     else:

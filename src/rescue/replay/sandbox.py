@@ -73,6 +73,16 @@ class Replayer:
         return meta if isinstance(meta, dict) else {}
 
 
+def matches(pattern: str, text: str) -> bool:
+    """Whether a JavaScript pattern, as in a schema, is found in the text. Raise ValueError if it cannot be tried."""
+    context = quickjs.Context()
+    context.set_time_limit(SECONDS / 2)
+    try:
+        return bool(context.eval(f"new RegExp({json.dumps(pattern)}, 'u').test({json.dumps(text)})"))
+    except quickjs.JSException as error:
+        raise ValueError(pattern) from error
+
+
 @cache
 def _sandbox_source() -> str:
     model = files(__package__).joinpath("sandbox.js").read_text(encoding="utf-8")

@@ -15,6 +15,7 @@ from rescue.journal.model import Spot
 from rescue.retro.failures import Failure, quoted_at
 from rescue.secrets import mask
 from rescue.subprocesses import output_within
+from rescue.system import detached
 from rescue.text import one_line
 
 SECONDS = 600
@@ -87,7 +88,7 @@ def _evidence(candidate_id: str, failure: Failure) -> dict[str, str | int]:
 
 def _ask(command: str, question: str) -> str:
     pipe = subprocess.PIPE
-    process = subprocess.Popen(command, shell=True, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True)
+    process = subprocess.Popen(command, shell=True, stdin=pipe, stdout=pipe, stderr=pipe, **detached())
     try:
         output, errors = output_within(SECONDS, process, question.encode())
     except subprocess.TimeoutExpired:

@@ -4,6 +4,7 @@ import os
 import stat
 from pathlib import Path
 
+from rescue.errors import GitFailed
 from rescue.inventory.git import Git, in_records, nul_terminated
 from rescue.inventory.repository import Repository
 from rescue.salvage.snapshot import Leftover
@@ -42,6 +43,9 @@ def _git_for_attributes(repository: Repository, leftover: Leftover) -> Git:
 
 
 def _has_converting_attribute(git: Git, paths: list[str]) -> bool:
-    fields = git.fields("check-attr", "-z", "--stdin", *_CONVERTING_ATTRIBUTES, stdin=nul_terminated(paths))
+    try:
+        fields = git.fields("check-attr", "-z", "--stdin", *_CONVERTING_ATTRIBUTES, stdin=nul_terminated(paths))
+    except GitFailed:  # as with a damaged index. Files that are carried whole come back right either way.
+        return True
     values = {value for _path, _attribute, value in in_records(fields, 3)}
     return values != {"unspecified"}

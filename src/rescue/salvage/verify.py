@@ -7,11 +7,12 @@ from pathlib import Path
 from rescue.errors import GitFailed, RescueError
 from rescue.inventory.changes import Change
 from rescue.inventory.git import require_git
+from rescue.inventory.processes import lock_holder
 from rescue.inventory.repository import Remotes, Repository, open_repository, read_remotes
 from rescue.inventory.status import IndexEntry
 from rescue.inventory.trash import crosses_file_systems
 from rescue.inventory.worktrees import Worktree, inspect, locate
-from rescue.journal.paths import PLANS, WORKTREES
+from rescue.journal.paths import PLANS, WORKTREES, is_runtime_lock
 from rescue.salvage.bundle import is_whole_bundle
 from rescue.salvage.leftovers import saved_copies
 from rescue.salvage.snapshot import BUNDLE, FILES, STAGED, Snapshot, digest_of, read_snapshot
@@ -45,6 +46,10 @@ def unsaved_work(path: Path, plan_folder: Path | None = None, for_a_move: bool =
         missing = min(comparisons, key=len)
     else:
         missing = _missing_from(path, None, worktree)
+    if worktree.lock is not None and (
+        not is_runtime_lock(worktree.lock) or lock_holder(Path(worktree.git_dir, "locked"))
+    ):
+        missing.append(f"it is locked ({one_line(worktree.lock, 60) or 'no reason given'}), so somebody may need it")
     return [*worktree.obstacles, *missing]
 
 
