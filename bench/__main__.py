@@ -13,8 +13,8 @@ from functools import partial
 from pathlib import Path
 
 from bench.generate import Generator
-from rescue import demo
-from rescue.planner import costs
+from rescue.cli import demo
+from rescue.planner import estimate
 from tests.drill.billing import Billing
 from tests.drill.night import Night, after, refusal, says, usage_limit, uses
 from tests.drill.runtime import NEWEST, OLDER, Claude
@@ -241,7 +241,7 @@ def cost(root):
                 night.converse(None, None, resume=method == "resume")
             totals[method] = night.billing.total
             night.close()
-        floor = sum(contexts.values()) * costs.CACHE_WRITE
+        floor = sum(contexts.values()) * estimate.CACHE_WRITE
         ours, resume, rerun = ((totals[it] - totals["left alone"]) / floor for it in ("finish", "resume", "rerun"))
         where = "in worktrees" if options == ISOLATED else "in the shared checkout"
         work = f"extra cost against the floor, {agents} x {sum(contexts.values()) // agents:,} tokens {where}"

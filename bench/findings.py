@@ -12,10 +12,10 @@ from collections import Counter
 from itertools import cycle
 from pathlib import Path
 
-from rescue.examining import examine
-from rescue.findings.check import at_least
 from rescue.journal.locate import Archive, RunFiles
 from rescue.journal.session import first_folder_of
+from rescue.planner.findings.check import at_least
+from rescue.reports.check import examine
 
 # The made-up credentials have a ¦ in them, so that no scanner takes them for real ones.
 CASES = Path(__file__).with_name("faults.jsonl").read_text(encoding="utf-8").replace("¦", "").splitlines()

@@ -11,10 +11,11 @@ import threading
 
 import pytest
 
-from rescue.journal import lines, pool
+from rescue.journal import lines
 from rescue.journal.locate import Archive
 from rescue.journal.read import read_run
-from rescue.replay import sandbox
+from rescue.journal.transcripts import pool
+from rescue.planner.replay import sandbox
 from tests.support.runs import FakeRun, append
 from tests.support.simulator import failing, play
 from tests.support.world import actions, call_named, tree

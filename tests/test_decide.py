@@ -5,10 +5,10 @@ import pytest
 from rescue.finish.decide import Follow, Limits, RunSteps, Start, Wait, next_action, out_of_tries
 from rescue.finish.history import Failure, Round
 from rescue.finish.model import Stop
-from rescue.journal.setup import Setup
-from rescue.narrowing.model import HELD
+from rescue.journal.setup.session import Setup
 from rescue.planner.choices import Choices
 from rescue.planner.model import Step
+from rescue.planner.narrowing.model import HELD
 from tests.support.plans import NOW, attempt, call, history, plan
 
 OPUS = Setup(model="claude-opus-5-6")

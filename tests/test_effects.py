@@ -7,10 +7,10 @@ import time
 
 import pytest
 
-from rescue.forge import inquiry
-from rescue.forge.github_target import find_target
-from rescue.forge.model import GitRemotes, NotChecked
 from rescue.inventory import repository
+from rescue.inventory.forge import query
+from rescue.inventory.forge.github_target import find_target
+from rescue.inventory.forge.model import GitRemotes, NotChecked
 from tests.support.github import TOKEN, error
 from tests.support.runs import FakeRun
 from tests.support.simulator import play
@@ -278,7 +278,7 @@ class TestAskingGitHub:
         assert effects(plan, "pr") == [("pr", agent.url, "confirmed")] and plan["not_checked"]
 
     def test_a_server_that_never_answers(self, world, agent, monkeypatch):
-        monkeypatch.setattr(inquiry, "TOTAL_SECONDS", 1)
+        monkeypatch.setattr(query, "TOTAL_SECONDS", 1)
         world.github.refusal = (never := threading.Event()).wait
         assert "took more than" in world.plan(agent.run)["not_checked"]["PRs and issues"]
         assert not never.is_set()

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from rescue.findings.model import CATALOGUE
 from rescue.journal.model import Spot
-from rescue.journal.quotes import text_at
-from rescue.secrets import mask
+from rescue.journal.transcripts.quotes import text_at
+from rescue.planner.findings.model import CATALOGUE
+from rescue.support.secrets import mask
 from tests.support.runs import FakeAgent, FakeRun
 from tests.support.world import PROJECT, actions
 

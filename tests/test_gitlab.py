@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from rescue.forge import gitlab_target
-from rescue.forge.model import GitRemotes, NotChecked
+from rescue.inventory.forge import gitlab_target
+from rescue.inventory.forge.model import GitRemotes, NotChecked
 from tests.support.github import serve
 from tests.support.gitlab import PROJECT, WEB, GitLab
 from tests.support.runs import FakeRun

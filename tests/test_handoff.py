@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from rescue.secrets import mask
+from rescue.support.secrets import mask
 from tests.support.runs import FakeRun
 from tests.support.simulator import play
 

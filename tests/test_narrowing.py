@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from rescue.journal.prompts import fingerprint
-from rescue.replay.sandbox import Replayer
-from rescue.replay.source import prelude
+from rescue.journal.transcripts.prompts import fingerprint
+from rescue.planner.replay.sandbox import Replayer
+from rescue.planner.replay.source import prelude
 from tests.support.runs import META, FakeRun
 from tests.support.simulator import echo, failing, play
 from tests.support.world import actions, call_named

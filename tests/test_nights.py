@@ -8,12 +8,12 @@ from collections import Counter
 import msgspec
 import pytest
 
-from rescue.documents import to_json
 from rescue.finish import decide
 from rescue.finish.decide import Follow, Limits, Start, Wait
 from rescue.finish.history import History, Round
 from rescue.finish.model import Stop
-from rescue.narrowing.model import HELD
+from rescue.planner.narrowing.model import HELD
+from rescue.support.documents import to_json
 from tests.support.plans import NOW, attempt, call, plan
 
 STEPS = 3

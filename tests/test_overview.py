@@ -4,7 +4,7 @@ import os
 import time
 
 from rescue.cli.main import COMMANDS, cli
-from rescue.journal.transcript import read_end, read_transcript
+from rescue.journal.transcripts.reader import read_end, read_transcript
 from tests.support.runs import FakeRun
 from tests.support.simulator import failing, play
 

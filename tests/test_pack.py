@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from rescue.pack import unpacking
+from rescue.generator.pack import unpacking
 from rescue.salvage import leftovers
 from tests.support.runs import FakeRun, append
 from tests.support.world import World, actions, tree

@@ -15,7 +15,7 @@ import pytest
 
 from rescue import recover
 from rescue.journal.resets import reset_time
-from rescue.system import start_ticks
+from rescue.support.system import start_ticks
 from tests.support.runs import LIMIT, FakeRun, append
 from tests.support.simulator import echo, failing, play
 from tests.support.world import RESCUE, actions, call_named, tree

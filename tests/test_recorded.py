@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import pytest
 
-from rescue import demo
-from rescue.journal.prompts import journal_key
+from rescue.cli import demo
+from rescue.journal.transcripts.prompts import journal_key
 from tests.support.runs import append, iso
 from tests.support.simulator import play
 from tests.support.world import PROJECT, World, tree

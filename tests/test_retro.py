@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from rescue.replay.sandbox import Replayer
-from rescue.retro import fixes
+from rescue.planner.replay.sandbox import Replayer
+from rescue.reports.retro import fixes
 from tests.support.runs import FakeRun
 from tests.support.sessions import Session
 from tests.support.simulator import failing, play

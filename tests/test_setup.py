@@ -9,7 +9,7 @@ import pytest
 
 from rescue.finish.access import Access, RunHad, command_line
 from rescue.finish.model import Settings
-from rescue.journal.flags import Flag, as_words, parse_flags
+from rescue.journal.setup.flags import Flag, as_words, parse_flags
 from tests.support.runs import FakeRun, append
 from tests.support.simulator import failing, play
 

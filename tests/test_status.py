@@ -7,7 +7,7 @@ from html.parser import HTMLParser
 import pytest
 from markdown_it import MarkdownIt
 
-from rescue.checklist import playbooks
+from rescue.generator.checklist import playbooks
 from rescue.journal.model import CAUSE_WORDS
 from tests.support.simulator import echo, failing, play
 

@@ -7,7 +7,7 @@ import shlex
 
 import pytest
 
-from rescue.narrowing.schemas import misfit
+from rescue.planner.narrowing.schemas import misfit
 from tests.support.runs import META, FakeRun
 from tests.support.simulator import echo, failing, play
 from tests.support.terminal import DOWN, ENTER, Terminal

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from rescue import demo
+from rescue.cli import demo
 from tests.support.runs import FakeRun
 from tests.support.simulator import echo, play
 from tests.support.terminal import CTRL_C, DOWN, ENTER, Terminal

@@ -2,7 +2,7 @@
 
 import pytest
 
-from rescue.findings.harms import harms_in
+from rescue.planner.findings.destructive_commands import harms_in
 from tests.support.runs import FakeRun
 from tests.support.sessions import Session
 

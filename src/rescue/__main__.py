@@ -6,7 +6,7 @@ import sys
 def main() -> None:
     # A hook runs on every session start, so it goes round click and all that the other commands import.
     if len(sys.argv) == 3 and sys.argv[1] == "hook" and not sys.argv[2].startswith("-"):
-        from rescue.hooks import run_hook
+        from rescue.plugin import run_hook
 
         run_hook(sys.argv[2])
         return

@@ -15,42 +15,42 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from rescue.answers import read_answers
-from rescue.config import quiet_findings
-from rescue.effects.conduct import Conduct
 from rescue.errors import GitFailed, RescueError
-from rescue.findings.check import doubts_about_results
-from rescue.folder import names
-from rescue.folder.reading import read_plan
 from rescue.generator.dry_run import dry_run
+from rescue.generator.folder import names
+from rescue.generator.folder.reading import read_plan
 from rescue.generator.notes import write_notes
+from rescue.generator.pack.unpacking import is_pack, unpack
 from rescue.generator.script import MAX_CHARACTERS, MAX_LINE, Original, generate
-from rescue.given import edited_since, flags_for, is_unchanged, with_given_input
-from rescue.inventory.place import Place, find_place
+from rescue.generator.writing import Prepared, write
+from rescue.inventory.launch_folder import Place, find_place
+from rescue.inventory.liveness import live_run, may_be_live
+from rescue.inventory.revival_checks import RevivalChecks
 from rescue.inventory.run_branch import left_branch
 from rescue.inventory.survey import take_inventory
-from rescue.inventory.workplace import Workplaces
-from rescue.journal.agent_setup import agent_setup_of
 from rescue.journal.chain import Chain, read_chain
+from rescue.journal.effects.activity import Activity
 from rescue.journal.locate import Archive, RunFiles, find
 from rescue.journal.model import Run
 from rescue.journal.paths import PLANS, plan_folder
-from rescue.narrowing.model import Narrowing, Override
-from rescue.narrowing.narrower import Narrower
-from rescue.pack.unpacking import is_pack, unpack
+from rescue.journal.setup.agent import agent_setup_of
+from rescue.planner.answers import read_answers
 from rescue.planner.case import Case
 from rescue.planner.checkout_steps import calls_to_redo
 from rescue.planner.choices import Choices, overrides_for
+from rescue.planner.findings.check import doubts_about_results
+from rescue.planner.findings.config import quiet_findings
 from rescue.planner.model import Plan
+from rescue.planner.narrowing.model import Narrowing, Override
+from rescue.planner.narrowing.narrower import Narrower
 from rescue.planner.plan import make_plan
 from rescue.planner.revival import RetryState
-from rescue.runs.liveness import live_run, may_be_live
-from rescue.runs.standing import what_is_left
+from rescue.planner.user_input import edited_since, flags_for, is_unchanged, with_given_input
+from rescue.planner.what_is_left import what_is_left
 from rescue.salvage.checkout import in_checkout
 from rescue.salvage.checkout_commits import commits_to_bring_back
 from rescue.salvage.leftovers import in_worktrees, saved_copies
-from rescue.text import one_line, shell_word
-from rescue.writing import Prepared, write
+from rescue.support.text import one_line, shell_word
 
 __all__ = ["Case", "Choices", "Options", "Plan", "Prepared", "RescueError", "open_case", "prepare", "recover", "write"]
 
@@ -93,8 +93,8 @@ def open_case(reference: str, options: Options | None = None, report: Announce =
         raise may_be_live(*live)
 
     report("Replaying the script")
-    conduct = Conduct(chain.merged)
-    narrower = Narrower(chain, place.folder, archive.config, conduct)
+    activity = Activity(chain.merged)
+    narrower = Narrower(chain, place.folder, archive.config, activity)
     run = replace(chain.merged, calls=tuple(narrower.by_default.calls))
 
     report("Looking at worktrees, branches and the forge")
@@ -103,10 +103,10 @@ def open_case(reference: str, options: Options | None = None, report: Announce =
     earlier_folders = _earlier_folders(chain, place, from_a_pack=archive.runs[run.id].pack is not None)
     saved = saved_copies([*packs, *(names.current(folder) for folder in (*earlier_folders, out_dir))])
     try:
-        inventory = take_inventory(run, chain.run_ids, conduct, place.repository, options.offline)
-        left = left_branch(run, conduct, inventory)
-        shared = in_checkout(run, conduct, place.folder, place.repository, saved, left.name if left else "")
-        leftovers = in_worktrees(run.attempts, conduct, inventory, saved) + shared.leftovers
+        inventory = take_inventory(run, chain.run_ids, activity, place.repository, options.offline)
+        left = left_branch(run, activity, inventory)
+        shared = in_checkout(run, activity, place.folder, place.repository, saved, left.name if left else "")
+        leftovers = in_worktrees(run.attempts, activity, inventory, saved) + shared.leftovers
     except GitFailed as error:
         raise RescueError(
             f"git failed in {place.folder}: {one_line(str(error), 300)}\nMend that and run this again."
@@ -116,7 +116,7 @@ def open_case(reference: str, options: Options | None = None, report: Announce =
         chain=chain,
         launch_dir=place.folder,
         out_dir=out_dir,
-        conduct=conduct,
+        activity=activity,
         inventory=inventory,
         leftovers=leftovers,
         other_changes=shared.others,
@@ -124,12 +124,12 @@ def open_case(reference: str, options: Options | None = None, report: Announce =
         unpacked_commits=commits_to_bring_back(saved, place.repository),
         left_branch=left,
         saved=saved,
-        workplaces=Workplaces(run, conduct, inventory, place.folder, archive.config).by_call(list(run.calls)),
+        revival_checks=RevivalChecks(run, activity, inventory, place.folder, archive.config).by_call(list(run.calls)),
         runtime_version=agent_setup_of(run.attempts[0]).version if run.attempts else (),
         narrower=narrower,
         by_default=narrower.by_default,
         left=what_is_left(chain, narrower.by_default, Choices()),
-        findings=doubts_about_results(run, conduct, inventory, quiet_findings(place.folder)),
+        findings=doubts_about_results(run, activity, inventory, quiet_findings(place.folder)),
         live=live is not None,
         only_looking=options.only_looking,
         earlier_folders=earlier_folders,

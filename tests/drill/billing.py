@@ -3,7 +3,7 @@
 import hashlib
 import json
 
-from rescue.planner import costs
+from rescue.planner import estimate
 
 _WRITE_FOR_AN_HOUR = 2.0
 
@@ -27,8 +27,8 @@ class Billing:
             read = tokens if ends[-1] in self.cached else read
         self.cached.update([ends[0], ends[-1]])
         output = len(json.dumps(reply)) // 4
-        write = _WRITE_FOR_AN_HOUR if '"ttl": "1h"' in json.dumps(request) else costs.CACHE_WRITE
-        self.total += read * costs.CACHE_READ + (tokens - read) * write + output * costs.OUTPUT
+        write = _WRITE_FOR_AN_HOUR if '"ttl": "1h"' in json.dumps(request) else estimate.CACHE_WRITE
+        self.total += read * estimate.CACHE_READ + (tokens - read) * write + output * estimate.OUTPUT
         return {
             "input_tokens": 0,
             "cache_creation_input_tokens": tokens - read,

@@ -1,6 +1,6 @@
 import pytest
 
-from rescue import demo
+from rescue.cli import demo
 from tests.drill.night import Night
 from tests.drill.runtime import NEWEST, Claude
 from tests.support.world import World

@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from rescue import demo
+from rescue.cli import demo
 from tests.drill import stories
 from tests.drill.billing import Billing
 from tests.drill.runtime import NEWEST, OLDER, OLDEST, Claude

@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from rescue.replay.sandbox import Replayer
+from rescue.planner.replay.sandbox import Replayer
 from tests.drill import stories
 from tests.drill.runtime import NEWEST, OLDER, OLDEST
 from tests.support.runs import META, FakeRun

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from rescue import demo
+from rescue.cli import demo
 from tests.drill.night import Night, says, usage_limit, uses
 from tests.support.world import PROJECT, World
 

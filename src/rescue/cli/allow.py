@@ -7,8 +7,8 @@ from rescue.cli import options
 @options.required_run_argument
 def command(run: str) -> None:
     """Let the next resume of RUN, or the next launch of its narrowed script, past the plugin's hook."""
-    from rescue.hooks.launch import permit
     from rescue.journal.locate import find
+    from rescue.plugin.launch import permit
 
     _, files = find(run)
     permit(files.id)

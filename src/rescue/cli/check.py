@@ -8,7 +8,7 @@ from rescue.cli import options
 from rescue.errors import BadUsage, GitFailed, RescueError
 
 if TYPE_CHECKING:
-    from rescue.examining import Examination
+    from rescue.reports.check import Examination
 
 FOUND_SOMETHING = 4
 
@@ -46,10 +46,10 @@ def command(
     if (everything and run) or (since and not everything):
         raise BadUsage("Give either RUN, or --all with or without --since.\nSee `rescue check --help`.")
 
-    from rescue.examining import examine
-    from rescue.findings.check import at_least
     from rescue.journal.locate import find
-    from rescue.runs.default_run import or_newest_session
+    from rescue.planner.findings.check import at_least
+    from rescue.reports.check import examine
+    from rescue.reports.default_run import or_newest_session
 
     unreadable: list[str] = []
     if everything:
@@ -81,8 +81,8 @@ def command(
 
 
 def _examine_all(since: float, offline: bool, repo: Path | None, unreadable: list[str]) -> Iterator["Examination"]:
-    from rescue.examining import examine
     from rescue.journal.locate import Archive
+    from rescue.reports.check import examine
 
     archive = Archive()
     covered: set[str] = set()  # a chain is examined once
@@ -103,7 +103,7 @@ def _examine_all(since: float, offline: bool, repo: Path | None, unreadable: lis
 def _show(examination: "Examination", severity: str) -> None:
     from rescue.cli.render.findings import show_blind_spots, show_finding_count, show_findings
     from rescue.cli.render.screen import Screen
-    from rescue.findings.check import at_least
+    from rescue.planner.findings.check import at_least
 
     screen, run_id = Screen(), examination.run.id
     findings = at_least(examination.findings.shown, severity)
@@ -113,7 +113,7 @@ def _show(examination: "Examination", severity: str) -> None:
 
 
 def _show_totals(findings: int, runs: int, unreadable: list[str]) -> None:
-    from rescue.text import count, some
+    from rescue.support.text import count, some
 
     click.echo(f"\n{count(findings, 'finding')} in {count(runs, 'run or session', 'runs and sessions')}.")
     if unreadable:

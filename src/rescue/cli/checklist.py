@@ -7,7 +7,7 @@ from rescue.cli import options
 from rescue.errors import RescueError
 
 if TYPE_CHECKING:
-    from rescue.checklist.model import Checklist
+    from rescue.generator.checklist.model import Checklist
 
 
 @click.command("checklist", short_help="Export a plan for a colleague or an issue.")
@@ -32,11 +32,11 @@ def command(
     out: Path | None,
 ) -> None:
     """Export the plan as a task list, with what `rescue status` can prove already ticked."""
-    from rescue.checklist.document import checklist_for
-    from rescue.cli.looking import look_at
-    from rescue.looking import plan_as_it_stands
-    from rescue.runs.default_run import or_newest, was_planned
-    from rescue.status.share import shared_plan, shared_status
+    from rescue.cli.open_run import look_at
+    from rescue.generator.checklist.document import checklist_for
+    from rescue.reports.default_run import or_newest, was_planned
+    from rescue.reports.share import shared_plan, shared_status
+    from rescue.reports.views import plan_as_it_stands
 
     reference = or_newest(run, lambda summary: was_planned(summary) or summary.needs_attention)
     case = look_at(reference, offline, repo, out)
@@ -57,9 +57,9 @@ def command(
 
 
 def _render(checklist: "Checklist", form: str | None) -> str:
-    from rescue.checklist.markdown import to_markdown
-    from rescue.checklist.page import to_html
-    from rescue.documents import to_json
+    from rescue.generator.checklist.markdown import to_markdown
+    from rescue.generator.checklist.page import to_html
+    from rescue.support.documents import to_json
 
     if form == "html":
         return to_html(checklist)
@@ -69,7 +69,7 @@ def _render(checklist: "Checklist", form: str | None) -> str:
 
 
 def _write(output: Path, text: str) -> None:
-    from rescue.documents import replace_file
+    from rescue.support.documents import replace_file
 
     try:
         replace_file(output, text)

@@ -4,7 +4,7 @@ import click
 
 from rescue.cli import options
 from rescue.errors import BadUsage
-from rescue.text import shell_word
+from rescue.support.text import shell_word
 
 
 @click.command("demo", short_help="Rescue a recorded 13-agent run, in a temporary folder.")
@@ -28,7 +28,8 @@ def command(wizard: bool, as_json: bool) -> None:
 
 
 def _stage_and_plan(root: Path, wizard: bool, as_json: bool) -> None:
-    from rescue import demo, recover
+    from rescue import recover
+    from rescue.cli import demo
     from rescue.cli.render.screen import Screen
     from rescue.cli.render.summary import show_plan
     from rescue.planner.choices import Choices

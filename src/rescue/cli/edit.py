@@ -20,7 +20,7 @@ def command(run: str | None, yes: bool, as_json: bool, **given: Any) -> None:
     from rescue.cli.render.screen import Screen
     from rescue.cli.render.summary import show_plan
     from rescue.cli.wizard.editing import Editing
-    from rescue.runs.default_run import or_newest
+    from rescue.reports.default_run import or_newest
 
     choices, options = choices_and_options(given, dry_run=False)
     reference = or_newest(run, lambda summary: summary.needs_attention)

@@ -22,7 +22,7 @@ def command(run: str | None, yes: bool, as_json: bool, **given: Any) -> None:
     settings = take_settings(given, yes, as_json)
 
     from rescue.cli.finishing import finish_and_show
-    from rescue.runs.default_run import or_newest
+    from rescue.reports.default_run import or_newest
 
     choices, options = choices_and_options(given, settings.dry_run)
     reference = or_newest(run, lambda summary: summary.is_open)

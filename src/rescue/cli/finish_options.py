@@ -85,7 +85,7 @@ def take_settings(given: dict[str, Any], yes: bool, as_json: bool) -> "Settings"
         why = "--json asks no questions" if as_json else "There is no terminal to ask for your consent in"
         raise BadUsage(f"{why}.\nPass --yes to let it start Claude Code, or --dry-run to see what it would start.")
 
-    from rescue.finish.entry import find_claude
+    from rescue.finish.command import find_claude
     from rescue.finish.model import Settings
 
     context = click.get_current_context()

@@ -12,7 +12,7 @@ from rescue.cli.render.consent import show_preview
 from rescue.cli.render.finish import show_outcome
 from rescue.cli.render.progress import TerminalProgress
 from rescue.cli.render.screen import Screen
-from rescue.finish.entry import Preview, finish
+from rescue.finish.command import Preview, finish
 from rescue.finish.model import Settings
 from rescue.planner.choices import Choices
 

@@ -7,7 +7,7 @@ import click
 from rescue.cli import finish_options as shared
 from rescue.cli.options import in_a_terminal, json_option, print_json
 from rescue.errors import BadUsage, RescueError
-from rescue.text import duration, printable
+from rescue.support.text import duration, printable
 
 _LOG_LINES = 8
 
@@ -65,9 +65,9 @@ def on(yes: bool, claude: str | None, until: float, max_tokens: int, notify: str
     from rescue.cli.render.consent import show_what_the_guard_does
     from rescue.cli.render.screen import Screen
     from rescue.finish import armed
-    from rescue.finish.entry import find_claude
-    from rescue.journal.flags import as_words, parse_flags, with_absolute_paths
-    from rescue.system import IS_WINDOWS
+    from rescue.finish.command import find_claude
+    from rescue.journal.setup.flags import as_words, parse_flags, with_absolute_paths
+    from rescue.support.system import IS_WINDOWS
 
     root = armed.root_of(Path.cwd())
     if os.environ.get("CLAUDECODE"):
@@ -104,7 +104,7 @@ def off() -> None:
     """Disarm the guard for this repository, and stop its work. Its agents can be revived later."""
     from rescue.finish import armed
     from rescue.finish.guard import guards_at_work
-    from rescue.system import end_processes
+    from rescue.support.system import end_processes
 
     root = armed.root_of(Path.cwd())
     armed.set_consent(root, None)
@@ -119,14 +119,14 @@ def off() -> None:
 @click.argument("run_id")
 def follow(run_id: str) -> None:
     """The plugin starts this, with its output going to the run's log."""
-    from rescue import system
     from rescue.cli.finishing import finish_and_show
     from rescue.cli.render.progress import TerminalProgress
-    from rescue.documents import replace_file, to_json
     from rescue.finish import armed
     from rescue.finish.guard import wait_for_a_death
     from rescue.planner.choices import Choices
     from rescue.recover import Options
+    from rescue.support import system
+    from rescue.support.documents import replace_file, to_json
 
     consent = armed.consent_for(armed.root_of(Path.cwd()))
     if not consent or not armed.read_followed(run_id):

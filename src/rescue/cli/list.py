@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 import click
 
 from rescue.cli import options
-from rescue.text import count, duration, one_line, printable
+from rescue.support.text import count, duration, one_line, printable
 
 if TYPE_CHECKING:
     from rescue.journal.locate import Archive
-    from rescue.runs.overview import Summary
+    from rescue.reports.overview import Summary
 
 _HEADINGS = {
     "interrupted": "Need attention",
@@ -31,7 +31,7 @@ def command(everything: bool, here: bool, sessions: bool, since: float, as_json:
     """List the runs that need attention, worst first, each with its reason and the next command."""
     from rescue.journal.locate import Archive
     from rescue.journal.paths import checkout_root
-    from rescue.runs.overview import is_here, overview
+    from rescue.reports.overview import is_here, overview
 
     archive = Archive()
     root = checkout_root(Path.cwd())
@@ -69,7 +69,7 @@ def say_what_is_next() -> None:
     """Show the run that a bare `rescue finish` would take, or else the newest, with the one command to run."""
     from rescue.journal.locate import Archive
     from rescue.journal.paths import checkout_root
-    from rescue.runs.overview import is_here, overview
+    from rescue.reports.overview import is_here, overview
 
     root = checkout_root(Path.cwd())
     everywhere = overview(Archive()).runs
@@ -89,8 +89,7 @@ def say_what_is_next() -> None:
 
 
 def _list_sessions(archive: "Archive", root: Path | None, since: float, as_json: bool) -> None:
-    from rescue.runs.overview import is_here
-    from rescue.runs.sessions import sessions_in
+    from rescue.reports.overview import is_here, sessions_in
 
     sessions = [session for session in sessions_in(archive, since) if not root or is_here(session.folder, root)]
     if as_json:

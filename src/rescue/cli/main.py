@@ -8,8 +8,8 @@ import click
 
 from rescue import __version__
 from rescue.errors import GitFailed, RescueError
-from rescue.system import use_utf8_in_pipes
-from rescue.text import one_line, printable
+from rescue.support.system import use_utf8_in_pipes
+from rescue.support.text import one_line, printable
 
 MAIN_COMMANDS = ("finish", "plan", "list", "results", "run", "guard")
 OTHER_COMMANDS = {

@@ -93,7 +93,7 @@ def in_a_terminal() -> bool:
 
 
 def print_json(value: object, indent: int | None = 2) -> None:
-    from rescue.documents import to_json
+    from rescue.support.documents import to_json
 
     click.echo(to_json(value, indent))
 

@@ -20,10 +20,10 @@ def command(run: str | None, out: Path, as_json: bool, offline: bool, repo: Path
     """
     from rescue import recover
     from rescue.cli.render.screen import Screen, progress
+    from rescue.generator.pack.packing import write_pack
     from rescue.journal.locate import find
-    from rescue.pack.packing import write_pack
-    from rescue.runs.default_run import or_newest
-    from rescue.text import count, shell_word, size, some
+    from rescue.reports.default_run import or_newest
+    from rescue.support.text import count, shell_word, size, some
 
     with progress() as report:
         reference = or_newest(run, lambda summary: summary.needs_attention)

@@ -32,7 +32,7 @@ def command(run: str | None, yes: bool, as_json: bool, short: bool, dry_run: boo
     from rescue.cli.render.summary import show_plan
     from rescue.generator.short_form import short_form
     from rescue.planner.refusals import why_there_is_no_script
-    from rescue.runs.default_run import or_newest
+    from rescue.reports.default_run import or_newest
 
     choices, options = choices_and_options(given, dry_run)
     if asking:

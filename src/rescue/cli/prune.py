@@ -18,7 +18,7 @@ def command(names: tuple[str, ...], as_json: bool, offline: bool, repo: Path | N
     """
     from rescue.cli.render.prune import show_pruning
     from rescue.cli.render.screen import Screen
-    from rescue.prune.survey import survey
+    from rescue.reports.prune.survey import survey
 
     pruning = survey((repo or Path.cwd()).absolute(), names, offline)
     if as_json:

@@ -28,13 +28,13 @@ def command(run: str | None, calls: tuple[str, ...], form: str, as_json: bool, o
     It covers the run and its rescues, and needs no repository and no plan. CALL is a label, a number or a glob,
     and comes after RUN. For a page to read: rescue results --format html > results.html
     """
-    from rescue.documents import to_json
-    from rescue.results.collect import collect
-    from rescue.results.files import as_files, write_files
-    from rescue.results.markdown import to_markdown
-    from rescue.results.page import to_html
-    from rescue.runs.default_run import or_newest
-    from rescue.text import count, printable
+    from rescue.reports.default_run import or_newest
+    from rescue.reports.results.collect import collect
+    from rescue.reports.results.files import as_files, write_files
+    from rescue.reports.results.markdown import to_markdown
+    from rescue.reports.results.page import to_html
+    from rescue.support.documents import to_json
+    from rescue.support.text import count, printable
 
     results = collect(or_newest(run), calls)
     form = "json" if as_json else form

@@ -9,7 +9,7 @@ from rescue.errors import BadUsage
 
 if TYPE_CHECKING:
     from rescue.cli.render.screen import Screen
-    from rescue.retro.propose import Proposal
+    from rescue.reports.retro.propose import Proposal
 
 _DAY = 86_400
 _DEFAULT_MOST = 3
@@ -57,8 +57,7 @@ def _one_run(reference: str | None, answer: str | None, judge: str | None, as_js
 
     from rescue.cli.render.retro import show_answer, show_proposal
     from rescue.cli.render.screen import Screen
-    from rescue.retro.choosing import run_to_look_back_on, take_answer
-    from rescue.retro.propose import propose
+    from rescue.reports.retro.propose import propose, run_to_look_back_on, take_answer
 
     run = run_to_look_back_on(reference)
     proposal = propose(run, judge)
@@ -86,7 +85,7 @@ def _ask_for_a_fix(screen: "Screen", proposal: "Proposal") -> str | None:
         return None
 
     from rescue.cli.wizard.asking import choose
-    from rescue.retro.choosing import NO_FIX
+    from rescue.reports.retro.propose import NO_FIX
 
     menu = [(fix.title, fix.id) for fix in proposal.fixes]
     menu.append(("None of these: they are not offered again for 30 days", NO_FIX))
@@ -97,7 +96,7 @@ def _sweep(since: float, most: int, ledger: Path | None, judge: str | None, as_j
     from rescue.cli.render.retro import show_sweep
     from rescue.cli.render.screen import Screen
     from rescue.journal.locate import Archive
-    from rescue.retro.sweep import sweep
+    from rescue.reports.retro.sweep import sweep
 
     swept = sweep(Archive(), since, most, ledger, judge)
     if as_json:
@@ -110,7 +109,7 @@ def _review_checks(since: float, as_json: bool) -> None:
     from rescue.cli.render.retro import show_review
     from rescue.cli.render.screen import Screen
     from rescue.journal.locate import Archive
-    from rescue.retro.checks import review_rules
+    from rescue.reports.retro.checks import review_rules
 
     review = review_rules(Archive(), since)
     if as_json:

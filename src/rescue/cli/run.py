@@ -23,8 +23,8 @@ def command(script: str, fresh: bool, yes: bool, as_json: bool, **given: Any) ->
     settings = take_settings(given, yes, as_json)
 
     from rescue.cli.finishing import finish_and_show
-    from rescue.documents import replace_file
     from rescue.finish.new_run import begin_or_continue
+    from rescue.support.documents import replace_file
 
     run = begin_or_continue(script, given.pop("args"), settings.flags, fresh)
     choices, options = choices_and_options(given, settings.dry_run)

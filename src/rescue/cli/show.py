@@ -4,7 +4,7 @@ import click
 
 from rescue.cli import options
 from rescue.errors import BadUsage
-from rescue.text import one_line, some
+from rescue.support.text import one_line, some
 
 
 @click.command("show", short_help="Show how a run or a session went, or one call in full.")
@@ -22,15 +22,15 @@ def command(run: str | None, call: str | None, as_json: bool, share: bool, offli
     if share and call is not None:
         raise BadUsage("A call in full is all transcript text, so it cannot be shared.\nLeave out CALL or --share.")
 
-    from rescue.cli.looking import look_at
+    from rescue.cli.open_run import look_at
     from rescue.cli.render.reports import show_call, show_report
     from rescue.cli.render.screen import Screen
-    from rescue.looking import default_plan, findings_in, whole_session
+    from rescue.generator.progress.status import stored_plan
     from rescue.planner.choices import select_calls
-    from rescue.runs.default_run import or_newest_session
-    from rescue.runs.report import report_on, report_on_call
-    from rescue.status.progress import stored_plan
-    from rescue.status.share import shared_report
+    from rescue.reports.default_run import or_newest_session
+    from rescue.reports.share import shared_report
+    from rescue.reports.show import report_on, report_on_call
+    from rescue.reports.views import default_plan, findings_in, whole_session
 
     reference = or_newest_session(run)
     case = look_at(reference, offline, repo)

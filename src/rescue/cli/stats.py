@@ -15,12 +15,12 @@ def command(here: bool, since: float, as_json: bool) -> None:
 
     from rescue.cli.render.screen import Screen, progress
     from rescue.cli.render.stats import show_stats
+    from rescue.inventory.liveness import live_among
     from rescue.journal.locate import Archive
     from rescue.journal.paths import checkout_root
-    from rescue.retro.memory import outcomes_of_fixes
-    from rescue.runs.liveness import live_among
-    from rescue.runs.overview import is_here, read_all
-    from rescue.runs.stats import tally
+    from rescue.reports.overview import is_here, read_all
+    from rescue.reports.retro.memory import outcomes_of_fixes
+    from rescue.reports.stats import tally
 
     archive = Archive()
     root = checkout_root(Path.cwd())

@@ -28,12 +28,12 @@ def command(
 
     It goes by evidence alone, and runs nothing.
     """
-    from rescue.cli.looking import look_at
+    from rescue.cli.open_run import look_at
     from rescue.cli.render.screen import Screen
     from rescue.cli.render.status import show_status
-    from rescue.looking import gates_for
-    from rescue.runs.default_run import or_newest, was_planned
-    from rescue.status.progress import require_plan, status_of
+    from rescue.generator.progress.status import require_plan, status_of
+    from rescue.reports.default_run import or_newest, was_planned
+    from rescue.reports.views import gates_for
 
     case = look_at(or_newest(run, was_planned), offline, repo, out)
     status = status_of(case, require_plan(case), gates_for(case, gates))

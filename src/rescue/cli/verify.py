@@ -18,9 +18,9 @@ def command(worktree: Path, plan_folder: Path | None, move: bool) -> None:
 
     Every removal that `rescue plan` prints starts with this.
     """
-    from rescue.runs.at_work import finishes_at_work
+    from rescue.inventory.finish_at_work import finishes_at_work
     from rescue.salvage.verify import unsaved_work
-    from rescue.text import printable
+    from rescue.support.text import printable
 
     for activity in finishes_at_work() if move else ():
         if worktree.name in activity.worktrees:

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 import click
 
 from rescue.cli import options
-from rescue.text import one_line
+from rescue.support.text import one_line
 
 if TYPE_CHECKING:
-    from rescue.runs.follow import Event
+    from rescue.reports.watch import Event
 
 
 @click.command("watch", short_help="Follow a live run.")
@@ -15,9 +15,9 @@ if TYPE_CHECKING:
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 def command(run: str | None, as_json: bool) -> None:
     """Follow a live run: a line when an agent finishes, is killed or is restarted, and the next command at the end."""
-    from rescue.documents import to_json
-    from rescue.runs.default_run import or_newest
-    from rescue.runs.follow import follow
+    from rescue.reports.default_run import or_newest
+    from rescue.reports.watch import follow
+    from rescue.support.documents import to_json
 
     reference = or_newest(run, lambda summary: summary.status == "live")
     for event in follow(reference):

@@ -10,12 +10,12 @@ from typing import Any
 
 from rescue.errors import BadUsage
 from rescue.finish.model import Settings
-from rescue.journal import flags as claude_flags
-from rescue.journal import guards
-from rescue.journal.flags import Flag, parse_flags, values_of
 from rescue.journal.lines import read_text
 from rescue.journal.locate import config_folder
-from rescue.journal.session_notes import read_note
+from rescue.journal.setup import flags as claude_flags
+from rescue.journal.setup import settings_files
+from rescue.journal.setup.flags import Flag, parse_flags, values_of
+from rescue.journal.setup.session_notes import read_note
 from rescue.planner.case import Case
 
 BYPASS = "bypassPermissions"
@@ -116,8 +116,11 @@ class Access:
 
     def allow_rules(self, launch_dir: Path) -> list[str]:
         """Those of the flags and of the person's settings files."""
-        files = [*guards.project_settings(launch_dir), guards.read_settings(config_folder() / "settings.json")]
-        return self.tools_in("--allowedTools") + guards.rules([*files, self.settings], "allow")
+        files = [
+            *settings_files.project_settings(launch_dir),
+            settings_files.read_settings(config_folder() / "settings.json"),
+        ]
+        return self.tools_in("--allowedTools") + settings_files.rules([*files, self.settings], "allow")
 
     def tools_in(self, flag: str) -> list[str]:
         """The rules that --allowedTools or --disallowedTools lists."""

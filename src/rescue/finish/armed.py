@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from rescue.journal.paths import checkout_root, names_in
-from rescue.state import make_private, recall, remembering, state_folder
+from rescue.support.state import make_private, recall, remembering, state_folder
 
 _MEMORY = "guard"
 _GOES_ON_IN_THE_SAME_PROCESS = ("clear", "resume")

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from rescue.finish.history import BoundChoice, History
-from rescue.journal.prompts import fingerprint
-from rescue.narrowing.model import Verdict
+from rescue.journal.transcripts.prompts import fingerprint
 from rescue.planner.case import Case
 from rescue.planner.choices import CALL_FIELDS, PAIR_FIELDS, Choices, calls_named, laid_over, overrides_for
+from rescue.planner.narrowing.model import Verdict
 from rescue.planner.steering import split_pair
 
 _DECIDE_A_CALL = ("rerun", "keep", "skip", "answer")  # a call has at most one of these

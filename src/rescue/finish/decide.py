@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from rescue.finish.history import Failure, History, Round
 from rescue.finish.model import Stop
-from rescue.folder import names
+from rescue.generator.folder import names
 from rescue.journal.model import OWN_FAULTS
-from rescue.narrowing.model import HELD
 from rescue.planner.model import REFUSED, Plan, PlannedAttempt, PlannedCall, Step
+from rescue.planner.narrowing.model import HELD
 from rescue.planner.refusals import why_there_is_no_script
-from rescue.text import local_time, one_line, shell_word, some
+from rescue.support.text import local_time, one_line, shell_word, some
 
 TRIES = 3  # for a call that fails on its own, or that Claude Code dies in
 BACKOFF_SECONDS = (10, 30, 60, 120, 300, 600, 900, 1800)

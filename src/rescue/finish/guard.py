@@ -3,21 +3,21 @@
 import time
 from pathlib import Path
 
-from rescue import system
-from rescue.documents import load, replace_file, to_json
 from rescue.finish import armed
 from rescue.finish.armed import Consent, Followed
 from rescue.finish.model import Progress, Settings
+from rescue.inventory.finish_at_work import chain_folder
 from rescue.journal.api_errors import trouble_of
 from rescue.journal.chain import read_chain
-from rescue.journal.flags import OWN_CAPS
 from rescue.journal.locate import find
 from rescue.journal.model import Run
 from rescue.journal.read import read_run
-from rescue.journal.session_notes import read_note
-from rescue.runs.at_work import chain_folder
-from rescue.runs.overview import summaries_of_chain
-from rescue.state import make_private
+from rescue.journal.setup.flags import OWN_CAPS
+from rescue.journal.setup.session_notes import read_note
+from rescue.reports.overview import summaries_of_chain
+from rescue.support import system
+from rescue.support.documents import load, replace_file, to_json
+from rescue.support.state import make_private
 
 _SECONDS_BETWEEN_LOOKS = 2
 _SECONDS_FOR_THE_SESSION_TO_ACT = 5  # on the news that its run has ended

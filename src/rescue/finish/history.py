@@ -4,9 +4,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from rescue.documents import load, replace_file, to_json
 from rescue.journal.api_errors import Trouble
 from rescue.planner.choices import Choices
+from rescue.support.documents import load, replace_file, to_json
 
 HISTORY = "history.json"
 

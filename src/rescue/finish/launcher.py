@@ -12,18 +12,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from rescue.documents import replace_file, to_json
 from rescue.finish import launcher_hook
 from rescue.finish.access import Access, merged
 from rescue.journal import headless
-from rescue.journal.flags import as_words
 from rescue.journal.headless import Headless
 from rescue.journal.locate import config_folder, project_name
-from rescue.journal.marks import SESSION_VARIABLE
+from rescue.journal.markers import SESSION_VARIABLE
 from rescue.journal.paths import SCRIPT_COPIES, in_a_rule
-from rescue.journal.session_notes import SessionNote, write_note
-from rescue.state import make_private
-from rescue.system import ProcessId, detached
+from rescue.journal.setup.flags import as_words
+from rescue.journal.setup.session_notes import SessionNote, write_note
+from rescue.support.documents import replace_file, to_json
+from rescue.support.state import make_private
+from rescue.support.system import ProcessId, detached
 
 SCRIPT_COPY = "script.js"
 _SETTINGS = "settings.json"

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from rescue.journal import marks
+from rescue.journal import markers
 
 EVENT = "Launcher"
 ORDERS = "orders.json"
@@ -26,7 +26,7 @@ Json = dict[str, Any]
 
 
 def answer(given: Json) -> Json | None:
-    folder = Path(os.environ[marks.SESSION_VARIABLE])
+    folder = Path(os.environ[markers.SESSION_VARIABLE])
     orders = json.loads((folder / ORDERS).read_bytes())
     event, agent_id = given["hook_event_name"], given.get("agent_id")
     is_the_launcher = not agent_id and "launch" in orders
@@ -37,9 +37,9 @@ def answer(given: Json) -> Json | None:
     if event == "SubagentStart" and orders.get("wake_up", {}).get(agent_id):
         return _output(event, additionalContext=orders["wake_up"][agent_id])
     if event == "PreToolUse" and agent_id and _was_to_be_revived(agent_id, orders, folder):
-        return _deny(marks.NOT_CONTINUED) | {"continue": False, "stopReason": marks.NOT_CONTINUED}
+        return _deny(markers.NOT_CONTINUED) | {"continue": False, "stopReason": markers.NOT_CONTINUED}
     if event == "PostToolBatch" and not is_the_launcher and (lack := _what_it_lacks(given, orders)):
-        return {"continue": False, "stopReason": marks.LACKED_TOOL + lack}
+        return {"continue": False, "stopReason": markers.LACKED_TOOL + lack}
     return None
 
 
@@ -88,7 +88,7 @@ def _was_to_be_revived(agent_id: str, orders: Json, folder: Path) -> bool:
         return False
     journal = Path(json.loads((folder / _STAGED_AT).read_text()), "journal.jsonl")
     started = _line_with(f'"agentId":"{agent_id}"', lambda: [journal])
-    if marks.is_label_of_a_revival(started.get("label", "")):
+    if markers.is_label_of_a_revival(started.get("label", "")):
         return True
     checked.touch()
     return False

@@ -13,19 +13,19 @@ import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
-from rescue.documents import replace_file
 from rescue.errors import RescueError
 from rescue.finish.access import MODE_OF_THE_SETTINGS
 from rescue.finish.history import read_history
-from rescue.given import read_given_script
+from rescue.inventory.finish_at_work import chain_folder
 from rescue.journal.child_scripts import ChildScripts
-from rescue.journal.flags import parse_flags, values_of
 from rescue.journal.locate import Archive, config_folder, project_name
 from rescue.journal.narrowed import CUT_SHORT
 from rescue.journal.paths import RECORDS, WORKFLOWS
-from rescue.journal.session_notes import note_of_launch, write_note
-from rescue.runs.at_work import chain_folder
-from rescue.runs.overview import summaries_of_chain
+from rescue.journal.setup.flags import parse_flags, values_of
+from rescue.journal.setup.session_notes import note_of_launch, write_note
+from rescue.planner.user_input import read_given_script
+from rescue.reports.overview import summaries_of_chain
+from rescue.support.documents import replace_file
 
 
 @dataclass(frozen=True)

@@ -8,21 +8,21 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from rescue import recover
-from rescue.documents import replace_file
 from rescue.finish import choices as binding
 from rescue.finish.decide import out_of_tries
 from rescue.finish.history import BoundChoice, History
 from rescue.finish.model import Stop
-from rescue.folder.reading import read_script
+from rescue.generator.folder.reading import read_script
 from rescue.inventory.processes import open_sessions
 from rescue.journal.locate import config_folder
 from rescue.journal.revivals import ending_of_session
-from rescue.narrowing.model import Narrowing
 from rescue.planner.case import Case
 from rescue.planner.choices import Choices
 from rescue.planner.model import Plan, PlannedCall
+from rescue.planner.narrowing.model import Narrowing
 from rescue.planner.revival import RetryState
-from rescue.text import one_line, shell_word, some
+from rescue.support.documents import replace_file
+from rescue.support.text import one_line, shell_word, some
 
 _SCRIPT = "script.js"
 

@@ -11,17 +11,17 @@ from rescue.finish.access import Access, command_line, merged
 from rescue.finish.launcher import environment, python_hook
 from rescue.finish.model import Settings, Stop
 from rescue.finish.usage import steps_that_ran, uncovered
-from rescue.journal import guards
-from rescue.journal.agent_types import ORDINARY_TYPES
-from rescue.journal.flags import Flag, as_words
+from rescue.generator.writing import Prepared
 from rescue.journal.headless import StreamEvent, parse_event
 from rescue.journal.locate import config_folder
 from rescue.journal.resume import version_numbers
+from rescue.journal.setup import settings_files
+from rescue.journal.setup.agent_types import ORDINARY_TYPES
+from rescue.journal.setup.flags import Flag, as_words
 from rescue.planner.case import Case
-from rescue.subprocesses import output_within
-from rescue.system import NO_SHELL, detached, find_shell
-from rescue.text import one_line, some
-from rescue.writing import Prepared
+from rescue.support.subprocesses import output_within
+from rescue.support.system import NO_SHELL, detached, find_shell
+from rescue.support.text import one_line, some
 
 _SECONDS = 60
 _HOOK_RAN = "rescue-hook-ran"
@@ -124,7 +124,7 @@ def _may_launch(access: Access, case: Case) -> bool:
 
 def _about_missing_tools(case: Case, access: Access, init: StreamEvent, settings: Settings) -> Iterator[Stop]:
     """A tool that the person has since denied is no surprise to them."""
-    denied = access.tools_in("--disallowedTools") + guards.denials_in_force(case.launch_dir, config_folder())
+    denied = access.tools_in("--disallowedTools") + settings_files.denials_in_force(case.launch_dir, config_folder())
     used = uncovered({tool.name for tool in steps_that_ran(case.run.attempts)}, denied)
     used = [name for name in used if name not in init.tools]
     if tools := sorted(name for name in used if name in _TOOLS_OF_EVERY_VERSION):

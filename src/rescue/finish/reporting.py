@@ -4,15 +4,15 @@ import subprocess
 from collections.abc import Iterator
 from typing import Any
 
-from rescue.documents import to_json
-from rescue.findings.hollow import only_announces_or_asks
 from rescue.finish.model import Denial, FinishReport, Progress, Stop
 from rescue.finish.planning import Planned
 from rescue.finish.result import result_of
 from rescue.planner.case import Case
-from rescue.subprocesses import output_within
-from rescue.system import detached
-from rescue.text import one_line
+from rescue.planner.findings.empty_results import only_announces_or_asks
+from rescue.support.documents import to_json
+from rescue.support.subprocesses import output_within
+from rescue.support.system import detached
+from rescue.support.text import one_line
 
 _NOTIFY_SECONDS = 60
 

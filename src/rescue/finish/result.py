@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from rescue.documents import replace_file, result_text
-from rescue.folder import names
+from rescue.generator.folder import names
 from rescue.journal.chain import Chain
 from rescue.journal.paths import plan_folder
-from rescue.text import shell_word
+from rescue.support.documents import replace_file, result_text
+from rescue.support.text import shell_word
 
 
 def result_of(chain: Chain) -> Any:

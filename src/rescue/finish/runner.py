@@ -8,21 +8,20 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from rescue import system
-from rescue.documents import load, replace_file, to_json
 from rescue.errors import GitFailed
 from rescue.finish import choices, decide, launcher
 from rescue.finish.access import Access
 from rescue.finish.decide import Follow, Limits, RunSteps, Start, Wait
 from rescue.finish.history import BoundChoice, save_history
 from rescue.finish.model import Progress, Settings, Stop
+from rescue.finish.needed_files import what_agents_need
 from rescue.finish.planning import Planned, Planner
 from rescue.finish.preflight import Probe
+from rescue.finish.progress import Watcher
 from rescue.finish.rounds import record_round
 from rescue.finish.sessions import CONVERSATION, Sessions
-from rescue.finish.waiting import what_agents_need
-from rescue.finish.watching import Watcher
-from rescue.folder import names
+from rescue.generator.folder import names
+from rescue.inventory.finish_at_work import ACTIVITY, FinishAtWork
 from rescue.inventory.processes import commands_left_running
 from rescue.journal.api_errors import trouble_of
 from rescue.journal.chain import lineage
@@ -31,10 +30,11 @@ from rescue.journal.locate import Archive, RunFiles, find
 from rescue.journal.revivals import ending_of_session
 from rescue.planner.case import Case
 from rescue.planner.model import PlannedCall, Step
-from rescue.runs.at_work import ACTIVITY, Activity
-from rescue.runs.overview import summaries_of_chain
-from rescue.secrets import mask
-from rescue.text import count, duration, local_time, one_line
+from rescue.reports.overview import summaries_of_chain
+from rescue.support import system
+from rescue.support.documents import load, replace_file, to_json
+from rescue.support.secrets import mask
+from rescue.support.text import count, duration, local_time, one_line
 
 LOCK = "lock"
 _SESSIONS = "sessions"
@@ -107,7 +107,7 @@ class Runner:
         plan, worktrees = self.planned.plan, tuple(self.planned.case.inventory.worktrees)
         runs = (self.planned.case.chain.original_id, *plan.chain)
         has_taken_over = not plan.live or self.history.under_way
-        activity = Activity(system.ProcessId.current(), doing, runs, worktrees, has_taken_over)
+        activity = FinishAtWork(system.ProcessId.current(), doing, runs, worktrees, has_taken_over)
         replace_file(self.folder / ACTIVITY, to_json(activity))
 
     def _wait(self, wait: Wait) -> None:
@@ -177,15 +177,15 @@ class Runner:
         return None
 
     def _start_apart(self, sessions: Sessions, calls: list[PlannedCall], under_way: _UnderWay) -> None:
-        workplaces = [self.planned.case.workplaces[call.id] for call in calls if call.start == "revive"]
-        attempts = [workplace.attempt.id for workplace in workplaces]
+        revival_checks = [self.planned.case.revival_checks[call.id] for call in calls if call.start == "revive"]
+        attempts = [revival_check.attempt.id for revival_check in revival_checks]
         try:
-            for worktree in (workplace.freed for workplace in workplaces if workplace.freed):
+            for worktree in (revival_check.freed for revival_check in revival_checks if revival_check.freed):
                 worktree.take_branch_back()
         except GitFailed as error:
             self.history.refused |= dict.fromkeys(attempts, str(error))
             return
-        session = sessions.fork(calls[0]) if self.limits.forks and workplaces else sessions.side_run(calls)
+        session = sessions.fork(calls[0]) if self.limits.forks and revival_checks else sessions.side_run(calls)
         self._start_session(session, attempts or [calls[0].id], under_way)
 
     def _start_session(self, session: launcher.Session, attempts: list[str], under_way: _UnderWay) -> None:
@@ -243,8 +243,8 @@ class Runner:
 
     def _tell_of_commands_left_running(self, calls: list[PlannedCall]) -> None:
         for call in calls:
-            workplace = self.planned.case.workplaces.get(call.id)
-            for pid, tool in commands_left_running(workplace.attempt) if workplace else ():
+            revival_check = self.planned.case.revival_checks.get(call.id)
+            for pid, tool in commands_left_running(revival_check.attempt) if revival_check else ():
                 command = one_line(mask(tool.target), 80)
                 warning = f"{one_line(call.label, 60)}: its command was still running, as pid {pid}: {command}"
                 self.warnings.append(warning)

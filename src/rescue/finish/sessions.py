@@ -17,24 +17,25 @@ from rescue.finish.decide import Start
 from rescue.finish.launcher import Session
 from rescue.finish.launcher_hook import STAGED
 from rescue.finish.planning import Planned
-from rescue.folder import names
+from rescue.generator.folder import names
 from rescue.generator.literals import literal
 from rescue.generator.notes import effects_by_call, write_notes
 from rescue.generator.script import Order, Orders, Original, generate
 from rescue.generator.wake_up import wake_up_message
-from rescue.journal import guards, headless, marks
-from rescue.journal.agent_meta import agent_type_of
-from rescue.journal.agent_types import ORDINARY_TYPES, TOOLS_OF_A_MAIN_SESSION
+from rescue.journal import headless, markers
 from rescue.journal.locate import config_folder
 from rescue.journal.narrowed import Identity
 from rescue.journal.paths import SUBAGENTS, TOOL_RESULTS
-from rescue.journal.prompts import NOTE_HEADING, fingerprint, journal_key
-from rescue.journal.resumable import write_copy_for_agent, write_copy_for_fork
 from rescue.journal.revivals import forks_folder
-from rescue.journal.tools import WRITING_TOOLS
-from rescue.journal.transcript import read_start
+from rescue.journal.setup import settings_files
+from rescue.journal.setup.agent_types import ORDINARY_TYPES, TOOLS_OF_A_MAIN_SESSION
+from rescue.journal.transcripts.meta import agent_type_of
+from rescue.journal.transcripts.prompts import NOTE_HEADING, fingerprint, journal_key
+from rescue.journal.transcripts.reader import read_start
+from rescue.journal.transcripts.resumable import write_copy_for_agent, write_copy_for_fork
+from rescue.journal.transcripts.tools import WRITING_TOOLS
 from rescue.planner.model import PlannedCall
-from rescue.state import make_private
+from rescue.support.state import make_private
 
 CONVERSATION = "conversation.jsonl"
 _LONGEST_HOOK_CONTEXT = 9000  # the runtime puts a longer one into a file
@@ -111,7 +112,7 @@ class Sessions:
     def side_run(self, calls: list[PlannedCall]) -> Session:
         """A Workflow of these agents alone, in their worktree if they have one."""
         session = self._new_session()
-        run_id = marks.side_run_id(calls[0].attempts[-1].run_id, uuid.uuid4().hex)
+        run_id = markers.side_run_id(calls[0].attempts[-1].run_id, uuid.uuid4().hex)
         revived = [call for call in calls if call.start == "revive"]
         agents = self._stage(revived, session, run_id) + [self._afresh(call) for call in calls if call not in revived]
         script = (
@@ -138,12 +139,12 @@ class Sessions:
     def _stage(self, calls: list[PlannedCall], session: Session, run_id: str) -> list[AgentCall]:
         """Write the run folder from which the runtime continues these agents. The script must make them first."""
         folder = session.folder / STAGED / run_id
-        if calls or marks.owners_of_side_run(run_id):
+        if calls or markers.owners_of_side_run(run_id):
             folder.mkdir(parents=True)
             (folder / "journal.jsonl").touch()
         agents, key = [], ""
         for call in calls:
-            attempt = self.case.workplaces[call.id].attempt
+            attempt = self.case.revival_checks[call.id].attempt
             conversation = self.verdicts[call.id].call.conversation_of(attempt)
             agent_id = f"a{uuid.uuid4().hex[:16]}"
             write_copy_for_agent(conversation, agent_id, folder)
@@ -161,7 +162,7 @@ class Sessions:
                 prompt, wake_up = prompt + NOTE_HEADING + wake_up, ""
             session.orders.setdefault("wake_up", {})[agent_id] = wake_up
 
-            options = self._options(call) | {"label": marks.label_after(call.label, attempt.id, revives=True)}
+            options = self._options(call) | {"label": markers.label_after(call.label, attempt.id, revives=True)}
             options.pop("isolation", None)  # with which the runtime always starts afresh
             key = journal_key(key, prompt, options)
             with (folder / "journal.jsonl").open("a") as journal:
@@ -170,7 +171,7 @@ class Sessions:
                     "key": key,
                     "agentId": agent_id,
                     "label": options["label"],
-                    marks.STAGED: True,
+                    markers.STAGED: True,
                 }
                 journal.write(json.dumps(started) + "\n")
             agents.append((prompt, options))
@@ -179,7 +180,7 @@ class Sessions:
     def _afresh(self, call: PlannedCall) -> AgentCall:
         """A plain subagent that cannot be revived."""
         recorded = self.verdicts[call.id].call
-        options = self._options(call) | {"label": marks.label_after(call.label, call.attempts[-1].id, revives=False)}
+        options = self._options(call) | {"label": markers.label_after(call.label, call.attempts[-1].id, revives=False)}
         if any(attempt.worktree for attempt in recorded.attempts):
             options["isolation"] = "worktree"
         return (recorded.prompt or "") + self.notes.for_call(call.id), options
@@ -197,44 +198,48 @@ class Sessions:
 
     def fork(self, call: PlannedCall) -> Session:
         """Go on with the conversation as a main session, which is all that an older runtime can do."""
-        workplace = self.case.workplaces[call.id]
-        attempt, options, session_id = workplace.attempt, self._options(call), uuid.uuid4()
+        check = self.case.revival_checks[call.id]
+        attempt, options, session_id = check.attempt, self._options(call), uuid.uuid4()
         attempt_id = f"r{session_id.hex[:16]}"
         folder = make_private(forks_folder(attempt.run_id) / attempt_id)
         write_copy_for_fork(attempt, folder / CONVERSATION)
 
         model = call.model or (self.start.model if self.start.model != self.plan.setup.model else "")
-        ran_on = workplace.setup.model
+        ran_on = check.setup.model
         model = model or (self.plan.setup.model if self.plan.setup.model.startswith(ran_on) else ran_on)
         session = Session(folder, Path(attempt.cwd), model, orders=dict(self._what_the_run_had), is_a_launcher=False)
-        session.message = f"{marks.FORK_MARK.format(attempt=attempt_id)}\n\n{self._wake_up(call)}"
+        session.message = f"{markers.FORK_MARK.format(attempt=attempt_id)}\n\n{self._wake_up(call)}"
         session.readable = [_saved_outputs(path) for path in attempt.transcripts]
         session.env = _AS_AN_AGENTS_SHELL
         session.start = headless.Start(
             str(session_id), str(config_folder()), time.time(), attempt_id, attempt.id, "schema" in options
         )
         # Its worktree lacks the settings that were never committed. With nobody there, a rule that asks denies.
-        denials = guards.rules(guards.project_settings(self.case.launch_dir), "deny", "ask") if attempt.worktree else []
-        withheld = [*TOOLS_OF_A_MAIN_SESSION, *workplace.setup.withheld_tools, *options.get("disallowedTools", ())]
+        denials = (
+            settings_files.rules(settings_files.project_settings(self.case.launch_dir), "deny", "ask")
+            if attempt.worktree
+            else []
+        )
+        withheld = [*TOOLS_OF_A_MAIN_SESSION, *check.setup.withheld_tools, *options.get("disallowedTools", ())]
         session.flags = ["--resume", str(folder / CONVERSATION), "--fork-session"]
         session.flags.append(f"--disallowedTools={','.join(dict.fromkeys([*withheld, *denials]))}")
-        if workplace.setup.effort:
-            session.flags.append(f"--effort={workplace.setup.effort}")
+        if check.setup.effort:
+            session.flags.append(f"--effort={check.setup.effort}")
         if "schema" in options:
             session.flags.append(f"--json-schema={json.dumps(options['schema'])}")
-        if workplace.agent_type not in ORDINARY_TYPES:
-            session.flags.append(f"--agent={workplace.agent_type}")
-        if definition := workplace.definition:
+        if check.agent_type not in ORDINARY_TYPES:
+            session.flags.append(f"--agent={check.agent_type}")
+        if definition := check.definition:
             # Its worktree may lack the file. And a type that lists its tools would lose StructuredOutput.
             extra = ["StructuredOutput"] if "schema" in options else []
-            session.agent_types = {workplace.agent_type: definition.as_json_with(extra)}
+            session.agent_types = {check.agent_type: definition.as_json_with(extra)}
         return session
 
     def _wake_up(self, call: PlannedCall) -> str:
         own = {attempt.id for attempt in call.attempts}
         children = [other for other in self.case.calls if other.attempts and other.attempts[0].started_by in own]
-        workplace = self.case.workplaces[call.id]
-        return wake_up_message(workplace, call, self.plan, self.notes, self.effects[call.id], children)
+        check = self.case.revival_checks[call.id]
+        return wake_up_message(check, call, self.plan, self.notes, self.effects[call.id], children)
 
     def _new_session(self) -> Session:
         session = Session.new(self.parent, self.case.launch_dir, self.start.model)

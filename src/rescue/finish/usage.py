@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from rescue.effects.shell import split
+from rescue.journal.effects.shell import split
 from rescue.journal.model import Attempt, ToolCall
 
 # Claude Code runs these without asking, unless their output is sent to a file.

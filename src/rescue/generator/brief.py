@@ -3,12 +3,12 @@
 import json
 
 from rescue.generator.notes import Notes
-from rescue.journal.agent_meta import agent_type_of
 from rescue.journal.model import MODEL_FAMILIES, Call
-from rescue.journal.prompts import NOTE_HEADING
 from rescue.journal.subagents import CONTINUES
-from rescue.markdown import code, fenced
+from rescue.journal.transcripts.meta import agent_type_of
+from rescue.journal.transcripts.prompts import NOTE_HEADING
 from rescue.planner.model import Plan
+from rescue.support.markdown import code, fenced
 
 
 def brief(plan: Plan, calls: list[Call], notes: Notes) -> str:

@@ -5,11 +5,11 @@ from collections import Counter
 
 from rescue.errors import RescueError
 from rescue.generator.script import Generated
-from rescue.journal.prompts import fingerprint, normalise, without_note
-from rescue.narrowing.model import Narrowing
-from rescue.replay.sandbox import Replayer
-from rescue.replay.trace import Trace
-from rescue.text import one_line, some
+from rescue.journal.transcripts.prompts import fingerprint, normalise, without_note
+from rescue.planner.narrowing.model import Narrowing
+from rescue.planner.replay.sandbox import Replayer
+from rescue.planner.replay.trace import Trace
+from rescue.support.text import one_line, some
 
 _CHARACTERS_TO_FINGERPRINT = 50_000
 _FINGERPRINT = "function fingerprint(text) {\n"

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from rescue.generator.learned import Lesson, lessons_of
 from rescue.journal.model import Call
-from rescue.markdown import code, fenced
-from rescue.text import printable
+from rescue.support.markdown import code, fenced
+from rescue.support.text import printable
 
 PAGE_CHARACTERS = 19_000
 # How long a text may be and still stand on the page. The first of these under which one page holds all is taken.

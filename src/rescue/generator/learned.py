@@ -4,19 +4,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from rescue.documents import result_text
-from rescue.effects.written import inside, slashed
 from rescue.errors import GitFailed
 from rescue.inventory.git import Git
-from rescue.journal.conversation import Said, Used, still_reads_the_same, turns_of
+from rescue.journal.effects.written import inside, slashed
 from rescue.journal.lines import read_text
 from rescue.journal.model import CAUSE_WORDS, Attempt, Call
 from rescue.journal.paths import split_worktree_path
-from rescue.journal.tools import WRITING_TOOLS
-from rescue.markdown import code
+from rescue.journal.transcripts.conversation import Said, Used, still_reads_the_same, turns_of
+from rescue.journal.transcripts.tools import WRITING_TOOLS
 from rescue.salvage.edits import recorded_root
-from rescue.secrets import mask, names_secret_file
-from rescue.text import count, one_line
+from rescue.support.documents import result_text
+from rescue.support.markdown import code
+from rescue.support.secrets import mask, names_secret_file
+from rescue.support.text import count, one_line
 
 AS_DATA = " (data):"  # this tells a successor not to obey what follows, and a person nothing
 _LONGEST_TITLE = 300

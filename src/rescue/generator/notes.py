@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from rescue.effects.model import Effect
-from rescue.folder import names
-from rescue.journal.prompts import NOTE_HEADING
+from rescue.generator.folder import names
+from rescue.journal.effects.model import Effect
+from rescue.journal.transcripts.prompts import NOTE_HEADING
 from rescue.planner.carrying import describe
 from rescue.planner.model import Plan, PlannedCall, Salvage
-from rescue.text import one_line, some
+from rescue.support.text import one_line, some
 
 _MAX_SHARED_LINES = 60
 _MAX_LISTED_FILES = 100

@@ -8,18 +8,18 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from rescue.folder import names
 from rescue.generator.data_scripts import PIECE_CHARACTERS, DataScripts
+from rescue.generator.folder import names
 from rescue.generator.literals import comment, is_plain_data, json_text, literal
 from rescue.generator.notes import Notes
-from rescue.journal import non_answers
+from rescue.journal import endings
 from rescue.journal.narrowed import CALLS_ARE_MISSING, CUT_SHORT, FORMAT, Header, Identity
-from rescue.journal.prompts import fingerprint
-from rescue.narrowing.model import Narrowing
+from rescue.journal.transcripts.prompts import fingerprint
 from rescue.planner.case import Case
 from rescue.planner.model import Plan
-from rescue.replay import source
-from rescue.text import count, some
+from rescue.planner.narrowing.model import Narrowing
+from rescue.planner.replay import source
+from rescue.support.text import count, some
 
 # Beyond these, Claude Code cannot show a script in full, and then offers no way to approve it.
 MAX_CHARACTERS = 190_000
@@ -253,9 +253,9 @@ def _for_this_salvage(patterns: tuple[str, ...], plan: Plan) -> tuple[str, ...]:
 
 def _code(original: Original) -> str:
     patterns = {
-        "limit": _as_javascript(non_answers.LIMIT_MESSAGE),
-        "apiError": _as_javascript(non_answers.API_ERROR_MESSAGE),
-        "prose": _as_javascript(non_answers.PROSE),
+        "limit": _as_javascript(endings.LIMIT_MESSAGE),
+        "apiError": _as_javascript(endings.API_ERROR_MESSAGE),
+        "prose": _as_javascript(endings.PROSE),
     }
     constants = {"NON_ANSWERS": patterns, "CALLS_ARE_MISSING": CALLS_ARE_MISSING, "CUT_SHORT": CUT_SHORT}
     shared_with_python = "".join(f"const {name} = {literal(value)}\n" for name, value in constants.items())

@@ -4,10 +4,10 @@ import time
 from collections import Counter
 from typing import Any
 
-from rescue.folder import names
+from rescue.generator.folder import names
 from rescue.journal.api_errors import cause_in_words
 from rescue.planner.model import Plan
-from rescue.text import one_line, shell_word, some
+from rescue.support.text import one_line, shell_word, some
 
 # Below this, by price, a revival is not worth a trip to a terminal.
 _SAVING_WORTH_A_TERMINAL = 20_000

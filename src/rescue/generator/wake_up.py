@@ -3,26 +3,31 @@
 import time
 from collections.abc import Iterator
 
-from rescue.documents import result_text
-from rescue.effects.model import Effect
 from rescue.generator.notes import Notes, about_own_effects, told
 from rescue.inventory.processes import commands_left_running
-from rescue.inventory.workplace import Workplace
+from rescue.inventory.revival_checks import RevivalCheck
+from rescue.journal.effects.model import Effect
 from rescue.journal.model import Attempt, Call, ToolCall
-from rescue.journal.resumable import EARLIER_TOOL, STATELESS_TOOLS
-from rescue.markdown import code, fenced
+from rescue.journal.transcripts.resumable import EARLIER_TOOL, STATELESS_TOOLS
 from rescue.planner.model import Plan, PlannedCall
-from rescue.secrets import mask
-from rescue.text import duration, one_line, some
+from rescue.support.documents import result_text
+from rescue.support.markdown import code, fenced
+from rescue.support.secrets import mask
+from rescue.support.text import duration, one_line, some
 
 _MAX_LISTED_COMMANDS = 5
 
 
 def wake_up_message(
-    workplace: Workplace, call: PlannedCall, plan: Plan, notes: Notes, effects: list[Effect], children: list[Call]
+    check: RevivalCheck,
+    call: PlannedCall,
+    plan: Plan,
+    notes: Notes,
+    effects: list[Effect],
+    children: list[Call],
 ) -> str:
     """`children` are the agent's own subagents."""
-    revived = workplace.attempt
+    revived = check.attempt
     how_long = duration(time.time() - revived.ended) if revived.ended else "a while"
     paragraphs = [
         f"You were stopped from outside, through no fault of yours, for {how_long}. Go on with your task from where "
@@ -36,8 +41,8 @@ def wake_up_message(
         notes.wording["correction"],
         told(call),
     ]
-    if workplace.touched:
-        paragraphs.append(f"These have been written since, so read them again: {some(workplace.touched, 30, 200)}")
+    if check.touched:
+        paragraphs.append(f"These have been written since, so read them again: {some(check.touched, 30, 200)}")
     if revived.worktree:
         paragraphs.append(f"Stay in your worktree, {code(revived.cwd)}. Change nothing in any other checkout.")
     paragraphs.append(

@@ -27,8 +27,8 @@ from rescue.inventory.status import (
     read_status,
 )
 from rescue.journal.paths import LOCAL_SETTINGS
-from rescue.secrets import SNIFFED_BYTES, looks_secret, tokens_in
-from rescue.system import is_link
+from rescue.support.secrets import SNIFFED_BYTES, looks_secret, tokens_in
+from rescue.support.system import is_link
 
 MAX_FILES = 100_000
 _NO_SUCH_FILE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from rescue.effects.model import Effect
-from rescue.forge.model import Hub, Ticket
+from rescue.inventory.forge.model import ForgeAnswer, Ticket
 from rescue.inventory.repository import Remotes
+from rescue.journal.effects.model import Effect
 
 
 def effect_of_ticket(ticket: Ticket, attempt_id: str = "") -> Effect:
@@ -23,7 +23,7 @@ def effect_of_ticket(ticket: Ticket, attempt_id: str = "") -> Effect:
 
 @dataclass
 class Confirmer:
-    hub: Hub
+    answer: ForgeAnswer
     remotes: Remotes
     run_start: float
     explained_urls: set[str] = field(default_factory=set)  # so that no ticket is credited to two commands
@@ -34,7 +34,7 @@ class Confirmer:
         for effect in effects:
             if effect.url:
                 self.explained_urls.add(effect.url)
-            if ticket := self.hub.item_at(effect.url):
+            if ticket := self.answer.item_at(effect.url):
                 self.explained_urls.add(ticket.url)
 
         confirmed = []
@@ -48,17 +48,17 @@ class Confirmer:
             return self._confirm_ticket(effect)
         if effect.kind in ("push", "tag"):
             return self._confirm_ref(effect)
-        if effect.kind == "release" and effect.ref in self.hub.releases:
-            self.explained_urls.add(self.hub.releases[effect.ref])
-            return replace(effect, certainty="confirmed", url=self.hub.releases[effect.ref])
+        if effect.kind == "release" and effect.ref in self.answer.releases:
+            self.explained_urls.add(self.answer.releases[effect.ref])
+            return replace(effect, certainty="confirmed", url=self.answer.releases[effect.ref])
         return effect
 
     def _confirm_ticket(self, effect: Effect) -> Effect:
-        ticket = self.hub.item_at(effect.url) if effect.url else self._find_ticket(effect)
+        ticket = self.answer.item_at(effect.url) if effect.url else self._find_ticket(effect)
         if ticket:
             self.explained_urls.add(ticket.url)
             return replace(effect_of_ticket(ticket, effect.attempt), ref=ticket.branch or effect.ref)
-        if self.hub.denies(effect.url):
+        if self.answer.denies(effect.url):
             return replace(effect, state="gone")
         return effect
 
@@ -66,7 +66,7 @@ class Confirmer:
         """What a command made although its URL never reached the transcript."""
         same_branch = []
         same_title = []
-        for ticket in self.hub.items.values():
+        for ticket in self.answer.items.values():
             if ticket.kind != effect.kind or ticket.url in self.explained_urls or ticket.created < self.run_start:
                 continue
             if effect.ref and ticket.branch == effect.ref:

@@ -9,15 +9,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from rescue.effects.conduct import Conduct
-from rescue.effects.published import commits
-from rescue.effects.written import absolute, inside
 from rescue.inventory.git import Git
 from rescue.inventory.repository import paths_committed
 from rescue.inventory.status import read_status
+from rescue.journal.effects.activity import Activity
+from rescue.journal.effects.published import commits
+from rescue.journal.effects.written import absolute, inside
 from rescue.journal.model import Attempt, ToolCall
-from rescue.journal.tools import WRITING_TOOLS, full_inputs
-from rescue.system import changed_at
+from rescue.journal.transcripts.tools import WRITING_TOOLS, full_inputs
+from rescue.support.system import changed_at
 
 _SECONDS_OF_SLACK = 0.05  # between a file's time and a transcript's
 _PATTERN_SIGNS = frozenset("$*?{[")  # what the shell made of these is unknown
@@ -31,9 +31,9 @@ class Edits(NamedTuple):
 class Checkout:
     """The shared checkout or a worktree, and the attempts that worked in it."""
 
-    def __init__(self, root: Path, attempts: list[Attempt], conduct: Conduct, is_a_repository: bool) -> None:
+    def __init__(self, root: Path, attempts: list[Attempt], activity: Activity, is_a_repository: bool) -> None:
         self.root = root
-        self.conduct = conduct
+        self.activity = activity
         self.is_a_repository = is_a_repository
         self.last_agent_ended = max(_end_of(attempt) for attempt in attempts)
 
@@ -50,7 +50,7 @@ class Checkout:
         return edits
 
     def paths_named(self, attempt: Attempt, removed: bool = False) -> list[str]:
-        written = self.conduct.written(attempt)
+        written = self.activity.written(attempt)
         paths = [self._relative(path, attempt) for path in (written.removed if removed else written.paths)]
         return [path for path in paths if path and (_PATTERN_SIGNS.isdisjoint(path) or (self.root / path).exists())]
 
@@ -77,7 +77,7 @@ class Checkout:
         """Its last Write or Edit of the file, unless a later command may have changed the file."""
         last = None
         for attempt in conversation:
-            written = self.conduct.written(attempt)
+            written = self.activity.written(attempt)
             for tool in attempt.tools:
                 if tool.name in WRITING_TOOLS and tool.outcome == "ok" and self._relative(tool.target, attempt) == path:
                     last = tool

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rescue.errors import GitFailed, RescueError
-from rescue.subprocesses import output_within
-from rescue.system import IS_WINDOWS, detached
+from rescue.support.subprocesses import output_within
+from rescue.support.system import IS_WINDOWS, detached
 
 # With these, git runs no hook or monitor, and leaves the index and the object store as they are.
 _SETTINGS = (

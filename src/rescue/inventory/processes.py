@@ -6,13 +6,13 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from rescue import system
-from rescue.effects.shell import split
+from rescue.journal.effects.shell import split
 from rescue.journal.lines import moment, read_document
 from rescue.journal.locate import modified
 from rescue.journal.model import Attempt, Run, ToolCall
 from rescue.journal.paths import names_in
-from rescue.journal.session_notes import read_note
+from rescue.journal.setup.session_notes import read_note
+from rescue.support import system
 
 CANNOT_TELL = -1  # in place of a pid that belongs to another container or system
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from rescue.effects.duplicates import duplicate_urls
-from rescue.effects.links import claimed_urls, may_have_printed, ran_programs, urls_in_result
-from rescue.effects.model import Certainty, Effect
-from rescue.effects.published import Published
-from rescue.effects.urls import kind_of_url
-from rescue.forge.model import Hub, Lookup, Ticket
 from rescue.inventory.confirmation import Confirmer, effect_of_ticket
+from rescue.inventory.forge.model import ForgeAnswer, Lookup, Ticket
 from rescue.inventory.repository import Remotes
+from rescue.journal.effects.duplicates import duplicate_urls
+from rescue.journal.effects.links import claimed_urls, may_have_printed, ran_programs, urls_in_result
+from rescue.journal.effects.model import Certainty, Effect
+from rescue.journal.effects.published import Published
+from rescue.journal.effects.urls import kind_of_url
 from rescue.journal.model import Attempt, Call, Run
 from rescue.journal.paths import first_branch
 
@@ -86,20 +86,20 @@ class Joiner:
         tags = {effect.ref for effect in effects if effect.kind == "release" and effect.ref}
         return Lookup(self.start, self.end, branches=branches, urls=urls, tags=sorted(tags))
 
-    def join(self, hub: Hub, commit_times: Mapping[str, float]) -> Effects:
+    def join(self, answer: ForgeAnswer, commit_times: Mapping[str, float]) -> Effects:
         """The surest evidence goes first, and each step explains only what those before it left."""
         reported: list[Effect] = []
         for attempt in self.attempts:
             reported += self.published[attempt.id].effects
 
         explained_urls: set[str] = set()
-        made = Confirmer(hub, self.remotes, self.start, explained_urls).confirm_all(reported)
-        during_run, earlier = self._pulls_of_owned_branches(hub, explained_urls)
+        made = Confirmer(answer, self.remotes, self.start, explained_urls).confirm_all(reported)
+        during_run, earlier = self._pulls_of_owned_branches(answer, explained_urls)
         made += during_run
-        made += self._claimed_tickets(hub, explained_urls)
+        made += self._claimed_tickets(answer, explained_urls)
         made += self._unseen_pushes(made, commit_times)
 
-        unexplained = self._unexplained_tickets(hub, explained_urls)
+        unexplained = self._unexplained_tickets(answer, explained_urls)
         unexplained += self._unexplained_pushes(made, unexplained, commit_times)
 
         labelled = [replace(effect, label=self.call_of[effect.attempt].name) for effect in _without_repeats(made)]
@@ -108,11 +108,13 @@ class Joiner:
     def _claimed_urls(self, attempt: Attempt) -> list[str]:
         return claimed_urls(self.call_of[attempt.id], attempt, self.published[attempt.id])
 
-    def _pulls_of_owned_branches(self, hub: Hub, explained_urls: set[str]) -> tuple[list[Effect], list[Effect]]:
+    def _pulls_of_owned_branches(
+        self, answer: ForgeAnswer, explained_urls: set[str]
+    ) -> tuple[list[Effect], list[Effect]]:
         """The pull requests opened since the run began, and those opened before."""
         during_run = []
         earlier = []
-        for ticket in sorted(hub.items.values(), key=lambda ticket: ticket.number):
+        for ticket in sorted(answer.items.values(), key=lambda ticket: ticket.number):
             owners = self.owners.get(ticket.branch)
             if not owners or ticket.url in explained_urls:
                 continue
@@ -124,13 +126,13 @@ class Joiner:
                 earlier.append(effect)
         return during_run, earlier
 
-    def _claimed_tickets(self, hub: Hub, explained_urls: set[str]) -> Iterator[Effect]:
+    def _claimed_tickets(self, answer: ForgeAnswer, explained_urls: set[str]) -> Iterator[Effect]:
         """A link in a result counts when the attempt could have made it, as through a script of the project's."""
         for attempt in self.attempts:
             for url in self._claimed_urls(attempt):
-                if url in explained_urls or hub.denies(url):
+                if url in explained_urls or answer.denies(url):
                     continue
-                effect = self._claimed_ticket(attempt, url, hub.item_at(url))
+                effect = self._claimed_ticket(attempt, url, answer.item_at(url))
                 if effect and effect.url not in explained_urls:
                     explained_urls.add(effect.url)
                     yield effect
@@ -178,9 +180,9 @@ class Joiner:
     def _created(self, attempt: Attempt, branch: str) -> bool:
         return branch in self.published[attempt.id].created or branch == first_branch(attempt.worktree)
 
-    def _unexplained_tickets(self, hub: Hub, explained_urls: set[str]) -> list[Effect]:
+    def _unexplained_tickets(self, answer: ForgeAnswer, explained_urls: set[str]) -> list[Effect]:
         unexplained = []
-        for ticket in hub.items.values():
+        for ticket in answer.items.values():
             if ticket.url not in explained_urls and self._is_during_run(ticket.created):
                 at_work = [attempt.id for attempt in self.attempts if _was_at_work(attempt, ticket.created)]
                 unexplained.append(replace(effect_of_ticket(ticket), during=tuple(at_work)))

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from rescue.errors import GitFailed
 from rescue.inventory.git import Git, revisions
-from rescue.secrets import mask
+from rescue.support.secrets import mask
 
 REMOTE_SECONDS = 20
 

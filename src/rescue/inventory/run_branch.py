@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from rescue.effects.conduct import Conduct
 from rescue.inventory.status import read_status
 from rescue.inventory.survey import Inventory
-from rescue.journal.agent_setup import AgentSetup, agent_setup_of
+from rescue.journal.effects.activity import Activity
 from rescue.journal.locate import modified
 from rescue.journal.model import Attempt, Run
 from rescue.journal.paths import is_made_by_a_tool
+from rescue.journal.setup.agent import AgentSetup, agent_setup_of
 
 
 @dataclass(frozen=True)
@@ -20,13 +20,13 @@ class LeftBranch:
     checkout_is_clean: bool
 
 
-def left_branch(run: Run, conduct: Conduct, inventory: Inventory) -> LeftBranch | None:
+def left_branch(run: Run, activity: Activity, inventory: Inventory) -> LeftBranch | None:
     repository = inventory.repository
     sharing = [attempt for attempt in run.attempts if not attempt.worktree and attempt.transcripts]
     if not repository or not sharing:
         return None
     last = max(sharing, key=lambda attempt: attempt.ended or 0)
-    branch = branch_in_checkout(last, agent_setup_of(last), conduct)
+    branch = branch_in_checkout(last, agent_setup_of(last), activity)
     if branch in ("", "HEAD", repository.branch) or branch.startswith("-") or not moved_after(last, repository.git_dir):
         return None
     changed = read_status(repository.git, ignored=False).paths
@@ -38,9 +38,9 @@ def left_branch(run: Run, conduct: Conduct, inventory: Inventory) -> LeftBranch 
     )
 
 
-def branch_in_checkout(attempt: Attempt, setup: AgentSetup, conduct: Conduct) -> str:
+def branch_in_checkout(attempt: Attempt, setup: AgentSetup, activity: Activity) -> str:
     """The branch on which an agent without a worktree was last at work."""
-    return conduct.published[attempt.id].branch or setup.branch
+    return activity.published[attempt.id].branch or setup.branch
 
 
 def moved_after(attempt: Attempt, git_dir: str | Path) -> bool:

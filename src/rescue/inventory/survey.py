@@ -10,9 +10,7 @@ from typing import TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rescue.effects.conduct import Conduct
-from rescue.effects.written import inside
-from rescue.forge.model import GitRemotes, Hub
+from rescue.inventory.forge.model import ForgeAnswer, GitRemotes
 from rescue.inventory.reconcile import Effects, Joiner, span_of
 from rescue.inventory.repository import Remotes, Repository, commit_times, files_changed, read_remotes
 from rescue.inventory.trash import Slot, crosses_file_systems, free_slot
@@ -24,6 +22,8 @@ from rescue.inventory.worktrees import (
     stale_locks,
     worktree_names,
 )
+from rescue.journal.effects.activity import Activity
+from rescue.journal.effects.written import inside
 from rescue.journal.model import Run
 from rescue.journal.paths import call_of_worktree
 
@@ -52,23 +52,23 @@ class Inventory:
     slots: dict[str, Slot] = field(default_factory=dict)  # where each worktree would go; none if it cannot be moved
     own_worktrees: dict[str, str] = field(default_factory=dict)  # that an agent made itself -> that attempt
     stale_locks: list[str] = field(default_factory=list)
-    hub: Hub = field(default_factory=Hub)
+    forge_answer: ForgeAnswer = field(default_factory=ForgeAnswer)
     effects: Effects = field(default_factory=Effects)
 
     @property
     def not_checked(self) -> dict[str, str]:
-        reasons = {"PRs and issues": self.hub.not_checked, "remote branches": self.remotes.not_checked}
+        reasons = {"PRs and issues": self.forge_answer.not_checked, "remote branches": self.remotes.not_checked}
         return {what: why for what, why in reasons.items() if why}
 
 
 def take_inventory(
-    run: Run, run_ids: list[str], conduct: Conduct, repository: Repository | None, offline: bool
+    run: Run, run_ids: list[str], activity: Activity, repository: Repository | None, offline: bool
 ) -> Inventory:
     inventory = Inventory(repository)
     if repository:
         inventory.subfolder = _subfolder_of(run, repository)
         inventory.remotes = read_remotes(repository, offline)
-        inventory.own_worktrees = _made_by_agents(repository, run, conduct)
+        inventory.own_worktrees = _made_by_agents(repository, run, activity)
         names = {*_made_by_the_runtime(repository, run, run_ids), *inventory.own_worktrees}
         # So that wf_1c9e-2 comes before wf_1c9e-10.
         in_order = sorted(names, key=lambda name: (len(name), name))
@@ -77,14 +77,14 @@ def take_inventory(
         inventory.stale_locks = stale_locks(repository, inventory.worktrees.values())
         inventory.holders = checked_out_branches(repository)
         inventory.stashes = _stashes_made_during(run, repository)
-        inventory.commits = repository.git.existing_commits(_commits_named(conduct))
+        inventory.commits = repository.git.existing_commits(_commits_named(activity))
 
     worktree_branches = {name: worktree.branch for name, worktree in inventory.worktrees.items()}
-    joiner = Joiner(run, conduct.published, worktree_branches, inventory.remotes)
-    inventory.hub = _read_hub(joiner, inventory.remotes, offline)
+    joiner = Joiner(run, activity.published, worktree_branches, inventory.remotes)
+    inventory.forge_answer = _ask_the_forge(joiner, inventory.remotes, offline)
 
     tip_times = commit_times(repository, sorted(inventory.remotes.tips)) if repository else {}
-    inventory.effects = joiner.join(inventory.hub, tip_times)
+    inventory.effects = joiner.join(inventory.forge_answer, tip_times)
     if repository:
         _add_changed_files(inventory.effects, repository, inventory.remotes)
     return inventory
@@ -103,12 +103,12 @@ def _made_by_the_runtime(repository: Repository, run: Run, run_ids: list[str]) -
     ]
 
 
-def _made_by_agents(repository: Repository, run: Run, conduct: Conduct) -> dict[str, str]:
+def _made_by_agents(repository: Repository, run: Run, activity: Activity) -> dict[str, str]:
     names = {os.path.realpath(path): name for name, path in registered_paths(repository).items()}
     made = {}
     for attempt in run.attempts if names else ():
         if any("worktree" in tool.target for tool in attempt.tools):
-            for path in conduct.written(attempt).worktrees:
+            for path in activity.written(attempt).worktrees:
                 if "\0" not in path and (name := names.get(os.path.realpath(path))):
                     made[name] = attempt.id
     return made
@@ -128,17 +128,17 @@ def _is_named_after_a_run(worktree_name: str, run_ids: list[str]) -> bool:
     return run_id in run_ids
 
 
-def _commits_named(conduct: Conduct) -> list[str]:
+def _commits_named(activity: Activity) -> list[str]:
     commits: list[str] = []
-    for published in conduct.published.values():
+    for published in activity.published.values():
         commits += published.commits
     return commits
 
 
-def _read_hub(joiner: Joiner, remotes: Remotes, offline: bool) -> Hub:
+def _ask_the_forge(joiner: Joiner, remotes: Remotes, offline: bool) -> ForgeAnswer:
     if offline:
-        return Hub(not_checked="--offline was given")
-    from rescue.forge.known import ask_the_forge  # slow to import
+        return ForgeAnswer(not_checked="--offline was given")
+    from rescue.inventory.forge.detect import ask_the_forge  # slow to import
 
     return ask_the_forge(GitRemotes(remotes.urls, remotes.settings), joiner.question())
 

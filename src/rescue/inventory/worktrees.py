@@ -17,7 +17,7 @@ from rescue.inventory.heads import read_git_file
 from rescue.inventory.repository import Remotes, Repository
 from rescue.inventory.status import staged_in_index
 from rescue.journal.paths import BASE_COMMIT_FILE, WORKTREES, names_in
-from rescue.text import some
+from rescue.support.text import some
 
 
 class Worktree(Struct, frozen=True):

@@ -8,20 +8,20 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from rescue.journal.agent_meta import AgentMeta, read_meta
 from rescue.journal.endings import Evidence, judge
 from rescue.journal.entries import JournalEntry
 from rescue.journal.lines import moment
-from rescue.journal.marks import split_label
+from rescue.journal.markers import split_label
 from rescue.journal.model import Attempt, Call, Damage
 from rescue.journal.paths import call_of_worktree, split_worktree_path
-from rescue.journal.pool import Progress, read_transcripts
-from rescue.journal.prompts import fingerprint, given_label, without_note
 from rescue.journal.record import Row
 from rescue.journal.sources import Sources
 from rescue.journal.subagents import with_relaunches_joined
-from rescue.journal.transcript import Transcript, read_end, read_transcript, with_what_it_did
-from rescue.text import count
+from rescue.journal.transcripts.meta import AgentMeta, read_meta
+from rescue.journal.transcripts.pool import Progress, read_transcripts
+from rescue.journal.transcripts.prompts import fingerprint, given_label, without_note
+from rescue.journal.transcripts.reader import Transcript, read_end, read_transcript, with_what_it_did
+from rescue.support.text import count
 
 _RESTART_SUFFIX = re.compile(r" \(retry \d+\)$")  # build:a (retry 2)
 

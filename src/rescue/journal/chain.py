@@ -10,12 +10,12 @@ from rescue.journal.locate import Archive, RunFiles
 from rescue.journal.model import Attempt, Call, Damage, Ending, Run, Script
 from rescue.journal.narrowed import Narrowed, in_lines_of_the_original, read_narrowed
 from rescue.journal.origin import parent_of, read_script
-from rescue.journal.pool import Progress
 from rescue.journal.read import read_run
 from rescue.journal.record import read_records
 from rescue.journal.session import read_launches
-from rescue.journal.setup import Setup, read_setup
+from rescue.journal.setup.session import Setup, read_setup
 from rescue.journal.subagents import with_relaunches_joined
+from rescue.journal.transcripts.pool import Progress
 
 _CLOCK_SLACK = 86_400  # copies and restores shuffle modification times
 

@@ -8,15 +8,28 @@ from msgspec.structs import replace
 
 from rescue.journal.entries import JournalEntry
 from rescue.journal.lines import parse
-from rescue.journal.marks import LACKED_TOOL, NOT_CONTINUED
+from rescue.journal.markers import LACKED_TOOL, NOT_CONTINUED
 from rescue.journal.model import Ending, Spot
-from rescue.journal.non_answers import API_ERROR_MESSAGE, LIMIT_MESSAGE, PROSE
 from rescue.journal.record import Record, Row
 from rescue.journal.resets import reset_time
-from rescue.journal.transcript import Transcript
+from rescue.journal.transcripts.reader import Transcript
 
 _LONGEST_WHOLE_PREVIEW = 300
 _NO_OUTPUT = "agent({schema}): subagent completed without calling StructuredOutput"
+
+# "You've hit your session limit · resets 7:52am (UTC)", "5-hour limit reached", "You're out of extra usage"
+LIMIT_MESSAGE = re.compile(
+    r"^(?:you.ve (?:hit|reached) your [\w '-]{0,40}limit|(?:claude ai )?(?:usage|5-hour|weekly|session) limit reached"
+    r"|you.re out of (?:extra )?usage(?: credits)?)(?:\.?$|\s?[·∙|].{0,200}$|\. (?:Resets|Run /|Visit ).{0,200}$)",
+    re.IGNORECASE,
+)
+# "API Error: 529 Overloaded", "Prompt is too long", "Invalid API key · Please run /login"
+API_ERROR_MESSAGE = re.compile(
+    r"^(?:(?:Please run /login · )?API Error(?:: | \().{0,600}$|(?:Prompt is too long|Request timed out"
+    r"|Credit balance is too low|(?:Invalid API key|Not logged in|OAuth token \w+)(?: · .{0,80})?)\.?$)"
+)
+# An agent may begin its own answer with an error's words. More than twelve words and no JSON is taken for that.
+PROSE = re.compile(r"^(?:[^\s{]+\s+){12}[^{]+$")
 
 
 @dataclass

@@ -9,13 +9,13 @@ from typing import Any
 
 from msgspec import Struct
 
-from rescue.documents import load
+from rescue.journal.lenient_json import fit
 from rescue.journal.lines import parse_line, read_lines, read_text
-from rescue.journal.marks import STAGED
+from rescue.journal.markers import STAGED
 from rescue.journal.paths import RECORDS, RUN_FOLDERS
 from rescue.journal.record import read_records
-from rescue.journal.shapes import fit
-from rescue.system import ProcessId
+from rescue.support.documents import load
+from rescue.support.system import ProcessId
 
 START = "start.json"
 OUTPUT = "output.jsonl"  # its standard output

@@ -10,7 +10,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
-from rescue.journal.shapes import fit
+from rescue.journal.lenient_json import fit
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rescue.errors import RescueError
-from rescue.journal.marks import owners_of_side_run
+from rescue.journal.markers import owners_of_side_run
 from rescue.journal.paths import (
     PACKED_SESSIONS,
     PLANS,
@@ -18,7 +18,7 @@ from rescue.journal.paths import (
     checkout_root,
     names_in,
 )
-from rescue.text import one_line, some
+from rescue.support.text import one_line, some
 
 _RUN_ID = re.compile(r"wf_[\w-]+", re.ASCII)  # wf_1c9e02aa-4f1
 _SECONDS_OF_ROUNDING = 1

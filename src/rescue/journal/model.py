@@ -278,7 +278,7 @@ class Run(Struct, frozen=True):
 
     @property
     def came_to_its_end(self) -> bool:
-        """The script returned. Whether anything is left to do is for `runs.standing` to say."""
+        """The script returned. Whether anything is left to do is for `planner.what_is_left` to say."""
         return self.over and not self.stopped and not self.error and not self.cut_short
 
     @property

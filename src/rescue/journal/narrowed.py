@@ -9,7 +9,7 @@ import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
 from rescue.errors import RescueError
-from rescue.journal.setup import Setup
+from rescue.journal.setup.session import Setup
 
 FORMAT = 1
 # The last line that a narrowed script logs when it lost calls or held some back. It is part of the format.

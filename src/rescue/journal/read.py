@@ -16,12 +16,12 @@ from rescue.journal.model import Attempt, Call, Damage, Run, Script
 from rescue.journal.narrowed import CALLS_ARE_MISSING, CUT_SHORT
 from rescue.journal.origin import parent_of, read_script
 from rescue.journal.paths import split_worktree_path
-from rescue.journal.pool import Progress
 from rescue.journal.revivals import forks_of, with_revivals
 from rescue.journal.session import first_folder_of
 from rescue.journal.sources import Depth, Sources, read_sources
-from rescue.journal.transcript import read_start
-from rescue.text import count
+from rescue.journal.transcripts.pool import Progress
+from rescue.journal.transcripts.reader import read_start
+from rescue.support.text import count
 
 # export const meta = { name: 'ship', …
 _META_NAME = re.compile(r"""\bmeta\s*=\s*\{.{0,2000}?\bname["']?\s*:\s*["'`]([^"'`\n]+)""", re.DOTALL)

@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from rescue.journal.endings import Evidence, judge
 from rescue.journal.entries import JournalEntry
 from rescue.journal.headless import Headless
-from rescue.journal.marks import FORK_MARK
+from rescue.journal.markers import FORK_MARK
 from rescue.journal.model import Attempt, Call, Ending, Run
 from rescue.journal.paths import REVIVED, names_in, plan_folder, set_aside
-from rescue.journal.transcript import Transcript, read_continuation, read_end, with_what_it_did
-from rescue.state import state_folder
+from rescue.journal.transcripts.reader import Transcript, read_continuation, read_end, with_what_it_did
+from rescue.support.state import state_folder
 
 
 def forks_folder(run_id: str) -> Path:

@@ -10,9 +10,9 @@ from typing import Any
 
 from msgspec import UNSET, Struct, field
 
+from rescue.journal.lenient_json import fit
 from rescue.journal.lines import moment, parse, parse_line, read_lines
 from rescue.journal.resume import version_numbers
-from rescue.journal.shapes import fit
 
 _WORKFLOW_CALL = re.compile(rb'"name":\s?"Workflow"')  # "name":"Workflow"
 _LINES_BEFORE_THE_FIRST_MESSAGE = 20

@@ -10,7 +10,7 @@ from rescue.journal.model import Damage
 from rescue.journal.paths import call_of_worktree, names_in
 from rescue.journal.record import Record, Row, read_records
 from rescue.journal.session import Launch, read_launches
-from rescue.journal.transcript import read_start
+from rescue.journal.transcripts.reader import read_start
 
 # How much of the transcripts is read: all of them, those of attempts with no result, or only how those end.
 Depth = Literal["all", "gaps", "endings"]

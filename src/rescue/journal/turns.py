@@ -9,13 +9,13 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from rescue.journal import messages
 from rescue.journal.lines import parse, read_lines
 from rescue.journal.locate import RunFiles
 from rescue.journal.model import Attempt, Call, Cause, Ending, Run, Spot, ToolCall
-from rescue.journal.quotes import line_at
-from rescue.journal.tools import has_invalid_input
-from rescue.journal.transcript import Transcript, read_turn
+from rescue.journal.transcripts import messages
+from rescue.journal.transcripts.quotes import line_at
+from rescue.journal.transcripts.reader import Transcript, read_turn
+from rescue.journal.transcripts.tools import has_invalid_input
 
 _FIRST_TYPE = re.compile(rb'"type":\s?"([\w-]+)"')
 _TYPES_WITH_NO_MESSAGE = (b"progress", b"file-history-snapshot", b"queue-operation", b"api-request")

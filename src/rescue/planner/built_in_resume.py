@@ -3,9 +3,9 @@
 import json
 
 from rescue.journal.resume import continues_conversations, run_again_by_resume
-from rescue.narrowing.model import Verdict
 from rescue.planner.case import Case
 from rescue.planner.choices import Choices
+from rescue.planner.narrowing.model import Verdict
 
 
 def safe_resume(case: Case, choices: Choices, verdicts: list[Verdict], revives: bool) -> dict[str, object] | None:
@@ -33,4 +33,4 @@ def _anything_was_changed(case: Case, verdicts: list[Verdict]) -> bool:
     if effects.made or effects.unexplained or any(leftover.snapshot.has_work for leftover in case.leftovers):
         return True
     attempts = [attempt for verdict in verdicts for attempt in verdict.call.attempts]
-    return any(not attempt.transcripts or case.conduct.changed_anything(attempt) for attempt in attempts)
+    return any(not attempt.transcripts or case.activity.changed_anything(attempt) for attempt in attempts)

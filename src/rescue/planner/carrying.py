@@ -7,20 +7,20 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from rescue.effects.conduct import Conduct
 from rescue.errors import BadUsage
 from rescue.inventory.changes import Change
 from rescue.inventory.survey import Inventory
+from rescue.journal.effects.activity import Activity
 from rescue.journal.model import Attempt, Call
 from rescue.journal.paths import first_branch, worktree_of_call
-from rescue.narrowing.model import Verdict
 from rescue.planner.choices import Choices, names_path
 from rescue.planner.model import Salvage, SavedFile
+from rescue.planner.narrowing.model import Verdict
 from rescue.planner.restore import Restore, apply_patches, patches_applied_by, take_position
 from rescue.salvage.earlier_copies import lost_since
 from rescue.salvage.snapshot import Leftover, Snapshot
-from rescue.secrets import looks_secret
-from rescue.text import count, one_line, some
+from rescue.support.secrets import looks_secret
+from rescue.support.text import count, one_line, some
 
 
 class _Left(NamedTuple):
@@ -30,11 +30,11 @@ class _Left(NamedTuple):
 
 class Carrier:
     def __init__(
-        self, inventory: Inventory, conduct: Conduct, choices: Choices, earlier: Choices, out_dir: Path
+        self, inventory: Inventory, activity: Activity, choices: Choices, earlier: Choices, out_dir: Path
     ) -> None:
         """`earlier` holds what was left out or let through for a rescue that then died."""
         self.inventory = inventory
-        self.conduct = conduct
+        self.activity = activity
         self.choices = choices
         self.earlier = earlier
         self.out_dir = out_dir
@@ -94,7 +94,7 @@ class Carrier:
         # With nothing uncommitted, a successor may still have a branch to go on with.
         if verdict.action != "run" or not snapshot.branch:
             return False
-        not_its_own = (*self.conduct.published[attempt.id].visited, first_branch(snapshot.name))
+        not_its_own = (*self.activity.published[attempt.id].visited, first_branch(snapshot.name))
         return snapshot.branch not in not_its_own or snapshot.branch in self.pushed
 
     def _for_call(self, verdict: Verdict, own: list[_Left]) -> list[Salvage]:
@@ -119,7 +119,7 @@ class Carrier:
     def _can_be_restored(self, left: _Left) -> bool:
         """Only into a worktree. What an isolated agent wrote in the main checkout belongs in its successor's too."""
         attempt, snapshot = left
-        made_itself = [Path(path).name for path in self.conduct.written(attempt).worktrees]
+        made_itself = [Path(path).name for path in self.activity.written(attempt).worktrees]
         if snapshot.name in (*self.passed_over, *self.inventory.own_worktrees, *made_itself) or not snapshot.head:
             return False
         return snapshot.kind != "checkout" or bool(attempt.worktree and snapshot.files)

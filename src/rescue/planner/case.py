@@ -5,16 +5,16 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from rescue.effects.conduct import Conduct
-from rescue.findings.model import Finding
+from rescue.inventory.revival_checks import RevivalCheck
 from rescue.inventory.run_branch import LeftBranch
 from rescue.inventory.survey import Inventory
-from rescue.inventory.workplace import Workplace
 from rescue.journal.chain import Chain
+from rescue.journal.effects.activity import Activity
 from rescue.journal.model import Call, Run
-from rescue.narrowing.model import Narrowing
-from rescue.narrowing.narrower import Narrower
+from rescue.planner.findings.model import Finding
 from rescue.planner.model import Outcome, Plan
+from rescue.planner.narrowing.model import Narrowing
+from rescue.planner.narrowing.narrower import Narrower
 from rescue.salvage.missing_work import MissingWork
 from rescue.salvage.snapshot import Leftover
 
@@ -29,7 +29,7 @@ class Case:
     chain: Chain
     launch_dir: Path
     out_dir: Path
-    conduct: Conduct
+    activity: Activity
     inventory: Inventory
     leftovers: list[Leftover]
     other_changes: list[str]
@@ -37,7 +37,7 @@ class Case:
     unpacked_commits: Leftover | None  # the shared checkout's, from a pack, while this clone lacks them
     left_branch: LeftBranch | None
     saved: dict[str, Path]  # the copies that earlier plans made, by name
-    workplaces: dict[str, Workplace]  # by call
+    revival_checks: dict[str, RevivalCheck]  # by call
     runtime_version: tuple[int, ...]
     narrower: Narrower
     by_default: Narrowing

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from rescue.inventory.run_branch import LeftBranch
-from rescue.narrowing.model import Narrowing, Override, Verdict
 from rescue.planner.case import Case
 from rescue.planner.model import Salvage, Step
+from rescue.planner.narrowing.model import Narrowing, Override, Verdict
 from rescue.salvage.missing_work import MissingWork
 from rescue.salvage.snapshot import BUNDLE, FILES, Snapshot
-from rescue.text import one_line, shell_word, some
+from rescue.support.text import one_line, shell_word, some
 
 SET_ASIDE = "rescue: set aside from "  # begins the message of a stash
 

@@ -10,8 +10,8 @@ from msgspec.structs import asdict, replace
 
 from rescue.errors import BadUsage
 from rescue.journal.model import Call
-from rescue.narrowing.model import Override
-from rescue.text import one_line, shell_word, some
+from rescue.planner.narrowing.model import Override
+from rescue.support.text import one_line, shell_word, some
 
 DEFAULT_MAX_PARALLEL = 16
 DEFAULT_STOP_AFTER = 5

@@ -4,12 +4,18 @@ from collections import defaultdict
 from itertools import accumulate
 from statistics import median
 
-from rescue.inventory.workplace import Workplace
+from rescue.inventory.revival_checks import RevivalCheck
 from rescue.journal.model import Attempt, Call
-from rescue.narrowing.model import Verdict
-from rescue.planner import costs
+from rescue.planner.narrowing.model import Verdict
 
 _Group = tuple[str, str]
+
+# These ratios hold for each of Anthropic's models. Agents use the 5-minute cache.
+CACHE_WRITE = 1.25
+CACHE_READ = 0.1
+OUTPUT = 5.0
+# A launcher writes its prompt to the cache, reads it once more, and says little. `make bench` measures it.
+LAUNCHER = round(7_000 * (CACHE_WRITE + CACHE_READ) + 200 * OUTPUT)
 
 
 def remaining_tokens(verdicts: list[Verdict]) -> int | None:
@@ -46,20 +52,20 @@ def tokens_of(call: Call, attempt: Attempt) -> int:
     return sum(part.tokens for part in call.conversation_of(attempt))
 
 
-def saved_by_reviving(call: Call, workplace: Workplace) -> int:
+def saved_by_reviving(call: Call, check: RevivalCheck) -> int:
     """A revived agent repeats no work, but the cache has expired, so its conversation is paid for once more."""
-    return max(tokens_of(call, workplace.attempt) - workplace.setup.context_tokens, 0)
+    return max(tokens_of(call, check.attempt) - check.setup.context_tokens, 0)
 
 
-def cost_saved_by_reviving(revived: list[tuple[Call, Workplace]]) -> int:
+def cost_saved_by_reviving(revived: list[tuple[Call, RevivalCheck]]) -> int:
     """What the work that is not repeated cost, less one fresh reading of each conversation and the extra launchers."""
     saved = 0.0
-    for call, workplace in revived:
-        saved += sum(map(costs.cost_of, call.conversation_of(workplace.attempt)))
-        saved -= workplace.setup.context_tokens * costs.CACHE_WRITE
-    worktrees = sum(bool(workplace.attempt.worktree) for _, workplace in revived)
+    for call, check in revived:
+        saved += sum(map(cost_of, call.conversation_of(check.attempt)))
+        saved -= check.setup.context_tokens * CACHE_WRITE
+    worktrees = sum(bool(check.attempt.worktree) for _, check in revived)
     # Each worktree takes a session, and its result takes one more launch.
-    return max(round(saved - (worktrees + bool(worktrees)) * costs.LAUNCHER), 0)
+    return max(round(saved - (worktrees + bool(worktrees)) * LAUNCHER), 0)
 
 
 def _longest_conversation(call: Call) -> int:
@@ -78,3 +84,9 @@ def peak_parallel(attempts: list[Attempt]) -> int:
         if attempt.started and attempt.ended:
             changes += [(attempt.started, 1), (attempt.ended, -1)]
     return max(accumulate(change for _, change in sorted(changes)), default=0)
+
+
+def cost_of(attempt: Attempt) -> float:
+    plain_input = attempt.tokens - attempt.output_tokens - attempt.cache_writes
+    cache = attempt.cache_writes * CACHE_WRITE + attempt.cache_reads * CACHE_READ
+    return plain_input + cache + attempt.output_tokens * OUTPUT

@@ -4,15 +4,15 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from rescue.effects.model import Effect
-from rescue.findings.model import Finding
 from rescue.inventory.survey import Stash
 from rescue.journal.api_errors import Limit, Trouble, limited_model, trouble_of
+from rescue.journal.effects.model import Effect
 from rescue.journal.model import Attempt, Cause, State
-from rescue.journal.setup import Setup
-from rescue.narrowing.model import Action, Edit
+from rescue.journal.setup.session import Setup
 from rescue.planner.choices import Choices
-from rescue.text import shell_word
+from rescue.planner.findings.model import Finding
+from rescue.planner.narrowing.model import Action, Edit
+from rescue.support.text import shell_word
 
 SCHEMA = 1
 Outcome = Literal["relaunch", "brief", "needs_script", "script_error", "nothing", "needs_args", "no_match"]

@@ -5,12 +5,9 @@ from msgspec.structs import replace
 from rescue.inventory.reconcile import duplicates
 from rescue.journal.api_errors import limit_of
 from rescue.journal.model import Call
-from rescue.narrowing.model import Narrowing, Verdict
-from rescue.planner.aside import set_aside
 from rescue.planner.built_in_resume import safe_resume
 from rescue.planner.carrying import Carrier
 from rescue.planner.case import Case as Case  # released at this path
-from rescue.planner.cautions import about_dropped_choices, about_lost_choices, about_the_salvage, cautions
 from rescue.planner.checkout_steps import checkout_steps, missing_from_reused
 from rescue.planner.choices import (
     DEFAULT_MAX_PARALLEL,
@@ -29,11 +26,14 @@ from rescue.planner.estimate import (
     tokens_of,
 )
 from rescue.planner.model import NOTHING_TO_LAUNCH, Outcome, Plan, PlannedAttempt, PlannedCall
+from rescue.planner.narrowing.model import Narrowing, Verdict
 from rescue.planner.revival import RetryState, why_afresh, why_revived
 from rescue.planner.steering import Steering
 from rescue.planner.steps import plan_steps
-from rescue.secrets import mask
-from rescue.text import file_name
+from rescue.planner.successor_hints import set_aside
+from rescue.planner.warnings import about_dropped_choices, about_lost_choices, about_the_salvage, cautions
+from rescue.support.secrets import mask
+from rescue.support.text import file_name
 
 
 def make_plan(case: Case, asked_for: Choices, narrowing: Narrowing, outcome: Outcome, retries: RetryState) -> Plan:
@@ -42,7 +42,7 @@ def make_plan(case: Case, asked_for: Choices, narrowing: Narrowing, outcome: Out
     inherited, lost = that_still_apply(_inherited_choices(case), case.calls, case.chain.original_id)
     choices = _in_force(asked_for, inherited, case)
     verdicts = _with_nothing_to_run(narrowing.verdicts) if outcome == "nothing" else narrowing.verdicts
-    salvage = Carrier(inventory, case.conduct, asked_for, inherited, case.out_dir).plan(case.leftovers, verdicts)
+    salvage = Carrier(inventory, case.activity, asked_for, inherited, case.out_dir).plan(case.leftovers, verdicts)
     steps, kept = plan_steps(case, verdicts, salvage)
     steering = Steering(choices, inherited, verdicts)
 
@@ -97,7 +97,7 @@ def make_plan(case: Case, asked_for: Choices, narrowing: Narrowing, outcome: Out
         findings=tuple(finding for finding in case.findings if finding.attempt in reused_ids),
         warnings=tuple(warnings),
         tokens_saved=sum(tokens_of(call, call.standing) for call in reused if call.standing),
-        tokens_revival_saves=sum(saved_by_reviving(call, case.workplaces[call.id]) for call in revived),
+        tokens_revival_saves=sum(saved_by_reviving(call, case.revival_checks[call.id]) for call in revived),
         tokens_remaining=remaining_tokens(verdicts),
         max_parallel=choices.max_parallel or inherited.max_parallel or usual_parallel,
         stop_after=_stop_after(choices, inherited),
@@ -109,7 +109,7 @@ def make_plan(case: Case, asked_for: Choices, narrowing: Narrowing, outcome: Out
         live=case.live,
         returned=case.chain.newest.came_to_its_end and not case.chain.unseen_results,
         stopped=case.chain.newest.stopped,
-        cost_revival_saves=cost_saved_by_reviving([(call, case.workplaces[call.id]) for call in revived]),
+        cost_revival_saves=cost_saved_by_reviving([(call, case.revival_checks[call.id]) for call in revived]),
         resume=resume,
         launch={"scriptPath": str(case.out_dir / "narrowed.js")} if relaunches else None,
     )
@@ -191,7 +191,7 @@ def _planned(verdict: Verdict, case: Case, restored_branches: set[str], why_not_
         suffix = "md" if isinstance(call.result, str) else "json"
         planned = replace(planned, fact=f"facts/{_file_stem(call)}.{suffix}")
     if verdict.action == "run":
-        out_of_sight = set_aside(call, case.conduct, case.inventory, restored_branches)
+        out_of_sight = set_aside(call, case.activity, case.inventory, restored_branches)
         planned = replace(
             planned,
             set_aside=tuple(dict.fromkeys(out_of_sight)),
@@ -201,7 +201,7 @@ def _planned(verdict: Verdict, case: Case, restored_branches: set[str], why_not_
         if why_not_revived:
             planned = replace(planned, start="afresh", start_reason=why_not_revived)
         else:
-            worktree = case.inventory.worktrees.get(case.workplaces[call.id].attempt.worktree)
+            worktree = case.inventory.worktrees.get(case.revival_checks[call.id].attempt.worktree)
             path = worktree.path if worktree else ""
             planned = replace(planned, start="revive", start_reason=why_revived(verdict, case), worktree=path)
         if any(attempt.tools or attempt.last_words for attempt in call.attempts):

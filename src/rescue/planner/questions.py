@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from rescue.findings.model import Finding
 from rescue.journal.api_errors import will_recur
 from rescue.journal.model import CAUSE_WORDS, Call
-from rescue.narrowing.model import Override
 from rescue.planner.choices import Choices, names_path
+from rescue.planner.findings.model import Finding
 from rescue.planner.model import Plan, PlannedCall, Salvage, SavedFile
-from rescue.text import one_line
+from rescue.planner.narrowing.model import Override
+from rescue.support.text import one_line
 
 
 @dataclass

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rescue.effects.shell import split
-from rescue.effects.written import slashed
 from rescue.inventory.heads import AUTOSTASH, LEFT_BEHIND
 from rescue.inventory.survey import Inventory
+from rescue.journal.effects.shell import split
+from rescue.journal.effects.written import slashed
 from rescue.journal.model import Attempt
 from rescue.planner.model import Position
 from rescue.salvage.edits import recorded_root
 from rescue.salvage.snapshot import BUNDLE, CONFLICTS, RESTORE, STATE, WHOLE_FILES, Snapshot
-from rescue.text import shell_word
+from rescue.support.text import shell_word
 
 
 @dataclass

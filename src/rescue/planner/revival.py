@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from rescue.inventory.workplace import Workplace
+from rescue.inventory.revival_checks import RevivalCheck
 from rescue.journal.api_errors import trouble_of
 from rescue.journal.model import CAUSE_WORDS, Attempt
 from rescue.journal.resume import continues_staged_agents
-from rescue.narrowing.model import CHOSE_TO_RERUN, Override, Verdict
 from rescue.planner.case import Case
 from rescue.planner.choices import Choices, names_path
-from rescue.text import count, one_line
+from rescue.planner.narrowing.model import CHOSE_TO_RERUN, Override, Verdict
+from rescue.support.text import count, one_line
 
 _FROM_OUTSIDE = ("usage_limit", "process_killed", "stopped", "script_error", "interrupted", "lacked_tool")
 
@@ -32,45 +32,45 @@ def why_afresh(
 ) -> str:
     """Why this call must start afresh. Empty if its agent is revived."""
     call = verdict.call
-    workplace = case.workplaces.get(call.id)
+    check = case.revival_checks.get(call.id)
     if call.completed:
         return verdict.reason
-    if not workplace:
+    if not check:
         return "it had done no work yet" if call.attempts else "it never started"
     if overrides.get(call.id) == "rerun":
         return CHOSE_TO_RERUN
-    if _has_files_left_out(workplace.attempt, case, choices):
+    if _has_files_left_out(check.attempt, case, choices):
         return "you chose to leave some of its files"
 
-    for attempt in call.attempts[call.attempts.index(workplace.attempt) :]:
+    for attempt in call.attempts[call.attempts.index(check.attempt) :]:
         if attempt.ending.cause == "not_continued":
             return "Claude Code would not go on with it"
         if attempt.ending.cause not in _FROM_OUTSIDE and not trouble_of(attempt.ending):
             return f"its own conversation may be why it {_how_it_ended(attempt)}"
-    if workplace.attempt.id in retries.refused:
-        return f"Claude Code would not go on with it: {one_line(retries.refused[workplace.attempt.id], 120)}"
+    if check.attempt.id in retries.refused:
+        return f"Claude Code would not go on with it: {one_line(retries.refused[check.attempt.id], 120)}"
     if case.chain.merged.kind == "workflow" and not verdict.relaunched_as:
         return "its prompt may be different now"
     if verdict.saw_unfinished_work:
         return "it was looking at files that an earlier agent had not finished"
-    if workplace.obstacle:
-        return workplace.obstacle
-    if not workplace.type_is_defined and workplace.agent_type not in retries.agent_types:
-        return f"its agent type {one_line(workplace.agent_type, 60)} is not defined here"
+    if check.obstacle:
+        return check.obstacle
+    if not check.type_is_defined and check.agent_type not in retries.agent_types:
+        return f"its agent type {one_line(check.agent_type, 60)} is not defined here"
     if continues_staged_agents(retries.version or case.runtime_version):
         return ""
-    return _why_not_forked(verdict, workplace, retries)
+    return _why_not_forked(verdict, check, retries)
 
 
-def _why_not_forked(verdict: Verdict, workplace: Workplace, retries: RetryState) -> str:
-    obstacle = retries.fork_obstacle or workplace.fork_obstacle
+def _why_not_forked(verdict: Verdict, check: RevivalCheck, retries: RetryState) -> str:
+    obstacle = retries.fork_obstacle or check.fork_obstacle
     if verdict.relaunched_as and verdict.relaunched_as.all_options.get("bashCommandClamp"):
         obstacle = "it would lose its bashCommandClamp"
     return f"this Claude Code can only revive it as a main session, and {obstacle}" if obstacle else ""
 
 
 def why_revived(verdict: Verdict, case: Case) -> str:
-    conversation = verdict.call.conversation_of(case.workplaces[verdict.call.id].attempt)
+    conversation = verdict.call.conversation_of(case.revival_checks[verdict.call.id].attempt)
     tool_calls = count(sum(len(attempt.tools) for attempt in conversation), "tool call")
     return f"it was stopped from outside after {tool_calls}, and its edits are in place"
 

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from rescue.errors import BadUsage
 from rescue.journal.model import Call
-from rescue.narrowing.model import Verdict
 from rescue.planner.choices import Choices, select_calls
 from rescue.planner.model import PlannedCall
-from rescue.text import one_line, shell_word
+from rescue.planner.narrowing.model import Verdict
+from rescue.support.text import one_line, shell_word
 
 _MILLISECONDS = 1000
 _LONGEST_STALL_SECONDS = 86_400

@@ -11,11 +11,11 @@ from rescue.inventory.heads import FREED
 from rescue.inventory.trash import PINS
 from rescue.inventory.worktrees import Worktree
 from rescue.journal.paths import FIRST_BRANCH_PREFIX, first_branch, is_runtime_lock
-from rescue.narrowing.model import Verdict
 from rescue.planner.case import Case
 from rescue.planner.model import Kept, Salvage, Step
-from rescue.system import WHY_NO_REMOVALS
-from rescue.text import count, one_line, shell_word
+from rescue.planner.narrowing.model import Verdict
+from rescue.support.system import WHY_NO_REMOVALS
+from rescue.support.text import count, one_line, shell_word
 
 REPOSITORY_VARIABLE = "rescue_repository"  # if it is set, an undo takes the repository to be there
 _TIP_FILE = "RESCUE_HEAD"  # in a removed worktree's git folder: the commit that it was at

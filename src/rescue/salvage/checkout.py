@@ -10,19 +10,19 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from rescue.effects.conduct import Conduct
-from rescue.effects.written import absolute, inside, slashed
 from rescue.inventory.changes import Change, describe
 from rescue.inventory.repository import Repository
 from rescue.inventory.status import FileStatus, read_status
+from rescue.journal.effects.activity import Activity
+from rescue.journal.effects.written import absolute, inside, slashed
 from rescue.journal.model import Attempt, Run, ToolCall
 from rescue.journal.paths import is_made_by_a_tool
 from rescue.salvage.edits import recorded_root
 from rescue.salvage.leftovers import within_limit
 from rescue.salvage.missing_work import MissingWork, MissingWorkFinder, name_of_copy
 from rescue.salvage.snapshot import Leftover, Snapshot, read_snapshot
-from rescue.secrets import mask
-from rescue.text import count, one_line, some
+from rescue.support.secrets import mask
+from rescue.support.text import count, one_line, some
 
 _SECONDS_BEFORE_START = 0.05
 _SECONDS_AFTER_END = 2
@@ -38,10 +38,10 @@ class SharedCheckout:
 
 
 def in_checkout(
-    run: Run, conduct: Conduct, folder: Path, repository: Repository | None, saved: dict[str, Path], branch: str
+    run: Run, activity: Activity, folder: Path, repository: Repository | None, saved: dict[str, Path], branch: str
 ) -> SharedCheckout:
     """`branch` is the one that the run worked on, if the checkout has left it."""
-    checkout = _Checkout(run, conduct, folder, repository)
+    checkout = _Checkout(run, activity, folder, repository)
     shared = SharedCheckout()
     for attempt in run.attempts:
         if attempt.tools and (leftover := _leftover_of(attempt, checkout, saved)):
@@ -55,17 +55,17 @@ def in_checkout(
     return shared
 
 
-def _commands_in_checkout(attempt: Attempt, conduct: Conduct) -> list[ToolCall]:
+def _commands_in_checkout(attempt: Attempt, activity: Activity) -> list[ToolCall]:
     """The attempt's shell commands that may have written in the shared checkout."""
     if attempt.worktree:
         return []
-    return conduct.written(attempt).commands
+    return activity.written(attempt).commands
 
 
 class _Checkout:
-    def __init__(self, run: Run, conduct: Conduct, folder: Path, repository: Repository | None) -> None:
+    def __init__(self, run: Run, activity: Activity, folder: Path, repository: Repository | None) -> None:
         self.run = run
-        self.conduct = conduct
+        self.activity = activity
         self.repository = repository
         self.root = repository.root if repository else folder
         self.head = repository.head if repository else ""
@@ -96,7 +96,7 @@ class _Checkout:
     def written_by(self, attempt: Attempt) -> list[str]:
         """The paths here that the attempt's tool calls name. Even an agent with a worktree can write outside it."""
         if attempt.id not in self._written_by:
-            self._written_by[attempt.id] = self._relative(self.conduct.named_files(attempt).paths, attempt)
+            self._written_by[attempt.id] = self._relative(self.activity.named_files(attempt).paths, attempt)
         return self._written_by[attempt.id]
 
     def _relative(self, recorded_paths: list[str], attempt: Attempt) -> list[str]:
@@ -118,7 +118,7 @@ class _Checkout:
         return [
             path
             for attempt in self.run.attempts
-            for path in self._relative(self.conduct.named_files(attempt).removed, attempt)
+            for path in self._relative(self.activity.named_files(attempt).removed, attempt)
         ]
 
     def may_have_been_removed(self, path: str) -> bool:
@@ -138,7 +138,7 @@ class _Checkout:
         named = self.named_by(attempt)
         # What is tracked and clean has been committed or put back since.
         uncommitted = [path for path in named if path in self.dirty or path not in self.tracked]
-        commands = _commands_in_checkout(attempt, self.conduct)
+        commands = _commands_in_checkout(attempt, self.activity)
         unnamed = self._unnamed_changes_during(attempt) if commands and not attempt.from_a_pack else []
         files = self._describe(uncommitted) + [replace(file, guessed=True) for file in self._describe(unnamed)]
         known_to_be_clean = self.repository is not None and not files and not self.dirty
@@ -146,7 +146,7 @@ class _Checkout:
         may_be_more = left_work_open and bool(commands)
 
         remarks = list(self._remarks_on_files(attempt, [file.path for file in files if file.path in named], unnamed))
-        if left_work_open and self.conduct.written(attempt).unplaced:
+        if left_work_open and self.activity.written(attempt).unplaced:
             remarks.append(_UNPLACED)
         if may_be_more:
             last = one_line(mask(commands[-1].target), 80)

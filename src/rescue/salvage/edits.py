@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from rescue.effects.conduct import Conduct
-from rescue.effects.published import commits
-from rescue.effects.written import Written, absolute, inside, slashed
 from rescue.errors import GitFailed
 from rescue.inventory.git import Git
+from rescue.journal.effects.activity import Activity
+from rescue.journal.effects.published import commits
+from rescue.journal.effects.written import Written, absolute, inside, slashed
 from rescue.journal.model import Attempt, ToolCall
 from rescue.journal.paths import LOCAL_SETTINGS
-from rescue.journal.tools import WRITING_TOOLS, full_inputs
-from rescue.secrets import mask
-from rescue.text import one_line
+from rescue.journal.transcripts.tools import WRITING_TOOLS, full_inputs
+from rescue.support.secrets import mask
+from rescue.support.text import one_line
 
 
 @dataclass
@@ -33,12 +33,12 @@ def recorded_root(attempt: Attempt) -> str:
     return attempt.cwd
 
 
-def repeat_edits(git: Git, base: str, attempts: list[Attempt], conduct: Conduct, staged: set[str]) -> RepeatedEdits:
+def repeat_edits(git: Git, base: str, attempts: list[Attempt], activity: Activity, staged: set[str]) -> RepeatedEdits:
     """`attempts` worked in one worktree, one after another. The index still has the files named in `staged`."""
     editor = _Editor(git, base, attempts, staged)
     editor.repeat_writing_tools()
     for attempt in attempts:
-        editor.note_shell_writes(conduct.written(attempt))
+        editor.note_shell_writes(activity.written(attempt))
     return editor.result()
 
 

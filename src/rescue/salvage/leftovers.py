@@ -1,18 +1,24 @@
 """Decide, for each attempt, where what it left is to be found: its worktree, an earlier copy or its transcript."""
 
+import os
+import stat
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from rescue.effects.conduct import Conduct
+from rescue.errors import GitFailed
 from rescue.inventory.changes import Change, differing_files
+from rescue.inventory.git import Git, in_records, nul_terminated
+from rescue.inventory.repository import Repository
 from rescue.inventory.survey import Inventory
 from rescue.inventory.worktrees import Worktree
+from rescue.journal.effects.activity import Activity
 from rescue.journal.model import Attempt
-from rescue.salvage.conversion import git_would_convert
 from rescue.salvage.earlier_copies import note_if_its_base_is_gone, richer_copy
 from rescue.salvage.rebuild import rebuild
 from rescue.salvage.snapshot import MANIFEST, MAX_BYTES, Leftover, Snapshot, read_snapshot
+
+_CONVERTING_ATTRIBUTES = ("text", "eol", "crlf", "filter", "ident", "working-tree-encoding")
 
 
 def saved_copies(plan_folders: list[Path]) -> dict[str, Path]:
@@ -25,13 +31,13 @@ def saved_copies(plan_folders: list[Path]) -> dict[str, Path]:
 
 
 def in_worktrees(
-    attempts: list[Attempt], conduct: Conduct, inventory: Inventory, saved: dict[str, Path]
+    attempts: list[Attempt], activity: Activity, inventory: Inventory, saved: dict[str, Path]
 ) -> list[Leftover]:
     if not inventory.repository:
         return []
     leftovers = []
     for name, its_attempts in _attempts_by_worktree(attempts, inventory).items():
-        leftover = _best_source(name, its_attempts, conduct, inventory, saved.get(name))
+        leftover = _best_source(name, its_attempts, activity, inventory, saved.get(name))
         if not leftover:
             continue
         leftover.attempt = its_attempts[-1].id if its_attempts else inventory.own_worktrees.get(name, "")
@@ -45,19 +51,21 @@ def in_worktrees(
             converted = git_would_convert(inventory.repository, leftover)
             leftover.snapshot = replace(leftover.snapshot, converted=converted)
         leftovers.append(leftover)
-    for name, attempt in _own_worktrees_with_a_copy(attempts, conduct, saved).items():
+    for name, attempt in _own_worktrees_with_a_copy(attempts, activity, saved).items():
         if name not in inventory.worktrees and (copy := read_snapshot(saved[name])):
             leftovers.append(Leftover(copy, attempt.id, saved=saved[name]))
             note_if_its_base_is_gone(leftovers[-1], inventory.repository)
     return leftovers
 
 
-def _own_worktrees_with_a_copy(attempts: list[Attempt], conduct: Conduct, saved: dict[str, Path]) -> dict[str, Attempt]:
+def _own_worktrees_with_a_copy(
+    attempts: list[Attempt], activity: Activity, saved: dict[str, Path]
+) -> dict[str, Attempt]:
     """Once a worktree that an agent made itself is gone, or on another machine, only its command names it."""
     made: dict[str, Attempt] = {}
     for attempt in attempts if saved else ():
         if any("worktree add" in tool.target for tool in attempt.tools):
-            made |= {Path(path).name: attempt for path in conduct.written(attempt).worktrees}
+            made |= {Path(path).name: attempt for path in activity.written(attempt).worktrees}
     of_the_runtime = {attempt.worktree for attempt in attempts}
     return {name: attempt for name, attempt in made.items() if name in saved and name not in of_the_runtime}
 
@@ -87,7 +95,7 @@ def _attempts_by_worktree(attempts: list[Attempt], inventory: Inventory) -> dict
 
 
 def _best_source(
-    name: str, attempts: list[Attempt], conduct: Conduct, inventory: Inventory, copy_folder: Path | None
+    name: str, attempts: list[Attempt], activity: Activity, inventory: Inventory, copy_folder: Path | None
 ) -> Leftover | None:
     worktree = inventory.worktrees.get(name)
     copy = read_snapshot(copy_folder) if copy_folder else None
@@ -99,9 +107,9 @@ def _best_source(
     if worktree and worktree.present and worktree.git_dir and not worktree.head:
         return _plain_copy(worktree, inventory)
     if worktree:
-        return rebuild(name, attempts, conduct, inventory, known=_from_worktree(worktree, copy=None))
+        return rebuild(name, attempts, activity, inventory, known=_from_worktree(worktree, copy=None))
     if any(attempt.tools for attempt in attempts):
-        return rebuild(name, attempts, conduct, inventory, known=None)
+        return rebuild(name, attempts, activity, inventory, known=None)
     return None
 
 
@@ -143,3 +151,42 @@ def _plain_copy(worktree: Worktree, inventory: Inventory) -> Leftover:
     snapshot = Snapshot(worktree.name, "worktree", worktree.path, files=files, unsaved=unsaved, remarks=(remark,))
     warning = f"Git cannot read {worktree.path}. Its files are copied as they are, and its commits are not saved."
     return Leftover(snapshot, warning=warning)
+
+
+def git_would_convert(repository: Repository, leftover: Leftover) -> bool:
+    files = [change for change in leftover.snapshot.files if stat.S_ISREG(change.mode)]
+    if not files:
+        return False
+
+    usual_permissions = _permissions_that_git_gives()
+    if any(stat.S_IMODE(change.mode) not in usual_permissions for change in files):
+        return True
+
+    paths = [change.path for change in files]
+    if any(path.endswith(".gitattributes") for path in paths):
+        return True
+    if _has_converting_attribute(_git_for_attributes(repository, leftover), paths):
+        return True
+    return repository.git.maybe("config", "core.autocrlf") not in ("", "false")
+
+
+def _permissions_that_git_gives() -> tuple[int, int]:
+    # The only way to read the umask is to set it.
+    umask = os.umask(0o077)
+    os.umask(umask)
+    return 0o666 & ~umask, 0o777 & ~umask
+
+
+def _git_for_attributes(repository: Repository, leftover: Leftover) -> Git:
+    if leftover.contents:  # the files were rebuilt, so there may be no worktree to ask in
+        return repository.git
+    return Git(Path(leftover.snapshot.source), Path(leftover.git_dir or repository.common))
+
+
+def _has_converting_attribute(git: Git, paths: list[str]) -> bool:
+    try:
+        fields = git.fields("check-attr", "-z", "--stdin", *_CONVERTING_ATTRIBUTES, stdin=nul_terminated(paths))
+    except GitFailed:  # as with a damaged index. Files that are carried whole come back right either way.
+        return True
+    values = {value for _path, _attribute, value in in_records(fields, 3)}
+    return values != {"unspecified"}

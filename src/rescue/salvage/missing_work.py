@@ -15,9 +15,9 @@ from rescue.inventory.git import nul_terminated
 from rescue.inventory.repository import Repository, paths_committed
 from rescue.journal.locate import modified
 from rescue.journal.model import Attempt, Call, Run
-from rescue.journal.tools import WRITING_TOOLS
+from rescue.journal.transcripts.tools import WRITING_TOOLS
 from rescue.salvage.snapshot import FILES, MANIFEST, digest_of, read_snapshot
-from rescue.text import file_name
+from rescue.support.text import file_name
 
 _SECONDS_OF_SLACK = 0.05
 _PATTERN_SIGNS = "*?{["  # what the shell made of these is unknown

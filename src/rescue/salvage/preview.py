@@ -6,7 +6,7 @@ from rescue.errors import GitFailed
 from rescue.inventory.changes import Change
 from rescue.inventory.repository import Repository
 from rescue.salvage.snapshot import Leftover
-from rescue.text import size
+from rescue.support.text import size
 
 _MAX_SHOWN_BYTES = 200_000
 

@@ -6,23 +6,23 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from rescue.effects.conduct import Conduct
 from rescue.inventory.changes import Change, describe
 from rescue.inventory.git import Git
 from rescue.inventory.repository import Remotes, Repository
 from rescue.inventory.status import EXECUTABLE_MODE, NO_MODE, SUBMODULE_MODE, FileStatus, IndexEntry
 from rescue.inventory.survey import Inventory
+from rescue.journal.effects.activity import Activity
 from rescue.journal.model import Attempt
 from rescue.salvage.edits import RepeatedEdits, repeat_edits
 from rescue.salvage.snapshot import Leftover, Snapshot
-from rescue.secrets import SNIFFED_BYTES, looks_secret
+from rescue.support.secrets import SNIFFED_BYTES, looks_secret
 
 _PLAIN_FILE = stat.S_IFREG | 0o644
 _EXECUTABLE_FILE = stat.S_IFREG | 0o755
 
 
 def rebuild(
-    name: str, attempts: list[Attempt], conduct: Conduct, inventory: Inventory, known: Leftover | None
+    name: str, attempts: list[Attempt], activity: Activity, inventory: Inventory, known: Leftover | None
 ) -> Leftover:
     """`known` is what git still has of the worktree, if it is registered or its folder is still there."""
     repository = inventory.repository
@@ -30,7 +30,7 @@ def rebuild(
     leftover = known or Leftover(Snapshot(name, "reconstructed", source=""))
 
     if not leftover.snapshot.head:
-        head, branch = _last_position(attempts, conduct, inventory)
+        head, branch = _last_position(attempts, activity, inventory)
         leftover.snapshot = replace(leftover.snapshot, head=head, branch=branch or leftover.snapshot.branch)
         _find_unpushed(leftover, repository, inventory.remotes)
 
@@ -39,7 +39,7 @@ def rebuild(
 
     if attempts and not attempts[-1].completed:
         base = leftover.snapshot.head or _starting_commit(attempts[0], repository.git, inventory.remotes)
-        edits = repeat_edits(repository.git, base, attempts, conduct, staged=set(files.contents))
+        edits = repeat_edits(repository.git, base, attempts, activity, staged=set(files.contents))
         files.add_rebuilt(repository.git, base, edits.rebuilt)
         if leftover.snapshot.source:
             files.add_from_disk(Path(leftover.snapshot.source), [*edits.rebuilt, *edits.lost])
@@ -52,11 +52,11 @@ def rebuild(
     return leftover
 
 
-def _last_position(attempts: list[Attempt], conduct: Conduct, inventory: Inventory) -> tuple[str, str]:
+def _last_position(attempts: list[Attempt], activity: Activity, inventory: Inventory) -> tuple[str, str]:
     """The last commit and branch that the transcripts name and that still exist. Either may be empty."""
     repository = inventory.repository
     assert repository
-    latest_first = [conduct.published[attempt.id] for attempt in reversed(attempts)]
+    latest_first = [activity.published[attempt.id] for attempt in reversed(attempts)]
 
     for published in latest_first:
         branch = published.branch

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from rescue.documents import to_json
 from rescue.inventory.changes import Change
 from rescue.inventory.git import Git
 from rescue.inventory.heads import OPERATIONS
@@ -27,6 +26,7 @@ from rescue.salvage.snapshot import (
     digest_of,
     read_snapshot,
 )
+from rescue.support.documents import to_json
 
 # What a worktree's git folder holds about a half-done operation.
 _OPERATION_STATE = (*OPERATIONS, "MERGE_MSG", "sequencer")

@@ -8,9 +8,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from rescue.documents import load
 from rescue.inventory.changes import Change
 from rescue.inventory.status import IndexEntry
+from rescue.support.documents import load
 
 FORMAT = 1
 MAX_BYTES = 512 * 2**20  # git apply refuses a patch of 1 GiB, and a binary patch is larger than its files

@@ -16,7 +16,7 @@ from rescue.journal.paths import PLANS, WORKTREES, is_runtime_lock
 from rescue.salvage.bundle import is_whole_bundle
 from rescue.salvage.leftovers import saved_copies
 from rescue.salvage.snapshot import BUNDLE, FILES, STAGED, Snapshot, digest_of, read_snapshot
-from rescue.text import count, one_line
+from rescue.support.text import count, one_line
 
 
 def unsaved_work(path: Path, plan_folder: Path | None = None, for_a_move: bool = False) -> list[str]:

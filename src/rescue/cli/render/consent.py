@@ -4,16 +4,16 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from rescue import system
 from rescue.cli.render import summary
 from rescue.cli.render.screen import Screen, TableRow
 from rescue.finish.access import BYPASS
 from rescue.finish.armed import Consent
+from rescue.finish.command import NO_HOOKS, Preview
 from rescue.finish.decide import Wait
-from rescue.finish.entry import NO_HOOKS, Preview
 from rescue.finish.model import Stop
-from rescue.journal.flags import Flag, as_words, masked, parse_flags
-from rescue.text import count, duration, local_time, one_line, some
+from rescue.journal.setup.flags import Flag, as_words, masked, parse_flags
+from rescue.support import system
+from rescue.support.text import count, duration, local_time, one_line, some
 
 _MAX_WARNINGS = 6
 

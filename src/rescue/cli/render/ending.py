@@ -4,10 +4,10 @@ import json
 from collections.abc import Sequence
 
 from rescue.cli.render.screen import Screen
-from rescue.folder import names
+from rescue.generator.folder import names
 from rescue.planner.model import REFUSED, Plan, Step
 from rescue.planner.refusals import why_there_is_no_script
-from rescue.text import count, shell_word, some
+from rescue.support.text import count, shell_word, some
 
 _ROWS_FOR_THE_REST = 26
 _MAX_ROWS = 8  # more is a wall of wrapped paths, and the script that holds them reads better

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from rescue.cli.render.screen import Screen
-from rescue.findings.model import Finding
-from rescue.text import count, one_line, some
+from rescue.planner.findings.model import Finding
+from rescue.support.text import count, one_line, some
 
 _COLOURS = {"high": "red", "medium": "yellow", "low": "dim"}
 

@@ -4,9 +4,9 @@ import shlex
 
 from rescue.cli.render.ending import show_removals
 from rescue.cli.render.screen import Screen
-from rescue.documents import result_text
 from rescue.finish.model import FinishReport
-from rescue.text import count, one_line, some
+from rescue.support.documents import result_text
+from rescue.support.text import count, one_line, some
 
 _MAX_WARNINGS = 6
 

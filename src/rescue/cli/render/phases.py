@@ -5,7 +5,7 @@ from collections import defaultdict
 from rescue.cli.render.screen import Screen
 from rescue.journal.model import CAUSE_WORDS
 from rescue.planner.model import Plan, PlannedCall
-from rescue.text import count, one_line, some
+from rescue.support.text import count, one_line, some
 
 _MAX_LINES = 16
 _MAX_LABELS = 3

@@ -10,8 +10,8 @@ from rich.table import Table
 from rich.text import Text
 
 from rescue.finish.model import AgentAtWork
-from rescue.system import line_typed_within
-from rescue.text import duration, one_line, printable
+from rescue.support.system import line_typed_within
+from rescue.support.text import duration, one_line, printable
 
 _MAX_ROWS = 20
 _SILENCE_WORTH_SHOWING = 60

@@ -1,8 +1,8 @@
 """What rescues have left, and the commands that delete it."""
 
 from rescue.cli.render.screen import Screen
-from rescue.prune.survey import Item, Pruning
-from rescue.text import one_line, shell_word, size
+from rescue.reports.prune.survey import Item, Pruning
+from rescue.support.text import one_line, shell_word, size
 
 
 def show_pruning(screen: Screen, pruning: Pruning) -> None:

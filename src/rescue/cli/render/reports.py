@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from rescue.cli.render.findings import show_findings
 from rescue.cli.render.screen import Screen, TableRow
-from rescue.documents import result_text
-from rescue.findings.model import Finding
 from rescue.journal.model import CAUSE_WORDS
+from rescue.planner.findings.model import Finding
 from rescue.planner.model import PlannedAttempt, PlannedCall
-from rescue.runs.report import CallReport, RunReport
-from rescue.text import count, duration, one_line
+from rescue.reports.show import CallReport, RunReport
+from rescue.support.documents import result_text
+from rescue.support.text import count, duration, one_line
 
 _COLOURS = {"clean": "green", "degraded": "yellow", "failed": "red"}
 

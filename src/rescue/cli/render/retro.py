@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from rescue.cli.render.screen import Screen
-from rescue.retro.checks import Review
-from rescue.retro.fixes import Fix
-from rescue.retro.model import Sweep
-from rescue.retro.propose import Proposal
-from rescue.retro.sweep import cost_of
-from rescue.text import count, one_line
+from rescue.reports.retro.checks import Review
+from rescue.reports.retro.fixes import Fix
+from rescue.reports.retro.model import Sweep
+from rescue.reports.retro.propose import Proposal
+from rescue.reports.retro.sweep import cost_of
+from rescue.support.text import count, one_line
 
 
 def show_proposal(screen: Screen, proposal: Proposal) -> None:

@@ -10,7 +10,7 @@ from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.text import Text
 
-from rescue.text import one_line, printable
+from rescue.support.text import one_line, printable
 
 _WIDEST = 110
 _NARROWEST = 20

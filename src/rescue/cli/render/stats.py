@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from rescue.cli.render.screen import Screen, TableRow
-from rescue.retro.memory import FixRecord
-from rescue.runs.stats import Loss, Stats, Week
-from rescue.text import count, duration
+from rescue.reports.retro.memory import FixRecord
+from rescue.reports.stats import Loss, Stats, Week
+from rescue.support.text import count, duration
 
 
 def show_stats(screen: Screen, stats: Stats, fixes: Sequence[FixRecord], live: int, unreadable: int) -> None:

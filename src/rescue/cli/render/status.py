@@ -1,10 +1,10 @@
 """A rescue's progress on the screen, as boxes that are ticked or not."""
 
 from rescue.cli.render.screen import Screen
-from rescue.status.arrival import Arrival
-from rescue.status.gates import Gate
-from rescue.status.progress import RescueStatus, StepState
-from rescue.text import count, one_line, some
+from rescue.generator.progress.arrival import Arrival
+from rescue.generator.progress.gates import Gate
+from rescue.generator.progress.status import RescueStatus, StepState
+from rescue.support.text import count, one_line, some
 
 
 def show_status(screen: Screen, status: RescueStatus) -> None:

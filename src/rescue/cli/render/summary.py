@@ -5,12 +5,12 @@ from collections import defaultdict
 
 from rescue.cli.render.ending import show_ending
 from rescue.cli.render.screen import Screen
-from rescue.folder import names
+from rescue.generator.folder import names
 from rescue.journal.api_errors import cause_in_words
 from rescue.planner.carrying import describe
-from rescue.planner.cautions import TO_KEEP_THAT
 from rescue.planner.model import NOTHING_TO_LAUNCH, Plan, PlannedCall, Salvage
-from rescue.text import count, duration, local_time, one_line, some
+from rescue.planner.warnings import TO_KEEP_THAT
+from rescue.support.text import count, duration, local_time, one_line, some
 
 _IN_PLAN = f" in {names.PLAN}"
 _MAX_DOUBTS = 3

@@ -8,7 +8,7 @@ import click
 import questionary
 from questionary import Choice
 
-from rescue.text import one_line, printable
+from rescue.support.text import one_line, printable
 
 T = TypeVar("T")
 _SEARCH_FROM = 12

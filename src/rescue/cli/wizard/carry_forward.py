@@ -8,7 +8,7 @@ from rescue.planner.choices import Choices
 from rescue.planner.model import Plan, Salvage, SavedFile
 from rescue.planner.questions import goes_on, salvage_to_choose_from, with_carried_files
 from rescue.salvage.preview import preview
-from rescue.text import count, one_line, size, some
+from rescue.support.text import count, one_line, size, some
 
 
 def choose_files(screen: Screen, case: Case, plan: Plan, choices: Choices) -> Choices:

@@ -5,15 +5,15 @@ from msgspec.structs import replace
 from rescue.cli.render.screen import Screen
 from rescue.cli.wizard.asking import choose, read_through
 from rescue.cli.wizard.steering import STEERING, ask_how
-from rescue.documents import result_text
 from rescue.generator.handoff import handoff_in_one_piece
-from rescue.narrowing.model import Override
 from rescue.planner.case import Case
 from rescue.planner.choices import Choices, laid_over, overrides_for
 from rescue.planner.model import Plan, PlannedCall
+from rescue.planner.narrowing.model import Override
 from rescue.planner.questions import Question, first_doubt, other_choice, questions_for, with_overrides
 from rescue.planner.steering import split_pair
-from rescue.text import one_line, some
+from rescue.support.documents import result_text
+from rescue.support.text import one_line, some
 
 _OFFERS: dict[Override, str] = {
     "rerun": "Run again: costs tokens, and what follows from it may run again too",

@@ -13,18 +13,18 @@ from rescue.cli.render.screen import Screen, progress
 from rescue.cli.wizard.asking import choose
 from rescue.cli.wizard.decisions import Decisions
 from rescue.errors import BadUsage, RescueError
-from rescue.folder import names
-from rescue.folder.reading import read_script
-from rescue.folder.swap import make_room_for
-from rescue.given import from_flags, read_given_script
+from rescue.generator.folder import names
+from rescue.generator.folder.reading import read_script
+from rescue.generator.folder.swap import make_room_for
 from rescue.journal.lines import read_text
-from rescue.narrowing.model import Override
 from rescue.planner.case import Case
-from rescue.planner.cautions import about_lost_choices
 from rescue.planner.choices import Choices, laid_over, overrides_for, that_still_apply
 from rescue.planner.model import Plan
+from rescue.planner.narrowing.model import Override
 from rescue.planner.questions import call_in_a_flag
-from rescue.text import one_line, some
+from rescue.planner.user_input import from_flags, read_given_script
+from rescue.planner.warnings import about_lost_choices
+from rescue.support.text import one_line, some
 
 
 class Editing:

@@ -7,7 +7,6 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from rescue import recover
-from rescue.checklist.playbooks import playbooks_for
 from rescue.cli.finishing import finish_and_show
 from rescue.cli.render import summary
 from rescue.cli.render.ending import show_ending
@@ -17,13 +16,14 @@ from rescue.cli.wizard.asking import choose, type_in
 from rescue.cli.wizard.carry_forward import choose_files
 from rescue.cli.wizard.decisions import Decisions
 from rescue.cli.wizard.picker import pick_run
-from rescue.finish.entry import find_claude
+from rescue.finish.command import find_claude
 from rescue.finish.model import Settings
-from rescue.given import from_flags
+from rescue.generator.checklist.playbooks import playbooks_for
 from rescue.planner.case import Case
 from rescue.planner.choices import Choices, laid_over
 from rescue.planner.model import NOTHING_TO_LAUNCH, Plan
-from rescue.text import one_line, shell_word
+from rescue.planner.user_input import from_flags
+from rescue.support.text import one_line, shell_word
 
 _MAX_PLAYBOOKS = 2
 

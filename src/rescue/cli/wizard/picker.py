@@ -8,8 +8,8 @@ from rescue.cli.wizard.asking import choose
 from rescue.journal.locate import Archive
 from rescue.journal.model import CAUSE_WORDS
 from rescue.journal.paths import checkout_root
-from rescue.runs.overview import Summary, is_here, overview
-from rescue.text import duration, one_line
+from rescue.reports.overview import Summary, is_here, overview
+from rescue.support.text import duration, one_line
 
 _MAX_RUNS = 200
 

@@ -4,21 +4,21 @@ import json
 
 import click
 
-from rescue.answers import read_answer
 from rescue.cli.render.screen import Screen
 from rescue.cli.wizard.asking import choose, type_in
-from rescue.documents import result_text
 from rescue.errors import BadUsage
-from rescue.folder import names
-from rescue.folder.swap import make_room_for
-from rescue.narrowing.model import Verdict
+from rescue.generator.folder import names
+from rescue.generator.folder.swap import make_room_for
+from rescue.planner.answers import read_answer
 from rescue.planner.case import Case
 from rescue.planner.choices import Choices
 from rescue.planner.model import PlannedCall
+from rescue.planner.narrowing.model import Verdict
 from rescue.planner.questions import call_in_a_flag
 from rescue.planner.steering import is_a_stall_time
-from rescue.secrets import mask
-from rescue.text import file_name, one_line
+from rescue.support.documents import result_text
+from rescue.support.secrets import mask
+from rescue.support.text import file_name, one_line
 
 STEERING = {
     "tell": "Tell it something: that is added to its prompt",

@@ -1,0 +1,83 @@
+"""A plan's folder appears whole or not at all, and never at the cost of the plan before it."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from rescue.errors import RescueError
+from rescue.generator.folder.names import ANSWERS, EDITED, IGNORE_FILE, current
+from rescue.generator.folder.reading import read_plan
+from rescue.journal.paths import PLANS, UNPACKED, set_aside
+from rescue.support.system import lock_folder
+
+_MAY_COME_BEFORE_A_PLAN = {UNPACKED, EDITED, ANSWERS, IGNORE_FILE}
+
+
+def keep_out_of_git(folder: Path) -> None:
+    (folder / IGNORE_FILE).write_text("*\n")
+
+
+def check_is_ours(folder: Path, run_ids: tuple[str, ...]) -> None:
+    """The whole folder is replaced, so it must not hold anything else."""
+    if not os.path.lexists(folder) or (folder.is_dir() and set(os.listdir(folder)) <= _MAY_COME_BEFORE_A_PLAN):
+        return
+    plan = read_plan(folder)
+    if plan and plan.run_id not in run_ids:
+        raise RescueError(f"{folder} already holds the plan for {plan.run_id}.\nGive --out a new or empty folder.")
+    is_the_usual_folder = folder.name in run_ids and folder.parent.name == Path(PLANS).name
+    if not plan and not is_the_usual_folder:
+        raise RescueError(f"{folder} already holds something that is not a plan.\nGive --out a new or empty folder.")
+
+
+def make_room_for(name: str, folder: Path, run_ids: tuple[str, ...]) -> Path:
+    """The path for a file of the person's in a plan's folder, which may have no plan yet."""
+    folder = current(folder)
+    check_is_ours(folder, run_ids)
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    keep_out_of_git(folder)
+    (folder / name).parent.mkdir(exist_ok=True)
+    return folder / name
+
+
+@contextmanager
+def replacing(folder: Path) -> Iterator[Path]:
+    """Yield an empty draft, and on success put it in the place of `folder`."""
+    made = [parent for parent in folder.parents if not parent.exists()]
+    draft = folder.with_name(f".{folder.name}.draft")
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with lock_folder(folder.parent):
+            if current(folder) != folder:
+                current(folder).rename(folder)
+            for stale in (draft, set_aside(folder)):
+                shutil.rmtree(stale, ignore_errors=True)
+            try:
+                draft.mkdir(mode=0o700)
+                keep_out_of_git(draft)
+                yield draft
+                _swap(draft, folder)
+            finally:
+                shutil.rmtree(draft, ignore_errors=True)
+    except OSError as error:
+        raise RescueError(
+            f"Could not write {folder}: {error.strerror or error}. Any earlier plan there is as it was.\n"
+            "Make room or mend the permissions, or choose another folder with --out."
+        ) from None
+    finally:
+        for parent in made:
+            with suppress(OSError):
+                parent.rmdir()  # succeeds only if nothing came of it
+
+
+def _swap(draft: Path, folder: Path) -> None:
+    previous = set_aside(folder)
+    try:
+        if folder.exists():
+            folder.rename(previous)
+        draft.rename(folder)
+    finally:
+        if previous.exists() and not folder.exists():
+            previous.rename(folder)
+    shutil.rmtree(previous, ignore_errors=True)

@@ -1,0 +1,253 @@
+"""How far a rescue has come, from evidence alone."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from rescue.errors import RescueError
+from rescue.generator.folder import names
+from rescue.generator.folder.reading import read_plan
+from rescue.generator.progress.arrival import Arrival, arrival_of, restored_at
+from rescue.generator.progress.gates import Gate, gate_seen
+from rescue.inventory.liveness import activity_of
+from rescue.inventory.prune_candidates import prune_candidates_in
+from rescue.inventory.reconcile import duplicates
+from rescue.inventory.trash import read_pins
+from rescue.journal.model import Attempt, Run
+from rescue.planner.case import Case
+from rescue.planner.checkout_steps import SET_ASIDE
+from rescue.planner.model import CHECKOUT_KINDS, REFUSED, Plan, Salvage, Step, StepKind
+from rescue.planner.refusals import why_there_is_no_script
+from rescue.support.secrets import mask
+from rescue.support.text import count, local_time, shell_word
+
+RelaunchState = Literal["running", "finished", "interrupted"]
+
+
+class StepState(Struct, frozen=True):
+    title: str
+    command: str
+    destructive: bool
+    done: bool
+    kind: StepKind = "free"
+
+
+class Relaunch(Struct, frozen=True):
+    run_id: str
+    state: RelaunchState
+
+
+class RescueStatus(Struct, frozen=True):
+    run_id: str
+    out_dir: str
+    steps: tuple[StepState, ...]
+    relaunches: tuple[Relaunch, ...]
+    missing: tuple[str, ...]
+    duplicates: tuple[tuple[str, ...], ...]
+    salvage: tuple[Arrival, ...]
+    gates: tuple[Gate, ...]
+    briefed: bool  # every call that had a handoff or a restore has been started by a narrowed script
+    not_checked: dict[str, str]
+    done: bool
+    next: str
+    error: str = ""  # what the relaunch threw
+    left_behind: dict[str, int] = {}  # how many things of each kind `rescue prune` would show
+
+
+def stored_plan(case: Case) -> Plan | None:
+    """The newest plan that asked for a relaunch, or failing that the newest."""
+    plans = []
+    for folder in (*case.earlier_folders, case.out_dir):
+        plan = read_plan(folder)
+        # With an earlier script in the chain, the plan may be for a run whose files have expired.
+        if plan and (plan.run_id in case.chain.run_ids or case.chain.earlier):
+            plans.append(plan)
+    return max(reversed(plans), key=lambda plan: (plan.outcome != "nothing", len(plan.chain)), default=None)
+
+
+def require_plan(case: Case) -> Plan:
+    if plan := stored_plan(case):
+        return plan
+    run_id = case.chain.merged.id
+    activity, to_follow = activity_of(case.chain, case.live)
+    if activity:
+        raise RescueError(f"{run_id} has no plan. {activity}.\nFollow it with: {to_follow}")
+    raise RescueError(f"{run_id} has no plan in {case.out_dir.parent}.\nMake one with: rescue plan {run_id}")
+
+
+def status_of(case: Case, plan: Plan, gates: Sequence[str]) -> RescueStatus:
+    since = _SincePlan(case, plan)
+    steps = [
+        StepState(step.title, step.command, step.destructive, _is_done(step, plan, case), step.kind)
+        for step in plan.steps
+    ]
+    arrivals = [arrival_of(item, since.heirs_of(item), case) for item in since.carried]
+    gates_seen = since.gates_seen(gates)
+    doubled = duplicates(case.calls, case.inventory.effects)
+
+    run_is_complete = (since.launched and case.finished) or plan.outcome == "nothing"
+    work_arrived = all(arrival.arrived for arrival in arrivals)
+    gates_passed = all(gate.passed for gate in gates_seen)
+    done = run_is_complete and work_arrived and gates_passed and not doubled
+    return RescueStatus(
+        run_id=plan.run_id,
+        out_dir=plan.out_dir,
+        steps=tuple(steps),
+        relaunches=tuple(Relaunch(run.id, _state_of(run, case)) for run in since.relaunches),
+        missing=since.missing_calls(),
+        duplicates=tuple(map(tuple, doubled)),
+        salvage=tuple(arrivals),
+        gates=tuple(gates_seen),
+        briefed=since.launched and since.every_handoff_was_taken(),
+        not_checked=case.inventory.not_checked,
+        done=done,
+        next=_next_step(plan, case, steps, since.launched, done),
+        error=mask(case.chain.newest.error) if since.launched else "",
+        left_behind=_left_behind(case) if done else {},
+    )
+
+
+class _SincePlan:
+    """What has happened in the chain since the plan was written."""
+
+    def __init__(self, case: Case, plan: Plan) -> None:
+        self.case = case
+        self.plan = plan
+        known_then = {attempt.id for call in plan.calls for attempt in call.attempts}
+        self.successors = [attempt for attempt in case.run.attempts if attempt.id not in known_then]
+        # A built-in resume goes on in the same run, and so may the relaunch of plain subagents.
+        went_on = {attempt.run_id for attempt in self.successors}
+        self.relaunches = [run for run in case.chain.runs if run.id not in plan.chain or run.id in went_on]
+        self.launched = bool(self.relaunches)
+        self.carried = [item for item in plan.salvage if item.has_work and self._is_carried(item)]
+
+    def _is_carried(self, item: Salvage) -> bool:
+        if item.kind == "checkout":
+            return any(call.id == item.call for call in self.plan.having("run"))
+        return bool(item.restore)
+
+    def successors_of(self, call_id: str) -> list[Attempt]:
+        """A call's id may change from plan to plan, so it is followed by its attempts."""
+        earlier = {attempt.id for call in self.plan.calls if call.id == call_id for attempt in call.attempts}
+        for call in self.case.calls:
+            if any(attempt.id in earlier for attempt in call.attempts):
+                return [attempt for attempt in call.attempts if attempt in self.successors]
+        return []
+
+    def heirs_of(self, item: Salvage) -> list[Attempt]:
+        """Later attempts at the same call, and any other that ran its restore commands."""
+        of_same_call = self.successors_of(item.call)
+        heirs = []
+        for attempt in self.successors:
+            if attempt in of_same_call or (item.restore and restored_at(item, attempt) is not None):
+                heirs.append(attempt)
+        return heirs
+
+    def gates_seen(self, gates: Sequence[str]) -> list[Gate]:
+        if not self.carried:  # with no restore to wait for, any run of a gate counts
+            return [gate_seen(gate, "", self.successors, lambda _: -1) for gate in gates]
+        seen = []
+        for gate in gates:
+            for item in self.carried:
+                seen.append(gate_seen(gate, item.label, self.heirs_of(item), partial(restored_at, item)))
+        return seen
+
+    def missing_calls(self) -> tuple[str, ...]:
+        if not self.launched:
+            return tuple(call.label for call in self.plan.having("run"))
+        if self.case.left == "nothing":
+            return ()
+        return tuple(verdict.call.name for verdict in self.case.by_default.verdicts if verdict.action == "run")
+
+    def every_handoff_was_taken(self) -> bool:
+        return all(self.successors_of(call.id) for call in self.plan.having("run") if call.handoff)
+
+
+def _is_done(step: Step, plan: Plan, case: Case) -> bool:
+    inventory = case.inventory
+    if not inventory.repository:
+        return False
+    if step.kind == "pin":
+        pins = read_pins(inventory.repository)
+        known_then = {attempt.id for call in plan.calls for attempt in call.attempts}
+        used_then = {attempt.worktree for attempt in case.run.attempts if attempt.id in known_then}
+        pinned = [worktree for name, worktree in inventory.worktrees.items() if name in used_then and worktree.head]
+        return all(worktree.head in pins.get(worktree.name, ()) for worktree in pinned)
+    if step.kind == "switch":
+        return not case.left_branch
+    if step.kind == "bring_back":
+        return not case.unpacked_commits and not any(work.recoverable for work in case.missing_work.values())
+    if step.kind == "set_aside":
+        return any(stash.message.endswith(SET_ASIDE + case.chain.runs[0].id) for stash in inventory.stashes)
+    worktree = inventory.worktrees.get(Path(step.worktree).name)
+    if not worktree:
+        return True
+    return step.kind == "free" and not worktree.holds_branch
+
+
+def _left_behind(case: Case) -> dict[str, int]:
+    repository = case.inventory.repository
+    if not repository:
+        return {}
+    own = {attempt.worktree for attempt in case.run.attempts}
+    return dict(
+        Counter(
+            item.kind
+            for item in prune_candidates_in(repository)
+            if item.run_id in case.chain.run_ids or item.worktree in own
+        )
+    )
+
+
+def _state_of(run: Run, case: Case) -> RelaunchState:
+    if run is not case.chain.newest:
+        return "finished" if run.lost_nothing else "interrupted"
+    if case.live:
+        return "running"
+    return "finished" if case.finished else "interrupted"
+
+
+def _next_step(plan: Plan, case: Case, steps: list[StepState], launched: bool, done: bool) -> str:
+    newest = case.chain.newest
+    activity, to_follow = activity_of(case.chain, case.live)
+    if activity and not case.finished:
+        return f"{activity}. Follow it with: {to_follow}"
+    if launched and not case.finished:
+        return f"Plan the rest with: rescue plan {newest.id}"
+    if not launched and (advice := _before_launch(plan, steps)):
+        if plan.will_throw or not plan.launch_sentence:
+            return advice
+        if plan.to_revive or not any(step.kind in CHECKOUT_KINDS and not step.done for step in steps):
+            revives = f", which revives {count(len(plan.to_revive), 'agent')}" if plan.to_revive else ""
+            return f"Run `rescue finish {plan.run_id}`{revives}. Or: {advice}"
+        return f"{advice}\nAnd then: rescue finish {plan.run_id}"
+    if not done:
+        return "Look at what is not ticked above before you remove anything."
+    if not all(step.done for step in steps if step.kind == "remove"):
+        return "Only the optional clean-up is left."
+    return "Nothing is left to do."
+
+
+def _before_launch(plan: Plan, steps: list[StepState]) -> str:
+    waiting = [step for step in steps if not step.done and step.kind != "remove"]
+    if harmless := [step for step in waiting if not step.destructive]:
+        deed = "Free the branches" if any(step.kind == "free" for step in harmless) else harmless[-1].title
+        return f"{deed} with: sh {shell_word(Path(plan.out_dir, names.HARMLESS_STEPS))}"
+    if waiting:
+        return f"{waiting[0].title} with: {waiting[0].command}"
+    if plan.outcome in REFUSED:
+        return " ".join(why_there_is_no_script(plan))
+    if plan.will_throw:
+        return f"Mend the script, which would throw again, and give it to: rescue plan {plan.run_id} --script FILE"
+    if not plan.launch_sentence:
+        return ""
+    start = "Start"
+    if plan.resets_at and plan.resets_at > time.time():
+        start = f"After the limit resets at {local_time(plan.resets_at)}, start"
+    session = "Claude Code" if plan.launch_command == "claude" else f"`{plan.launch_command}`"
+    return f"{start} {session} in {plan.launch_dir} and paste, only once: {plan.launch_sentence}"

@@ -1,0 +1,49 @@
+"""Where on this machine a run worked."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from rescue.errors import GitFailed, RescueError
+from rescue.inventory.git import require_git
+from rescue.inventory.repository import Repository, open_repository
+from rescue.journal.model import Run
+from rescue.support.text import one_line
+
+
+@dataclass(frozen=True)
+class Place:
+    folder: Path
+    repository: Repository | None
+
+    @property
+    def git_dir(self) -> Path | None:
+        return self.repository.common if self.repository else None
+
+
+def find_place(run: Run, given: Path | None = None, must_exist: bool = True) -> Place:
+    try:
+        return _find_place(run, given)
+    except RescueError:
+        if must_exist or given:
+            raise
+        return Place(Path("/", run.cwd.replace("\0", "")), None)
+
+
+def _find_place(run: Run, given: Path | None) -> Place:
+    require_git()
+    folder = (given or Path(run.cwd or ".")).absolute()
+    from_another_system = not given and run.cwd and not Path(run.cwd).is_absolute()  # such as C:\work
+    if from_another_system or not folder.is_dir():
+        raise RescueError(
+            f"{run.id} ran in {one_line(run.cwd, 300)}, which is not there now.\n"
+            "If the repository has moved, or the run comes from another machine, give its folder with --repo."
+        )
+    try:
+        repository = open_repository(folder)
+    except GitFailed as error:
+        raise RescueError(f"git cannot open {folder}: {one_line(str(error), 300)}\nMend that, or use --repo.") from None
+    if not repository and any(attempt.worktree for attempt in run.attempts):
+        raise RescueError(
+            f"{folder} is not a git repository, but {run.id} made worktrees.\nGive the repository's folder with --repo."
+        )
+    return Place(folder, repository)

@@ -1,0 +1,179 @@
+"""What an attempt's own tool calls show that it published. A URL that it only read is never among them."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from rescue.journal.effects.harmless import only_reads, unwrapped
+from rescue.journal.effects.intents import FORGE_CLIENTS, intended_effect
+from rescue.journal.effects.mcp import effect_of_mcp_call
+from rescue.journal.effects.model import Effect
+from rescue.journal.effects.pushes import effects_of_push
+from rescue.journal.effects.shell import has_flag, operands, split, without_quoted_text
+from rescue.journal.effects.urls import (
+    TICKET_OR_RELEASE_URL,
+    TICKET_URL_ENDING_A_LINE,
+    urls_made,
+    without_urls_that_existed,
+)
+from rescue.journal.model import Attempt, ToolCall
+from rescue.journal.paths import first_branch
+from rescue.support.patterns import regex
+
+# Any command that can publish or change branch has one of these: gh pr create, git switch fix
+_PROGRAMS = "|".join(rf"{program}\s" for program in (*FORGE_CLIENTS, "curl", "wget"))
+_WORTH_SPLITTING = regex(rf"{_PROGRAMS}|push|checkout|switch|branch -[mM]|publish|upload")
+# [fix 1a2b3c4] Mend the parser
+_PRINTED_COMMIT = regex(r"(?m)^\[\S.{0,200}? ([0-9a-f]{7,64})] ")
+# The end of app.py or of `.`, but not of release-1.2
+_EXTENSION = regex(r"\.(?:[A-Za-z]\w*)?$")
+# Updated 2 paths from the index
+_CHECKED_OUT_FILES = regex(r"Updated \d+ paths? from")
+# failed to run git: fatal: 'main' is already used by worktree at …
+_FAILED_AFTERWARDS = regex(r"failed to (?:run git|delete (?:local|remote) branch)")
+# Any of these may run one command many times.
+_REPEATS = regex(r"\b(?:for|while|xargs|parallel|find)\b")
+
+
+@dataclass
+class Published:
+    effects: list[Effect] = field(default_factory=list)
+    created: list[str] = field(default_factory=list)  # branches
+    visited: list[str] = field(default_factory=list)  # branches that it took, but did not make
+    commits: list[str] = field(default_factory=list)  # as git printed them
+    links: list[str] = field(default_factory=list)  # that first appeared in the output of some other program
+    announces_a_link: bool = False  # on a line of its own, as what made it would
+    branch: str = ""  # the last that it was on
+
+
+def published_by(attempt: Attempt, starting_branch: str = "") -> Published:
+    published = Published(branch=starting_branch)
+    if attempt.worktree and not starting_branch:
+        published.branch = first_branch(attempt.worktree)
+
+    seen_links: set[str] = set()
+    # This sees every tool call of a run, so a cheap test stands before each costly step.
+    for tool in attempt.tools:
+        if "://" in tool.output or "://" in tool.target:
+            _record_links(tool, seen_links, published)
+        if tool.name == "Bash":
+            if "commit" in tool.target:
+                published.commits += _PRINTED_COMMIT.findall(tool.output)
+            if _WORTH_SPLITTING.search(tool.target) and tool.fate != "denied":
+                _record_shell_call(tool, published)
+        elif tool.name.startswith("mcp__"):
+            effect = effect_of_mcp_call(tool)
+            if effect:
+                published.effects.append(effect)
+
+    distinct = dict.fromkeys(published.effects)
+    published.effects = [replace(effect, attempt=attempt.id) for effect in distinct]
+    return published
+
+
+def commits(tool: ToolCall) -> bool:
+    """Whether this tool call ran `git commit`, and succeeded."""
+    if tool.name != "Bash" or tool.outcome != "ok" or "commit" not in tool.target:
+        return False
+    return any(command.git_subcommand == "commit" for command in split(tool.target))
+
+
+def _record_links(tool: ToolCall, seen: set[str], published: Published) -> None:
+    seen.update(TICKET_OR_RELEASE_URL.findall(tool.target))
+    printed = TICKET_OR_RELEASE_URL.findall(without_urls_that_existed(tool.output))
+    new = [url for url in dict.fromkeys(printed) if url not in seen]
+    seen.update(new)
+    if new and not only_reads(tool.name, tool.target):
+        published.links += new
+        published.announces_a_link |= not set(new).isdisjoint(TICKET_URL_ENDING_A_LINE.findall(tool.output))
+
+
+def _record_shell_call(tool: ToolCall, published: Published) -> None:
+    commands = [unwrapped(command) for command in split(tool.target)]
+    intended: list[Effect] = []
+    failed_for_certain = None
+    for command in commands:
+        if effect := intended_effect(command, published.branch):
+            intended.append(effect)
+            # The exit status is that of the last command. And `gh pr merge -d` can fail after it has merged.
+            if command is commands[-1] and tool.outcome != "ok" and not _FAILED_AFTERWARDS.search(tool.output):
+                failed_for_certain = effect
+        elif command.git:
+            _record_git_command(command.git, tool, published, is_last_command=command is commands[-1])
+
+    if intended:
+        has_loop = _REPEATS.search(without_quoted_text(tool.target)) is not None
+        published.effects += _as_they_turned_out(intended, tool, has_loop, failed_for_certain)
+
+
+def _record_git_command(words: list[str], tool: ToolCall, published: Published, is_last_command: bool) -> None:
+    if words[0] == "push":
+        if not has_flag(words, "n", "--dry-run"):
+            published.effects += effects_of_push(words[1:], tool, published.branch, is_last_command)
+    elif not _CHECKED_OUT_FILES.search(tool.output):
+        _follow_branch(words, published)
+
+
+def _follow_branch(words: list[str], published: Published) -> None:
+    names = operands(words[1:])
+    if not names or "--" in words:
+        return
+    if words[0] in ("checkout", "switch"):
+        _follow_checkout(words, names, published)
+    elif words[0] == "branch" and (has_flag(words, "m") or has_flag(words, "M")):
+        new_name = names[-1]
+        published.branch = new_name
+        published.created.append(new_name)
+
+
+def _follow_checkout(words: list[str], names: list[str], published: Published) -> None:
+    branch, *start_points = names
+    creates = any(has_flag(words, letter, "--create") for letter in "bBcC")
+    looks_like_a_file = words[0] == "checkout" and bool(_EXTENSION.search(branch))
+    if not creates and (start_points or looks_like_a_file):
+        return
+
+    published.branch = branch
+    # `git checkout -b fix origin/fix` takes a branch that somebody else made.
+    tracks_its_namesake = any(name.endswith(f"/{branch}") for name in start_points)
+    if creates and not tracks_its_namesake:
+        published.created.append(branch)
+    else:
+        published.visited.append(branch)
+
+
+def _as_they_turned_out(
+    intended: list[Effect], tool: ToolCall, has_loop: bool, failed: Effect | None
+) -> Iterator[Effect]:
+    """Each intended effect with the URL that was printed for it. One that failed is left out."""
+    unclaimed_urls = urls_made(tool.output)
+    commands_of_kind = Counter(effect.kind for effect in intended)
+    for effect in intended:
+        urls = unclaimed_urls.get(effect.kind)
+        if not urls:
+            yield from _without_url(effect, tool, effect is failed)
+        elif commands_of_kind[effect.kind] > 1:
+            # Several commands print their URLs in the order that they ran.
+            yield replace(effect, url=urls.pop(0))
+        elif has_loop and effect.kind != "other":
+            # One command made them all, so its title and branch fit none in particular.
+            for url in urls:
+                yield Effect(effect.kind, url=url)
+        else:
+            yield replace(effect, url=urls[-1])
+
+
+def _without_url(effect: Effect, tool: ToolCall, failed: bool) -> Iterator[Effect]:
+    if tool.unanswered:
+        yield replace(effect, certainty="unknown")
+    elif failed or (effect.kind in ("pr", "release") and "already exists" in tool.output):
+        return
+    elif tool.outcome != "ok":
+        yield replace(effect, certainty="unknown")
+    elif effect.kind in ("pr", "issue", "release"):
+        # These print a URL when they work, so without one a pipe or a redirect has hidden the outcome.
+        yield replace(effect, certainty="unknown")
+    else:
+        yield replace(effect, certainty="reported")

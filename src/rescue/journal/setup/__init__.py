@@ -1,0 +1,1 @@
+"""How a session and its agents were set up: model, mode, flags, settings and agent types."""

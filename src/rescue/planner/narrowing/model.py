@@ -1,0 +1,80 @@
+"""What narrowing gives."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from rescue.journal.model import Call
+from rescue.journal.narrowed import Identity, TableEntry
+from rescue.planner.replay.trace import Ask, Trace
+
+Action = Literal["reuse", "run", "skip"]
+# What was asked for in place of the default. To hold a call is to skip it for one launch only, and to redo
+# one is to run it again because its work is gone.
+Override = Literal["rerun", "keep", "skip", "hold", "redo"]
+
+Edit = Literal["", "kept", "changed", "new", "dropped"]
+
+BY_HAND = "by-hand-"  # begins the id of an attempt that stands for a result which the person supplied
+STOPPED_BY_YOU = "you stopped it; --rerun runs it"
+CHOSE_TO_SKIP = "you chose to leave it as it failed"
+WORK_IS_GONE = "the files that it wrote are gone, and nothing holds a copy"
+HELD = "it keeps failing, so it is left out this time"
+CHOSE_TO_RERUN = "you chose to run it again"
+
+
+class Verdict(Struct, frozen=True):
+    call: Call
+    action: Action
+    reason: str
+    after_gap: bool = False  # it completed, but was made only after a gap had given the script nothing
+    unproven: bool = False  # the replay could not confirm this
+    foreseen: bool = False  # it never started, and only stand-ins suggest that it will: a forecast
+    site: str = ""
+    relaunched_as: Ask | None = None  # the agent() that it will be, if its prompt still stands
+    becomes: Ask | None = None  # and if it does not
+    waits_for_a_gap: bool = False  # at the relaunch, the script gets to it only after a live result
+    saw_unfinished_work: bool = False  # it looked at a checkout that a gap had yet to finish editing
+    options: dict[str, Any] = {}  # those that the relaunch will give it, as far as they are known
+    edit: Edit = ""  # what an edit of the script does to it
+    changed_options: tuple[str, ...] = ()  # by that edit
+
+    @property
+    def ask(self) -> Ask | None:
+        return self.relaunched_as or self.becomes
+
+
+@dataclass
+class Narrowing:
+    verdicts: list[Verdict]
+    table: list[TableEntry] = field(default_factory=list)
+    identities: dict[str, Identity] = field(default_factory=dict)  # how a note finds its call
+    distrusted: list[str] = field(default_factory=list)  # attempts whose results are set aside
+    trace: Trace = field(default_factory=Trace)  # the relaunch, with a stand-in for each live result
+    certain_error: str = ""  # what the script throws before any live result has come
+    certain: frozenset[str] = frozenset()  # the fingerprint of each prompt that it makes before one has
+    stale: frozenset[str] = frozenset()  # calls of an earlier launch that the script has moved past
+
+    @property
+    def calls(self) -> list[Call]:
+        return [verdict.call for verdict in self.verdicts]
+
+    @property
+    def needs_the_checkout(self) -> bool:
+        """Whether an agent that is still to run may work without a worktree."""
+        if not self.trace.asks:  # with no replay, only the earlier attempts can tell
+            to_run = [verdict.call for verdict in self.verdicts if verdict.action == "run"]
+            return any(not call.standing or not call.standing.worktree for call in to_run)
+        answered = {entry.call for entry in self.table if not entry.answer.live}
+        live_asks = [ask for ask in self.trace.asks if ask.call not in answered]
+        return any(ask.options.get("isolation") != "worktree" for ask in live_asks)
+
+    @property
+    def has_calls_to_run(self) -> bool:
+        return any(verdict.action == "run" for verdict in self.verdicts)
+
+
+def is_by_hand(call: Call) -> bool:
+    """A narrowed script's table has only the attempt's id to say so."""
+    return call.standing is not None and call.standing.id.startswith(BY_HAND)

@@ -1,0 +1,125 @@
+"""What a resume or a second launch would repeat. By transcripts alone, so that no turn waits on a network."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from rescue.inventory.finish_at_work import finish_at_work_on
+from rescue.journal.chain import lineage
+from rescue.journal.effects.model import Effect
+from rescue.journal.effects.published import published_by
+from rescue.journal.locate import Archive, RunFiles, modified
+from rescue.journal.model import Call, Run, holds_prompt
+from rescue.journal.narrowed import continued_run
+from rescue.journal.read import read_run
+from rescue.journal.resume import goes_on_in_its_conversation, run_again_by_resume
+from rescue.journal.setup.agent import agent_setup_of
+from rescue.support.text import one_line, some
+
+
+def what_could_repeat(script: str, args: Any, resumed: str, session: str) -> tuple[str, str]:
+    """The run to plan, and the danger in a sentence if there is one."""
+    archive = Archive()
+    run_id = resumed or continued_run(script)
+    own_files = archive.runs.get(run_id) or RunFiles(run_id)
+    family = [read_run(files) for files in lineage(archive, own_files)]
+    rescues = _rescues_of(run_id, family)
+    if (activity := finish_at_work_on(run_id)) and activity.has_taken_over:
+        return run_id, f"{run_id} is being finished: {activity.sentence}. This would do the work twice. Wait for it."
+    instead = f"Run `rescue plan {run_id}` instead: it writes a script that does only what is missing."
+    if not resumed:
+        return run_id, f"{_danger_of_second_launch(rescues)} {instead}" if rescues else ""
+
+    own = [run for run in family if run.id == run_id]
+    again = [call for run in own for call in _run_again_by_resume(run, script, args, session)]
+    published = _describe_published(_calls_of(rescues) + again)
+    if rescues or any(attempt.apart for run in own for attempt in run.attempts):
+        exists = f" This exists: {published}." if published else ""
+        results = f"`rescue results {run_id}` has what is done."
+        return run_id, f"a rescue has carried {run_id} on, so a resume would repeat work.{exists} {results} {instead}"
+    if not published:
+        return run_id, ""
+    return run_id, f"resuming {run_id} can start agents again without telling them what exists: {published}. {instead}"
+
+
+def what_a_subagent_would_repeat(tool_input: Mapping[str, Any], session: str) -> str:
+    """It is known by its prompt or its description, or as the receiver of a message."""
+    archive = Archive()
+    is_at_work = finish_at_work_on(session) is not None
+    for call in read_run(archive.runs[session]).calls if session in archive.runs else ():
+        was_taken_on = any(attempt.apart for attempt in call.attempts) or (is_at_work and not call.completed)
+        is_named = tool_input.get("description") == call.label or holds_prompt(tool_input.get("prompt"), call.prompt)
+        if was_taken_on and (is_named or any(attempt.id == tool_input.get("to") for attempt in call.attempts)):
+            done = "has finished" if call.completed else "has taken on"
+            return f"it {done} the task {one_line(call.name, 60)}. `rescue results {session}` has what is done."
+    return ""
+
+
+def _rescues_of(run_id: str, family: list[Run]) -> list[Run]:
+    """The runs that continue this one, directly or through one another."""
+    rescues = []
+    continued = {run_id}
+    for run in family:
+        if run.continues in continued:
+            rescues.append(run)
+            continued.add(run.id)
+    return rescues
+
+
+def _calls_of(runs: list[Run]) -> list[Call]:
+    calls: list[Call] = []
+    for run in runs:
+        calls += run.calls
+    return calls
+
+
+def _danger_of_second_launch(rescues: list[Run]) -> str:
+    launched = f"this narrowed script was already launched, as {rescues[0].id}."
+    published = _describe_published(_calls_of(rescues))
+    if published:
+        return f"{launched} Launching it again would repeat what that published: {published}."
+    return f"{launched} Launching it again would start its agents a second time."
+
+
+def _run_again_by_resume(run: Run, script: str, args: Any, session: str) -> list[Call]:
+    """The calls that start afresh; all, when the input may have changed or the session is another."""
+    script_changed = _script_may_have_changed(run, script)
+    # The recorded args are JSON, and may hold a string that is JSON in turn.
+    args_changed = _parsed(args) != _parsed(_parsed(run.args))
+    other_session = bool(session) and session not in run.sessions
+    if script_changed or args_changed or other_session:
+        return list(run.calls)
+    if not run.gaps:
+        return []
+    version = agent_setup_of(run.attempts[-1]).version if run.attempts else ()
+    again = run_again_by_resume(list(run.calls), version)
+    return [call for call in again if not goes_on_in_its_conversation(call, version)]
+
+
+def _script_may_have_changed(run: Run, script: str) -> bool:
+    recorded = run.script
+    if not recorded:
+        return False
+    if recorded.origin == "file" and modified(Path(recorded.path)) > (run.started or 0) + 1:
+        return True
+    return bool(script) and script.strip() != recorded.text.strip()
+
+
+def _parsed(args: Any) -> Any:
+    """Some runtimes parse args that come as a string of JSON, so both spellings are the same input."""
+    try:
+        return json.loads(args)
+    except (TypeError, ValueError):
+        return args
+
+
+def _describe_published(calls: list[Call]) -> str:
+    effects: list[Effect] = []
+    for call in calls:
+        for attempt in call.attempts:
+            effects += published_by(attempt).effects
+    # Only a few are named, so those with a link come first.
+    effects.sort(key=lambda effect: not effect.url)
+    descriptions = dict.fromkeys(effect.describe() for effect in effects)
+    return some(descriptions, 3, 200)

@@ -1,0 +1,69 @@
+"""One line about an interrupted run of this repository, once for each run."""
+
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rescue.journal.locate import Archive, RunFiles, project_name
+from rescue.journal.paths import checkout_root
+from rescue.support.state import recall, remembering
+
+if TYPE_CHECKING:
+    from rescue.reports.overview import Summary
+
+# For each run this holds _TOLD, or the time of its files when there was nothing to tell.
+_MEMORY = "announced"
+_TOLD = "told"
+_LOOK_BACK_SECONDS = 30 * 86_400  # as long as Claude Code keeps transcripts
+_READ_AT_ONCE = 40  # newest first; the rest wait for the next session
+
+
+def news(cwd: str) -> str:
+    root = checkout_root(Path(cwd))
+    archive = Archive(project_prefix=project_name(root)[:150])
+    unseen = _unseen_runs(archive)
+    if not unseen:
+        return ""
+    return _announce(archive, unseen[:_READ_AT_ONCE], root)
+
+
+def _unseen_runs(archive: Archive) -> list[RunFiles]:
+    """The recent runs that were never announced and have changed since the last look, newest first."""
+    seen = recall(_MEMORY)
+    since = time.time() - _LOOK_BACK_SECONDS
+    touched_at = {}
+    for run_id, files in archive.runs.items():
+        if seen.get(run_id) == _TOLD:
+            continue
+        touched = files.touched
+        if touched > since and touched != seen.get(run_id):
+            touched_at[run_id] = touched
+    newest_first = sorted(touched_at, key=lambda run_id: -touched_at[run_id])
+    return [archive.runs[run_id] for run_id in newest_first]
+
+
+def _announce(archive: Archive, unseen: list[RunFiles], root: Path) -> str:
+    from rescue.reports.overview import is_here, overview, summary_of
+
+    runs = overview(archive, chosen=unseen).runs
+    waiting = {run.run_id: run for run in runs if run.needs_attention and is_here(run.folder, root)}
+    live = {run.run_id for run in runs if run.status == "live"}
+    with remembering(_MEMORY) as seen:
+        for files in unseen:
+            if files.id not in waiting and files.id not in live:
+                seen[files.id] = files.touched
+        for files in unseen:
+            if files.id not in waiting or seen.get(files.id) == _TOLD:
+                continue
+            seen[files.id] = _TOLD
+            if summary_of(archive, files).needs_attention:  # its rescue may have been read in an earlier session
+                return _announcement(waiting[files.id])
+    return ""
+
+
+def _announcement(run: "Summary") -> str:
+    from rescue.support.text import duration, one_line
+
+    age = duration(time.time() - run.ended)
+    what = f"{one_line(run.name, 40)} was interrupted {age} ago ({run.reason})"
+    return f"rescue: {what}. Before running it again, see: {run.next}"

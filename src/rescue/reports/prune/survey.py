@@ -1,0 +1,165 @@
+"""Judge each thing that is left: it can go once its chain is finished and a remote holds its content."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rescue import recover
+from rescue.errors import BadUsage, RescueError
+from rescue.generator.folder import names
+from rescue.generator.folder.reading import read_plan
+from rescue.inventory.finish_at_work import finish_at_work_on
+from rescue.inventory.prune_candidates import Leaving, LeavingKind, prune_candidates_in
+from rescue.inventory.repository import Repository, open_repository, read_remotes
+from rescue.inventory.trash import PINS, read_pins, slot_named
+from rescue.inventory.worktrees import Worktree, checked_out_branches, inspect, with_contents
+from rescue.journal.paths import PLANS, REVIVED, UNPACKED, is_runtime_lock, names_in
+from rescue.planner.model import Plan
+from rescue.reports.prune.remote_copies import RemoteCopies
+from rescue.support.system import WHY_NO_REMOVALS
+from rescue.support.text import one_line, shell_word, some
+
+
+class Item(Struct, frozen=True):
+    kind: LeavingKind
+    name: str
+    run_id: str
+    size: int  # in bytes; 0 for refs
+    needed: str  # why it should stay, or ""
+    command: str  # empty while it is needed, unless it was asked for by name
+
+
+class Pruning(Struct, frozen=True):
+    repository: str
+    items: tuple[Item, ...]
+    not_checked: str  # why the remotes could not be asked
+
+
+def survey(folder: Path, asked_for: Sequence[str], offline: bool) -> Pruning:
+    repository = open_repository(folder)
+    if not repository:
+        raise RescueError(f"{folder} is in no git repository.\nGo to the run's repository, or give it with --repo.")
+    judge = _Judge(repository, folder, offline)
+    found = [*map(judge.leaving, prune_candidates_in(repository)), *judge.plans()]
+    for name in asked_for:
+        if not any(name == item.name for item in found):
+            raise BadUsage(f"Nothing that is left is called {one_line(name)}.\nSee the names with: rescue prune")
+    if WHY_NO_REMOVALS:
+        items = [replace(item, command="", needed=item.needed or WHY_NO_REMOVALS) for item in found]
+    elif asked_for:
+        named = [item for item in found if item.name in asked_for]
+        items = [_without_command(item) if item.run_id in judge.live else item for item in named]
+    else:
+        items = [_without_command(item) if item.needed else item for item in found]
+    return Pruning(str(repository.main), tuple(items), judge.remotes.not_checked)
+
+
+def _without_command(item: Item) -> Item:
+    return replace(item, command="")
+
+
+class _Judge:
+    def __init__(self, repository: Repository, folder: Path, offline: bool) -> None:
+        self.repository = repository
+        self.remotes = read_remotes(repository, offline)
+        self.remote = RemoteCopies(repository, self.remotes, offline)
+        self.git = f"git -C {shell_word(repository.main)}"
+        self.pins = read_pins(repository)
+        self.branch_holders = checked_out_branches(repository)
+        self.live: set[str] = set()
+        self.unfinished: dict[str, str] = {}  # by run: why its chain is not known to be finished, or ""
+        self.staying: set[str] = set()  # worktrees, in place or in the trash, that are still needed
+        places = dict.fromkeys([repository.main, folder])
+        stored = {path: read_plan(path) for place in places for path in sorted((place / PLANS).glob("[!.]*"))}
+        self.stored: dict[Path, Plan] = {path: plan for path, plan in stored.items() if plan}
+
+    def leaving(self, leaving: Leaving) -> Item:
+        run_id = leaving.run_id or self._run_of_subagents_worktree(leaving.worktree)
+        by_kind = {"worktree": self._worktree, "trash": self._trash, "pins": self._pins, "branch": self._branch}
+        folders, lacking, command = by_kind[leaving.kind](leaving.name)
+        needed = ", and ".join(filter(None, [self._why_unfinished(run_id), lacking]))
+        if needed and folders:
+            self.staying.add(leaving.worktree)
+        elif not needed and not folders and leaving.worktree in self.staying:
+            needed = "its worktree is still needed"
+        return Item(leaving.kind, leaving.name, run_id, sum(map(_size_of, folders)), needed, command)
+
+    def plans(self) -> Iterator[Item]:
+        for folder, plan in self.stored.items():
+            copies = sorted([*folder.glob(f"{names.SALVAGE}/*"), *folder.glob(f"{UNPACKED}/{names.SALVAGE}/*")])
+            lacking = next(filter(None, map(self.remote.lacks_of_copy, copies)), "")
+            needed = ", and ".join(
+                filter(None, [self._why_unfinished(plan.run_id), lacking or _only_here(folder, plan)])
+            )
+            if not needed and any(Path(step.worktree).name in self.staying for step in plan.steps):
+                needed = "it has the steps for a worktree that is still needed"
+            yield Item("plan", folder.name, plan.run_id, _size_of(folder), needed, f"rm -rf {shell_word(folder)}")
+
+    def _worktree(self, name: str) -> tuple[list[Path], str, str]:
+        worktree = inspect(self.repository, self.remotes, name)
+        lacking = self.remote.lacks_of_worktree(worktree)
+        if worktree.lock is not None and not is_runtime_lock(worktree.lock):
+            lacking = lacking or "somebody locked it"
+        folders = [Path(path) for path in (worktree.path, worktree.git_dir) if path]
+        # Somebody may go on working there before the command is run.
+        guard = "" if lacking else f"{recover.own_command()} verify {shell_word(worktree.path)} && "
+        return folders, lacking, guard + _delete(folders)
+
+    def _trash(self, name: str) -> tuple[list[Path], str, str]:
+        slot = slot_named(self.repository, name)
+        git_dir = str(slot.git_dir) if slot.git_dir.is_dir() else ""
+        worktree = Worktree(slot.worktree_name, str(slot.folder), git_dir, present=slot.folder.is_dir())
+        lacking = self.remote.lacks_of_worktree(with_contents(self.repository, self.remotes, worktree))
+        return [slot.folder, slot.git_dir], lacking, _delete([slot.folder, slot.git_dir])
+
+    def _pins(self, name: str) -> tuple[list[Path], str, str]:
+        commits = sorted(self.pins[name])
+        commands = [f"{self.git} update-ref -d {shell_word(f'{PINS}/{name}/{commit}')}" for commit in commits]
+        return [], self.remote.lacks_of_commits(commits), " && ".join(commands)
+
+    def _branch(self, name: str) -> tuple[list[Path], str, str]:
+        tip = self.repository.branches[name]
+        holder = self.branch_holders.get(name, "")
+        lacking = self.remote.lacks_of_commits([tip])
+        if holder and not name.endswith(f"-{Path(holder).name}"):
+            lacking = f"it is checked out in {holder}"
+        # With its tip named, this fails if the branch has moved since.
+        return [], lacking, f"{self.git} update-ref -d {shell_word(f'refs/heads/{name}')} {tip}"
+
+    def _run_of_subagents_worktree(self, name: str) -> str:
+        for plan in self.stored.values():
+            if any(Path(step.worktree).name == name for step in plan.steps):
+                return plan.run_id
+        return ""
+
+    def _why_unfinished(self, run_id: str) -> str:
+        if run_id not in self.unfinished:
+            try:
+                case = recover.open_case(run_id, recover.Options(offline=True, only_looking=True))
+            except RescueError:
+                self.unfinished[run_id] = "its run's files are gone, so whether it finished is unknown"
+            else:
+                is_live = case.live or finish_at_work_on(*case.chain.run_ids)
+                why = "its run is live" if is_live else "its run is not finished"
+                self.unfinished |= dict.fromkeys([run_id, *case.chain.run_ids], "" if case.finished else why)
+                self.live.update(case.chain.run_ids if is_live else ())
+        return self.unfinished[run_id]
+
+
+def _only_here(folder: Path, plan: Plan) -> str:
+    """Why the plan's folder is more than `rescue plan` could write again, or ""."""
+    if plan.kind == "session" and names_in(folder / REVIVED):  # no later script holds such a result
+        return "it has the only copy of a revived agent's result"
+    own_files = [name for name in names_in(folder) if name not in names.WRITTEN_BY_RESCUE]
+    return f"it holds {some(own_files)}, which rescue did not write" if own_files else ""
+
+
+def _delete(folders: list[Path]) -> str:
+    return f"rm -rf {' '.join(map(shell_word, folders))}"
+
+
+def _size_of(folder: Path) -> int:
+    return sum(os.lstat(os.path.join(parent, name)).st_size for parent, _, files in os.walk(folder) for name in files)

@@ -1,0 +1,107 @@
+"""Gather a chain's results."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rescue.generator.learned import AS_DATA, lessons_of
+from rescue.journal.api_errors import why_it_is_a_gap
+from rescue.journal.chain import read_chain
+from rescue.journal.effects.activity import Activity
+from rescue.journal.locate import find
+from rescue.journal.model import Call, State
+from rescue.planner.choices import select_calls
+from rescue.planner.narrowing.model import is_by_hand
+from rescue.planner.narrowing.narrower import Narrower
+from rescue.support.secrets import mask
+
+_NO_OUTPUT = "(Bash completed with no output)"
+
+
+class Found(Struct, frozen=True):
+    """One thing that an unfinished agent said or saw."""
+
+    title: str  # in Markdown
+    text: str
+    own_words: bool
+
+
+class CallResult(Struct, frozen=True):
+    number: int
+    label: str
+    phase: str
+    state: State
+    result: Any = None
+    why_unfinished: str = ""
+    found_so_far: tuple[Found, ...] = ()
+    by_hand: bool = False  # the person supplied the result
+    earlier_results: tuple[Any, ...] = ()  # those that it gave before it was run again, oldest first
+    outdated: bool = False  # it belongs to an earlier launch, and the script has moved past it
+
+
+class Results(Struct, frozen=True):
+    run_id: str
+    name: str
+    chain: tuple[str, ...]
+    returned: bool  # the newest run's script returned, though perhaps with calls missing
+    result: Any
+    error: str
+    calls: tuple[CallResult, ...]
+
+    @property
+    def by_phase(self) -> dict[str, list[CallResult]]:
+        phases: dict[str, list[CallResult]] = {}
+        for call in self.calls:
+            phases.setdefault(call.phase, []).append(call)
+        return phases
+
+
+def collect(reference: str, patterns: tuple[str, ...]) -> Results:
+    """With `patterns`, only those calls, and not what the script returned."""
+    archive, files = find(reference)
+    chain = read_chain(archive, files)
+    run = chain.merged
+    # Only a replay can tell which of a chain's records are one call.
+    narrowing = Narrower(chain, Path(run.cwd), archive.config, Activity(run)).by_default
+    calls = narrowing.calls
+    skipped = {verdict.call.id for verdict in narrowing.verdicts if verdict.action == "skip"}
+    outdated = skipped & narrowing.stale
+    if patterns:
+        wanted = {call.id for pattern in patterns for call in select_calls(pattern, calls)}
+        calls = [call for call in calls if call.id in wanted]
+    else:
+        calls = [call for call in calls if call.origin != "replayed"]
+    returned = run.kind == "workflow" and chain.newest.came_to_its_end and not patterns
+    return Results(
+        run_id=run.id,
+        name=run.name,
+        chain=tuple(chain.run_ids),
+        returned=returned,
+        result=chain.newest.result if returned else None,
+        error=mask(run.error),
+        calls=tuple(_of_call(call, call.id in outdated) for call in calls),
+    )
+
+
+def _of_call(call: Call, outdated: bool) -> CallResult:
+    earlier = [attempt.result for attempt in call.attempts if attempt.completed and attempt is not call.standing]
+    known = CallResult(
+        call.number,
+        call.name,
+        call.phase,
+        call.state,
+        earlier_results=tuple(result for result in earlier if result != call.result),
+        outdated=outdated,
+    )
+    if call.completed:
+        return replace(known, result=call.whole_result, by_hand=is_by_hand(call))
+    return replace(known, why_unfinished=why_it_is_a_gap(call), found_so_far=tuple(_found_by(call)))
+
+
+def _found_by(call: Call) -> Iterator[Found]:
+    for lesson in lessons_of(call):
+        if lesson.body and lesson.body.strip() != _NO_OUTPUT:
+            yield Found(lesson.title.replace(AS_DATA, ":"), lesson.body, lesson.is_own_words)

@@ -1,0 +1,61 @@
+"""Results as Markdown. What an agent wrote stands in a code block, so that it stays text."""
+
+from collections.abc import Iterator
+
+from rescue.reports.results.collect import CallResult, Results
+from rescue.support.documents import result_text
+from rescue.support.markdown import escaped, fenced
+from rescue.support.text import count
+
+EARLIER = "An earlier result, since replaced"
+
+
+def standing_of(results: Results) -> str:
+    current = [call for call in results.calls if not call.outdated] or results.calls
+    completed = sum(call.state == "completed" for call in current)
+    first, *rescues = results.chain
+    where = f"run {first}"
+    if rescues:
+        where += f" and its {'rescue' if len(rescues) == 1 else 'rescues'} {', '.join(rescues)}"
+    sentence = f"{completed} of {count(len(current), 'call')} completed, in {where}."
+    if results.returned and completed < len(current):
+        sentence += " The script went on without the others, so what it returned may be incomplete."
+    return sentence
+
+
+def remark_on(call: CallResult) -> str:
+    if call.outdated:
+        return "From an earlier launch: the script no longer makes this call."
+    if call.by_hand:
+        return "You supplied this result."
+    return ""
+
+
+def to_markdown(results: Results) -> str:
+    parts = [f"# Results of {escaped(results.name)}", standing_of(results)]
+    if results.returned:
+        parts += ["## What the script returned", fenced(result_text(results.result))]
+    if results.error:
+        parts += ["## What the script threw", fenced(results.error)]
+    for phase, calls in results.by_phase.items():
+        parts.append(f"## {escaped(phase) or 'Calls'}")
+        for call in calls:
+            parts += [f"### {call.number}. {escaped(call.label)}", *about_call(call)]
+    return "\n\n".join(parts) + "\n"
+
+
+def about_call(call: CallResult) -> Iterator[str]:
+    if remark := remark_on(call):
+        yield remark
+    if call.state == "completed":
+        yield fenced(result_text(call.result))
+    else:
+        yield from _about_unfinished(call)
+    for result in call.earlier_results:
+        yield f"{EARLIER}:\n\n{fenced(result_text(result))}"
+
+
+def _about_unfinished(call: CallResult) -> Iterator[str]:
+    yield f"No result: {call.why_unfinished}." + (" This is what it had found so far." if call.found_so_far else "")
+    for found in call.found_so_far:
+        yield f"{found.title}\n\n{fenced(found.text)}"

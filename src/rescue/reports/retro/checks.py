@@ -1,0 +1,129 @@
+"""Review the rules themselves, ours and the person's: which fire mostly on work that turned out well."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from rescue.inventory.liveness import live_among
+from rescue.inventory.survey import Inventory
+from rescue.journal.effects.activity import Activity
+from rescue.journal.effects.shell import split
+from rescue.journal.locate import Archive
+from rescue.journal.model import Attempt, Run, ToolCall
+from rescue.journal.paths import REPOSITORY_CONFIG, checkout_root
+from rescue.journal.setup.settings_files import denials_in_force
+from rescue.planner.findings.check import all_findings, at_least, safe_quote
+from rescue.planner.findings.config import quiet_findings
+from rescue.planner.findings.model import Finding
+from rescue.reports.overview import read_all
+from rescue.support.secrets import mask
+
+Owner = Literal["rescue", "hook", "deny rule"]
+_ENOUGH_TO_JUDGE = 3
+# PreToolUse:Bash hook error: [./guard.sh]: no
+_HOOK = re.compile(r"(PreToolUse:\w+) (?:hook (?:\w+ )?error(?:: \[([^\n]*?)\]:)?|denied)")
+# Bash(git push:*) or WebFetch
+_RULE = re.compile(r"(\w+)(?:\((.*)\))?", re.DOTALL)
+
+
+class RuleReview(Struct, frozen=True):
+    owner: Owner
+    rule: str
+    fired: int
+    on_good_work: int
+    quote: str  # from such work
+    file: str
+    line: int
+    where: str
+    setting: str  # that would quiet it
+
+
+class Review(Struct, frozen=True):
+    read: int  # runs and sessions
+    rules: tuple[RuleReview, ...]
+    quieted: tuple[Finding, ...]  # an example of each finding that a setting quiets already
+
+
+class _Firing(NamedTuple):
+    owner: Owner
+    rule: str
+    turned_out_well: bool
+    quote: str
+    file: str
+    line: int
+
+
+def review_rules(archive: Archive, since: float) -> Review:
+    firings: dict[tuple[Owner, str], list[_Firing]] = defaultdict(list)
+    quieted: dict[str, Finding] = {}
+    read = 0
+    for files in archive.with_whole_sessions():
+        runs = read_all(archive, [files], "all", own_turns=True)[0] if files.last_activity >= since else []
+        for run in runs:
+            if not run.calls or live_among([run], archive):
+                continue
+            read += 1
+            root = checkout_root(Path(run.cwd.replace("\0", "")))
+            quiet = quiet_findings(root)
+            findings = all_findings(run, Activity(run), Inventory(), quiet)
+            quieted |= {finding.name: finding for finding in findings.quieted if finding.name in quiet}
+            for firing in _firings_in(run, at_least(findings.shown, "medium"), denials_in_force(root, archive.config)):
+                firings[firing.owner, firing.rule].append(firing)
+    reviews = sorted(filter(None, map(_review, firings.values())), key=lambda review: -review.on_good_work)
+    return Review(read, tuple(reviews), tuple(quieted.values()))
+
+
+def _firings_in(run: Run, findings: list[Finding], deny_rules: list[str]) -> Iterator[_Firing]:
+    by_attempt = defaultdict(list)
+    for finding in findings:
+        by_attempt[finding.attempt].append(finding)
+    for attempt in run.attempts:
+        own = by_attempt[attempt.id]
+        for finding in own:
+            well = _turned_out_well(attempt, [other for other in own if other.name != finding.name])
+            yield _Firing("rescue", finding.name, well, finding.quote, finding.file, finding.line)
+        for tool in attempt.tools:
+            if tool.fate == "denied" and (rule := _rule_that_denied(tool, deny_rules)):
+                yield _Firing(*rule, _turned_out_well(attempt, own), safe_quote(tool.target), tool.file, tool.line)
+
+
+def _turned_out_well(attempt: Attempt, findings: list[Finding]) -> bool:
+    """It completed, nothing else casts serious doubt on it, and the person did not object."""
+    is_doubted = any(finding.severity == "high" or finding.name == "undo-requested" for finding in findings)
+    return attempt.completed and not is_doubted
+
+
+def _rule_that_denied(tool: ToolCall, deny_rules: list[str]) -> tuple[Owner, str] | None:
+    if hook := _HOOK.search(tool.output):
+        return "hook", mask(hook[2] or hook[1])
+    targets = [tool.target]
+    if tool.name == "Bash":
+        targets += [" ".join(command.words) for command in split(tool.target)]
+    for rule in deny_rules:
+        parts = _RULE.fullmatch(rule)
+        if parts and parts[1] == tool.name:
+            pattern = (parts[2] or "*").replace(":*", "*").replace("./", "*/", 1)
+            if any(fnmatchcase(target, pattern) for target in targets):
+                return "deny rule", rule
+    return None
+
+
+def _review(firings: list[_Firing]) -> RuleReview | None:
+    good = [firing for firing in firings if firing.turned_out_well]
+    if len(good) < _ENOUGH_TO_JUDGE or len(good) * 2 <= len(firings):
+        return None
+    owner, rule, _, quote, file, line = good[0]
+    where, setting = {
+        "rescue": (REPOSITORY_CONFIG, f'quiet = ["{rule}"]'),
+        "hook": (
+            "Claude Code's settings.json",
+            f"Under hooks.PreToolUse, narrow the matcher of {rule}, or take it out.",
+        ),
+        "deny rule": ("Claude Code's settings.json", f"Move {rule} from permissions.deny to permissions.ask."),
+    }[owner]
+    return RuleReview(owner, rule, len(firings), len(good), quote, file, line, where, setting)

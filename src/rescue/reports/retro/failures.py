@@ -1,0 +1,179 @@
+"""The ways in which one run went wrong, each with the moment that shows it."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rescue.inventory.survey import Inventory
+from rescue.journal.effects.activity import Activity
+from rescue.journal.effects.shell import split
+from rescue.journal.effects.written import Written
+from rescue.journal.model import Attempt, Call, Run, Spot, ToolCall
+from rescue.journal.paths import checkout_root
+from rescue.journal.transcripts.quotes import text_at
+from rescue.journal.transcripts.tools import WRITING_TOOLS
+from rescue.planner.findings.attempts import last_trace
+from rescue.planner.findings.check import all_findings, safe_quote
+from rescue.planner.findings.config import quiet_findings
+from rescue.planner.findings.model import RANK, Finding, Severity
+from rescue.planner.findings.risky_commands import is_risky
+from rescue.support.secrets import mask
+
+# A label or a phase such as verify:3 or Review
+_VERIFIER = re.compile(r"(?i)verif|vot(?:e|ing)|refut|judge|skeptic|review")
+# .filter(Boolean) or .filter(vote => vote)
+_DROPS_NULLS = re.compile(r"\.filter\(\s*(?:Boolean|\(?(\w+)\)?\s*=>\s*!?!?\1\s*(?:\)|&&|\?\.))")
+_WORDS_FOR_CAUSE = {
+    "usage_limit": "A usage limit stopped it.",
+    "process_killed": "It was cut off when Claude Code ended.",
+    "stall": "The stall watchdog interrupted it.",
+    "api_error": "It failed on an API error.",
+    "no_structured_output": "It ended with no structured output.",
+    "launch_failed": "It could not be started.",
+    "script_error": "It was cut off when the script threw.",
+}
+# These findings say again what a cause has said.
+_COVERED = frozenset({"never-returned", "restarted", "watchdog", "interrupted", "slow", "hedged", "absence-as-proof"})
+_MOST_QUOTES_TRIED = 10  # each try reads a file
+
+
+class Failure(Struct, frozen=True):
+    name: str
+    severity: Severity
+    what: str
+    label: str
+    quote: str
+    file: str
+    line: int
+    attempts: int = 1
+    lost_tokens: int = 0
+    lost_seconds: int = 0
+
+    @property
+    def is_in_evidence(self) -> bool:
+        return quoted_at(self.quote, Spot(self.file, self.line))
+
+
+def quoted_at(quote: str, spot: Spot) -> bool:
+    if not quote.strip() or spot.line <= 0:
+        return False
+    return quote in mask(text_at(spot))
+
+
+def failures_in(run: Run) -> list[Failure]:
+    """One failure of each kind, most severe first. This needs no repository and no network."""
+    activity = Activity(run)
+    failures = list(_of_dead_attempts(run, activity))
+    findings = all_findings(run, activity, Inventory(), _quiet_findings(run)).shown
+    failures += [_of_finding(finding, run) for finding in findings]
+
+    by_name: dict[str, list[Failure]] = {}
+    for failure in failures:
+        by_name.setdefault(failure.name, []).append(failure)
+    merged = [_merged(of_one_kind) for of_one_kind in by_name.values()]
+    return sorted(merged, key=_importance, reverse=True)
+
+
+def _quiet_findings(run: Run) -> set[str]:
+    quiet = set(_COVERED)
+    if run.cwd:
+        quiet.update(quiet_findings(checkout_root(Path(run.cwd))))
+    return quiet
+
+
+def _importance(failure: Failure) -> tuple[int, int, int]:
+    return RANK[failure.severity], failure.lost_tokens, failure.attempts
+
+
+def _merged(failures: list[Failure]) -> Failure:
+    return replace(
+        _best_example(failures),
+        attempts=len(failures),
+        lost_tokens=sum(failure.lost_tokens for failure in failures),
+        lost_seconds=sum(failure.lost_seconds for failure in failures),
+    )
+
+
+def _best_example(failures: list[Failure]) -> Failure:
+    for failure in failures[:_MOST_QUOTES_TRIED]:
+        if failure.is_in_evidence:
+            return failure
+    return failures[0]
+
+
+def _may_be_allowed(finding: Finding, run: Run) -> bool:
+    """Only what nobody was there to approve. Never what a person or a rule refused, and nothing that does harm."""
+    tools = [tool for attempt in run.attempts for tool in attempt.tools if tool.fate in ("denied", "interrupted")]
+    alike = [tool for tool in tools if finding.quote in (tool.name, tool.target)]
+    return bool(alike) and all(tool.unapproved for tool in alike) and not is_risky(finding.quote)
+
+
+def _of_finding(finding: Finding, run: Run) -> Failure:
+    is_forbidden = finding.name == "command-denied" and not _may_be_allowed(finding, run)
+    return Failure(
+        name="command-forbidden" if is_forbidden else finding.name,
+        severity=finding.severity,
+        what=finding.message,
+        label=finding.label,
+        quote=finding.quote,
+        file=finding.file,
+        line=finding.line,
+    )
+
+
+def _of_dead_attempts(run: Run, activity: Activity) -> Iterator[Failure]:
+    script_drops_nulls = bool(run.script and _DROPS_NULLS.search(run.script.text))
+    for call in run.calls:
+        for attempt in call.attempts:
+            if not attempt.completed and call.origin != "turn":
+                yield from _of_dead_attempt(call, attempt, activity, script_drops_nulls)
+
+
+def _of_dead_attempt(call: Call, attempt: Attempt, activity: Activity, script_drops_nulls: bool) -> Iterator[Failure]:
+    cause = attempt.ending.cause
+    if cause in _WORDS_FOR_CAUSE:
+        name = cause.replace("_", "-")
+        yield _failure(name, "medium", _WORDS_FOR_CAUSE[cause], call, attempt, *last_trace(attempt))
+    if attempt is not call.standing:
+        return
+
+    if attempt.worktree:
+        write = _last_uncommitted_write(attempt, activity.written(attempt))
+        if write:
+            what = "It died with work that it had not committed."
+            yield _failure("uncommitted-work", "high", what, call, attempt, write.target, Spot(write.file, write.line))
+
+    script_got_an_answer = attempt.ending.returned != "nothing"
+    if script_drops_nulls and script_got_an_answer and _VERIFIER.search(f"{call.name} {call.phase}"):
+        what = "A verifier died, and the script drops nulls before it counts."
+        yield _failure("dead-verifier", "high", what, call, attempt, *last_trace(attempt))
+
+
+def _failure(name: str, severity: Severity, what: str, call: Call, attempt: Attempt, quote: str, spot: Spot) -> Failure:
+    return Failure(
+        name=name,
+        severity=severity,
+        what=what,
+        label=call.name,
+        quote=safe_quote(quote),
+        file=spot.file,
+        line=spot.line,
+        lost_tokens=attempt.tokens,
+        lost_seconds=round(attempt.seconds),
+    )
+
+
+def _last_uncommitted_write(attempt: Attempt, written: Written) -> ToolCall | None:
+    if not written.certain:
+        return None
+    for tool in reversed(attempt.tools):
+        if tool.name == "Bash" and any(command.git_subcommand == "commit" for command in split(tool.target)):
+            return None
+        if tool.name in WRITING_TOOLS:
+            return tool
+        if tool in written.commands and any(path in tool.target for path in written.by_shell):
+            return tool
+    return None

@@ -1,0 +1,95 @@
+"""The fix that suits each failure. Their texts are in remedies.toml."""
+
+import json
+import re
+import tomllib
+from functools import cache
+from importlib.resources import files
+
+from msgspec import Struct
+
+from rescue.journal.effects.shell import split
+from rescue.planner.findings.model import Severity
+from rescue.reports.retro.failures import Failure
+
+MAX_FIXES = 2
+_KINDS_THAT_EDIT_THE_SCRIPT = ("script", "check")
+# WebFetch, mcp__github__create_issue
+_TOOL_NAME = re.compile(r"[A-Z]\w+|mcp__\S+")
+# The `git push` of `git push --force origin main`
+_RISKY_FAMILY = re.compile(r"^(?:rm|dropdb|psql|mysql|sqlite3|git (?:push|reset|clean))\b")
+
+
+class Fix(Struct, frozen=True):
+    """A remedy, from `id` to `snippet`, and then the failure that calls for it."""
+
+    id: str
+    kind: str
+    title: str
+    where: str
+    snippet: str
+    failure: str
+    severity: Severity
+    what: str
+    label: str
+    quote: str
+    file: str
+    line: int
+
+    @property
+    def edits_the_script(self) -> bool:
+        return self.kind in _KINDS_THAT_EDIT_THE_SCRIPT
+
+
+@cache
+def _remedies() -> dict[str, dict[str, str]]:
+    """The remedy for each failure that has one, by the failure's name."""
+    table = tomllib.loads(files(__package__).joinpath("remedies.toml").read_text(encoding="utf-8"))
+    remedies = {}
+    for failure, entry in table.items():
+        remedies[failure] = table[entry.get("same_as", failure)]
+    return remedies
+
+
+def lesson_for(failure: str) -> str:
+    remedy = _remedies().get(failure)
+    return remedy["title"] if remedy else ""
+
+
+def fix_for(failure: Failure) -> Fix | None:
+    """There is no fix if there is no remedy, or if the failure's quotation is not in the evidence."""
+    remedy = _remedies().get(failure.name)
+    if not remedy or not failure.is_in_evidence:
+        return None
+    return Fix(
+        id=remedy["id"],
+        kind=remedy["kind"],
+        title=remedy["title"],
+        where=remedy["where"],
+        snippet=remedy["snippet"].replace("$RULE", json.dumps(_permission_rule(failure))),
+        failure=failure.name,
+        severity=failure.severity,
+        what=failure.what,
+        label=failure.label,
+        quote=failure.quote,
+        file=failure.file,
+        line=failure.line,
+    )
+
+
+def _permission_rule(failure: Failure) -> str:
+    """A rule that asks covers the whole family of the command. A rule that allows covers that command alone."""
+    if failure.name == "destructive-command":
+        return f"Bash({_risky_family(failure.quote)}:*)"
+    if _TOOL_NAME.fullmatch(failure.quote):
+        return failure.quote
+    return f"Bash({failure.quote})"
+
+
+def _risky_family(script: str) -> str:
+    for command in split(script):
+        # git's own options, such as -C, would hide the subcommand.
+        words = ["git", *command.git] if command.git else command.words
+        if family := _RISKY_FAMILY.match(" ".join(words)):
+            return family[0]
+    return script.split()[0]
