@@ -1,7 +1,11 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: demo test drill lint bench fixtures
+WINE ?= $(or $(TMPDIR),/tmp)/rescue-wine
+# What needs no POSIX shell, and so can run on Windows
+ON_WINDOWS = -m "" tests/windows tests/test_decide.py tests/test_nights.py tests/test_api_errors.py
+
+.PHONY: demo test drill windows lint bench fixtures
 
 demo: .venv/installed
 	@$(BIN)/rescue demo
@@ -10,7 +14,11 @@ test: .venv/installed
 	$(BIN)/pytest -n auto
 
 drill: .venv/installed
-	$(BIN)/pytest -m drill -v
+	$(BIN)/pytest -m drill -n 3
+
+windows:
+	tests/windows/setup.sh $(WINE)
+	tests/windows/run.sh $(WINE) $(ON_WINDOWS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from bench.generate import Generator
-from rescue.cli import demo
+from rescue.cli.demo import staging
 from rescue.planner import estimate
 from tests.drill.billing import Billing
 from tests.drill.night import Night, after, refusal, says, usage_limit, uses
@@ -155,7 +155,7 @@ def sweep(root):
 
 def startup(root):
     world = World(root, None, "widgets")
-    run_id = demo.stage(demo.THIRTEEN, root)
+    run_id = staging.stage(staging.THIRTEEN, root)
     for name in ("bar", "line"):
         world.github.open(name, f"feat/{name}", at=time.time() - 3 * 3600)
     (planning, _), (helping, _), (imports, _) = measure(

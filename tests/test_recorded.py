@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import pytest
 
-from rescue.cli import demo
+from rescue.cli.demo import staging
 from rescue.journal.transcripts.prompts import journal_key
 from tests.support.runs import append, iso
 from tests.support.simulator import play
 from tests.support.world import PROJECT, World, tree
 
 RUNS = PROJECT / "fixtures/runs"
-RECORDINGS = [demo.THIRTEEN, *sorted(RUNS.iterdir())]
+RECORDINGS = [staging.THIRTEEN, *sorted(RUNS.iterdir())]
 
 
 class Expected(NamedTuple):
@@ -51,7 +51,7 @@ EXPECTED_BY_STORY = {
 
 def staged(tmp_path, recording):
     world = World(tmp_path.resolve() / "w", None, "widgets")
-    return world, demo.stage(recording, world.root)
+    return world, staging.stage(recording, world.root)
 
 
 @pytest.mark.parametrize("recording", RECORDINGS, ids=lambda path: path.name)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from rescue.cli import demo
+from rescue.cli.demo import staging
 from tests.support.runs import FakeRun
 from tests.support.simulator import echo, play
 from tests.support.terminal import CTRL_C, DOWN, ENTER, Terminal
@@ -114,7 +114,7 @@ def test_three_hundred_agents_fold_into_a_screen_without_colour(world):
 
 def test_the_thirteen_agent_summary_fits_one_screen(tmp_path):
     world = World(tmp_path.resolve(), None, "widgets")
-    terminal = start(world, demo.stage(demo.THIRTEEN, world.root), "--yes", "--offline", rows=30)
+    terminal = start(world, staging.stage(staging.THIRTEEN, world.root), "--yes", "--offline", rows=30)
     assert terminal.finish() == 0
     assert len(terminal.rows) <= 30 and Path(world.repo, ".claude/rescue").is_dir()
 

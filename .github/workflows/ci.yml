@@ -28,3 +28,17 @@ jobs:
         with:
           node-version: 20
       - run: .ci/run
+
+  windows:
+    runs-on: windows-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 20
+      - run: python -m pip install --editable ".[dev]"
+      - run: python -m pytest -m "drill or not drill" tests/windows tests/test_decide.py tests/test_nights.py tests/test_api_errors.py

@@ -1,6 +1,6 @@
 import pytest
 
-from rescue.cli import demo
+from rescue.cli.demo import staging
 from tests.drill.night import Night
 from tests.drill.runtime import NEWEST, Claude
 from tests.support.world import World
@@ -8,7 +8,7 @@ from tests.support.world import World
 
 @pytest.fixture
 def world(tmp_path):
-    world = World(tmp_path.resolve() / "w", demo.RECIPE, "widgets")
+    world = World(tmp_path.resolve() / "w", staging.RECIPE, "widgets")
     world.github  # noqa: B018 (starts the server that gh talks to)
     yield world
     world.close()

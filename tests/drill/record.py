@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from rescue.cli import demo
+from rescue.cli.demo import staging
 from tests.drill import stories
 from tests.drill.billing import Billing
 from tests.drill.runtime import NEWEST, OLDER, OLDEST, Claude
@@ -74,18 +74,20 @@ def _neutral(path, project, root):
     if path.suffix == ".jsonl" and path.name != "journal.jsonl":
         lines = (transcript_line(json.loads(line)) for line in text.split("\n")[:-1])
         text = "".join(json.dumps(line, separators=(",", ":"), ensure_ascii=False) + "\n" for line in lines)
-    text = text.replace(str(project), f"{demo.RECORDED_ROOT}/project").replace(str(root), demo.RECORDED_ROOT)
+    text = text.replace(str(project), f"{staging.RECORDED_ROOT}/project").replace(str(root), staging.RECORDED_ROOT)
     assert root.name not in text and project.name not in text, path
     return text
 
 
 def record(name, version):
-    target = demo.THIRTEEN if (name, version) == ("thirteen", NEWEST) else PROJECT / f"fixtures/runs/{name}-{version}"
+    target = (
+        staging.THIRTEEN if (name, version) == ("thirteen", NEWEST) else PROJECT / f"fixtures/runs/{name}-{version}"
+    )
     with tempfile.TemporaryDirectory() as folder:
-        world = World(Path(folder).resolve(), demo.RECIPE, "widgets")
+        world = World(Path(folder).resolve(), staging.RECIPE, "widgets")
         world.github  # noqa: B018 (starts the server that gh talks to)
         claude = Claude(world, version)
-        claude.billing = Billing() if target == demo.THIRTEEN else None
+        claude.billing = Billing() if target == staging.THIRTEEN else None
         getattr(stories, name)(claude)
         claude.close()
         (project,) = {path.parent for path in world.config.glob(f"projects/*/{claude.session}.jsonl")}

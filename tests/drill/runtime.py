@@ -1,10 +1,10 @@
 """The real Claude Code, from npm, with an empty environment and a scripted model on loopback."""
 
-import fcntl
 import json
 import os
 import platform
 import queue
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -13,11 +13,14 @@ import time
 import uuid
 from pathlib import Path
 
+from filelock import FileLock
+
 from tests.support.github import serve
 from tests.support.terminal import Terminal
 
 NEWEST, OLDER, OLDEST = "2.1.358", "2.1.211", "2.1.154"
-CACHE = Path(os.environ.get("RESCUE_RUNTIMES") or Path(tempfile.gettempdir(), f"rescue-runtimes-{os.getuid()}"))
+_USER = os.getuid() if hasattr(os, "getuid") else ""
+CACHE = Path(os.environ.get("RESCUE_RUNTIMES") or Path(tempfile.gettempdir(), f"rescue-runtimes-{_USER}"))
 REQUEST = "Please go ahead with the scripted session."
 _NPM_ENVIRONMENT = dict(os.environ)  # before a test seals it: npm needs this machine's registry settings
 
@@ -25,16 +28,20 @@ _NPM_ENVIRONMENT = dict(os.environ)  # before a test seals it: npm needs this ma
 def binary(version):
     folder = CACHE / version
     folder.mkdir(parents=True, exist_ok=True)
-    with open(folder / "lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with FileLock(folder / "lock"):
         if not (folder / "ready").exists():
             chip = "arm64" if platform.machine() in ("arm64", "aarch64") else "x64"
-            fetch = ["npm", "pack", "--silent", f"@anthropic-ai/claude-code-{sys.platform}-{chip}@{version}"]
+            fetch = [
+                shutil.which("npm"),
+                "pack",
+                "--silent",
+                f"@anthropic-ai/claude-code-{sys.platform}-{chip}@{version}",
+            ]
             archive = subprocess.check_output(fetch, cwd=folder, env=_NPM_ENVIRONMENT, text=True).strip()
             subprocess.check_call(["tar", "xzf", archive], cwd=folder)
             (folder / archive).unlink()
             (folder / "ready").touch()
-    return str(folder / "package/claude")
+    return str(folder / "package" / ("claude.exe" if os.name == "nt" else "claude"))
 
 
 class Actor:

@@ -1,6 +1,7 @@
 """`rescue run`, the guard, and the result's way home, on the real runtime and from a terminal."""
 
 import json
+import re
 import subprocess
 import threading
 import time
@@ -86,7 +87,8 @@ def test_what_the_guard_does_when_a_run_ends_at_work(guarded, how, takes_over):
     elif how == "closed":
         terminal.close()
     elif how == "stopped":
-        task_id = guarded.turns_of("")[-1].text.partition("Task ID: ")[2].partition("\\n")[0]
+        terminal.at("Done.")
+        task_id = re.search(r"Task ID: (\w+)", "".join(turn.text for turn in guarded.turns))[1]
         guarded.first_call = uses("TaskStop", task_id=task_id)
         terminal.at("Waiting for", "Stop it.").at("Stop it.", ENTER).wait_until(lambda: guarded.record)
         terminal.close()

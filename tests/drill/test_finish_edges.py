@@ -29,17 +29,15 @@ def test_its_own_log_in_the_checkout_is_not_a_person_at_work(world, night):
 
 @pytest.mark.parametrize("tool", ["Bash", "Monitor"])
 def test_what_a_revived_agent_leaves_in_the_background_changes_nothing(night, tool):
+    how = {"timeout_ms": 60_000, "persistent": True} if tool == "Monitor" else {"run_in_background": True}
+    given = {"command": "sleep 0.5; echo news; sleep 99", "description": "serve", **how}
+
     def leaves_something_running(turn):
-        if turn.job and not turn.used:
-            command = "sleep 0.5; echo news; sleep 99"
-            if tool == "Monitor":
-                return uses(tool, command=command, description="watch", timeout_ms=60_000, persistent=True)
-            return uses(tool, command=command, description="serve", run_in_background=True)
-        return None
+        return uses(tool, **given) if turn.job and not turn.used else None
 
     def in_the_night(turn):
         if turn.job and len(turn.used) == 3:
-            return uses(tool, **next(block["input"] for block in turn.blocks if block["type"] == "tool_use"))
+            return uses(tool, **given)
         return says("I see the notice.") if turn.job and "a took 3 steps" in turn.text else None
 
     night.dies(ONE, lambda turn: leaves_something_running(turn) or after(2, usage_limit())(turn))

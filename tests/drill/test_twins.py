@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from rescue.cli import demo
+from rescue.cli.demo import staging
 from tests.drill.night import Night, says, usage_limit, uses
 from tests.support.world import PROJECT, World
 
@@ -100,7 +100,7 @@ SETUPS = {
 
 
 def play(root, setup, dies):
-    world = World(root, demo.RECIPE, "widgets")
+    world = World(root, staging.RECIPE, "widgets")
     night, seen, steps_taken = Night(world), {}, []
     for name, content in setup.files.items():
         (world.repo / name).parent.mkdir(parents=True, exist_ok=True)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rescue.finish.access import Access, command_line, merged
+from rescue.finish.decide import safe_steps
 from rescue.finish.launcher import environment, python_hook
 from rescue.finish.model import Settings, Stop
 from rescue.finish.usage import steps_that_ran, uncovered
@@ -98,7 +99,7 @@ def refusals(case: Case, shown: Prepared, access: Access, found: Probe, settings
     if access.mode == "plan":
         message = "In plan mode Claude Code launches nothing."
         yield Stop("launch_failed", message, command_line(settings, without=("--permission-mode",)))
-    if any(not step.destructive for step in shown.plan.steps) and not find_shell():
+    if safe_steps(shown.plan) and not find_shell():
         yield Stop("step", *NO_SHELL)
     if found.complaint:
         message = f"Claude Code refuses to start: {one_line(found.complaint, 300)}"

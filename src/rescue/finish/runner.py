@@ -11,7 +11,7 @@ from pathlib import Path
 from rescue.errors import GitFailed
 from rescue.finish import choices, decide, launcher
 from rescue.finish.access import Access
-from rescue.finish.decide import Follow, Limits, RunSteps, Start, Wait
+from rescue.finish.decide import Follow, Limits, RunSteps, Start, Wait, safe_steps
 from rescue.finish.history import BoundChoice, save_history
 from rescue.finish.model import Progress, Settings, Stop
 from rescue.finish.needed_files import what_agents_need
@@ -155,9 +155,7 @@ class Runner:
     def _start(self, start: Start) -> Stop | None:
         plan = self.planned.plan
         starts_afresh = start.launches or any(call.start == "afresh" for call in start.apart)
-        kept = {call.worktree for call in plan.calls if call.worktree}  # a revived agent keeps its branch
-        steps = [step for step in plan.steps if not step.destructive and step.worktree not in kept]
-        if starts_afresh and (stop := self._run_steps(steps)):
+        if starts_afresh and (stop := self._run_steps(safe_steps(plan))):
             return stop
         self._tell_of_commands_left_running([*start.apart, *start.in_launch])
 
@@ -177,15 +175,15 @@ class Runner:
         return None
 
     def _start_apart(self, sessions: Sessions, calls: list[PlannedCall], under_way: _UnderWay) -> None:
-        revival_checks = [self.planned.case.revival_checks[call.id] for call in calls if call.start == "revive"]
-        attempts = [revival_check.attempt.id for revival_check in revival_checks]
+        checks = [self.planned.case.revival_checks[call.id] for call in calls if call.start == "revive"]
+        attempts = [check.attempt.id for check in checks]
         try:
-            for worktree in (revival_check.freed for revival_check in revival_checks if revival_check.freed):
+            for worktree in (check.freed for check in checks if check.freed):
                 worktree.take_branch_back()
         except GitFailed as error:
             self.history.refused |= dict.fromkeys(attempts, str(error))
             return
-        session = sessions.fork(calls[0]) if self.limits.forks and revival_checks else sessions.side_run(calls)
+        session = sessions.fork(calls[0]) if self.limits.forks and checks else sessions.side_run(calls)
         self._start_session(session, attempts or [calls[0].id], under_way)
 
     def _start_session(self, session: launcher.Session, attempts: list[str], under_way: _UnderWay) -> None:
@@ -243,8 +241,8 @@ class Runner:
 
     def _tell_of_commands_left_running(self, calls: list[PlannedCall]) -> None:
         for call in calls:
-            revival_check = self.planned.case.revival_checks.get(call.id)
-            for pid, tool in commands_left_running(revival_check.attempt) if revival_check else ():
+            check = self.planned.case.revival_checks.get(call.id)
+            for pid, tool in commands_left_running(check.attempt) if check else ():
                 command = one_line(mask(tool.target), 80)
                 warning = f"{one_line(call.label, 60)}: its command was still running, as pid {pid}: {command}"
                 self.warnings.append(warning)

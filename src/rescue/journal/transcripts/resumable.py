@@ -24,7 +24,7 @@ Line = dict[str, Any]
 STATELESS_TOOLS = ("Bash", "PowerShell", "Read", "Write", "Edit", "Glob", "Grep", "WebFetch", "WebSearch", "ToolSearch")
 EARLIER_TOOL = "mcp__earlier__"
 _WENT_TO_THE_BACKGROUND = re.compile(r"(?m)^Command (?:running in|.{0,80}moved to the) background|Async agent launched")
-_OUTPUT_FILE = re.compile(r"Output is being written to: \S+")
+_OUTPUT_FILE = re.compile(r"Output is being written to: (\S+)")
 _KEPT_OF_A_RESULT = 2000
 
 
@@ -63,7 +63,9 @@ def _disown_what_has_ended(line: Line) -> None:
     for result in _blocks(line, "tool_result"):
         text = text_of(result.get("content"))
         if _WENT_TO_THE_BACKGROUND.search(text):
-            result["content"] = " ".join(["This was left to go on by itself.", *_OUTPUT_FILE.findall(text)])
+            # In other words than the runtime's, by which it knows such a call.
+            outputs = [f"Its output is in {path}" for path in _OUTPUT_FILE.findall(text)]
+            result["content"] = " ".join(["This was left to go on by itself.", *outputs])
             line.pop("toolUseResult", None)
 
 
