@@ -123,7 +123,7 @@ def test_with_no_command_it_says_the_one_thing_to_do(world):
     assert "No run was launched" in world.rescue().stdout
     older, newer = (FakeRun(world, "return agent('a')", ago=ago).agent("a").hits_limit().run.ends() for ago in (90, 9))
     said = world.rescue().stdout
-    assert newer.id in said and older.id not in said and "1 other run" in said
+    assert f"rescue finish {newer.id}" in said and older.id not in said and "1 other run" in said
     assert "2 other runs" in world.rescue(cwd=world.root / "home").stdout
 
 

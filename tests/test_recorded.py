@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from rescue.cli.demo import staging
 from rescue.journal.transcripts.prompts import journal_key
 from tests.support.runs import append, iso
 from tests.support.simulator import play
-from tests.support.world import PROJECT, World, tree
+from tests.support.world import PROJECT, World, actions, tree
 
 RUNS = PROJECT / "fixtures/runs"
 RECORDINGS = [staging.THIRTEEN, *sorted(RUNS.iterdir())]
@@ -190,3 +191,15 @@ def test_the_demo_prints_what_the_readme_shows(world):
         has_a_path_or_a_time = re.search(r"/tmp/|\d\d:\d\d", line)
         if not has_a_path_or_a_time:
             assert line.strip() in " ".join(output.split())
+
+
+def test_a_run_that_was_recorded_on_windows_is_read_and_its_files_are_rebuilt(world):
+    shutil.copytree(PROJECT / "fixtures/windows/projects", world.config / "projects")
+    (listed,) = world.json("list")["runs"]
+    assert (listed["folder"], listed["cause"]) == ("C:\\w\\my widgets", "process_killed")
+
+    plan = world.plan(listed["run_id"], "--repo", world.repo)
+    assert actions(plan) == {"first": "reuse", "shared": "run", "isolated": "run"}
+    (rebuilt,) = [item for item in plan["salvage"] if item["label"] == "isolated"]
+    assert (world.restore(rebuilt) / "c1.txt").read_text() == "one\ntwo\n"
+    assert play(world, plan).result[0] == "a wrote żółw"

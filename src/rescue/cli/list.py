@@ -67,6 +67,8 @@ def command(everything: bool, here: bool, sessions: bool, since: float, as_json:
 
 def say_what_is_next() -> None:
     """Show the run that a bare `rescue finish` would take, or else the newest, with the one command to run."""
+    from msgspec.structs import replace
+
     from rescue.journal.locate import Archive
     from rescue.journal.paths import checkout_root
     from rescue.reports.overview import is_here, overview
@@ -76,7 +78,8 @@ def say_what_is_next() -> None:
     here = [run for run in everywhere if is_here(run.folder, root)]
     open_here = [run for run in here if run.is_open]
     if here:
-        paragraphs = _groups([max(open_here or here, key=lambda run: run.ended)])
+        run = max(open_here or here, key=lambda run: run.ended)
+        paragraphs = _groups([replace(run, next=run.next.replace("rescue plan", "rescue finish"))])
         others = len(open_here) - 1
     else:
         paragraphs = [printable(f"No run was launched in {root}.")]

@@ -4,7 +4,7 @@
 carries its answer out, records what came of it in `history`, plans again, and asks again. So `finish` can be killed at
 any point, and started again.
 
-    entry       the lock, the checks and the consent
+    command     the lock, the checks and the consent
     planning    each round's plan, with the person's `choices` bound to the calls that they saw
     access      the model, mode and flags of the sessions, and `preflight`, which checks them without the model
     sessions    what each Claude Code is given; `launcher` starts it, and `launcher_hook` holds it to that

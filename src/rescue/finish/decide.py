@@ -323,8 +323,7 @@ def _checkout_steps(plan: Plan, history: History) -> RunSteps | Stop | None:
 def safe_steps(plan: Plan) -> list[Step]:
     """The steps that are taken before a call starts afresh. A revived agent keeps its branch."""
     in_use = {call.worktree for call in plan.calls if call.worktree}
-    steps = [step for step in plan.steps if not step.destructive and step.worktree not in in_use]
-    return steps if any(step.kind != "pin" for step in steps) else []  # pins only protect against the other steps
+    return [step for step in plan.steps if not step.destructive and step.worktree not in in_use]
 
 
 def start_of(plan: Plan, history: History, limits: Limits, now: float) -> Start:

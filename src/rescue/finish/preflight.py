@@ -99,7 +99,7 @@ def refusals(case: Case, shown: Prepared, access: Access, found: Probe, settings
     if access.mode == "plan":
         message = "In plan mode Claude Code launches nothing."
         yield Stop("launch_failed", message, command_line(settings, without=("--permission-mode",)))
-    if safe_steps(shown.plan) and not find_shell():
+    if any(step.kind != "pin" for step in safe_steps(shown.plan)) and not find_shell():
         yield Stop("step", *NO_SHELL)
     if found.complaint:
         message = f"Claude Code refuses to start: {one_line(found.complaint, 300)}"

@@ -31,7 +31,7 @@ def proposed_rules(case: Case, access: Access, mode: str = "") -> list[str]:
     if (mode or access.mode) == "acceptEdits":
         allowed += [_edit_rule(".", root), *(f"Bash({program}:*)" for program in _ACCEPTED_AS_EDITS)]
     steps = steps_that_ran(attempt for attempt in case.run.attempts if not attempt.from_a_pack)
-    distinct = {(step.name, step.target): step for step in steps}.values()
+    distinct = {(step.name, step.target): step for step in steps if step.name not in allowed}.values()
     return uncovered(sorted({rule for step in distinct for rule in _rules(step, root)}), allowed)
 
 

@@ -145,6 +145,8 @@ class Runner:
 
     def _run_steps(self, steps: list[Step]) -> Stop | None:
         for step in steps:
+            if step.kind == "pin" and not system.find_shell():  # no launch depends on a pin
+                continue
             done = subprocess.run([system.shell(), "-c", step.command], stdin=subprocess.DEVNULL, capture_output=True)
             if done.returncode:
                 message = f'The step "{step.title}" failed: {one_line(done.stderr.decode(errors="replace"), 300)}'

@@ -35,10 +35,15 @@ class Checkout:
         self.root = root
         self.activity = activity
         self.is_a_repository = is_a_repository
+        self.first_agent_started = min(attempt.started or 0 for attempt in attempts)
         self.last_agent_ended = max(_end_of(attempt) for attempt in attempts)
 
     def edits_of(self, conversation: list[Attempt]) -> Edits:
         removed = [path for attempt in conversation for path in self.paths_named(attempt, removed=True)]
+        last_edits = self._last_edits(conversation)
+        # Git's times are whole seconds, so a commit of the agent's first second counts only if it made one.
+        made_a_commit = any(commits(tool) for attempt in conversation for tool in attempt.tools)
+        since = int(conversation[0].started or 0) + (0 if made_a_commit else 1)
         edits = Edits([], [])
         for path in dict.fromkeys(path for attempt in conversation for path in self.paths_named(attempt)):
             file = self.root / path
@@ -46,7 +51,8 @@ class Checkout:
                 if not any(Path(path).is_relative_to(gone) for gone in removed):
                     edits.lost.append(path)
             elif not file.is_dir() and changed_at(file) > _end_of(conversation[-1]):
-                (edits.touched if self._still_has_the_edit(path, conversation) else edits.lost).append(path)
+                is_intact = self._still_has_the_edit(path, last_edits.get(path), since)
+                (edits.touched if is_intact else edits.lost).append(path)
         return edits
 
     def paths_named(self, attempt: Attempt, removed: bool = False) -> list[str]:
@@ -57,33 +63,36 @@ class Checkout:
     def _relative(self, path: str, attempt: Attempt) -> str | None:
         return inside(absolute(path, attempt.cwd), str(self.root))
 
-    def _still_has_the_edit(self, path: str, conversation: list[Attempt]) -> bool:
+    def _still_has_the_edit(self, path: str, last_edit: ToolCall | None, since: int) -> bool:
         no_agent_wrote_it = changed_at(self.root / path) > self.last_agent_ended
-        if no_agent_wrote_it and (tool := self._last_edit(path, conversation)):
-            return _holds_the_text_of(tool, self.root / path)
+        if no_agent_wrote_it and last_edit:
+            return _holds_the_text_of(last_edit, self.root / path)
         if not self.is_a_repository or path not in self._as_in_head:
             return True
-        # Git's times are whole seconds, so a commit of the agent's first second counts only if it made one.
-        made_a_commit = any(commits(tool) for attempt in conversation for tool in attempt.tools)
-        since = (conversation[0].started or 0) + (0 if made_a_commit else 1)
-        return path in paths_committed(Git(self.root), "HEAD", since=since)
+        return self._last_commits.get(path, -1) >= since
+
+    @cached_property
+    def _last_commits(self) -> dict[str, int]:
+        return paths_committed(Git(self.root), "HEAD", since=self.first_agent_started)
 
     @cached_property
     def _as_in_head(self) -> set[str]:
         git = Git(self.root)
         return set(git.fields("ls-files", "-z")) - read_status(git, ignored=False).paths.keys()
 
-    def _last_edit(self, path: str, conversation: list[Attempt]) -> ToolCall | None:
-        """Its last Write or Edit of the file, unless a later command may have changed the file."""
-        last = None
+    def _last_edits(self, conversation: list[Attempt]) -> dict[str, ToolCall]:
+        """The last Write or Edit of each file, unless a later command may have changed the file."""
+        last: dict[str, ToolCall] = {}
         for attempt in conversation:
             written = self.activity.written(attempt)
+            commands = set(map(id, written.commands))
             for tool in attempt.tools:
-                if tool.name in WRITING_TOOLS and tool.outcome == "ok" and self._relative(tool.target, attempt) == path:
-                    last = tool
-                elif last and tool in written.commands:
-                    may_have_changed_any = written.changed_unnamed_files and tool.outcome != "unknown"
-                    last = None if may_have_changed_any or Path(path).name in tool.target else last
+                if tool.name in WRITING_TOOLS and tool.outcome == "ok":
+                    last[self._relative(tool.target, attempt) or ""] = tool
+                elif id(tool) in commands:
+                    if written.changed_unnamed_files and tool.outcome != "unknown":
+                        last.clear()
+                    last = {path: edit for path, edit in last.items() if os.path.basename(path) not in tool.target}
         return last
 
 

@@ -148,7 +148,7 @@ class Git:
         return self.fields("diff-tree", "-r", "-z", "--name-only", fork, tip)
 
     def _command_line(self, args: Iterable[str | Path]) -> list[str]:
-        command = ["git", "--no-optional-locks", "-C", str(self.folder)]
+        command = ["git", "--no-optional-locks", "-C", os.path.abspath(self.folder)]
         for setting in _SETTINGS:
             command += ["-c", setting]
         if self.git_dir:

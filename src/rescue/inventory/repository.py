@@ -214,7 +214,13 @@ def commit_times(repository: Repository, commits: list[str]) -> dict[str, float]
     return times
 
 
-def paths_committed(git: Git, *revisions: str, since: float) -> set[str]:
-    """The paths that any commit since then has touched."""
-    options = (f"--max-age={int(since)}", "--name-only", "--no-renames", "--no-show-signature", "-z", "--format=")
-    return set(git.maybe("log", *options, *revisions, "--").split("\0")) - {""}
+def paths_committed(git: Git, *revisions: str, since: float) -> dict[str, int]:
+    """The paths that any commit since then has touched, each with the time of the newest such commit."""
+    options = (f"--max-age={int(since)}", "--name-only", "--no-renames", "--no-show-signature", "-z")
+    # No path starts with a slash, so that marks a commit. A line break comes before its first path.
+    times: dict[str, int] = {}
+    for commit in ("\0" + git.maybe("log", *options, "--format=/%ct", *revisions, "--")).split("\0/")[1:]:
+        time, _, paths = commit.partition("\0")
+        for path in filter(None, paths.removeprefix("\n").split("\0")):
+            times[path] = max(times.get(path, 0), int(time))
+    return times

@@ -153,11 +153,11 @@ class MissingWorkFinder:
 
     @cached_property
     def committed(self) -> set[str]:
-        return paths_committed(self.git, *self.tips, since=self.started) if self.run.started else set()
+        return set(paths_committed(self.git, *self.tips, since=self.started)) if self.run.started else set()
 
     @cached_property
     def committed_anywhere(self) -> set[str]:
-        return paths_committed(self.git, "--branches", "--remotes", since=self.started)
+        return set(paths_committed(self.git, "--branches", "--remotes", since=self.started))
 
     @cached_property
     def stashed(self) -> dict[str, str]:

@@ -9,7 +9,7 @@ from rescue.cli.render.screen import Screen, TableRow
 from rescue.finish.access import BYPASS
 from rescue.finish.armed import Consent
 from rescue.finish.command import NO_HOOKS, Preview
-from rescue.finish.decide import Wait
+from rescue.finish.decide import Wait, safe_steps
 from rescue.finish.model import Stop
 from rescue.journal.setup.flags import Flag, as_words, masked, parse_flags
 from rescue.support import system
@@ -60,8 +60,8 @@ def _actions(preview: Preview) -> Iterator[str]:
         yield "give way to you if you switch the agents' branch meanwhile, or change a file that they wrote"
     if revived := plan.to_revive:
         labels = some((call.label for call in revived), 4, 24)
-        yield f"revive {count(len(revived), 'agent')} from where each was stopped: {labels}"
-    if harmless := [step.title for step in plan.steps if not step.destructive]:
+        yield f"revive {count(len(revived), 'killed agent')}: {labels}"
+    if harmless := [step.title for step in safe_steps(plan)]:
         yield f"run these steps, if they are still needed: {some(harmless, 6, 60)}"
     if afresh := [call.label for call in plan.calls if call.start == "afresh"]:
         yield f"start {count(len(afresh), 'call')} afresh: {some(afresh, 4, 24)}"
