@@ -92,7 +92,9 @@ def test_what_a_command_published(world, agent, command, output, expected):
         ("mcp__github__push_files", {"branch": "x", "files": []}, [("push", "x", "reported")]),
         ("mcp__github__add_issue_comment", {"issue_number": 4}, [("comment", "4", "reported")]),
         ("mcp__slack__post_message", {}, [("other", "mcp__slack__post_message", "reported")]),
-        ("mcp__infra__rollout", {}, [("other", "mcp__infra__rollout", "reported")]),
+        ("mcp__github__fork_repository", {}, [("other", "mcp__github__fork_repository", "reported")]),
+        # Its name does not tell what it does, so it may also have made the link that it printed.
+        ("mcp__ci__ship", {}, [("other", "mcp__ci__ship", "reported"), ("pr", f"{SITE}/pull/7", "reported")]),
         ("mcp__infra__list_pods", {}, []),
         ("mcp__github__get_pull_request", {"pullNumber": 7}, []),
         ("WebFetch", {"url": f"{SITE}/pull/7"}, []),

@@ -62,7 +62,7 @@ def test_with_nothing_to_say_it_imports_no_library(world, event):
     given = json.dumps({"cwd": str(world.repo), "tool_name": "Workflow", "tool_input": {"script": TWO}})
     command = [sys.executable, "-X", "importtime", "-m", "rescue", "hook", event]
     imports = subprocess.run(command, input=given, env=world.env, capture_output=True, text=True).stderr.split()
-    assert "rescue.state" in imports and not {"click", "msgspec", "rich", "psutil", "git"} & set(imports)
+    assert "rescue.support.state" in imports and not {"click", "msgspec", "rich", "psutil", "git"} & set(imports)
 
 
 def test_a_resume_that_could_repeat_an_effect_is_denied_until_allowed_once(world):

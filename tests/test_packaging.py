@@ -35,7 +35,7 @@ def test_the_wheel_runs_the_demo_away_from_the_checkout(world):
 def test_help_imports_nothing_slow(world):
     output = world.sh(f"{sys.executable} -X importtime -m rescue --help 2>imports").split()
     imports = set((world.repo / "imports").read_text().split())
-    assert set(COMMANDS) <= set(output) and "click" in imports
+    assert set(COMMANDS) - set(output) == {"hook"} and "click" in imports
     assert not {"git", "github", "rich", "questionary", "msgspec", "quickjs"} & imports
 
 

@@ -198,6 +198,7 @@ def test_a_run_that_was_recorded_on_windows_is_read_and_its_files_are_rebuilt(wo
     (listed,) = world.json("list")["runs"]
     assert (listed["folder"], listed["cause"]) == ("C:\\w\\my widgets", "process_killed")
 
+    world.sh("printf 'one\\ntwo\\n' | tee a1.txt >a2.txt")  # what the first agent wrote in the shared checkout
     plan = world.plan(listed["run_id"], "--repo", world.repo)
     assert actions(plan) == {"first": "reuse", "shared": "run", "isolated": "run"}
     (rebuilt,) = [item for item in plan["salvage"] if item["label"] == "isolated"]

@@ -371,9 +371,12 @@ class TestTheSharedCheckout:
         assert "half done" in note and "- src/app.py" in note and "may have written more" in note
         assert "README.md" not in note and "UNVERIFIED" in note
 
-    def test_a_file_that_changed_while_its_command_ran_is_saved_as_perhaps_its_own(self, world):
+    @pytest.mark.parametrize(
+        "command", ["sh -c 'touch $(echo gen).txt'", "touch $(echo gen.txt)", "touch `echo gen.txt`"]
+    )
+    def test_a_file_that_changed_while_its_command_ran_is_saved_as_perhaps_its_own(self, world, command):
         run = FakeRun(world, "return agent('edit')")
-        run.agent("edit").bash("sh -c 'touch $(echo gen).txt'")
+        run.agent("edit").bash(command)
         item = saved(world.plan(run))
         assert [file["path"] for file in item["files"]] == ["gen.txt"] and "perhaps its own" in item["remarks"][0]
 

@@ -119,9 +119,9 @@ def test_its_flags_and_json_fields_are_still_there(release):
 
 def test_the_python_interface_keeps_its_names_and_paths():
     from rescue.errors import RescueError
+    from rescue.planner.case import Case
     from rescue.planner.choices import Choices
     from rescue.planner.model import Plan
-    from rescue.planner.plan import Case
 
     released = {"Options", "Prepared", "open_case", "prepare", "recover", "write"}
     assert released | {"Case", "Choices", "Plan", "RescueError"} <= set(recover.__all__)

@@ -36,7 +36,7 @@ class _Commands(click.Group):
         with formatter.section("Commands"):
             formatter.write_dl([(command.name or "", command.short_help or "") for command in commands])
         with formatter.section("More, each with its own --help"):
-            formatter.write_dl([(heading, ", ".join(names)) for heading, names in OTHER_COMMANDS.items()])
+            formatter.write_dl([(heading, " ".join(names)) for heading, names in OTHER_COMMANDS.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
         use_utf8_in_pipes()

@@ -60,7 +60,7 @@ def _actions(preview: Preview) -> Iterator[str]:
         yield "give way to you if you switch the agents' branch meanwhile, or change a file that they wrote"
     if revived := plan.to_revive:
         labels = some((call.label for call in revived), 4, 24)
-        yield f"revive {count(len(revived), 'killed agent')}: {labels}"
+        yield f"revive {count(len(revived), 'agent')} in the same conversation: {labels}"
     if harmless := [step.title for step in safe_steps(plan)]:
         yield f"run these steps, if they are still needed: {some(harmless, 6, 60)}"
     if afresh := [call.label for call in plan.calls if call.start == "afresh"]:

@@ -15,7 +15,7 @@ _READS = regex(
 )
 # update_project_view, mark_all_notifications_read, get_or_create_issue: a word that can read does not decide here
 _WRITES = regex(r"^(?:create|update|delete|add|remove|set|mark|send)_|_(?:or|and)_(?:create|update|replace)")
-_FORGE_SERVER = regex(r"git_?(?:forge_answer|lab)|gitea|bitbucket", re.IGNORECASE)
+_FORGE_SERVER = regex(r"git_?(?:hub|lab)|gitea|bitbucket", re.IGNORECASE)
 # The first that matches decides.
 _KIND_OF_NAME: list[tuple[str, Kind]] = [
     (

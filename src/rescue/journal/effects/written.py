@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from rescue.journal.effects.arguments import read_arguments
@@ -118,6 +118,8 @@ def _record_shell_call(tool: ToolCall, attempt: Attempt, written: Written) -> No
             here = here.below(folder)
         if command.git[:2] == ["worktree", "add"]:
             _record_own_worktree(command, here, written)
+        if command.then in ("$(", "`"):  # the output of the next command is one more operand
+            command = replace(command, words=[*command.words, "$output"])
         changed = changed_operands(command)
         if command.program != "rm" and f"\n{command.program}: " in f"\n{tool.output}":
             # It complained, so the files that it names may never have been there.
@@ -150,7 +152,8 @@ def _only_reads(interpreter: Command) -> bool:
     """Whether it runs tests or a check, or a one-liner with no sign of writing."""
     first, *rest = interpreter.words[1:] or [""]
     if first in ("-c", "-e", "-p", "-ne", "-pe") and rest:
-        return interpreter.inner != [] or not _WRITES_IN_CODE.search(rest[0])  # a shell's commands are read one by one
+        runs_only_readers = all(command.program in _READING_PROGRAMS for command in interpreter.inner)
+        return runs_only_readers and not _WRITES_IN_CODE.search(rest[0])
     return _CHECK.fullmatch(rest[0] if first == "-m" and rest else first) is not None
 
 
