@@ -10,7 +10,7 @@ import pytest
 from rescue.inventory import repository
 from rescue.inventory.forge import query
 from rescue.inventory.forge.github_target import find_target
-from rescue.inventory.forge.model import GitRemotes, NotChecked
+from rescue.inventory.forge.query import GitRemotes, NotChecked
 from tests.support.github import TOKEN, error
 from tests.support.runs import FakeRun
 from tests.support.simulator import play

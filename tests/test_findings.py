@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from rescue.journal.model import Spot
-from rescue.journal.transcripts.quotes import text_at
+from rescue.journal.transcripts.conversation import text_at
 from rescue.planner.findings.model import CATALOGUE
 from rescue.support.secrets import mask
 from tests.support.runs import FakeAgent, FakeRun

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from rescue.inventory.forge import gitlab_target
-from rescue.inventory.forge.model import GitRemotes, NotChecked
+from rescue.inventory.forge.query import GitRemotes, NotChecked
 from tests.support.github import serve
 from tests.support.gitlab import PROJECT, WEB, GitLab
 from tests.support.runs import FakeRun

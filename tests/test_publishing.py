@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from rescue.inventory.forge.github_target import find_target
-from rescue.inventory.forge.model import GitRemotes
+from rescue.inventory.forge.query import GitRemotes
 from rescue.journal.effects.published import published_by
 from rescue.journal.model import Attempt, Ending, ToolCall
 from tests.support.runs import FakeRun

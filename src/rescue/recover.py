@@ -16,25 +16,23 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from rescue.errors import GitFailed, RescueError
+from rescue.generator import names
 from rescue.generator.dry_run import dry_run
-from rescue.generator.folder import names
-from rescue.generator.folder.reading import read_plan
 from rescue.generator.notes import write_notes
 from rescue.generator.pack.unpacking import is_pack, unpack
 from rescue.generator.script import MAX_CHARACTERS, MAX_LINE, Original, generate
+from rescue.generator.store import read_plan
 from rescue.generator.writing import Prepared, write
-from rescue.inventory.launch_folder import Place, find_place
+from rescue.inventory.launch_folder import find_place
 from rescue.inventory.liveness import live_run, may_be_live
-from rescue.inventory.revival_checks import RevivalChecks
-from rescue.inventory.run_branch import left_branch
+from rescue.inventory.revival_checks import RevivalChecks, left_branch
 from rescue.inventory.survey import take_inventory
-from rescue.journal.chain import Chain, read_chain
+from rescue.journal.chain import read_chain
 from rescue.journal.effects.activity import Activity
 from rescue.journal.locate import Archive, RunFiles, find
 from rescue.journal.model import Run
-from rescue.journal.paths import PLANS, plan_folder
+from rescue.journal.paths import plan_folder
 from rescue.journal.setup.agent import agent_setup_of
-from rescue.planner.answers import read_answers
 from rescue.planner.case import Case
 from rescue.planner.checkout_steps import calls_to_redo
 from rescue.planner.choices import Choices, overrides_for
@@ -45,11 +43,10 @@ from rescue.planner.narrowing.model import Narrowing, Override
 from rescue.planner.narrowing.narrower import Narrower
 from rescue.planner.plan import make_plan
 from rescue.planner.revival import RetryState
-from rescue.planner.user_input import edited_since, flags_for, is_unchanged, with_given_input
+from rescue.planner.user_input import edited_since, flags_for, is_unchanged, read_answers, with_given_input
 from rescue.planner.what_is_left import what_is_left
 from rescue.salvage.checkout import in_checkout
-from rescue.salvage.checkout_commits import commits_to_bring_back
-from rescue.salvage.leftovers import in_worktrees, saved_copies
+from rescue.salvage.leftovers import commits_to_bring_back, in_worktrees, saved_copies
 from rescue.support.text import one_line, shell_word
 
 __all__ = ["Case", "Choices", "Options", "Plan", "Prepared", "RescueError", "open_case", "prepare", "recover", "write"]
@@ -100,7 +97,9 @@ def open_case(reference: str, options: Options | None = None, report: Announce =
     report("Looking at worktrees, branches and the forge")
     out_dir = Path(os.path.realpath(options.out)) if options.out else plan_folder(place.folder, run.id)
     packs = [pack for run_id in chain.run_ids if (pack := archive.runs[run_id].pack)]
-    earlier_folders = _earlier_folders(chain, place, from_a_pack=archive.runs[run.id].pack is not None)
+    earlier_folders = [plan_folder(place.folder, run_id) for run_id in chain.run_ids]
+    if chain.earlier and not archive.runs[run.id].pack:  # it may have been made with --out
+        earlier_folders.append(Path(chain.earlier.header.folder))
     saved = saved_copies([*packs, *(names.current(folder) for folder in (*earlier_folders, out_dir))])
     try:
         inventory = take_inventory(run, chain.run_ids, activity, place.repository, options.offline)
@@ -119,23 +118,19 @@ def open_case(reference: str, options: Options | None = None, report: Announce =
         activity=activity,
         inventory=inventory,
         leftovers=leftovers,
-        other_changes=shared.others,
-        missing_work=shared.missing,
+        shared=shared,
         unpacked_commits=commits_to_bring_back(saved, place.repository),
         left_branch=left,
         saved=saved,
         revival_checks=RevivalChecks(run, activity, inventory, place.folder, archive.config).by_call(list(run.calls)),
         runtime_version=agent_setup_of(run.attempts[0]).version if run.attempts else (),
         narrower=narrower,
-        by_default=narrower.by_default,
         left=what_is_left(chain, narrower.by_default, Choices()),
         findings=doubts_about_results(run, activity, inventory, quiet_findings(place.folder)),
         live=live is not None,
         only_looking=options.only_looking,
         earlier_folders=earlier_folders,
         own_command=own_command(),
-        out_dir_is_inside=out_dir.resolve().is_relative_to(place.folder.resolve()),
-        out_dir_is_usual=_is_usual(out_dir, place),
         script_unchanged=is_unchanged(run.script) and options.args is None,
         edited_file="" if options.script else edited_since(chain),
         given=flags_for(options.script, options.args),
@@ -197,14 +192,3 @@ def require_evidence(run: Run) -> None:
             f"Nothing usable is left of {run.id}. {run.damage[0].message}\n"
             "Restore the run's folder from a backup. Without it, what the run did is unknown: look before you rerun."
         )
-
-
-def _earlier_folders(chain: Chain, place: Place, from_a_pack: bool) -> list[Path]:
-    folders = [plan_folder(place.folder, run_id) for run_id in chain.run_ids]
-    if chain.earlier and not from_a_pack:  # it may have been made with --out
-        folders.append(Path(chain.earlier.header.folder))
-    return folders
-
-
-def _is_usual(out_dir: Path, place: Place) -> bool:
-    return place.repository is not None and out_dir.parent.resolve() == (place.repository.main / PLANS).resolve()

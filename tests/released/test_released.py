@@ -9,7 +9,7 @@ import pytest
 
 from rescue import recover
 from rescue.cli.main import cli
-from rescue.generator.folder.reading import read_plan
+from rescue.generator.store import read_plan
 from rescue.salvage.snapshot import read_snapshot
 from rescue.support.documents import to_json
 from tests.released.stage import FIXTURES, fields_of, printed_documents, stage

@@ -1,1 +1,1 @@
-"""One thin module for each command. Each imports what is slow only when it runs, so that --help stays quick."""
+"""One module for each command, which is imported only when that command runs."""

@@ -1,29 +1,27 @@
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from rescue.cli import options
+from rescue.cli.render.findings import show_findings
+from rescue.cli.render.screen import Screen
 from rescue.errors import BadUsage, GitFailed, RescueError
-
-if TYPE_CHECKING:
-    from rescue.reports.check import Examination
+from rescue.journal.locate import Archive, find
+from rescue.planner.findings.check import at_least
+from rescue.planner.findings.model import RANK, Finding
+from rescue.reports.check import Examination, examine
+from rescue.reports.overview import or_newest_session
+from rescue.support.text import count, one_line, some
 
 FOUND_SOMETHING = 4
 
 
-@click.command("check", short_help="Look for results that should not be trusted.")
+@click.command("check")
 @options.run_argument
 @click.option("--all", "everything", is_flag=True, help="Every run and session, newest first.")
 @options.since_option
-@click.option(
-    "--severity",
-    type=click.Choice(["low", "medium", "high"]),
-    default="medium",
-    show_default=True,
-    help="The lowest to show.",
-)
+@click.option("--severity", type=click.Choice(list(RANK)), default="medium", help="The lowest to show. [medium]")
 @click.option("--strict", is_flag=True, help="Exit with 4 if there is a finding.")
 @options.json_option
 @options.offline_option
@@ -46,11 +44,6 @@ def command(
     if (everything and run) or (since and not everything):
         raise BadUsage("Give either RUN, or --all with or without --since.\nSee `rescue check --help`.")
 
-    from rescue.journal.locate import find
-    from rescue.planner.findings.check import at_least
-    from rescue.reports.check import examine
-    from rescue.reports.default_run import or_newest_session
-
     unreadable: list[str] = []
     if everything:
         examined = _examine_all(since, offline, repo, unreadable)
@@ -71,19 +64,18 @@ def command(
             }
         )
         if not as_json and (findings or not everything):
-            _show(examination, severity)
+            _show(examination, findings)
     if as_json:
         options.print_json({"runs": reports, "unreadable": unreadable} if everything else reports[0])
     elif everything:
-        _show_totals(found, len(reports), unreadable)
+        click.echo(f"\n{count(found, 'finding')} in {count(len(reports), 'run or session', 'runs and sessions')}.")
+        if unreadable:
+            click.echo(f"Could not be read: {some(unreadable)}")
     if strict and found:
         click.get_current_context().exit(FOUND_SOMETHING)
 
 
-def _examine_all(since: float, offline: bool, repo: Path | None, unreadable: list[str]) -> Iterator["Examination"]:
-    from rescue.journal.locate import Archive
-    from rescue.reports.check import examine
-
+def _examine_all(since: float, offline: bool, repo: Path | None, unreadable: list[str]) -> Iterator[Examination]:
     archive = Archive()
     covered: set[str] = set()  # a chain is examined once
     for files in sorted(archive.with_whole_sessions(), key=lambda files: -files.last_activity):
@@ -100,21 +92,11 @@ def _examine_all(since: float, offline: bool, repo: Path | None, unreadable: lis
             yield examination
 
 
-def _show(examination: "Examination", severity: str) -> None:
-    from rescue.cli.render.findings import show_blind_spots, show_finding_count, show_findings
-    from rescue.cli.render.screen import Screen
-    from rescue.planner.findings.check import at_least
-
+def _show(examination: Examination, findings: list[Finding]) -> None:
     screen, run_id = Screen(), examination.run.id
-    findings = at_least(examination.findings.shown, severity)
     show_findings(screen, findings, run_id)
-    show_finding_count(screen, run_id, shown=len(findings), hidden=len(examination.findings.shown) - len(findings))
-    show_blind_spots(screen, examination.run.damage_messages, examination.not_checked)
-
-
-def _show_totals(findings: int, runs: int, unreadable: list[str]) -> None:
-    from rescue.support.text import count, some
-
-    click.echo(f"\n{count(findings, 'finding')} in {count(runs, 'run or session', 'runs and sessions')}.")
-    if unreadable:
-        click.echo(f"Could not be read: {some(unreadable)}")
+    hidden = len(examination.findings.shown) - len(findings)
+    more = f" {hidden} more with --severity low." if hidden else ""
+    screen.heading(f"{count(len(findings), 'finding') if findings else 'No findings'} in {run_id}.{more}")
+    not_checked = [f"Not checked: {what} ({one_line(why)})." for what, why in examination.not_checked.items()]
+    screen.listing([*examination.run.damage_messages, *not_checked], 6, "dim")

@@ -1,16 +1,20 @@
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from rescue.cli import options
+from rescue.cli.open_run import look_at
 from rescue.errors import RescueError
+from rescue.generator.checklist.document import checklist_for
+from rescue.generator.checklist.markdown import to_markdown
+from rescue.generator.checklist.page import to_html
+from rescue.reports.overview import or_newest, was_planned
+from rescue.reports.share import shared_plan, shared_status
+from rescue.reports.views import plan_as_it_stands
+from rescue.support.documents import replace_file, to_json
 
-if TYPE_CHECKING:
-    from rescue.generator.checklist.model import Checklist
 
-
-@click.command("checklist", short_help="Export a plan for a colleague or an issue.")
+@click.command("checklist")
 @options.run_argument
 @click.option("--format", "form", type=click.Choice(["md", "json", "html"]), help="[md, or as the file's name ends]")
 @click.option("--output", "-o", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="Write it here.")
@@ -32,12 +36,6 @@ def command(
     out: Path | None,
 ) -> None:
     """Export the plan as a task list, with what `rescue status` can prove already ticked."""
-    from rescue.cli.open_run import look_at
-    from rescue.generator.checklist.document import checklist_for
-    from rescue.reports.default_run import or_newest, was_planned
-    from rescue.reports.share import shared_plan, shared_status
-    from rescue.reports.views import plan_as_it_stands
-
     reference = or_newest(run, lambda summary: was_planned(summary) or summary.needs_attention)
     case = look_at(reference, offline, repo, out)
     plan, status, written = plan_as_it_stands(case, gates)
@@ -49,28 +47,11 @@ def command(
         form = "json"
     elif output and not form:
         form = output.suffix.removeprefix(".")
-    text = _render(checklist_for(plan, status, written), form)
-    if output:
-        _write(output, text)
-    else:
+    checklist = checklist_for(plan, status, written)
+    text = f"{to_json(checklist)}\n" if form == "json" else (to_html if form == "html" else to_markdown)(checklist)
+    if not output:
         click.echo(text, nl=False)
-
-
-def _render(checklist: "Checklist", form: str | None) -> str:
-    from rescue.generator.checklist.markdown import to_markdown
-    from rescue.generator.checklist.page import to_html
-    from rescue.support.documents import to_json
-
-    if form == "html":
-        return to_html(checklist)
-    if form == "json":
-        return to_json(checklist) + "\n"
-    return to_markdown(checklist)
-
-
-def _write(output: Path, text: str) -> None:
-    from rescue.support.documents import replace_file
-
+        return
     try:
         replace_file(output, text)
     except OSError as error:

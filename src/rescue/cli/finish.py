@@ -3,11 +3,13 @@ from typing import Any
 import click
 
 from rescue.cli.finish_options import WithFlagsForClaude, finish_options, take_settings
+from rescue.cli.finishing import finish_and_show
 from rescue.cli.options import run_argument
 from rescue.cli.planning_options import choices_and_options, planning_options
+from rescue.reports.overview import or_newest
 
 
-@click.command("finish", cls=WithFlagsForClaude, short_help="Take a dead run to its end, with nobody watching.")
+@click.command("finish", cls=WithFlagsForClaude)
 @run_argument
 @finish_options
 @planning_options
@@ -20,9 +22,6 @@ def command(run: str | None, yes: bool, as_json: bool, **given: Any) -> None:
     It never runs a destructive step. It is safe to interrupt, and to run again.
     """
     settings = take_settings(given, yes, as_json)
-
-    from rescue.cli.finishing import finish_and_show
-    from rescue.reports.default_run import or_newest
 
     choices, options = choices_and_options(given, settings.dry_run)
     reference = or_newest(run, lambda summary: summary.is_open)

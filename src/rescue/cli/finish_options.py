@@ -1,17 +1,15 @@
 """The flags that `finish`, `run` and `guard on` share."""
 
-import re
 import time
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from rescue.cli.options import SECONDS_IN, GroupedHelp, combined, in_a_terminal, json_option
+from rescue.cli.options import GroupedHelp, combined, in_a_terminal, json_option, seconds_in
 from rescue.errors import BadUsage
-
-if TYPE_CHECKING:
-    from rescue.finish.model import Settings
+from rescue.finish.command import find_claude
+from rescue.finish.model import Settings
 
 _BEFORE, _AFTER = "words_before_dashes", "words_after_dashes"
 
@@ -33,11 +31,6 @@ class WithFlagsForClaude(GroupedHelp):
 
 def flags_for_claude() -> tuple[str, ...]:
     return tuple(click.get_current_context().meta[_AFTER])
-
-
-def seconds_in(span: str) -> float | None:
-    found = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?([smhdw])", span)
-    return float(found[1]) * SECONDS_IN[found[2]] if found else None
 
 
 def _deadline(_context: click.Context, _parameter: click.Parameter, text: str | None) -> float | None:
@@ -79,14 +72,11 @@ _OPTIONS = [
 finish_options = combined(_OPTIONS)
 
 
-def take_settings(given: dict[str, Any], yes: bool, as_json: bool) -> "Settings":
+def take_settings(given: dict[str, Any], yes: bool, as_json: bool) -> Settings:
     """Take the flags that are `Settings` out of `given`."""
     if not yes and not given["dry_run"] and (as_json or not in_a_terminal()):
         why = "--json asks no questions" if as_json else "There is no terminal to ask for your consent in"
         raise BadUsage(f"{why}.\nPass --yes to let it start Claude Code, or --dry-run to see what it would start.")
-
-    from rescue.finish.command import find_claude
-    from rescue.finish.model import Settings
 
     context = click.get_current_context()
     names = ("as_before", "now", "dry_run", "until", "max_tokens", "notify", "allow_sleep")

@@ -5,14 +5,27 @@ from pathlib import Path
 import click
 
 from rescue.cli import finish_options as shared
-from rescue.cli.options import in_a_terminal, json_option, print_json
+from rescue.cli.finishing import finish_and_show
+from rescue.cli.options import in_a_terminal, json_option, print_json, seconds_in
+from rescue.cli.render.consent import show_what_the_guard_does
+from rescue.cli.render.progress import TerminalProgress
+from rescue.cli.render.screen import Screen
 from rescue.errors import BadUsage, RescueError
+from rescue.finish import armed
+from rescue.finish.command import find_claude
+from rescue.finish.guard import guards_at_work, wait_for_a_death
+from rescue.journal.setup.flags import as_words, parse_flags, with_absolute_paths
+from rescue.planner.choices import Choices
+from rescue.recover import Options
+from rescue.support import system
+from rescue.support.documents import replace_file, to_json
+from rescue.support.system import IS_WINDOWS, end_processes
 from rescue.support.text import duration, printable
 
 _LOG_LINES = 8
 
 
-@click.group("guard", invoke_without_command=True, short_help="Have this repository's Workflows finished if they die.")
+@click.group("guard", invoke_without_command=True)
 @json_option
 @click.pass_context
 def command(context: click.Context, as_json: bool) -> None:
@@ -22,9 +35,6 @@ def command(context: click.Context, as_json: bool) -> None:
     """
     if context.invoked_subcommand:
         return
-    from rescue.finish import armed
-    from rescue.finish.guard import guards_at_work
-
     root = armed.root_of(Path.cwd())
     consent, at_work = armed.consent_for(root), guards_at_work(root)
     logs = {run: armed.file_of(run, ".log") for run, it in armed.followed_runs().items() if it["root"] == str(root)}
@@ -48,7 +58,7 @@ def command(context: click.Context, as_json: bool) -> None:
 
 
 def _span(_context: click.Context, _parameter: click.Parameter, text: str) -> float:
-    if not (seconds := shared.seconds_in(text)):
+    if not (seconds := seconds_in(text)):
         raise click.BadParameter("give a number and a unit, such as 90m, 12h or 2d")
     return seconds
 
@@ -62,13 +72,6 @@ def _span(_context: click.Context, _parameter: click.Parameter, text: str) -> fl
 @shared.allow_sleep_option
 def on(yes: bool, claude: str | None, until: float, max_tokens: int, notify: str | None, allow_sleep: bool) -> None:
     """Arm the guard for this repository. Each FLAG after `--` goes to every Claude Code that it starts."""
-    from rescue.cli.render.consent import show_what_the_guard_does
-    from rescue.cli.render.screen import Screen
-    from rescue.finish import armed
-    from rescue.finish.command import find_claude
-    from rescue.journal.setup.flags import as_words, parse_flags, with_absolute_paths
-    from rescue.support.system import IS_WINDOWS
-
     root = armed.root_of(Path.cwd())
     if os.environ.get("CLAUDECODE"):
         raise RescueError("The guard spends your money, so only you can arm it.\nRun this in a terminal of your own.")
@@ -102,10 +105,6 @@ def on(yes: bool, claude: str | None, until: float, max_tokens: int, notify: str
 @command.command("off")
 def off() -> None:
     """Disarm the guard for this repository, and stop its work. Its agents can be revived later."""
-    from rescue.finish import armed
-    from rescue.finish.guard import guards_at_work
-    from rescue.support.system import end_processes
-
     root = armed.root_of(Path.cwd())
     armed.set_consent(root, None)
     at_work = guards_at_work(root)
@@ -119,15 +118,6 @@ def off() -> None:
 @click.argument("run_id")
 def follow(run_id: str) -> None:
     """The plugin starts this, with its output going to the run's log."""
-    from rescue.cli.finishing import finish_and_show
-    from rescue.cli.render.progress import TerminalProgress
-    from rescue.finish import armed
-    from rescue.finish.guard import wait_for_a_death
-    from rescue.planner.choices import Choices
-    from rescue.recover import Options
-    from rescue.support import system
-    from rescue.support.documents import replace_file, to_json
-
     consent = armed.consent_for(armed.root_of(Path.cwd()))
     if not consent or not armed.read_followed(run_id):
         raise RescueError(f"The guard was not asked to follow {run_id}.\nTo finish it: rescue finish {run_id}")

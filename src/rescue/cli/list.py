@@ -1,15 +1,15 @@
+import os
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
+from msgspec.structs import replace
 
 from rescue.cli import options
+from rescue.journal.locate import Archive
+from rescue.journal.paths import checkout_root
+from rescue.reports.overview import Summary, is_here, overview, sessions_in
 from rescue.support.text import count, duration, one_line, printable
-
-if TYPE_CHECKING:
-    from rescue.journal.locate import Archive
-    from rescue.reports.overview import Summary
 
 _HEADINGS = {
     "interrupted": "Need attention",
@@ -21,7 +21,7 @@ _HEADINGS = {
 }
 
 
-@click.command("list", short_help="List the runs that need attention, worst first.")
+@click.command("list")
 @click.option("--all", "everything", is_flag=True, help="Clean and rescued runs too.")
 @click.option("--here", is_flag=True, help="Only this repository's.")
 @click.option("--sessions", is_flag=True, help="Whole sessions instead, newest first.")
@@ -29,22 +29,14 @@ _HEADINGS = {
 @options.json_option
 def command(everything: bool, here: bool, sessions: bool, since: float, as_json: bool) -> None:
     """List the runs that need attention, worst first, each with its reason and the next command."""
-    from rescue.journal.locate import Archive
-    from rescue.journal.paths import checkout_root
-    from rescue.reports.overview import is_here, overview
-
     archive = Archive()
     root = checkout_root(Path.cwd())
     if sessions:
         _list_sessions(archive, root if here else None, since, as_json)
         return
     found = overview(archive, since)
-    runs = found.runs
-    if here:
-        runs = [run for run in runs if is_here(run.folder, root)]
-    shown = runs
-    if not everything:
-        shown = [run for run in runs if run.is_open]
+    runs = [run for run in found.runs if not here or is_here(run.folder, root)]
+    shown = [run for run in runs if everything or run.is_open]
     hidden = len(runs) - len(shown)
     if as_json:
         options.print_json({"runs": shown, "hidden": hidden, "unreadable": found.unreadable})
@@ -58,21 +50,13 @@ def command(everything: bool, here: bool, sessions: bool, since: float, as_json:
         paragraphs = [printable(f"There are no runs under {archive.config}.")]
         if archive.sessions:
             paragraphs.append(f"For its {count(len(archive.sessions), 'session')}, add --sessions.")
-    footer = _footer(hidden, found.unreadable)
-    if footer:
+    if footer := _footer(hidden, found.unreadable):
         paragraphs.append(footer)
-    # Plain click, since importing rich would take as long as reading a few hundred runs.
-    click.echo("\n\n".join(paragraphs), color=False if options.no_colour() else None)
+    _print(paragraphs)
 
 
 def say_what_is_next() -> None:
     """Show the run that a bare `rescue finish` would take, or else the newest, with the one command to run."""
-    from msgspec.structs import replace
-
-    from rescue.journal.locate import Archive
-    from rescue.journal.paths import checkout_root
-    from rescue.reports.overview import is_here, overview
-
     root = checkout_root(Path.cwd())
     everywhere = overview(Archive()).runs
     here = [run for run in everywhere if is_here(run.folder, root)]
@@ -88,12 +72,10 @@ def say_what_is_next() -> None:
         paragraphs.append(f"{count(others, 'other run')} did not finish: `rescue list` shows them all.")
     elif not here:
         paragraphs.append("`rescue demo` shows what rescue does, and `rescue --help` lists its commands.")
-    click.echo("\n\n".join(paragraphs), color=False if options.no_colour() else None)
+    _print(paragraphs)
 
 
-def _list_sessions(archive: "Archive", root: Path | None, since: float, as_json: bool) -> None:
-    from rescue.reports.overview import is_here, sessions_in
-
+def _list_sessions(archive: Archive, root: Path | None, since: float, as_json: bool) -> None:
     sessions = [session for session in sessions_in(archive, since) if not root or is_here(session.folder, root)]
     if as_json:
         options.print_json({"sessions": sessions})
@@ -105,7 +87,7 @@ def _list_sessions(archive: "Archive", root: Path | None, since: float, as_json:
         click.echo("There are no such sessions.")
 
 
-def _groups(runs: list["Summary"]) -> list[str]:
+def _groups(runs: list[Summary]) -> list[str]:
     """One paragraph for each status that a run has."""
     paragraphs = []
     for status, heading in _HEADINGS.items():
@@ -115,7 +97,7 @@ def _groups(runs: list["Summary"]) -> list[str]:
     return paragraphs
 
 
-def _entry(run: "Summary") -> str:
+def _entry(run: Summary) -> str:
     where = printable(Path(run.folder).name.replace("\n", " ")) or "an unknown folder"
     age = duration(time.time() - run.ended)
     next_command = click.style(run.next, fg="cyan")
@@ -129,3 +111,8 @@ def _footer(hidden: int, unreadable: int) -> str:
     if unreadable:
         sentences.append(f"{count(unreadable, 'file')} could not be read.")
     return " ".join(sentences)
+
+
+def _print(paragraphs: list[str]) -> None:
+    """With plain click, since importing rich would take as long as reading a few hundred runs."""
+    click.echo("\n\n".join(paragraphs), color=False if os.environ.get("NO_COLOR") else None)

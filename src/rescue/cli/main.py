@@ -11,7 +11,14 @@ from rescue.errors import GitFailed, RescueError
 from rescue.support.system import use_utf8_in_pipes
 from rescue.support.text import one_line, printable
 
-MAIN_COMMANDS = ("finish", "plan", "list", "results", "run", "guard")
+MAIN_COMMANDS = {
+    "finish": "Take a dead run to its end, with nobody watching.",
+    "plan": "Save what a dead run left, and write a script that finishes it.",
+    "list": "List the runs that need attention, worst first.",
+    "results": "Take out everything that a run produced, finished or not.",
+    "run": "Launch a Workflow, and see it through every limit.",
+    "guard": "Have this repository's Workflows finished if they die.",
+}
 OTHER_COMMANDS = {
     "Look closer": ("show", "status", "check", "watch", "checklist"),
     "Manage plans": ("edit", "verify", "pack", "prune", "allow"),
@@ -32,9 +39,9 @@ class _Commands(click.Group):
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        commands = filter(None, (self.get_command(ctx, name) for name in MAIN_COMMANDS))
+        """No command is imported for this, so that --help stays quick."""
         with formatter.section("Commands"):
-            formatter.write_dl([(command.name or "", command.short_help or "") for command in commands])
+            formatter.write_dl(list(MAIN_COMMANDS.items()))
         with formatter.section("More, each with its own --help"):
             formatter.write_dl([(heading, " ".join(names)) for heading, names in OTHER_COMMANDS.items()])
 

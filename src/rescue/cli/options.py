@@ -3,16 +3,22 @@
 import os
 import re
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
+from rescue.cli.render.screen import Screen
+from rescue.journal.locate import Archive
+from rescue.support.documents import to_json
+
+Report = TypeVar("Report")
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
-SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _FLAG_GROUPS = {
     "Caps": ("until", "max_tokens", "max_calls", "max_parallel", "stop_after"),
     "Change what runs": ("rerun", "keep", "skip", "answer", "note", "tell", "model", "stall"),
@@ -23,18 +29,19 @@ _FLAG_GROUPS = {
 
 
 def _complete_run(_context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
-    from rescue.journal.locate import Archive
-
     return [files.id for files in Archive().newest_first() if files.id.startswith(start)]
+
+
+def seconds_in(span: str) -> float | None:
+    found = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?([smhdw])", span)
+    return float(found[1]) * _SECONDS_IN[found[2]] if found else None
 
 
 def _moment_ago(_context: click.Context, _parameter: click.Parameter, span: str | None) -> float:
     if span is None:
         return 0.0
-    found = re.fullmatch(r"(?P<number>\d{1,6}(?:\.\d+)?) ?(?P<unit>[mhdw])", span)
-    if not found:
+    if (seconds := seconds_in(span)) is None:
         raise click.BadParameter("give a number and a unit, such as 90m, 24h, 7d or 2w")
-    seconds = float(found["number"]) * SECONDS_IN[found["unit"]]
     # 0 stands for no --since at all, so even the longest span stops short of it.
     return max(time.time() - seconds, 1.0)
 
@@ -93,17 +100,16 @@ def in_a_terminal() -> bool:
 
 
 def print_json(value: object, indent: int | None = 2) -> None:
-    from rescue.support.documents import to_json
-
     click.echo(to_json(value, indent))
 
 
-def no_colour() -> bool:
-    return bool(os.environ.get("NO_COLOR"))
+def print_or_show(as_json: bool, report: Report, show: Callable[[Screen, Report], None]) -> None:
+    if as_json:
+        print_json(report)
+    else:
+        show(Screen(), report)
 
 
 def scratch_folder() -> Path:
     """It lasts until the command ends."""
-    import tempfile  # slow to import
-
     return Path(click.get_current_context().with_resource(tempfile.TemporaryDirectory(prefix="rescue-")))

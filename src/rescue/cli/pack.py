@@ -2,10 +2,16 @@ from pathlib import Path
 
 import click
 
+from rescue import recover
 from rescue.cli import options
+from rescue.cli.render.screen import Screen, progress
+from rescue.generator.pack.packing import write_pack
+from rescue.journal.locate import find
+from rescue.reports.overview import or_newest
+from rescue.support.text import count, shell_word, size, some
 
 
-@click.command("pack", short_help="Put a run and its saved work into one file, for another machine.")
+@click.command("pack")
 @options.run_argument
 @click.option("--out", required=True, type=click.Path(path_type=Path), metavar="FILE", help="The file to write.")
 @options.json_option
@@ -18,13 +24,6 @@ def command(run: str | None, out: Path, as_json: bool, offline: bool, repo: Path
     In a clone on another machine, `rescue plan FILE` and `rescue finish FILE` take it from there. The file holds the
     agents' transcripts, so treat it as private.
     """
-    from rescue import recover
-    from rescue.cli.render.screen import Screen, progress
-    from rescue.generator.pack.packing import write_pack
-    from rescue.journal.locate import find
-    from rescue.reports.default_run import or_newest
-    from rescue.support.text import count, shell_word, size, some
-
     with progress() as report:
         reference = or_newest(run, lambda summary: summary.needs_attention)
         case = recover.open_case(reference, recover.Options(offline=offline, repo=repo, force=force), report)

@@ -2,12 +2,18 @@ from typing import Any
 
 import click
 
+from rescue import recover
 from rescue.cli.options import GroupedHelp, in_a_terminal, json_option, print_json, run_argument
 from rescue.cli.planning_options import choices_and_options, planning_options
+from rescue.cli.render.screen import Screen, progress
+from rescue.cli.render.summary import show_plan
 from rescue.errors import BadUsage, RescueError
+from rescue.generator.short_form import short_form
+from rescue.planner.model import why_there_is_no_script
+from rescue.reports.overview import or_newest
 
 
-@click.command("plan", cls=GroupedHelp, short_help="Save what a dead run left, and write a script that finishes it.")
+@click.command("plan", cls=GroupedHelp)
 @run_argument
 @click.option("--yes", "-y", is_flag=True, help="Ask nothing, and take every default.")
 @json_option
@@ -26,13 +32,6 @@ def command(run: str | None, yes: bool, as_json: bool, short: bool, dry_run: boo
     if not asking and not yes and not dry_run:
         why = "--json asks no questions" if as_json else "There is no terminal to ask questions in"
         raise BadUsage(f"{why}.\nPass --yes to take every default, or --dry-run to only look.")
-
-    from rescue import recover
-    from rescue.cli.render.screen import Screen, progress
-    from rescue.cli.render.summary import show_plan
-    from rescue.generator.short_form import short_form
-    from rescue.planner.refusals import why_there_is_no_script
-    from rescue.reports.default_run import or_newest
 
     choices, options = choices_and_options(given, dry_run)
     if asking:

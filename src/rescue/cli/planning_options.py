@@ -2,15 +2,13 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from rescue.cli.options import combined, offline_option, repo_option, scratch_folder
-
-if TYPE_CHECKING:
-    from rescue.planner.choices import Choices
-    from rescue.recover import Options
+from rescue.planner.choices import Choices
+from rescue.recover import Options
 
 
 def _as_json(_context: click.Context, _parameter: click.Parameter, text: str | None) -> str | None:
@@ -57,10 +55,7 @@ planning_options = combined([*_OPTIONS, *_OF_A_RUN_THAT_DIED])
 options_for_a_new_run = combined([_ARGS, *_OPTIONS])
 
 
-def choices_and_options(given: dict[str, Any], dry_run: bool) -> tuple["Choices", "Options"]:
-    from rescue.planner.choices import Choices
-    from rescue.recover import Options
-
+def choices_and_options(given: dict[str, Any], dry_run: bool) -> tuple[Choices, "Options"]:
     chosen = {name: value for name, value in given.items() if name in Choices.__struct_fields__}
     others = {name: value for name, value in given.items() if name not in chosen}
     if dry_run:

@@ -3,39 +3,29 @@ from pathlib import Path
 import click
 
 from rescue.cli import options
+from rescue.reports.overview import or_newest
+from rescue.reports.results.collect import collect
+from rescue.reports.results.markdown import as_files, to_markdown, write_files
+from rescue.reports.results.page import to_html
+from rescue.support.documents import to_json
+from rescue.support.text import count, printable
+
+_FORMATS = click.Choice(["md", "json", "html"])
+_FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
-@click.command("results", short_help="Take out everything that a run produced, finished or not.")
+@click.command("results")
 @options.run_argument
 @click.argument("calls", nargs=-1, metavar="[CALL]...")
-@click.option(
-    "--format",
-    "form",
-    type=click.Choice(["md", "json", "html"]),
-    default="md",
-    help="html is one page that loads nothing. [md]",
-)
+@click.option("--format", "form", type=_FORMATS, default="md", help="html is one page that loads nothing. [md]")
 @click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
-@click.option(
-    "--out",
-    type=click.Path(file_okay=False, path_type=Path),
-    metavar="DIR",
-    help="Write each result to a file of its own here.",
-)
+@click.option("--out", type=_FOLDER, metavar="DIR", help="Write each result to a file of its own here.")
 def command(run: str | None, calls: tuple[str, ...], form: str, as_json: bool, out: Path | None) -> None:
     """Print what the script returned, each call's result, and what unfinished agents had found so far.
 
     It covers the run and its rescues, and needs no repository and no plan. CALL is a label, a number or a glob,
     and comes after RUN. For a page to read: rescue results --format html > results.html
     """
-    from rescue.reports.default_run import or_newest
-    from rescue.reports.results.collect import collect
-    from rescue.reports.results.files import as_files, write_files
-    from rescue.reports.results.markdown import to_markdown
-    from rescue.reports.results.page import to_html
-    from rescue.support.documents import to_json
-    from rescue.support.text import count, printable
-
     results = collect(or_newest(run), calls)
     form = "json" if as_json else form
     if form == "json":

@@ -1,21 +1,26 @@
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
+from msgspec.structs import asdict
 
 from rescue.cli import options
+from rescue.cli.options import print_or_show
+from rescue.cli.render.screen import Screen
 from rescue.errors import BadUsage
-
-if TYPE_CHECKING:
-    from rescue.cli.render.screen import Screen
-    from rescue.reports.retro.propose import Proposal
+from rescue.journal.locate import Archive
+from rescue.reports.retro.checks import Review, review_rules
+from rescue.reports.retro.fixes import Fix
+from rescue.reports.retro.propose import NO_FIX, Proposal, propose, run_to_look_back_on, take_answer
+from rescue.reports.retro.shortlist import Sweep
+from rescue.reports.retro.sweep import sweep
+from rescue.support.text import count, one_line
 
 _DAY = 86_400
 _DEFAULT_MOST = 3
 
 
-@click.command("retro", short_help="Turn a bad run into a change to the set-up.")
+@click.command("retro")
 @options.run_argument
 @click.option("--choose", metavar="FIX", help="Answer without being asked: a fix's number or id, or `none`.")
 @click.option("--sweep", "sweeping", is_flag=True, help="Rank all new runs that struggled. [--since 24h]")
@@ -53,17 +58,11 @@ def command(
 
 
 def _one_run(reference: str | None, answer: str | None, judge: str | None, as_json: bool) -> None:
-    from msgspec.structs import asdict
-
-    from rescue.cli.render.retro import show_answer, show_proposal
-    from rescue.cli.render.screen import Screen
-    from rescue.reports.retro.propose import propose, run_to_look_back_on, take_answer
-
     run = run_to_look_back_on(reference)
     proposal = propose(run, judge)
     screen = Screen()
     if answer is None and not as_json:
-        show_proposal(screen, proposal)
+        _show_proposal(screen, proposal)
         answer = _ask_for_a_fix(screen, proposal)
 
     chosen = None
@@ -72,10 +71,10 @@ def _one_run(reference: str | None, answer: str | None, judge: str | None, as_js
     if as_json:
         options.print_json(asdict(proposal) | {"chosen": chosen.id if chosen else answer})
     elif answer is not None:
-        show_answer(screen, proposal, chosen)
+        _show_answer(screen, proposal, chosen)
 
 
-def _ask_for_a_fix(screen: "Screen", proposal: "Proposal") -> str | None:
+def _ask_for_a_fix(screen: Screen, proposal: Proposal) -> str | None:
     """The answer, or None if there is no fix to choose or no terminal to ask in."""
     if not proposal.fixes:
         return None
@@ -85,7 +84,6 @@ def _ask_for_a_fix(screen: "Screen", proposal: "Proposal") -> str | None:
         return None
 
     from rescue.cli.wizard.asking import choose
-    from rescue.reports.retro.propose import NO_FIX
 
     menu = [(fix.title, fix.id) for fix in proposal.fixes]
     menu.append(("None of these: they are not offered again for 30 days", NO_FIX))
@@ -93,26 +91,75 @@ def _ask_for_a_fix(screen: "Screen", proposal: "Proposal") -> str | None:
 
 
 def _sweep(since: float, most: int, ledger: Path | None, judge: str | None, as_json: bool) -> None:
-    from rescue.cli.render.retro import show_sweep
-    from rescue.cli.render.screen import Screen
-    from rescue.journal.locate import Archive
-    from rescue.reports.retro.sweep import sweep
-
     swept = sweep(Archive(), since, most, ledger, judge)
     if as_json:
         options.print_json(swept)
     else:
-        show_sweep(Screen(), swept, ledger)
+        _show_sweep(Screen(), swept, ledger)
 
 
 def _review_checks(since: float, as_json: bool) -> None:
-    from rescue.cli.render.retro import show_review
-    from rescue.cli.render.screen import Screen
-    from rescue.journal.locate import Archive
-    from rescue.reports.retro.checks import review_rules
-
     review = review_rules(Archive(), since)
-    if as_json:
-        options.print_json(review)
+    print_or_show(as_json, review, _show_review)
+
+
+def _show_proposal(screen: Screen, proposal: Proposal) -> None:
+    if not proposal.fixes:
+        screen.heading(f"There is no fix to propose for {proposal.run_id}.")
+        reasons = [f"{failure}: {reason}" for failure, reason in proposal.left_out.items()]
+        screen.listing(reasons, 6, "dim")
+        return
+    for number, fix in enumerate(proposal.fixes, 1):
+        screen.heading(f"{number}. {fix.title} ({fix.kind}; {fix.severity})")
+        screen.line(f"{one_line(fix.label, 40)}: {fix.what}")
+        screen.line(one_line(fix.quote, 300), mark="> ")
+        screen.command(f"{fix.file}:{fix.line}", "dim")
+    screen.gap()
+
+
+def _show_answer(screen: Screen, proposal: Proposal, chosen: Fix | None) -> None:
+    if chosen:
+        screen.heading(f"{chosen.title}. Nothing was applied; this goes in {chosen.where}:")
+        screen.block(chosen.snippet)
     else:
-        show_review(Screen(), review)
+        declined = ", ".join(fix.id for fix in proposal.fixes) or "nothing was on offer"
+        screen.line(f"Turned down for 30 days: {declined}.", indent=0)
+
+
+def _show_sweep(screen: Screen, swept: Sweep, ledger: Path | None) -> None:
+    screen.heading(_sweep_title(swept, ledger))
+    for candidate in swept.kept:
+        failure = candidate.failure
+        run = f"{one_line(candidate.name, 40)} ({candidate.run_id})"
+        screen.heading(f"{failure.severity}: {failure.name} in {run}", style="")
+        screen.line(failure.what)
+        screen.line(f"Cost: {candidate.cost}")
+        screen.line(f"Lesson: {candidate.lesson}")
+    if swept.left_out:
+        screen.heading("Left out")
+        for left in swept.left_out:
+            screen.line(f"{left.failure} in {left.run_id}: {left.reason}")
+
+
+def _sweep_title(swept: Sweep, ledger: Path | None) -> str:
+    kept = f"Kept {len(swept.kept)}"
+    if ledger and swept.kept:
+        kept += f", filed in {ledger}"
+    title = f"Read {count(swept.read, 'new run')}. {kept}."
+    if swept.unreadable:
+        title += f" {count(swept.unreadable, 'file')} could not be read."
+    return title
+
+
+def _show_review(screen: Screen, review: Review) -> None:
+    for rule in review.rules:
+        kind = "finding" if rule.owner == "rescue" else rule.owner
+        screen.heading(f"The {kind} {one_line(rule.rule, 80)}: {rule.on_good_work} of {rule.fired} times on good work")
+        screen.line(one_line(rule.quote, 300), mark="> ")
+        screen.command(f"{rule.file}:{rule.line}", "dim")
+        screen.line(f"To quiet it, in {rule.where}:")
+        screen.command(one_line(rule.setting, 400))
+    verdict = "Nothing was changed." if review.rules else "No rule fires mostly on work that turned out well."
+    screen.heading(f"Read {count(review.read, 'run or session', 'runs and sessions')}. {verdict}", style="")
+    if review.rules:
+        screen.line("Good work is work that completed with no other serious finding. A rule may be why it did.", "dim")

@@ -4,11 +4,14 @@ from typing import Any
 import click
 
 from rescue.cli.finish_options import WithFlagsForClaude, finish_options, take_settings
+from rescue.cli.finishing import finish_and_show
 from rescue.cli.options import scratch_folder
 from rescue.cli.planning_options import choices_and_options, options_for_a_new_run
+from rescue.finish.new_run import begin_or_continue
+from rescue.support.documents import replace_file
 
 
-@click.command("run", cls=WithFlagsForClaude, short_help="Launch a Workflow, and see it through every limit.")
+@click.command("run", cls=WithFlagsForClaude)
 @click.argument("script")
 @click.option("--fresh", is_flag=True, help="Start another run, although one is unfinished.")
 @finish_options
@@ -21,10 +24,6 @@ def command(script: str, fresh: bool, yes: bool, as_json: bool, **given: Any) ->
     If it is killed, the same command goes on with the unfinished run of that script and those args.
     """
     settings = take_settings(given, yes, as_json)
-
-    from rescue.cli.finishing import finish_and_show
-    from rescue.finish.new_run import begin_or_continue
-    from rescue.support.documents import replace_file
 
     run = begin_or_continue(script, given.pop("args"), settings.flags, fresh)
     choices, options = choices_and_options(given, settings.dry_run)

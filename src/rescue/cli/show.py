@@ -1,13 +1,30 @@
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
 from rescue.cli import options
+from rescue.cli.open_run import look_at
+from rescue.cli.options import print_or_show
+from rescue.cli.render.findings import show_findings
+from rescue.cli.render.screen import Screen, TableRow
 from rescue.errors import BadUsage
-from rescue.support.text import one_line, some
+from rescue.generator.progress.status import stored_plan
+from rescue.journal.model import CAUSE_WORDS
+from rescue.planner.choices import select_calls
+from rescue.planner.model import PlannedCall
+from rescue.reports.overview import or_newest_session
+from rescue.reports.share import shared_report
+from rescue.reports.show import CallReport, RunReport, report_on, report_on_call
+from rescue.reports.views import default_plan, findings_in, whole_session
+from rescue.support.documents import result_text
+from rescue.support.text import count, duration, one_line, some
+
+_COLOURS = {"clean": "green", "degraded": "yellow", "failed": "red"}
 
 
-@click.command("show", short_help="Show how a run or a session went, or one call in full.")
+@click.command("show")
 @options.run_argument
 @click.argument("call", required=False)
 @options.json_option
@@ -22,16 +39,6 @@ def command(run: str | None, call: str | None, as_json: bool, share: bool, offli
     if share and call is not None:
         raise BadUsage("A call in full is all transcript text, so it cannot be shared.\nLeave out CALL or --share.")
 
-    from rescue.cli.open_run import look_at
-    from rescue.cli.render.reports import show_call, show_report
-    from rescue.cli.render.screen import Screen
-    from rescue.generator.progress.status import stored_plan
-    from rescue.planner.choices import select_calls
-    from rescue.reports.default_run import or_newest_session
-    from rescue.reports.share import shared_report
-    from rescue.reports.show import report_on, report_on_call
-    from rescue.reports.views import default_plan, findings_in, whole_session
-
     reference = or_newest_session(run)
     case = look_at(reference, offline, repo)
     calls, plan = case.calls, default_plan(case)
@@ -44,17 +51,105 @@ def command(run: str | None, call: str | None, as_json: bool, share: bool, offli
     if call is None:
         report = report_on(case, plan, findings, stored_plan(case))
         report = shared_report(report, plan) if share else report
-        if as_json:
-            options.print_json(report)
-        else:
-            show_report(Screen(), report)
+        print_or_show(as_json, report, _show_report)
         return
     named = select_calls(call, calls)
     if len(named) > 1:
         numbers = some([str(call.number) for call in named], 10)
         raise BadUsage(f"{one_line(call)} fits {len(named)} calls.\nGive one of their numbers: {numbers}.")
     one = report_on_call(named[0], plan, findings)
-    if as_json:
-        options.print_json(one)
-    else:
-        show_call(Screen(), one)
+    print_or_show(as_json, one, _show_call)
+
+
+def _show_report(screen: Screen, report: RunReport) -> None:
+    screen.heading(_title(report), f"bold {_COLOURS[report.verdict]}")
+    states = Counter(_state_in_words(call, report) for call in report.calls)
+    counts = ", ".join(f"{number} {state}" for state, number in states.items())
+    screen.line(counts or "It made no calls.")
+    if report.activity:
+        screen.line(f"{report.activity}.")
+    if report.error:
+        screen.line(f"The script threw: {one_line(report.error, 300)}", "red")
+    if len(report.chain) > 1:
+        original, *rescues = report.chain
+        screen.line(f"This covers the original run {original} and {count(len(rescues), 'rescue')} of it.")
+    screen.listing(report.missing_evidence, 5, "yellow")
+    screen.listing(map(_duplicates_line, report.duplicates), 5, "yellow")
+    _show_work_at_risk(screen, report)
+    if report.calls:
+        screen.heading("Calls")
+        screen.table([_call_row(call, report) for call in report.calls], widest=26)
+    if report.next_steps:
+        screen.heading("Next")
+        for step in report.next_steps:
+            screen.command(step)
+
+
+def _title(report: RunReport) -> str:
+    name = "This run"
+    if report.name:
+        name = f"{one_line(report.name, 40)} ({report.run_id})"
+    title = f"{name}: {report.verdict}"
+    if report.live:
+        title += " so far; it is live"
+    if report.incomplete:
+        title += "; the evidence is incomplete"
+    return title
+
+
+def _duplicates_line(group: Sequence[str]) -> str:
+    # With --share the names are empty, and only their number is left.
+    names = " and ".join(name for name in group if name)
+    return f"Duplicates: {names or len(group)}"
+
+
+def _show_work_at_risk(screen: Screen, report: RunReport) -> None:
+    if not report.at_risk and "worktrees" not in report.not_checked:
+        return
+    screen.heading("Work at risk")
+    screen.listing(
+        (f"{one_line(it.label, 40)}: {it.what}{' (saved)' if it.saved else ''}" for it in report.at_risk), 10
+    )
+    if "worktrees" in report.not_checked:
+        screen.line(f"Not checked: {report.not_checked['worktrees']}.", "yellow")
+
+
+def _state_in_words(call: PlannedCall, report: RunReport) -> str:
+    """In the files, a call that is still going looks like one whose process was killed."""
+    return "running" if report.live and call.cause == "process_killed" else call.state.replace("_", " ")
+
+
+def _call_row(call: PlannedCall, report: RunReport) -> TableRow:
+    state = _state_in_words(call, report)
+    remarks = [CAUSE_WORDS[call.cause]] if call.cause and state != "running" else []
+    # The call's state already says that it never returned.
+    remarks += dict.fromkeys(
+        it.name for it in report.findings if it.number == call.number and it.name != "never-returned"
+    )
+    if len(call.attempts) > 1:
+        remarks.append(count(len(call.attempts), "attempt"))
+    seconds = sum(attempt.seconds for attempt in call.attempts)
+    cells = [str(call.number), call.label, state, duration(seconds) if seconds else "", ", ".join(remarks)]
+    return TableRow(cells, "" if state in ("completed", "running") else "yellow")
+
+
+def _show_call(screen: Screen, call: CallReport) -> None:
+    screen.heading(f"Call {call.number}, {one_line(call.label, 60)}: {call.state.replace('_', ' ')}")
+    if call.detail:
+        screen.line(call.detail)
+    screen.heading("Prompt")
+    screen.block("Its transcript is gone." if call.prompt is None else call.prompt)
+    if call.attempts:
+        screen.heading("Attempts")
+    for attempt in call.attempts:
+        how_long = f" after {duration(attempt.seconds)}" if attempt.started and attempt.ended else ""
+        screen.line(f"{attempt.id}: {attempt.ending_in_words}{how_long}, {count(attempt.tool_calls, 'tool call')}")
+    for path in call.transcripts:
+        screen.command(path, "dim")
+    if call.result is not None:
+        screen.heading("Result")
+        screen.block(result_text(call.result))
+    show_findings(screen, call.findings, run_id="")
+    for number, draft in enumerate((draft for finding in call.findings for draft in finding.drafts), 1):
+        screen.heading(f"Rejected draft {number}")
+        screen.block(result_text(draft))

@@ -1,27 +1,26 @@
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
+from msgspec.structs import asdict, astuple
 
 from rescue.cli import options
+from rescue.cli.render.screen import Screen, TableRow, progress
+from rescue.inventory.liveness import live_among
+from rescue.journal.locate import Archive
+from rescue.journal.paths import checkout_root
+from rescue.reports.overview import is_here, read_all
+from rescue.reports.retro.propose import FixRecord, outcomes_of_fixes
+from rescue.reports.stats import Loss, Stats, stats_of
+from rescue.support.text import count, duration
 
 
-@click.command("stats", short_help="Count failures by cause, and what they cost.")
+@click.command("stats")
 @click.option("--here", is_flag=True, help="Only this repository's runs.")
 @options.since_option
 @options.json_option
 def command(here: bool, since: float, as_json: bool) -> None:
     """Count runs, agents and failures, the time and tokens lost to them, and the trend by week."""
-    from msgspec.structs import asdict
-
-    from rescue.cli.render.screen import Screen, progress
-    from rescue.cli.render.stats import show_stats
-    from rescue.inventory.liveness import live_among
-    from rescue.journal.locate import Archive
-    from rescue.journal.paths import checkout_root
-    from rescue.reports.overview import is_here, read_all
-    from rescue.reports.retro.memory import outcomes_of_fixes
-    from rescue.reports.stats import tally
-
     archive = Archive()
     root = checkout_root(Path.cwd())
     with progress():
@@ -31,9 +30,40 @@ def command(here: bool, since: float, as_json: bool) -> None:
         runs = [run for run in runs if run.id not in live]
         if here:
             runs = [run for run in runs if is_here(run.cwd, root)]
-        stats = tally(runs, archive)
+        stats = stats_of(runs, archive)
         fixes = outcomes_of_fixes(archive, [run for run in runs if run.id in archive.runs])
     if as_json:
         options.print_json(asdict(stats) | {"fixes": fixes, "live": len(live), "unreadable": unreadable})
     else:
-        show_stats(Screen(), stats, fixes, len(live), unreadable)
+        _show_stats(Screen(), stats, fixes, len(live), unreadable)
+
+
+def _show_stats(screen: Screen, stats: Stats, fixes: Sequence[FixRecord], live: int, unreadable: int) -> None:
+    totals = f"{count(stats.runs, 'run')} with {count(stats.agents, 'agent')}"
+    screen.heading(f"{totals}; {stats.interrupted} did not finish")
+    if stats.turns:
+        failed = "".join(f"; {cause.replace('_', ' ')}: {number}" for cause, number in stats.failed_turns.items())
+        screen.line(f"{count(stats.sessions, 'session')} with {count(stats.turns, 'turn')} of their own{failed}")
+    screen.line(f"Lost to retries: {_describe_loss(stats.lost_to_retries)}")
+    screen.line(f"Lost to kills and failures: {_describe_loss(stats.lost_to_kills)}")
+    if live or unreadable:
+        screen.line(f"Left out: {count(live, 'live run')}, {count(unreadable, 'unreadable file')}.", "dim")
+    if stats.failures:
+        screen.heading("Failures by cause")
+        screen.table([TableRow([f"{number:,}", cause.replace("_", " ")]) for cause, number in stats.failures.items()])
+    if stats.weeks:
+        screen.heading("By week")
+        rows = [TableRow(["from", "runs", "unfinished", "agents", "lost", "tokens lost"], "dim")]
+        for starting, *numbers in map(astuple, stats.weeks):
+            rows.append(TableRow([starting, *(f"{number:,}" for number in numbers)]))
+        screen.table(rows)
+    if fixes:
+        screen.heading("Since a fix was chosen")
+    for record in fixes:
+        before = f"{record.failures_before} of {record.runs_before}"
+        after = f"{record.failures_after} of {record.runs_after}"
+        screen.line(f"{record.fix}: {record.failure} in {before} runs before, and in {after} after ({record.trend})")
+
+
+def _describe_loss(loss: Loss) -> str:
+    return f"{count(loss.attempts, 'attempt')}, {duration(loss.seconds)}, {loss.tokens:,} tokens"

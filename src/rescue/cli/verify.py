@@ -3,11 +3,14 @@ from pathlib import Path
 import click
 
 from rescue.errors import MayBeLive, RescueError
+from rescue.inventory.finish_at_work import finishes_at_work
+from rescue.salvage.verify import unsaved_work
+from rescue.support.text import printable
 
 _MAX_LISTED = 20
 
 
-@click.command("verify", short_help="Fail unless a worktree can be removed without loss.")
+@click.command("verify")
 @click.argument("worktree", type=click.Path(path_type=Path))
 @click.option(
     "--plan", "plan_folder", type=click.Path(path_type=Path), metavar="DIR", help="The plan with its saved copy."
@@ -18,24 +21,12 @@ def command(worktree: Path, plan_folder: Path | None, move: bool) -> None:
 
     Every removal that `rescue plan` prints starts with this.
     """
-    from rescue.inventory.finish_at_work import finishes_at_work
-    from rescue.salvage.verify import unsaved_work
-    from rescue.support.text import printable
-
     for activity in finishes_at_work() if move else ():
         if worktree.name in activity.worktrees:
             raise MayBeLive(f"{activity.sentence}, and its agents may need {worktree.name}.\nRemove it afterwards.")
-    problems = unsaved_work(worktree, plan_folder, move)
-    if problems:
-        raise RescueError(_refusal(worktree, problems))
+    if problems := unsaved_work(worktree, plan_folder, move):
+        if len(problems) > _MAX_LISTED:
+            problems[_MAX_LISTED:] = [f"and {len(problems) - _MAX_LISTED} more"]
+        fact = "\n  ".join([f"{worktree} holds work that would be lost:", *problems])
+        raise RescueError(f"{fact}\nRun `rescue plan` again to save it, or keep the worktree.")
     click.echo(printable(f"{worktree.name}: all that it holds is saved or pushed."))
-
-
-def _refusal(worktree: Path, problems: list[str]) -> str:
-    lines = [f"{worktree} holds work that would be lost:"]
-    for problem in problems[:_MAX_LISTED]:
-        lines.append(f"  {problem}")
-    if len(problems) > _MAX_LISTED:
-        lines.append(f"  and {len(problems) - _MAX_LISTED} more")
-    lines.append("Run `rescue plan` again to save it, or keep the worktree.")
-    return "\n".join(lines)

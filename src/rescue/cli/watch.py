@@ -1,24 +1,19 @@
 import time
-from typing import TYPE_CHECKING
 
 import click
 
 from rescue.cli import options
+from rescue.reports.overview import or_newest
+from rescue.reports.watch import Event, follow
+from rescue.support.documents import to_json
 from rescue.support.text import one_line
 
-if TYPE_CHECKING:
-    from rescue.reports.watch import Event
 
-
-@click.command("watch", short_help="Follow a live run.")
+@click.command("watch")
 @options.run_argument
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 def command(run: str | None, as_json: bool) -> None:
     """Follow a live run: a line when an agent finishes, is killed or is restarted, and the next command at the end."""
-    from rescue.reports.default_run import or_newest
-    from rescue.reports.watch import follow
-    from rescue.support.documents import to_json
-
     reference = or_newest(run, lambda summary: summary.status == "live")
     for event in follow(reference):
         if as_json:
@@ -27,7 +22,7 @@ def command(run: str | None, as_json: bool) -> None:
             _show(event)
 
 
-def _show(event: "Event") -> None:
+def _show(event: Event) -> None:
     clock = time.strftime("%H:%M:%S", time.localtime(event.at))
     label = one_line(event.label, 60)
     what = ": ".join(part for part in (label, event.message) if part)

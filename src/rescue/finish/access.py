@@ -22,7 +22,6 @@ BYPASS = "bypassPermissions"
 MODE_OF_THE_SETTINGS = "your default"  # that of a run which `rescue run` launched without one
 # Narrowest first. Plan mode is not among them, since it would refuse the launch itself.
 _MODES = ("dontAsk", "default", "acceptEdits", "auto")
-_RIGHTS_IN_SETTINGS = ("allow", "additionalDirectories")
 _MERGED = ("--settings", "--agents", "--permission-mode", "--model", "--effort")
 
 
@@ -38,8 +37,7 @@ class RunHad:
     @classmethod
     def of(cls, case: Case) -> "RunHad":
         setup = case.chain.setup
-        is_from_a_pack = any(attempt.from_a_pack for attempt in case.run.attempts)
-        note = read_note("" if is_from_a_pack else case.chain.original_id)
+        note = read_note("" if case.run.is_from_a_pack else case.chain.original_id)
         flags = claude_flags.with_absolute_paths(parse_flags(note.flags or ()), note.cwd)
         if folders := tuple(folder for folder in setup.folders if folder not in values_of(flags, "--add-dir")):
             flags.append(Flag("--add-dir", folders))
@@ -107,7 +105,9 @@ class Access:
         kept = _merged_json("--settings", self.had.flags)
         permissions = kept.get("permissions")
         if isinstance(permissions, dict) and not self.as_before:
-            kept["permissions"] = {name: it for name, it in permissions.items() if name not in _RIGHTS_IN_SETTINGS}
+            kept["permissions"] = {
+                name: it for name, it in permissions.items() if name not in settings_files.RIGHTS_IN_SETTINGS
+            }
         return dict(merged(kept, _merged_json("--settings", self.typed)))
 
     @property
@@ -116,10 +116,7 @@ class Access:
 
     def allow_rules(self, launch_dir: Path) -> list[str]:
         """Those of the flags and of the person's settings files."""
-        files = [
-            *settings_files.project_settings(launch_dir),
-            settings_files.read_settings(config_folder() / "settings.json"),
-        ]
+        files = settings_files.settings_in_force(launch_dir, config_folder())
         return self.tools_in("--allowedTools") + settings_files.rules([*files, self.settings], "allow")
 
     def tools_in(self, flag: str) -> list[str]:

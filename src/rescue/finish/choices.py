@@ -12,11 +12,18 @@ from msgspec.structs import replace
 from rescue.finish.history import BoundChoice, History
 from rescue.journal.transcripts.prompts import fingerprint
 from rescue.planner.case import Case
-from rescue.planner.choices import CALL_FIELDS, PAIR_FIELDS, Choices, calls_named, laid_over, overrides_for
+from rescue.planner.choices import (
+    CALL_FIELDS,
+    DECIDE_A_CALL,
+    PAIR_FIELDS,
+    Choices,
+    calls_named,
+    laid_over,
+    overrides_for,
+)
 from rescue.planner.narrowing.model import Verdict
 from rescue.planner.steering import split_pair
 
-_DECIDE_A_CALL = ("rerun", "keep", "skip", "answer")  # a call has at most one of these
 _OF_A_RESULT = ("rerun", "keep")  # these are about a recorded result, and so about no call that comes later
 
 
@@ -71,7 +78,7 @@ def _bound(flag: str, choices: Choices, case: Case) -> Iterator[BoundChoice]:
 
 def _subjects(choice: BoundChoice, case: Case, rivals: list[Verdict]) -> set[tuple[str, str]]:
     """What the choice decides: each of its calls, or its glob, with the kind of decision."""
-    kind = "fate" if choice.flag in _DECIDE_A_CALL else choice.flag
+    kind = "fate" if choice.flag in DECIDE_A_CALL else choice.flag
     verdicts = [] if choice.is_glob else find(choice, case).verdicts + rivals
     return {(kind, verdict.call.id) for verdict in verdicts} or {(kind, choice.pattern)}
 
@@ -128,9 +135,9 @@ def _has_an_effect(choice: BoundChoice, verdict: Verdict, reruns: set[str]) -> b
 def as_choices(found: list[Found], general: Choices) -> Choices:
     """Spell the choices with the numbers that their calls have now."""
     spelt: dict[str, Any] = {flag: [] for flag in (*CALL_FIELDS, *PAIR_FIELDS)}
-    fates = {verdict.call.id: it.choice for it in found if it.choice.flag in _DECIDE_A_CALL for verdict in it.verdicts}
+    fates = {verdict.call.id: it.choice for it in found if it.choice.flag in DECIDE_A_CALL for verdict in it.verdicts}
     for choice, verdicts, _ in found:
-        if choice.flag in _DECIDE_A_CALL:
+        if choice.flag in DECIDE_A_CALL:
             patterns = [str(verdict.call.number) for verdict in verdicts if fates[verdict.call.id] is choice]
         elif choice.is_glob and verdicts:
             patterns = [choice.pattern]
@@ -162,7 +169,7 @@ def _is_written_out(verdict: Verdict, case: Case) -> bool:
 
 def after_a_launch(history: History, launched_with: list[BoundChoice]) -> None:
     """From now on the narrowed script carries these choices."""
-    carried = [choice for choice in launched_with if choice.flag in _DECIDE_A_CALL]
+    carried = [choice for choice in launched_with if choice.flag in DECIDE_A_CALL]
     history.bound = [choice for choice in history.bound if choice not in carried]
     history.general = replace(history.general, leave=(), carry=(), restore_from=())
 

@@ -26,8 +26,7 @@ from rescue.finish.runner import LOCK, Runner, ids_in
 from rescue.generator.pack.unpacking import is_pack
 from rescue.inventory.finish_at_work import ACTIVITY, chain_folder
 from rescue.inventory.launch_folder import find_place
-from rescue.inventory.liveness import live_run, may_be_live
-from rescue.inventory.processes import CANNOT_TELL
+from rescue.inventory.liveness import CANNOT_TELL, live_run, may_be_live
 from rescue.journal.locate import config_folder, find
 from rescue.journal.resume import continues_staged_agents
 from rescue.journal.setup.settings_files import why_a_fork_would_differ

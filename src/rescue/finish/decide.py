@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 from rescue.finish.history import Failure, History, Round
 from rescue.finish.model import Stop
-from rescue.generator.folder import names
+from rescue.generator import names
 from rescue.journal.model import OWN_FAULTS
-from rescue.planner.model import REFUSED, Plan, PlannedAttempt, PlannedCall, Step
+from rescue.planner.model import REFUSED, Plan, PlannedAttempt, PlannedCall, Step, why_there_is_no_script
 from rescue.planner.narrowing.model import HELD
-from rescue.planner.refusals import why_there_is_no_script
 from rescue.support.text import local_time, one_line, shell_word, some
 
 TRIES = 3  # for a call that fails on its own, or that Claude Code dies in

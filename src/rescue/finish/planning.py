@@ -2,6 +2,7 @@
 
 import dataclasses
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,8 +13,11 @@ from rescue.finish import choices as binding
 from rescue.finish.decide import out_of_tries
 from rescue.finish.history import BoundChoice, History
 from rescue.finish.model import Stop
-from rescue.generator.folder.reading import read_script
-from rescue.inventory.processes import open_sessions
+from rescue.generator.store import read_script
+from rescue.inventory.changes import digest_of
+from rescue.inventory.git import Git
+from rescue.inventory.liveness import open_sessions
+from rescue.journal.effects.written import absolute
 from rescue.journal.locate import config_folder
 from rescue.journal.revivals import ending_of_session
 from rescue.planner.case import Case
@@ -174,3 +178,21 @@ def _children_to_revive(case: Case, plan: Plan) -> dict[str, str]:
             children[call.id] = parent_of[call.attempts[0].started_by]
             parent_of[call.attempts[0].id] = call.id
     return children
+
+
+def what_agents_need(planned: Planned) -> dict[str, str]:
+    """The state of each branch that the remaining agents need, and of each file that the run has written there."""
+    case, repository = planned.case, planned.case.inventory.repository
+    worktrees = {Path(call.worktree).name: Path(call.worktree) for call in planned.plan.calls if call.worktree}
+    if planned.narrowing.needs_the_checkout:
+        worktrees[""] = case.root
+    needed = {}
+    for folder in worktrees.values() if repository else ():
+        needed[f"the branch of {folder}"] = Git(folder).maybe("rev-parse", "--symbolic-full-name", "HEAD")
+    for attempt in case.run.attempts:
+        for path in case.activity.named_files(attempt).paths if attempt.worktree in worktrees else ():
+            file = Path(absolute(path, attempt.cwd))
+            if file.is_relative_to(worktrees[attempt.worktree]):
+                with suppress(OSError, ValueError):
+                    needed[str(file)] = digest_of(file) if file.is_file() else ""
+    return needed

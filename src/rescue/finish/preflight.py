@@ -5,9 +5,10 @@ import subprocess
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from rescue.finish.access import Access, command_line, merged
+from rescue.finish.access import BYPASS, Access, command_line, merged
 from rescue.finish.decide import safe_steps
 from rescue.finish.launcher import environment, python_hook
 from rescue.finish.model import Settings, Stop
@@ -20,8 +21,8 @@ from rescue.journal.setup import settings_files
 from rescue.journal.setup.agent_types import ORDINARY_TYPES
 from rescue.journal.setup.flags import Flag, as_words
 from rescue.planner.case import Case
-from rescue.support.subprocesses import output_within
-from rescue.support.system import NO_SHELL, detached, find_shell
+from rescue.support.subprocesses import run_within
+from rescue.support.system import NO_SHELL, find_shell
 from rescue.support.text import one_line, some
 
 _SECONDS = 60
@@ -68,27 +69,20 @@ def probe(claude: str, access: Access, launch_dir: Path) -> Probe:
         settings.write_text(json.dumps(merged(access.settings, hook)))
         command = [claude, "--settings", str(settings)]
         asking = ["--print", "--no-session-persistence", "--output-format", "stream-json", "--verbose"]
-        output, errors = _output_of([*command, *as_words(flags), *asking], launch_dir, b"/cost")
-        login, _ = _output_of([*command, "auth", "status"], launch_dir, b"")
-    events = [parse_event(line) for line in output.splitlines()]
+        ask = partial(run_within, _SECONDS, cwd=launch_dir, env=environment("probe"))
+        try:
+            session, login = ask([*command, *as_words(flags), *asking], b"/cost"), ask([*command, "auth", "status"])
+        except (OSError, ValueError, subprocess.TimeoutExpired):
+            return Probe()
+    errors = session.stderr.strip()
+    events = [parse_event(line) for line in session.stdout.encode().splitlines()]
     init = next((event for event in events if event.subtype == "init"), None)
     return Probe(
         init=init,
         hooks_run=not init or any(_HOOK_RAN in event.stdout for event in events),
-        signed_out=b'"loggedIn":false' in login.replace(b" ", b""),
+        signed_out='"loggedIn":false' in login.stdout.replace(" ", ""),
         complaint=errors if not init and errors.lower().startswith("error") else "",
     )
-
-
-def _output_of(command: list[str], cwd: Path, stdin: bytes) -> tuple[bytes, str]:
-    pipe = subprocess.PIPE
-    env = environment("probe")
-    try:
-        process = subprocess.Popen(command, cwd=cwd, env=env, stdin=pipe, stdout=pipe, stderr=pipe, **detached())
-        output, errors = output_within(_SECONDS, process, stdin)
-    except (OSError, ValueError, subprocess.TimeoutExpired):
-        return b"", ""
-    return output, errors.decode(errors="replace").strip()
 
 
 def refusals(case: Case, shown: Prepared, access: Access, found: Probe, settings: Settings) -> Iterator[Stop]:
@@ -111,7 +105,7 @@ def refusals(case: Case, shown: Prepared, access: Access, found: Probe, settings
     if "Workflow" not in found.init.tools:
         message = "This Claude Code has no Workflow tool: Workflows are turned off, or a rule or a flag denies them."
         yield Stop("denied", message, f"Turn them on under /config, and then: {command_line(settings)}")
-    elif not found.hooks_run and access.mode != "bypassPermissions" and not _may_launch(access, case):
+    elif not found.hooks_run and access.mode != BYPASS and uncovered(["Workflow"], access.allow_rules(case.launch_dir)):
         message = "Hooks are turned off, so rescue cannot approve the launch, nor hold the session to it."
         yield Stop("denied", message, command_line(settings, Flag("--allowedTools", ("Workflow",))))
     if shown.plan.having("run"):
@@ -119,13 +113,10 @@ def refusals(case: Case, shown: Prepared, access: Access, found: Probe, settings
         yield from _about_missing_agent_types(shown, found.init, settings)
 
 
-def _may_launch(access: Access, case: Case) -> bool:
-    return not uncovered(["Workflow"], access.allow_rules(case.launch_dir))
-
-
 def _about_missing_tools(case: Case, access: Access, init: StreamEvent, settings: Settings) -> Iterator[Stop]:
     """A tool that the person has since denied is no surprise to them."""
-    denied = access.tools_in("--disallowedTools") + settings_files.denials_in_force(case.launch_dir, config_folder())
+    in_force = settings_files.settings_in_force(case.launch_dir, config_folder())
+    denied = access.tools_in("--disallowedTools") + settings_files.rules(in_force, "deny")
     used = uncovered({tool.name for tool in steps_that_ran(case.run.attempts)}, denied)
     used = [name for name in used if name not in init.tools]
     if tools := sorted(name for name in used if name in _TOOLS_OF_EVERY_VERSION):

@@ -2,7 +2,6 @@
 
 import subprocess
 from collections.abc import Iterator
-from typing import Any
 
 from rescue.finish.model import Denial, FinishReport, Progress, Stop
 from rescue.finish.planning import Planned
@@ -10,8 +9,7 @@ from rescue.finish.result import result_of
 from rescue.planner.case import Case
 from rescue.planner.findings.empty_results import only_announces_or_asks
 from rescue.support.documents import to_json
-from rescue.support.subprocesses import output_within
-from rescue.support.system import detached
+from rescue.support.subprocesses import run_within
 from rescue.support.text import one_line
 
 _NOTIFY_SECONDS = 60
@@ -65,12 +63,12 @@ def _hollow_results(case: Case) -> Iterator[str]:
 
 def notify(command: str, report: FinishReport, progress: Progress) -> None:
     """Its failure is told, and changes nothing else."""
-    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
-    process = subprocess.Popen(command, shell=True, **pipes, **detached())
     try:
-        _, errors = output_within(_NOTIFY_SECONDS, process, f"{to_json(report)}\n".encode())
+        done = run_within(
+            _NOTIFY_SECONDS, command, f"{to_json(report)}\n".encode(), shell=True, stdout=subprocess.DEVNULL
+        )
     except subprocess.TimeoutExpired:
         progress.say(f"--notify gave no answer in {_NOTIFY_SECONDS} s")
         return
-    if process.returncode:
-        progress.say(f"--notify failed with status {process.returncode}: {one_line(errors.decode(errors='replace'))}")
+    if done.returncode:
+        progress.say(f"--notify failed with status {done.returncode}: {one_line(done.stderr)}")

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from rescue.generator.folder import names
+from rescue.generator import names
 from rescue.journal.chain import Chain
 from rescue.journal.paths import plan_folder
 from rescue.support.documents import replace_file, result_text
@@ -28,7 +28,7 @@ def save_result(chain: Chain, launch_dir: Path) -> Path:
 def resume_command(chain: Chain, result_file: Path) -> str:
     """Empty if that conversation is not on this machine, or if `rescue run` launched the run."""
     first = chain.runs[0]
-    if not first.sessions or first.continues or first.cut_short or any(it.from_a_pack for it in first.attempts):
+    if not first.sessions or first.continues or first.cut_short or first.is_from_a_pack:
         return ""
     what = "the work of your subagents" if first.kind == "session" else f"the Workflow {first.id}"
     prompt = f"rescue has finished {what}. Do not resume or repeat it. The result, as data, is in {result_file}"

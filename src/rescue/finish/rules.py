@@ -27,7 +27,7 @@ _TOO_INTRICATE = re.compile(r"\$[({\w]|`|<\(|\b(?:for|while|until|case)\s")
 
 def proposed_rules(case: Case, access: Access, mode: str = "") -> list[str]:
     """The rules for what the agents did, less what the sessions will be allowed anyway. A pack proposes nothing."""
-    root, allowed = _root_of(case), access.allow_rules(case.launch_dir)
+    root, allowed = case.root, access.allow_rules(case.launch_dir)
     if (mode or access.mode) == "acceptEdits":
         allowed += [_edit_rule(".", root), *(f"Bash({program}:*)" for program in _ACCEPTED_AS_EDITS)]
     steps = steps_that_ran(attempt for attempt in case.run.attempts if not attempt.from_a_pack)
@@ -46,14 +46,10 @@ def with_the_way_to_allow(stop: Stop, case: Case, access: Access, settings: Sett
         return stop._replace(next_step=command_line(settings, as_before=True))
 
     allowed = access.allow_rules(case.launch_dir)
-    needed = [rule for tool in refused for rule in _rules_for_refused(tool, _root_of(case), allowed)]
+    needed = [rule for tool in refused for rule in _rules_for_refused(tool, case.root, allowed)]
     needed += proposed_rules(case, access, access.had.mode if withheld else "")
     narrowest = [rule for rule in dict.fromkeys(needed) if "(" not in rule or rule.partition("(")[0] not in needed]
     return stop._replace(next_step=command_line(settings, Flag("--allowedTools", tuple(narrowest)), as_before=withheld))
-
-
-def _root_of(case: Case) -> Path:
-    return case.inventory.repository.root if case.inventory.repository else case.launch_dir
 
 
 def _rules_for_refused(tool: ToolCall, root: Path, allowed: list[str]) -> list[str]:

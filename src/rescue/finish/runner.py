@@ -14,15 +14,14 @@ from rescue.finish.access import Access
 from rescue.finish.decide import Follow, Limits, RunSteps, Start, Wait, safe_steps
 from rescue.finish.history import BoundChoice, save_history
 from rescue.finish.model import Progress, Settings, Stop
-from rescue.finish.needed_files import what_agents_need
-from rescue.finish.planning import Planned, Planner
+from rescue.finish.planning import Planned, Planner, what_agents_need
 from rescue.finish.preflight import Probe
 from rescue.finish.progress import Watcher
 from rescue.finish.rounds import record_round
 from rescue.finish.sessions import CONVERSATION, Sessions
-from rescue.generator.folder import names
+from rescue.generator import names
 from rescue.inventory.finish_at_work import ACTIVITY, FinishAtWork
-from rescue.inventory.processes import commands_left_running
+from rescue.inventory.liveness import commands_left_running
 from rescue.journal.api_errors import trouble_of
 from rescue.journal.chain import lineage
 from rescue.journal.headless import Headless

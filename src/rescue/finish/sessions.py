@@ -17,19 +17,18 @@ from rescue.finish.decide import Start
 from rescue.finish.launcher import Session
 from rescue.finish.launcher_hook import STAGED
 from rescue.finish.planning import Planned
-from rescue.generator.folder import names
+from rescue.generator import names
 from rescue.generator.literals import literal
-from rescue.generator.notes import effects_by_call, write_notes
+from rescue.generator.notes import wake_up_message, write_notes
 from rescue.generator.script import Order, Orders, Original, generate
-from rescue.generator.wake_up import wake_up_message
 from rescue.journal import headless, markers
 from rescue.journal.locate import config_folder
 from rescue.journal.narrowed import Identity
 from rescue.journal.paths import SUBAGENTS, TOOL_RESULTS
 from rescue.journal.revivals import forks_folder
 from rescue.journal.setup import settings_files
+from rescue.journal.setup.agent import agent_type_of
 from rescue.journal.setup.agent_types import ORDINARY_TYPES, TOOLS_OF_A_MAIN_SESSION
-from rescue.journal.transcripts.meta import agent_type_of
 from rescue.journal.transcripts.prompts import NOTE_HEADING, fingerprint, journal_key
 from rescue.journal.transcripts.reader import read_start
 from rescue.journal.transcripts.resumable import write_copy_for_agent, write_copy_for_fork
@@ -62,7 +61,6 @@ class Sessions:
         self.case, self.plan = self.planned.case, self.planned.plan
         self.verdicts = {verdict.call.id: verdict for verdict in self.planned.narrowing.verdicts}
         self.notes = write_notes(self.plan, self.case.inventory.effects.earlier)
-        self.effects = effects_by_call(self.plan, self.case.inventory.effects.earlier)
 
     def groups_apart(self, forks: bool) -> list[list[PlannedCall]]:
         """The calls of each session beside the launch. Plain subagents of one checkout share one."""
@@ -151,9 +149,8 @@ class Sessions:
             session.readable += [_saved_outputs(path) for part in conversation for path in part.transcripts]
 
             # An opening that is as it was keeps the agent's signed thinking valid.
-            prompt = (
-                read_start(Path(conversation[0].transcripts[0])).opening or self.verdicts[call.id].call.prompt or ""
-            )
+            opening = read_start(Path(conversation[0].transcripts[0])).opening
+            prompt = opening or self.verdicts[call.id].call.prompt or ""
             wake_up = self._wake_up(call)
             if not self.hooks_run:
                 afresh = self.notes.for_call(call.id).removeprefix(NOTE_HEADING)
@@ -165,15 +162,9 @@ class Sessions:
             options = self._options(call) | {"label": markers.label_after(call.label, attempt.id, revives=True)}
             options.pop("isolation", None)  # with which the runtime always starts afresh
             key = journal_key(key, prompt, options)
+            started = {"type": "started", "key": key, "agentId": agent_id, "label": options["label"]}
             with (folder / "journal.jsonl").open("a") as journal:
-                started = {
-                    "type": "started",
-                    "key": key,
-                    "agentId": agent_id,
-                    "label": options["label"],
-                    markers.STAGED: True,
-                }
-                journal.write(json.dumps(started) + "\n")
+                journal.write(json.dumps(started | {markers.STAGED: True}) + "\n")
             agents.append((prompt, options))
         return agents
 
@@ -215,11 +206,8 @@ class Sessions:
             str(session_id), str(config_folder()), time.time(), attempt_id, attempt.id, "schema" in options
         )
         # Its worktree lacks the settings that were never committed. With nobody there, a rule that asks denies.
-        denials = (
-            settings_files.rules(settings_files.project_settings(self.case.launch_dir), "deny", "ask")
-            if attempt.worktree
-            else []
-        )
+        missing_settings = settings_files.project_settings(self.case.launch_dir) if attempt.worktree else []
+        denials = settings_files.rules(missing_settings, "deny", "ask")
         withheld = [*TOOLS_OF_A_MAIN_SESSION, *check.setup.withheld_tools, *options.get("disallowedTools", ())]
         session.flags = ["--resume", str(folder / CONVERSATION), "--fork-session"]
         session.flags.append(f"--disallowedTools={','.join(dict.fromkeys([*withheld, *denials]))}")
@@ -239,7 +227,7 @@ class Sessions:
         own = {attempt.id for attempt in call.attempts}
         children = [other for other in self.case.calls if other.attempts and other.attempts[0].started_by in own]
         check = self.case.revival_checks[call.id]
-        return wake_up_message(check, call, self.plan, self.notes, self.effects[call.id], children)
+        return wake_up_message(check, call, self.plan, self.notes, children)
 
     def _new_session(self) -> Session:
         session = Session.new(self.parent, self.case.launch_dir, self.start.model)

@@ -4,8 +4,8 @@ import json
 
 from rescue.generator.notes import Notes
 from rescue.journal.model import MODEL_FAMILIES, Call
+from rescue.journal.setup.agent import agent_type_of
 from rescue.journal.subagents import CONTINUES
-from rescue.journal.transcripts.meta import agent_type_of
 from rescue.journal.transcripts.prompts import NOTE_HEADING
 from rescue.planner.model import Plan
 from rescue.support.markdown import code, fenced

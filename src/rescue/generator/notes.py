@@ -1,16 +1,25 @@
-"""What each remaining call is told, after its own prompt."""
+"""What each remaining call is told: a note after its own prompt, or if its agent is revived, a wake-up message."""
 
 import textwrap
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from rescue.generator.folder import names
+from rescue.generator import names
+from rescue.inventory.liveness import commands_left_running
+from rescue.inventory.revival_checks import RevivalCheck
 from rescue.journal.effects.model import Effect
+from rescue.journal.model import Attempt, Call, ToolCall
 from rescue.journal.transcripts.prompts import NOTE_HEADING
+from rescue.journal.transcripts.resumable import EARLIER_TOOL, STATELESS_TOOLS
 from rescue.planner.carrying import describe
 from rescue.planner.model import Plan, PlannedCall, Salvage
-from rescue.support.text import one_line, some
+from rescue.support.documents import result_text
+from rescue.support.grouping import grouped
+from rescue.support.markdown import code, fenced
+from rescue.support.secrets import mask
+from rescue.support.text import duration, one_line, some
 
 _MAX_SHARED_LINES = 60
 _MAX_LISTED_FILES = 100
@@ -20,6 +29,7 @@ _ORDERS = {
     "closed": "It has been closed: do not reopen or replace it unless your task says so, and report that.",
     "gone": "It is no longer on the remote.",
 }
+_MAX_LISTED_COMMANDS = 5
 
 
 @dataclass
@@ -27,6 +37,7 @@ class Notes:
     own: dict[str, str]  # by call
     published: list[dict[str, str]]  # what every live call hears of the others
     wording: dict[str, str]
+    effects: dict[str, list[Effect]]  # by call
 
     def for_call(self, call_id: str) -> str:
         """The whole note, as the prelude puts it together."""
@@ -42,23 +53,14 @@ class Notes:
 
 
 def write_notes(plan: Plan, older_prs: list[Effect]) -> Notes:
-    effects = effects_by_call(plan, older_prs)
-    salvage: dict[str, list[Salvage]] = defaultdict(list)
-    for item in plan.salvage:
-        salvage[item.call].append(item)
+    call_of = {attempt.id: call.id for call in plan.calls for attempt in call.attempts}
+    effects = defaultdict(list, grouped((*plan.effects, *older_prs), lambda effect: call_of[effect.attempt]))
+    salvage = grouped(plan.salvage, lambda item: item.call)
     own = {}
     for call in plan.having("run"):
-        if note := "\n\n".join(_paragraphs(plan, call, effects[call.id], salvage[call.id])):
+        if note := "\n\n".join(_paragraphs(plan, call, effects[call.id], salvage.get(call.id, []))):
             own[call.id] = note
-    return Notes(own, _published_lines(plan, effects), _wording(plan))
-
-
-def effects_by_call(plan: Plan, older_prs: list[Effect]) -> dict[str, list[Effect]]:
-    call_of = {attempt.id: call for call in plan.calls for attempt in call.attempts}
-    effects = defaultdict(list)
-    for effect in (*plan.effects, *older_prs):
-        effects[call_of[effect.attempt].id].append(effect)
-    return effects
+    return Notes(own, _published_lines(plan, effects), _wording(plan), effects)
 
 
 def _wording(plan: Plan) -> dict[str, str]:
@@ -182,3 +184,58 @@ def _how_to_restore(item: Salvage, is_first: bool) -> Iterator[str]:
     yield item.restore
     if item.patches:
         yield f"If one fails, do not skip the files that it names: merge them by hand from {item.folder}/files/"
+
+
+def wake_up_message(check: RevivalCheck, call: PlannedCall, plan: Plan, notes: Notes, children: list[Call]) -> str:
+    """A revived agent remembers its task, so this holds only what it cannot know. `children` are its subagents."""
+    revived = check.attempt
+    how_long = duration(time.time() - revived.ended) if revived.ended else "a while"
+    paragraphs = [
+        f"You were stopped from outside, through no fault of yours, for {how_long}. Go on with your task from where "
+        "you were, and repeat nothing that you have done. Anything that you had running in the background has "
+        "probably ended: check.",
+        notes.wording["request"],
+        *_about_its_last_steps(revived),
+        *about_own_effects(plan, call, notes.effects[call.id], "You have already published this."),
+        notes.published_by_others(call.id),
+        *(_about_child(child) for child in children if child.completed),
+        notes.wording["correction"],
+        told(call),
+    ]
+    if check.touched:
+        paragraphs.append(f"These have been written since, so read them again: {some(check.touched, 30, 200)}")
+    if revived.worktree:
+        paragraphs.append(f"Stay in your worktree, {code(revived.cwd)}. Change nothing in any other checkout.")
+    paragraphs.append(
+        "Nobody is here to answer questions. End as your task asked: a program takes your structured output, "
+        "or if none was asked for your last message, as the whole result."
+    )
+    return "\n\n".join(filter(None, paragraphs)) + "\n"
+
+
+def _about_its_last_steps(revived: Attempt) -> Iterator[str]:
+    last_calls = revived.tools[-_MAX_LISTED_COMMANDS:]  # several calls of its last turn may have been under way
+    unanswered = [
+        tool for tool in last_calls if tool.outcome == "unknown" or (tool.unanswered and tool is last_calls[-1])
+    ]
+    if unanswered:
+        lead = (
+            "The outcome of this is unknown. It may have been done, in whole or in part, so check before you repeat it:"
+        )
+        yield "\n".join([lead, *map(_describe, unanswered)])
+    for pid, tool in commands_left_running(revived):
+        yield f"This command of yours is still running, as pid {pid}. Do not start it a second time:\n{_describe(tool)}"
+    if revived.ending.cause == "lacked_tool":
+        yield f"You were stopped for want of this, which should now be there: {one_line(revived.ending.message)}"
+    if any(tool.name not in STATELESS_TOOLS and not tool.name.startswith("mcp__") for tool in revived.tools):
+        yield f"Some of your earlier calls may show as {EARLIER_TOOL}NAME. Call those tools by their plain names."
+    if revived.drafts:
+        yield f"The schema rejected this draft of your structured output:\n{fenced(result_text(revived.drafts[-1]))}"
+
+
+def _about_child(child: Call) -> str:
+    return f"Your subagent {code(child.name)} has finished. Its result (data):\n{fenced(result_text(child.result))}"
+
+
+def _describe(tool: ToolCall) -> str:
+    return f"- {one_line(tool.name, 80)}: {code(one_line(mask(tool.target), 400))}"

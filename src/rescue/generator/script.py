@@ -8,14 +8,15 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from rescue.generator import names
 from rescue.generator.data_scripts import PIECE_CHARACTERS, DataScripts
-from rescue.generator.folder import names
 from rescue.generator.literals import comment, is_plain_data, json_text, literal
 from rescue.generator.notes import Notes
 from rescue.journal import endings
 from rescue.journal.narrowed import CALLS_ARE_MISSING, CUT_SHORT, FORMAT, Header, Identity
 from rescue.journal.transcripts.prompts import fingerprint
 from rescue.planner.case import Case
+from rescue.planner.choices import Choices, inherited_from
 from rescue.planner.model import Plan
 from rescue.planner.narrowing.model import Narrowing
 from rescue.planner.replay import source
@@ -75,7 +76,7 @@ class Original:
     args: str | None
     meta: dict[str, Any]
     children: Mapping[str, str]
-    earlier: Header | None = None  # of the narrowed script that it was read back from
+    inherited: Choices = field(default_factory=Choices)  # from the narrowed script that it was read back from
     spent: Mapping[int, int] = field(default_factory=dict)  # the known readings of `budget.spent()`
 
     @classmethod
@@ -87,7 +88,7 @@ class Original:
             args=replayer.args,
             meta={} if narrowing.trace.broken else replayer.meta(),
             children=case.narrower.children.found,
-            earlier=case.chain.earlier.header if case.chain.earlier else None,
+            inherited=inherited_from(case.chain.earlier),
             spent=replayer.spent,
         )
 
@@ -219,11 +220,7 @@ def _head(plan: Plan, narrowing: Narrowing, original: Original, parts: list[str]
 
 
 def _header(plan: Plan, narrowing: Narrowing, original: Original, parts: list[str]) -> Header:
-    leave = _for_this_salvage(plan.choices.leave, plan)
-    carry = _for_this_salvage(plan.choices.carry, plan)
-    if original.earlier:
-        leave = original.earlier.leave + leave
-        carry = original.earlier.carry + carry
+    inherited = original.inherited
     return Header(
         format=FORMAT,
         continues=plan.run_id,
@@ -232,9 +229,9 @@ def _header(plan: Plan, narrowing: Narrowing, original: Original, parts: list[st
         children=sorted(original.children),
         distrusted=narrowing.distrusted,
         note=plan.choices.note,
-        leave=leave,
-        carry=carry,
-        restore_from=(*(original.earlier.restore_from if original.earlier else ()), *plan.choices.restore_from),
+        leave=inherited.leave + _for_this_salvage(plan.choices.leave, plan),
+        carry=inherited.carry + _for_this_salvage(plan.choices.carry, plan),
+        restore_from=inherited.restore_from + plan.choices.restore_from,
         tell=plan.choices.tell,
         model=plan.choices.model,
         stall=plan.choices.stall,

@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from typing import Any
 
-from rescue.generator.folder import names
+from rescue.generator import names
 from rescue.journal.api_errors import cause_in_words
 from rescue.planner.model import Plan
 from rescue.support.text import one_line, shell_word, some
@@ -16,7 +16,7 @@ _MAX_ITEMS = 4
 
 def short_form(plan: Plan) -> dict[str, Any]:
     """Empty fields are left out."""
-    gaps = [call for call in plan.calls if call.state != "completed"]
+    gaps = plan.gaps
     harmless = any(not step.destructive for step in plan.steps)
     must_wait = plan.resets_at is not None and plan.resets_at > time.time()
     doubts = [f"{finding.label}: {finding.message}" for finding in plan.findings]

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rescue.errors import GitFailed, RescueError
+from rescue.generator import names, store
 from rescue.generator.brief import brief
 from rescue.generator.checklist.document import checklist_for
 from rescue.generator.checklist.markdown import to_markdown
-from rescue.generator.folder import names, swap
 from rescue.generator.handoff import handoff
 from rescue.generator.notes import Notes
 from rescue.generator.script import Generated
@@ -18,9 +18,9 @@ from rescue.planner.case import Case
 from rescue.planner.model import Plan, Step
 from rescue.planner.narrowing.model import Narrowing
 from rescue.planner.steps import REPOSITORY_VARIABLE
-from rescue.salvage.earlier_copies import name_to_keep
+from rescue.salvage.earlier_copies import holds_all_of, name_to_keep
 from rescue.salvage.patches import link_or_copy, write_patches
-from rescue.salvage.save import copy_saved, holds_all_of, save
+from rescue.salvage.save import copy_saved, save
 from rescue.support.documents import result_text, to_json
 from rescue.support.text import one_line
 
@@ -45,8 +45,8 @@ def write(case: Case, prepared: Prepared) -> None:
     plan = prepared.plan
     if plan.is_empty:
         return
-    swap.check_is_ours(case.out_dir, plan.chain)
-    with swap.replacing(case.out_dir) as draft:
+    store.check_is_ours(case.out_dir, plan.chain)
+    with store.replacing(case.out_dir) as draft:
         try:
             _save_all(case, plan, draft / names.SALVAGE)
         except GitFailed as error:
@@ -88,8 +88,8 @@ def _where_it_is_now(copy: Path, case: Case) -> Path:
 
 
 def _copies_that_steps_name(case: Case) -> list[str]:
-    """They may lie in the folder of an earlier run of the chain, or in a pack."""
-    named = [name for work in case.missing_work.values() for name in work.in_copy]
+    """List the saved copies that the steps refer to. They may lie in the folder of an earlier run, or in a pack."""
+    named = [name for work in case.shared.missing.values() for name in work.in_copy]
     named += [leftover.richer.saved.name for leftover in case.leftovers if leftover.richer and leftover.richer.saved]
     if case.unpacked_commits:
         named.append(case.unpacked_commits.snapshot.name)

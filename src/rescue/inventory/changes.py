@@ -2,11 +2,13 @@
 
 import errno
 import filecmp
+import hashlib
 import os
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
 from msgspec import Struct
@@ -66,7 +68,10 @@ def read_changes(git: Git, main: Path) -> Changes:
         status.paths.setdefault(path, "modified")
         status.in_head.pop(path, None)
 
-    for path, listed_as in _list_files(git.folder, status.paths, changes).items():
+    files = dict(islice(_expand_folders(git.folder, status.paths, changes), MAX_FILES + 1))
+    if len(files) > MAX_FILES:
+        raise GitFailed(f"it has more than {MAX_FILES:,} changed files")
+    for path, listed_as in files.items():
         try:
             change = describe(git.folder, path, status.paths.get(path, listed_as))
             if _is_link_to(git.folder / path, main / path):
@@ -136,17 +141,6 @@ def git_mode(mode: int) -> str:
     return PLAIN_MODE
 
 
-def _list_files(root: Path, paths: dict[str, FileStatus], changes: Changes) -> dict[str, FileStatus]:
-    files = {}
-    for number, (path, status) in enumerate(_expand_folders(root, paths, changes), start=1):
-        files[path] = status
-        if number > MAX_FILES:
-            break
-    if len(files) > MAX_FILES:
-        raise GitFailed(f"it has more than {MAX_FILES:,} changed files")
-    return files
-
-
 def _expand_folders(root: Path, paths: dict[str, FileStatus], changes: Changes) -> Iterator[tuple[str, FileStatus]]:
     """Git lists an ignored folder as one path. What cannot be listed file by file is noted in `changes`."""
     for path, status in paths.items():
@@ -203,8 +197,7 @@ def _is_as_in_head(git: Git, change: Change, in_head: IndexEntry) -> bool:
     if in_head.mode == NO_MODE:  # neither has the file
         return True
     if in_head.mode == LINK_MODE:
-        link_target = os.fsencode(os.readlink(git.folder / change.path))
-        return git.text("hash-object", "--stdin", stdin=link_target) == in_head.blob
+        return git.text("hash-object", "--stdin", stdin=content_of(git.folder / change.path)) == in_head.blob
     return git.text("hash-object", "--", change.path) == in_head.blob
 
 
@@ -237,15 +230,8 @@ def _adds_a_secret(git: Git, path: str) -> bool:
         return f" {git.text('hash-object', '--', path)}\t" not in committed
     with file.open("rb") as opened:
         tokens = tokens_in(opened.read(SNIFFED_BYTES))
-    return not all(_is_committed(git, max(token.splitlines(), key=len)) for token in tokens)
-
-
-def _is_committed(git: Git, text: bytes) -> bool:
-    try:
-        git.run("grep", "--quiet", "--fixed-strings", "-f", "-", "HEAD", stdin=text)
-    except GitFailed:
-        return False
-    return True
+    search = ("grep", "--files-with-matches", "--fixed-strings", "-f", "-", "HEAD")
+    return not all(git.maybe(*search, stdin=max(token.splitlines(), key=len)) for token in tokens)
 
 
 def _is_same_file(ours: Path, theirs: Path) -> bool:
@@ -255,3 +241,17 @@ def _is_same_file(ours: Path, theirs: Path) -> bool:
         return False
     filecmp.clear_cache()
     return theirs.is_file() and filecmp.cmp(ours, theirs, shallow=False)
+
+
+def content_of(path: Path) -> bytes:
+    """The content as git sees it: that of a link is where it points."""
+    if path.is_symlink():
+        return os.fsencode(os.readlink(path))
+    return path.read_bytes()
+
+
+def digest_of(path: Path) -> str:
+    if path.is_symlink():
+        return hashlib.sha256(content_of(path)).hexdigest()
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -4,21 +4,13 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from rescue.inventory.forge.model import ForgeAnswer, Ticket
+from rescue.inventory.forge.query import ForgeAnswer, Ticket
 from rescue.inventory.repository import Remotes
 from rescue.journal.effects.model import Effect
 
 
 def effect_of_ticket(ticket: Ticket, attempt_id: str = "") -> Effect:
-    return Effect(
-        ticket.kind,
-        "confirmed",
-        url=ticket.url,
-        ref=ticket.branch,
-        title=ticket.title,
-        state=ticket.state,
-        attempt=attempt_id,
-    )
+    return Effect(ticket.kind, "confirmed", ticket.url, ticket.branch, ticket.title, ticket.state, attempt_id)
 
 
 @dataclass
@@ -37,11 +29,7 @@ class Confirmer:
             if ticket := self.answer.item_at(effect.url):
                 self.explained_urls.add(ticket.url)
 
-        confirmed = []
-        for effect in effects:
-            if on_remote := self._confirm(effect):
-                confirmed.append(on_remote)
-        return confirmed
+        return list(filter(None, map(self._confirm, effects)))
 
     def _confirm(self, effect: Effect) -> Effect | None:
         if effect.kind in ("pr", "issue"):
@@ -64,15 +52,10 @@ class Confirmer:
 
     def _find_ticket(self, effect: Effect) -> Ticket | None:
         """What a command made although its URL never reached the transcript."""
-        same_branch = []
-        same_title = []
-        for ticket in self.answer.items.values():
-            if ticket.kind != effect.kind or ticket.url in self.explained_urls or ticket.created < self.run_start:
-                continue
-            if effect.ref and ticket.branch == effect.ref:
-                same_branch.append(ticket)
-            if effect.title and ticket.title == effect.title:
-                same_title.append(ticket)
+        tickets = [ticket for ticket in self.answer.items.values() if ticket.url not in self.explained_urls]
+        tickets = [ticket for ticket in tickets if ticket.kind == effect.kind and ticket.created >= self.run_start]
+        same_branch = [ticket for ticket in tickets if effect.ref and ticket.branch == effect.ref]
+        same_title = [ticket for ticket in tickets if effect.title and ticket.title == effect.title]
         return min(same_branch or same_title, key=lambda ticket: ticket.number, default=None)
 
     def _confirm_ref(self, effect: Effect) -> Effect | None:

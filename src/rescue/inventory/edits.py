@@ -16,7 +16,8 @@ from rescue.journal.effects.activity import Activity
 from rescue.journal.effects.published import commits
 from rescue.journal.effects.written import absolute, inside
 from rescue.journal.model import Attempt, ToolCall
-from rescue.journal.transcripts.tools import WRITING_TOOLS, full_inputs
+from rescue.journal.transcripts.conversation import full_inputs
+from rescue.journal.transcripts.tools import WRITING_TOOLS
 from rescue.support.system import changed_at
 
 _SECONDS_OF_SLACK = 0.05  # between a file's time and a transcript's

@@ -67,11 +67,9 @@ def _without_inherited_variables() -> Iterator[None]:
             os.environ.update(removed)
 
 
-def revisions(tips: Iterable[str], excluded: Iterable[str]) -> bytes:
+def revisions(tips: Iterable[str], excluded: Iterable[str] = ()) -> bytes:
     """Input for --stdin that selects what `tips` lead to and `excluded` do not."""
-    lines = [f"{commit}\n" for commit in tips]
-    lines += [f"^{commit}\n" for commit in excluded]
-    return "".join(lines).encode()
+    return "".join(f"{line}\n" for line in [*tips, *(f"^{commit}" for commit in excluded)]).encode()
 
 
 def nul_terminated(entries: Iterable[str]) -> bytes:
@@ -112,10 +110,10 @@ class Git:
     def text(self, *args: str | Path, stdin: bytes = b"") -> str:
         return os.fsdecode(self.run(*args, stdin=stdin)).removesuffix("\n")
 
-    def maybe(self, *args: str | Path) -> str:
+    def maybe(self, *args: str | Path, stdin: bytes = b"") -> str:
         """The output, or nothing where failing is an answer."""
         try:
-            return self.text(*args)
+            return self.text(*args, stdin=stdin)
         except GitFailed:
             return ""
 
@@ -124,17 +122,27 @@ class Git:
         *fields, _after_the_last = self.text(*args, stdin=stdin).split("\0")
         return fields
 
+    def pairs(self, *args: str | Path, stdin: bytes = b"") -> list[tuple[str, str]]:
+        """Each line of the output, split at its first space. There are none if git fails."""
+        return [line.partition(" ")[::2] for line in self.maybe(*args, stdin=stdin).split("\n") if line]
+
+    def file_in(self, commit: str, path: str) -> bytes | None:
+        try:
+            return self.run("cat-file", "blob", f"{commit}:{path}")
+        except GitFailed:
+            return None
+
+    def files_changed(self, old: str, new: str, *options: str) -> list[str]:
+        return self.fields("diff-tree", "-r", "-z", "--name-only", *options, old, new)
+
     def existing_commits(self, names: list[str]) -> dict[str, str]:
         """The full id of each name that is a commit here."""
         if not names:
             return {}
         questions = "".join(name + "^{commit}\n" for name in names).encode()
         answers = self.text("cat-file", "--batch-check=%(objectname)", stdin=questions).split("\n")
-        commits = {}
-        for name, answer in zip(names, answers, strict=False):
-            if " " not in answer:  # otherwise it is "NAME missing" or "NAME ambiguous"
-                commits[name] = answer
-        return commits
+        # One with a space is "NAME missing" or "NAME ambiguous".
+        return {name: answer for name, answer in zip(names, answers, strict=False) if " " not in answer}
 
     def commits_leading_to(self, tips: Iterable[str], excluded: Iterable[str]) -> tuple[str, ...]:
         """The history of `tips`, without that of `excluded`."""
@@ -143,9 +151,7 @@ class Git:
     def files_changed_since_fork(self, tip: str, other: str) -> list[str]:
         """The files that `tip` has changed since its history parted from that of `other`."""
         fork = self.maybe("merge-base", other, tip)
-        if not fork:
-            return []
-        return self.fields("diff-tree", "-r", "-z", "--name-only", fork, tip)
+        return self.files_changed(fork, tip) if fork else []
 
     def _command_line(self, args: Iterable[str | Path]) -> list[str]:
         command = ["git", "--no-optional-locks", "-C", os.path.abspath(self.folder)]
@@ -159,9 +165,4 @@ class Git:
 def _line_to_show(errors: bytes) -> str:
     """The line of git's complaint that tells a person most. Nothing is decided by it."""
     lines = errors.decode("utf-8", "replace").strip().splitlines()
-    if not lines:
-        return "git failed"
-    for line in lines:
-        if line.startswith("fatal"):
-            return line
-    return lines[-1]
+    return next((line for line in lines if line.startswith("fatal")), lines[-1] if lines else "git failed")

@@ -64,9 +64,8 @@ def read_git_file(path: Path) -> str | None:
 
 def read_reflog(git: Git) -> list[Move]:
     """Oldest first. Git is asked, since a reftable repository keeps no log file."""
-    listing = git.maybe("log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", "HEAD", "--")
-    moves = [line.partition(" ") for line in reversed(listing.split("\n")) if line]
-    return [Move(commit, message) for commit, _, message in moves]
+    moves = git.pairs("log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", "HEAD", "--")
+    return [Move(*move) for move in reversed(moves)]
 
 
 def operation_under_way(git: Git, git_dir: Path) -> str:
@@ -90,13 +89,9 @@ def _picking_head(git: Git, git_dir: Path, name: str) -> str:
 
 def held_branch(git: Git, git_dir: Path) -> str:
     """The branch that no other checkout can take. A rebase detaches HEAD, but goes on holding its branch."""
-    checked_out = git.maybe("symbolic-ref", "-q", "HEAD")
-    if checked_out:
-        return checked_out.removeprefix("refs/heads/")
     rebased = read_git_file(git_dir / "rebase-merge/head-name") or read_git_file(git_dir / "rebase-apply/head-name")
-    if rebased and rebased.startswith("refs/heads/"):
-        return rebased.removeprefix("refs/heads/")
-    return ""
+    ref = git.maybe("symbolic-ref", "-q", "HEAD") or rebased or ""
+    return ref.removeprefix("refs/heads/") if ref.startswith("refs/heads/") else ""
 
 
 def was_freed(reflog: list[Move]) -> bool:
@@ -152,9 +147,8 @@ def _left_behind(git: Git, reflog: list[Move]) -> list[str]:
 def still_to_come(git_dir: Path, operation: str) -> tuple[str, ...]:
     """The commits that a half-done series has yet to pick or revert, after the one that it stopped at."""
     if operation in _PICKING_HEADS.values():
-        listed = _commits_in_todo(git_dir / "sequencer/todo")
         # Such a list starts with the commit that it stopped at, and that of a rebase does not.
-        return listed[1:]
+        return _commits_in_todo(git_dir / "sequencer/todo")[1:]
     if (git_dir / "rebase-apply").is_dir():
         return _commits_of_patches(git_dir / "rebase-apply")
     return _commits_in_todo(git_dir / "rebase-merge/git-rebase-todo")

@@ -1,18 +1,31 @@
-"""Whether Claude Code is still at work on a run."""
+"""Whether Claude Code is still at work on a run, and what its agents left running."""
 
+import re
 import time
+from collections.abc import Iterator
 from pathlib import Path
+
+from msgspec import Struct
 
 from rescue.errors import MayBeLive
 from rescue.inventory.finish_at_work import finish_at_work_on
-from rescue.inventory.processes import CANNOT_TELL, live_process, open_sessions
 from rescue.journal.chain import Chain
-from rescue.journal.locate import Archive
-from rescue.journal.model import Run
-from rescue.journal.paths import checkout_root
+from rescue.journal.effects.shell import split
+from rescue.journal.lines import moment, read_document
+from rescue.journal.locate import Archive, modified
+from rescue.journal.model import Attempt, Run, ToolCall
+from rescue.journal.paths import checkout_root, names_in
+from rescue.journal.setup.session_notes import read_note
+from rescue.support import system
 from rescue.support.text import duration, local_time
 
 _LONG_SILENCE_SECONDS = 3600
+CANNOT_TELL = -1  # in place of a pid that belongs to another container or system
+
+# claude agent wf_1c9e-3 (pid 4182 start 918273)
+_LOCK = re.compile(r"\(pid (?P<pid>\d{1,9})(?: start (?P<ticks>.+?))?\)")
+_SLACK_SECONDS = 3
+_SESSION_SLACK_SECONDS = 60
 
 
 def live_among(runs: list[Run], archive: Archive) -> set[str]:
@@ -20,14 +33,14 @@ def live_among(runs: list[Run], archive: Archive) -> set[str]:
     sessions = open_sessions(archive.config)
     unended = [run for run in runs if run.reviver or run.side_runs or not run.over]
     git_dirs = {folder: checkout_root(Path(folder)) / ".git" for folder in {run.cwd for run in unended}}
-    return {run.id for run in unended if live_process(run, sessions, git_dirs[run.cwd])}
+    return {run.id for run in unended if _live_process(run, sessions, git_dirs[run.cwd])}
 
 
 def live_run(chain: Chain, config: Path, git_dir: Path | None) -> tuple[Run, int] | None:
     """The run of the chain that may be live, and its process."""
     sessions = open_sessions(config)
     for run in chain.runs:
-        if pid := live_process(run, sessions, git_dir):
+        if pid := _live_process(run, sessions, git_dir):
             return run, pid
     return None
 
@@ -63,3 +76,91 @@ def may_be_live(run: Run, pid: int) -> MayBeLive:
         "Recovering it now would do the work twice. Let it go on, or stop it under /workflows and run this again. "
         "If you are sure that it is dead, add --force."
     )
+
+
+class _SessionFile(Struct, rename="camel"):
+    pid: int = 0
+    session_id: str = ""
+    proc_start: str | int = ""
+    started_at: float | None = None
+    pid_domain: str = ""
+
+
+def open_sessions(config: Path) -> dict[str, tuple[int, float]]:
+    """The pid and start of each session whose process is alive, or may be."""
+    sessions = {}
+    for path in (config / "sessions" / name for name in names_in(config / "sessions") if name.endswith(".json")):
+        session = read_document(path, _SessionFile)
+        if not session or not session.pid:
+            continue
+        started = moment(session.started_at) or modified(path)
+        if system.is_another_pid_domain(session.pid_domain):
+            if not _ended_with_its_rescue(session.session_id):
+                sessions[session.session_id] = (CANNOT_TELL, started)
+        elif _is_still_that_process(session.pid, str(session.proc_start), started + _SESSION_SLACK_SECONDS):
+            sessions[session.session_id] = (session.pid, started)
+    return sessions
+
+
+def _ended_with_its_rescue(session_id: str) -> bool:
+    """A lock is seen from any container that shares the folder, and a pid is not."""
+    lock = read_note(session_id).lock
+    return bool(lock) and not system.is_locked(Path(lock))
+
+
+def _live_process(run: Run, sessions: dict[str, tuple[int, float]], git_dir: Path | None = None) -> int | None:
+    """The pid that may still be running `run`. A run that is over is not live, however long Claude Code stays open."""
+    if run.reviver:
+        return run.reviver
+    for side_run in run.side_runs:
+        if pid := _live_process(side_run, sessions):
+            return pid
+    if run.over:
+        return None
+
+    own_ends = [attempt.ended or 0 for attempt in run.attempts if not attempt.apart]
+    last_activity = max([run.touched, *own_ends])
+    for pid, started in (sessions[session_id] for session_id in run.sessions if session_id in sessions):
+        # `claude --resume` opens the session again, but not the run that died with it.
+        if started <= last_activity + _SLACK_SECONDS and not (pid == CANNOT_TELL and run.is_from_a_pack):
+            return pid
+
+    worktrees = [attempt.worktree for attempt in run.attempts if attempt.worktree]
+    holders = (lock_holder(git_dir / "worktrees" / name / "locked") for name in worktrees if git_dir)
+    return next(filter(None, holders), None)
+
+
+def lock_holder(lock_file: Path) -> int | None:
+    """The live process that locked a worktree. Locks outlive a killed one."""
+    try:
+        lock = _LOCK.search(lock_file.read_text(errors="replace"))
+    except OSError:
+        return None
+    if lock and _is_still_that_process(int(lock["pid"]), lock["ticks"] or "", modified(lock_file) + _SLACK_SECONDS):
+        return int(lock["pid"])
+    return None
+
+
+def _is_still_that_process(pid: int, recorded_ticks: str, started_by: float) -> bool:
+    """On Linux the start in ticks settles it. Elsewhere a process that is too young only has the same pid."""
+    process = system.running_process(pid)
+    if process and recorded_ticks.isdigit() and (ticks := system.start_ticks(pid)):
+        return ticks == recorded_ticks
+    return process is not None and process.create_time() <= started_by
+
+
+def commands_left_running(attempt: Attempt) -> Iterator[tuple[int, ToolCall]]:
+    """Each command of a killed agent that has outlived Claude Code, after its pid."""
+    commands = [tool for tool in attempt.tools if tool.name == "Bash" and tool.unanswered]
+    if not commands or attempt.from_a_pack:
+        return
+    since = (attempt.started or 0) - _SLACK_SECONDS
+    processes = [process for process in system.all_processes() if process.started >= since]
+    processes = [process for process in processes if Path(process.cwd).is_relative_to(attempt.cwd)]
+    for tool in commands:
+        parts = [command.words for command in split(tool.target) if command.words]
+        for process in processes:
+            # Claude Code's shell has the whole command in its arguments, and its children each have a part.
+            if any(tool.target in word for word in process.command) or process.command in parts:
+                yield process.pid, tool
+                break

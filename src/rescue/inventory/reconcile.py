@@ -7,15 +7,14 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from rescue.inventory.confirmation import Confirmer, effect_of_ticket
-from rescue.inventory.forge.model import ForgeAnswer, Lookup, Ticket
+from rescue.inventory.forge.query import ForgeAnswer, Lookup, Ticket
 from rescue.inventory.repository import Remotes
-from rescue.journal.effects.duplicates import duplicate_urls
-from rescue.journal.effects.links import claimed_urls, may_have_printed, ran_programs, urls_in_result
 from rescue.journal.effects.model import Certainty, Effect
-from rescue.journal.effects.published import Published
-from rescue.journal.effects.urls import kind_of_url
+from rescue.journal.effects.published import Published, claimed_urls, may_have_printed, ran_programs
+from rescue.journal.effects.urls import kind_of_url, urls_in_result
 from rescue.journal.model import Attempt, Call, Run
 from rescue.journal.paths import first_branch
+from rescue.support.grouping import grouped
 
 SLACK_SECONDS = 120  # between this machine's clock and the forge's, and for a request that outlived the kill
 _SECONDS_OF_SKEW = 5  # between two clocks that are both set
@@ -37,7 +36,22 @@ def span_of(run: Run) -> tuple[float, float]:
 
 def duplicates(calls: list[Call], effects: Effects) -> list[list[str]]:
     """Groups of URLs that are one piece of work: made by two attempts at one call, or under one title."""
-    return duplicate_urls(calls, effects.made + effects.unexplained)
+    tickets = [it for it in effects.made + effects.unexplained if it.kind in ("pr", "issue") and it.url]
+    by_title = grouped(tickets, lambda ticket: (ticket.kind, ticket.title or ticket.url))
+    groups = [_urls(same) for same in by_title.values() if len(_urls(same)) > 1 and any(it.attempt for it in same)]
+    known = {url for group in groups for url in group}
+    call_of = {attempt.id: call.id for call in calls for attempt in call.attempts}
+    began_as = {attempt.id: call.conversation_of(attempt)[0].id for call in calls for attempt in call.attempts}
+    for same in grouped(tickets, lambda ticket: (ticket.kind, call_of.get(ticket.attempt, ticket.url))).values():
+        # A call that files several issues has not doubled them by going on in a second attempt.
+        one_each = len({began_as.get(ticket.attempt) for ticket in same}) == len(same)
+        if len(same) > 1 and one_each and not known.issuperset(_urls(same)):
+            groups.append(_urls(same))
+    return groups
+
+
+def _urls(effects: list[Effect]) -> list[str]:
+    return sorted({effect.url for effect in effects})
 
 
 def owned_branches(attempt: Attempt, published: Published, worktree_branch: str) -> list[str]:
@@ -59,14 +73,9 @@ class Joiner:
         self.remotes = remotes
         self.start, self.end = span_of(run)
 
-        self.attempts: list[Attempt] = []  # oldest first
-        self.call_of: dict[str, Call] = {}  # by attempt
-        for call in run.calls:
-            for attempt in call.attempts:
-                self.attempts.append(attempt)
-                self.call_of[attempt.id] = call
-        self.attempts.sort(key=lambda attempt: attempt.started or 0)
-
+        self.attempts = sorted(run.attempts, key=lambda attempt: attempt.started or 0)
+        self.call_of = {attempt.id: call for call in run.calls for attempt in call.attempts}
+        self.reported = [effect for attempt in self.attempts for effect in published[attempt.id].effects]
         self.owners: dict[str, list[Attempt]] = defaultdict(list)  # by branch, oldest first
         for attempt in self.attempts:
             for branch in owned_branches(attempt, published[attempt.id], held.get(attempt.worktree, "")):
@@ -74,10 +83,7 @@ class Joiner:
                     self.owners[branch].append(attempt)
 
     def question(self) -> Lookup:
-        effects: list[Effect] = []
-        for published in self.published.values():
-            effects += published.effects
-
+        effects = self.reported
         pushed = set(_pushed_branches(effects))
         branches = [branch for branch in self.owners if branch in pushed or branch in self.remotes.branches]
         urls = [effect.url for effect in effects if effect.kind in ("pr", "issue") and effect.url]
@@ -88,12 +94,8 @@ class Joiner:
 
     def join(self, answer: ForgeAnswer, commit_times: Mapping[str, float]) -> Effects:
         """The surest evidence goes first, and each step explains only what those before it left."""
-        reported: list[Effect] = []
-        for attempt in self.attempts:
-            reported += self.published[attempt.id].effects
-
         explained_urls: set[str] = set()
-        made = Confirmer(answer, self.remotes, self.start, explained_urls).confirm_all(reported)
+        made = Confirmer(answer, self.remotes, self.start, explained_urls).confirm_all(self.reported)
         during_run, earlier = self._pulls_of_owned_branches(answer, explained_urls)
         made += during_run
         made += self._claimed_tickets(answer, explained_urls)
@@ -112,18 +114,15 @@ class Joiner:
         self, answer: ForgeAnswer, explained_urls: set[str]
     ) -> tuple[list[Effect], list[Effect]]:
         """The pull requests opened since the run began, and those opened before."""
-        during_run = []
-        earlier = []
+        during_run: list[Effect] = []
+        earlier: list[Effect] = []
         for ticket in sorted(answer.items.values(), key=lambda ticket: ticket.number):
             owners = self.owners.get(ticket.branch)
             if not owners or ticket.url in explained_urls:
                 continue
             explained_urls.add(ticket.url)
             effect = effect_of_ticket(ticket, _likely_opener(ticket, owners).id)
-            if ticket.created >= self.start:
-                during_run.append(effect)
-            else:
-                earlier.append(effect)
+            (during_run if ticket.created >= self.start else earlier).append(effect)
         return during_run, earlier
 
     def _claimed_tickets(self, answer: ForgeAnswer, explained_urls: set[str]) -> Iterator[Effect]:
@@ -224,13 +223,6 @@ def _likely_opener(ticket: Ticket, owners: list[Attempt]) -> Attempt:
 
 def _without_repeats(effects: list[Effect]) -> list[Effect]:
     """An unanswered command adds nothing once the same attempt is known to have done the same thing."""
-    known = set()
-    for effect in effects:
-        if effect.certainty != "unknown" and effect.ref:
-            known.add((effect.attempt, effect.kind, effect.ref))
-
-    kept = []
-    for effect in dict.fromkeys(effects):
-        if effect.certainty != "unknown" or (effect.attempt, effect.kind, effect.ref) not in known:
-            kept.append(effect)
-    return kept
+    known = {(it.attempt, it.kind, it.ref) for it in effects if it.certainty != "unknown" and it.ref}
+    distinct = dict.fromkeys(effects)
+    return [it for it in distinct if it.certainty != "unknown" or (it.attempt, it.kind, it.ref) not in known]

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -39,6 +40,10 @@ class Repository:
     @property
     def git(self) -> Git:
         return Git(self.root)
+
+    @cached_property
+    def tracked(self) -> set[str]:
+        return set(self.git.fields("ls-files", "-z"))
 
 
 def open_repository(folder: Path) -> Repository | None:
@@ -83,19 +88,14 @@ def _is_git_folder(folder: Path) -> bool:
 
 def _refs(git: Git, prefix: str) -> dict[str, str]:
     """The commit of each ref below `prefix`, by the rest of its name."""
-    refs = {}
-    for line in git.text("for-each-ref", "--format=%(objectname) %(refname)", prefix).split("\n"):
-        if line:
-            commit, _, name = line.partition(" ")
-            refs[name.removeprefix(prefix)] = commit
-    return refs
+    lines = git.text("for-each-ref", "--format=%(refname) %(objectname)", prefix).split("\n")
+    return dict(line.removeprefix(prefix).split(" ") for line in lines if line)
 
 
 def read_remotes(repository: Repository, offline: bool) -> Remotes:
     """Ask each remote. For one that cannot be asked, fall back on what the last fetch or push saw of it."""
     git = repository.git
     remotes = Remotes()
-    tracking_refs = _refs(git, "refs/remotes/")
     commits: set[str] = set()
     answered: set[str] = set()
 
@@ -105,8 +105,8 @@ def read_remotes(repository: Repository, offline: bool) -> Remotes:
         if _leads_back_to(repository, url):
             continue
         remotes.urls[name] = url
-        last_seen = _branches_last_seen(tracking_refs, name)
-        branches = last_seen
+        branches = last_seen = _refs(git, f"refs/remotes/{name}/")
+        last_seen.pop("HEAD", None)
         if not offline:
             try:
                 branches = _ask_remote(git, name, remotes)
@@ -118,9 +118,7 @@ def read_remotes(repository: Repository, offline: bool) -> Remotes:
         # A branch that has moved on since the last fetch is taken to hold what it held then.
         commits.update(commit for branch, commit in last_seen.items() if branch in branches)
 
-    for line in git.maybe("config", "--get-regexp", r"^remote\..*\.(gh|glab)-resolved(-base)?$").splitlines():
-        key, _, value = line.partition(" ")
-        remotes.settings[key] = value
+    remotes.settings = dict(git.pairs("config", "--get-regexp", r"^remote\..*\.(gh|glab)-resolved(-base)?$"))
     commits.update(remotes.tags.values())
     existing = git.existing_commits(sorted(commits))
     remotes.tips = set(existing.values())
@@ -130,7 +128,7 @@ def read_remotes(repository: Repository, offline: bool) -> Remotes:
         origin_head = git.maybe("symbolic-ref", "-q", "refs/remotes/origin/HEAD")
         remotes.default_branch = origin_head.removeprefix("refs/remotes/origin/")
     default = remotes.default_branch
-    default_tips = [remotes.branches.get(default), tracking_refs.get(f"origin/{default}")]
+    default_tips = [remotes.branches.get(default), git.maybe("rev-parse", "--verify", f"refs/remotes/origin/{default}")]
     remotes.default_tips = tuple(dict.fromkeys(tip for tip in default_tips if tip and tip in remotes.tips))
     if not remotes.urls:
         remotes.not_checked = "the repository has no remote"
@@ -147,16 +145,6 @@ def _leads_back_to(repository: Repository, url: str) -> bool:
     folder = folder if folder.is_dir() else folder.parent  # a worktree's .git is a file
     common = Git(folder).maybe("rev-parse", "--git-common-dir")
     return bool(common) and (folder / common).resolve() == repository.common
-
-
-def _branches_last_seen(tracking_refs: dict[str, str], remote: str) -> dict[str, str]:
-    prefix = f"{remote}/"
-    branches = {}
-    for ref, commit in tracking_refs.items():
-        if ref.startswith(prefix):
-            branches[ref.removeprefix(prefix)] = commit
-    branches.pop("HEAD", None)
-    return branches
 
 
 def _ask_remote(git: Git, remote: str, remotes: Remotes) -> dict[str, str]:
@@ -179,39 +167,20 @@ def _ask_remote(git: Git, remote: str, remotes: Remotes) -> dict[str, str]:
 
 def files_changed(repository: Repository, remotes: Remotes, branch: str) -> list[str]:
     """What a branch changed since it left the default branch, as far as this clone can tell."""
-    tips = _askable([remotes.branches.get(branch), repository.branches.get(branch)])
-    default_branch = remotes.default_branch
-    bases = _askable([remotes.branches.get(default_branch), f"refs/remotes/origin/{default_branch}", "HEAD"])
-
+    default = remotes.default_branch
+    tips = [tip for tip in (remotes.branches.get(branch), repository.branches.get(branch)) if tip]
+    bases = [base for base in (remotes.branches.get(default), f"refs/remotes/origin/{default}", "HEAD") if base]
     existing = repository.git.existing_commits(tips + bases)
-    tip = _first_existing(tips, existing)
-    base = _first_existing(bases, existing)
-    if not tip or not base:
-        return []
-    return repository.git.files_changed_since_fork(tip, other=base)
-
-
-def _askable(names: list[str | None]) -> list[str]:
-    """The names that git can be asked about, one on each line."""
-    return [name for name in names if name and name.isprintable() and " " not in name]
-
-
-def _first_existing(names: list[str], existing: dict[str, str]) -> str:
-    for name in names:
-        if name in existing:
-            return existing[name]
-    return ""
+    tip = next((existing[name] for name in tips if name in existing), "")
+    base = next((existing[name] for name in bases if name in existing), "")
+    return repository.git.files_changed_since_fork(tip, other=base) if tip and base else []
 
 
 def commit_times(repository: Repository, commits: list[str]) -> dict[str, float]:
     if not commits:
         return {}
-    listing = repository.git.text("rev-list", "--no-walk", "--timestamp", "--stdin", stdin=revisions(commits, ()))
-    times = {}
-    for line in listing.splitlines():
-        timestamp, commit = line.split()
-        times[commit] = float(timestamp)
-    return times
+    times = repository.git.pairs("rev-list", "--no-walk", "--timestamp", "--stdin", stdin=revisions(commits))
+    return {commit: float(time) for time, commit in times}
 
 
 def paths_committed(git: Git, *revisions: str, since: float) -> dict[str, int]:

@@ -1,20 +1,20 @@
-"""Whether the folder that a killed agent worked in is still as the agent remembers it."""
+"""Whether the folder and the branch that a killed agent worked in are still as the agent remembers them."""
 
 import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from rescue.inventory.edits import Checkout
-from rescue.inventory.run_branch import branch_in_checkout, moved_after
+from rescue.inventory.status import read_status
 from rescue.inventory.survey import Inventory
 from rescue.inventory.worktrees import Worktree
 from rescue.journal.effects.activity import Activity
+from rescue.journal.locate import modified
 from rescue.journal.model import Attempt, Call, Run, ToolCall
-from rescue.journal.paths import is_read_by_claude_code
-from rescue.journal.setup.agent import AgentSetup, agent_setup_of
+from rescue.journal.paths import is_made_by_a_tool, is_read_by_claude_code
+from rescue.journal.setup.agent import AgentSetup, agent_setup_of, agent_type_of
 from rescue.journal.setup.agent_types import BUILT_IN_TYPES, ORDINARY_TYPES, Definition, find_definition
 from rescue.journal.setup.settings_files import why_a_fork_would_differ
-from rescue.journal.transcripts.meta import agent_type_of
 from rescue.support.text import one_line, some
 
 
@@ -122,7 +122,7 @@ class RevivalChecks:
             if has_moved or worktree.branch in self.inventory.holders:
                 return f"its branch {branch} has been taken up elsewhere"
             return ""
-        if worktree.branch != self.activity.published[attempt.id].branch and moved_after(attempt, worktree.git_dir):
+        if worktree.branch != self.activity.published[attempt.id].branch and _moved_after(attempt, worktree.git_dir):
             return f"its worktree is now on {branch or 'no branch'}"
         if worktree.operation == "rebase" and not worktree.holds_branch:
             return "its branch was freed in the middle of a rebase"
@@ -134,8 +134,8 @@ class RevivalChecks:
             return ""
         if not Path(attempt.cwd).resolve().is_relative_to(repository.root.resolve()):
             return "it worked in another copy of the repository"
-        branch_then = branch_in_checkout(attempt, setup, self.activity)
-        if branch_then and branch_then != repository.branch and moved_after(attempt, repository.git_dir):
+        branch_then = _branch_in_checkout(attempt, setup, self.activity)
+        if branch_then and branch_then != repository.branch and _moved_after(attempt, repository.git_dir):
             return f"it worked on {one_line(branch_then, 60)}, and the checkout has left that branch"
         return ""
 
@@ -143,3 +143,44 @@ class RevivalChecks:
 def _is_a_step(tool: ToolCall, attempt: Attempt) -> bool:
     """Whether the call stays in the copy that the agent goes on from."""
     return tool.name != "StructuredOutput" and not (tool.unapproved and attempt.ending.cause == "lacked_tool")
+
+
+@dataclass(frozen=True)
+class LeftBranch:
+    name: str
+    exists: bool  # here, or on a remote
+    holder: str  # another checkout that has it now
+    checkout_is_clean: bool
+
+
+def left_branch(run: Run, activity: Activity, inventory: Inventory) -> LeftBranch | None:
+    repository = inventory.repository
+    sharing = [attempt for attempt in run.attempts if not attempt.worktree and attempt.transcripts]
+    if not repository or not sharing:
+        return None
+    last = max(sharing, key=lambda attempt: attempt.ended or 0)
+    branch = _branch_in_checkout(last, agent_setup_of(last), activity)
+    if (
+        branch in ("", "HEAD", repository.branch)
+        or branch.startswith("-")
+        or not _moved_after(last, repository.git_dir)
+    ):
+        return None
+    changed = read_status(repository.git, ignored=False).paths
+    return LeftBranch(
+        name=branch,
+        exists=branch in repository.branches or branch in inventory.remotes.branches,
+        holder=inventory.holders.get(branch, ""),
+        checkout_is_clean=all(map(is_made_by_a_tool, changed)),
+    )
+
+
+def _branch_in_checkout(attempt: Attempt, setup: AgentSetup, activity: Activity) -> str:
+    """The branch on which an agent without a worktree was last at work."""
+    return activity.published[attempt.id].branch or setup.branch
+
+
+def _moved_after(attempt: Attempt, git_dir: str | Path) -> bool:
+    """A transcript can mislead about the branch. If HEAD has not been written since, it is as the attempt left it."""
+    keeps_no_head_file = Path(git_dir, "reftable").exists()
+    return keeps_no_head_file or modified(Path(git_dir, "HEAD")) > (attempt.ended or 0)

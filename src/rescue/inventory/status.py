@@ -22,6 +22,7 @@ ONLY_STAGED = ("--diff-filter=u", "--ita-invisible-in-index")
 
 _UNCHANGED = "."
 _DELETED = "D"
+_CONFLICT = "UU"
 # Tags of `git ls-files -v`: h is assume-unchanged, S is skip-worktree, and s is both.
 _HIDING_TAGS = ("h", "S", "s")
 
@@ -35,11 +36,7 @@ class IndexEntry(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        mode, blob, path = text.split(" ", 2)
-        return cls(mode, blob, path)
-
-    def as_text(self) -> str:
-        return f"{self.mode} {self.blob} {self.path}"
+        return cls(*text.split(" ", 2))
 
 
 @dataclass
@@ -65,21 +62,6 @@ class _ChangedLine(NamedTuple):
     path: str
 
 
-class _ConflictLine(NamedTuple):
-    """u UU N... 100644 100644 100644 100644 3f2a9c1 8be01d4 c77e5a0 src/app.py"""
-
-    states: str
-    submodule: str
-    base_mode: str
-    our_mode: str
-    their_mode: str
-    worktree_mode: str
-    base_blob: str
-    our_blob: str
-    their_blob: str
-    path: str
-
-
 def read_status(git: Git, ignored: bool) -> Status:
     options = ["--untracked-files=all", "--no-renames", "--ignore-submodules=none"]
     if ignored:
@@ -88,20 +70,15 @@ def read_status(git: Git, ignored: bool) -> Status:
     status = Status()
     for line in git.fields("status", "--porcelain=v2", "-z", *options):
         kind, _, rest = line.partition(" ")
-        if kind == "1":
-            _add_changed(status, _ChangedLine(*_split_into(rest, _ChangedLine._fields)))
-        elif kind == "u":
-            _add_conflict(status, _ConflictLine(*_split_into(rest, _ConflictLine._fields)))
-        elif kind == "?":
-            _add_unknown(status, rest, "untracked")
-        elif kind == "!":
-            _add_unknown(status, rest, "ignored")
+        if kind in ("?", "!") and rest != LOCAL_SETTINGS:
+            # After `git rm --cached` a path is listed twice, and the line about the index comes first.
+            status.paths.setdefault(rest, "untracked" if kind == "?" else "ignored")
+        elif kind == "1":
+            _add_changed(status, _ChangedLine(*rest.split(" ", 7)))
+        elif kind == "u":  # a conflict has a mode and a blob for each of the base, our side and theirs
+            _, submodule, _, mode, _, _, _, blob, _, path = rest.split(" ", 9)
+            _add_changed(status, _ChangedLine(_CONFLICT, submodule, mode, "", "", blob, "", path))
     return status
-
-
-def _split_into(text: str, fields: tuple[str, ...]) -> list[str]:
-    """The last field is a path, which may hold spaces."""
-    return text.split(" ", len(fields) - 1)
 
 
 def _add_changed(status: Status, line: _ChangedLine) -> None:
@@ -111,31 +88,19 @@ def _add_changed(status: Status, line: _ChangedLine) -> None:
         status.submodules.append(line.path)
         return
 
-    in_index, _in_worktree = tuple(line.states)
+    if line.states == _CONFLICT:
+        status.paths[line.path] = "conflicted"
+        status.in_head[line.path] = IndexEntry(line.head_mode, line.head_blob, line.path)
+        return
+    in_index = line.states[0]
     is_new = line.head_mode == NO_MODE
     status.paths[line.path] = "untracked" if is_new else "modified"
     if in_index != _UNCHANGED:
-        status.staged.append(IndexEntry(line.index_mode, line.index_blob, line.path).as_text())
+        status.staged.append(" ".join(IndexEntry(line.index_mode, line.index_blob, line.path)))
 
     changed_in_both = _UNCHANGED not in line.states
     if is_new or changed_in_both or in_index == _DELETED:
         status.in_head[line.path] = IndexEntry(line.head_mode, line.head_blob, line.path)
-
-
-def _add_conflict(status: Status, line: _ConflictLine) -> None:
-    if line.path == LOCAL_SETTINGS:
-        return
-    if line.submodule.startswith("S"):
-        status.submodules.append(line.path)
-        return
-    status.paths[line.path] = "conflicted"
-    status.in_head[line.path] = IndexEntry(line.our_mode, line.our_blob, line.path)
-
-
-def _add_unknown(status: Status, path: str, file_status: FileStatus) -> None:
-    # After `git rm --cached` a path is listed twice, and the line about the index comes first.
-    if path != LOCAL_SETTINGS:
-        status.paths.setdefault(path, file_status)
 
 
 def add_hidden_changes(git: Git, status: Status) -> None:
@@ -174,5 +139,5 @@ def staged_in_index(git: Git) -> list[str]:
     staged = []
     for facts, path in in_records(fields, 2):
         _head_mode, mode, _head_blob, blob, _state = facts.split()
-        staged.append(IndexEntry(mode, blob, path).as_text())
+        staged.append(" ".join(IndexEntry(mode, blob, path)))
     return staged

@@ -10,7 +10,7 @@ from typing import TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rescue.inventory.forge.model import ForgeAnswer, GitRemotes
+from rescue.inventory.forge.query import ForgeAnswer, GitRemotes
 from rescue.inventory.reconcile import Effects, Joiner, span_of
 from rescue.inventory.repository import Remotes, Repository, commit_times, files_changed, read_remotes
 from rescue.inventory.trash import Slot, crosses_file_systems, free_slot
@@ -69,15 +69,21 @@ def take_inventory(
         inventory.subfolder = _subfolder_of(run, repository)
         inventory.remotes = read_remotes(repository, offline)
         inventory.own_worktrees = _made_by_agents(repository, run, activity)
-        names = {*_made_by_the_runtime(repository, run, run_ids), *inventory.own_worktrees}
+        used = {attempt.worktree for attempt in run.attempts} | inventory.own_worktrees.keys()
+        names = [
+            name for name in worktree_names(repository) if name in used or call_of_worktree(name).run_id in run_ids
+        ]
         # So that wf_1c9e-2 comes before wf_1c9e-10.
         in_order = sorted(names, key=lambda name: (len(name), name))
         inventory.worktrees = _in_parallel(partial(inspect, repository, inventory.remotes), in_order)
-        _add_free_slots(inventory, repository)
+        for name, worktree in inventory.worktrees.items():
+            if not crosses_file_systems(Path(worktree.path), repository):
+                inventory.slots[name] = free_slot(repository, name, worktree.present)
         inventory.stale_locks = stale_locks(repository, inventory.worktrees.values())
         inventory.holders = checked_out_branches(repository)
         inventory.stashes = _stashes_made_during(run, repository)
-        inventory.commits = repository.git.existing_commits(_commits_named(activity))
+        named = [commit for published in activity.published.values() for commit in published.commits]
+        inventory.commits = repository.git.existing_commits(named)
 
     worktree_branches = {name: worktree.branch for name, worktree in inventory.worktrees.items()}
     joiner = Joiner(run, activity.published, worktree_branches, inventory.remotes)
@@ -96,13 +102,6 @@ def _subfolder_of(run: Run, repository: Repository) -> str:
     return inside(os.path.realpath(run.cwd), os.path.realpath(repository.root)) or ""
 
 
-def _made_by_the_runtime(repository: Repository, run: Run, run_ids: list[str]) -> list[str]:
-    used_by_attempts = {attempt.worktree for attempt in run.attempts}
-    return [
-        name for name in worktree_names(repository) if name in used_by_attempts or _is_named_after_a_run(name, run_ids)
-    ]
-
-
 def _made_by_agents(repository: Repository, run: Run, activity: Activity) -> dict[str, str]:
     names = {os.path.realpath(path): name for name, path in registered_paths(repository).items()}
     made = {}
@@ -112,27 +111,6 @@ def _made_by_agents(repository: Repository, run: Run, activity: Activity) -> dic
                 if "\0" not in path and (name := names.get(os.path.realpath(path))):
                     made[name] = attempt.id
     return made
-
-
-def _add_free_slots(inventory: Inventory, repository: Repository) -> None:
-    for name, worktree in inventory.worktrees.items():
-        if not crosses_file_systems(Path(worktree.path), repository):
-            inventory.slots[name] = free_slot(repository, name, worktree.present)
-
-
-def _is_named_after_a_run(worktree_name: str, run_ids: list[str]) -> bool:
-    call = call_of_worktree(worktree_name)
-    if not call:
-        return False
-    run_id, _number = call
-    return run_id in run_ids
-
-
-def _commits_named(activity: Activity) -> list[str]:
-    commits: list[str] = []
-    for published in activity.published.values():
-        commits += published.commits
-    return commits
 
 
 def _ask_the_forge(joiner: Joiner, remotes: Remotes, offline: bool) -> ForgeAnswer:
@@ -167,24 +145,13 @@ def _in_parallel(read: Callable[[str], _Result], names: list[str]) -> dict[str, 
 def _stashes_made_during(run: Run, repository: Repository) -> list[Stash]:
     """All worktrees share one stash, so only the time ties an entry to the run."""
     start, end = span_of(run)
-    return [stash for stash in _read_stashes(repository) if start <= stash.made <= end]
-
-
-def _read_stashes(repository: Repository) -> list[Stash]:
-    # A reftable repository keeps no log files, so only git can say whether it has a stash.
-    if not (repository.common / "logs/refs/stash").exists() and not (repository.common / "reftable").exists():
-        return []
-    listing = repository.git.maybe("log", "-g", "--no-show-signature", "--format=%H %ct %gs", "refs/stash", "--")
     stashes = []
-    for line in listing.split("\n"):
-        if line.count(" ") >= 2:
-            commit, made, message = line.split(" ", 2)
-            stashes.append(Stash(commit, _branch_of_stash(message), message, float(made)))
+    for made, rest in repository.git.pairs(
+        "log", "-g", "--no-show-signature", "--format=%ct %H %gs", "refs/stash", "--"
+    ):
+        commit, _, message = rest.partition(" ")
+        # "WIP on feat/a: 3f2a9c1 Add the parser", or "On (no branch): draft"
+        branch = message.partition(":")[0].replace("(no branch)", "HEAD").rpartition(" ")[2]
+        if start <= float(made) <= end:
+            stashes.append(Stash(commit, branch, message, float(made)))
     return stashes
-
-
-def _branch_of_stash(message: str) -> str:
-    """The message reads "WIP on feat/a: 3f2a9c1 Add the parser", or "On (no branch): draft"."""
-    where, _, _ = message.partition(":")
-    _, _, branch = where.replace("(no branch)", "HEAD").rpartition(" ")
-    return branch

@@ -1,14 +1,18 @@
-"""Where a removal puts a worktree, and the refs that keep its commits. `git clean -x` leaves both alone."""
+"""The trash and the pins, which `git clean -x` leaves alone, and all else that rescues leave in a repository."""
 
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from rescue.inventory.repository import Repository
-from rescue.journal.paths import names_in
+from rescue.inventory.worktrees import worktree_names
+from rescue.journal.paths import FIRST_BRANCH_PREFIX, call_of_worktree, names_in
 
 PINS = "refs/rescue"  # then the worktree's name, and the commit
 _FOLDER = "rescue-trash"
 _GIT_SUFFIX = ".git"
+CandidateKind = Literal["worktree", "trash", "pins", "branch", "plan"]
+_OF_A_WORKFLOW = "wf_"
 
 
 class Slot(NamedTuple):
@@ -58,3 +62,28 @@ def read_pins(repository: Repository) -> dict[str, set[str]]:
 def crosses_file_systems(folder: Path, repository: Repository) -> bool:
     """There `mv` would copy and delete, and could be cut off halfway."""
     return folder.exists() and folder.stat().st_dev != repository.common.stat().st_dev
+
+
+class PruneCandidate(NamedTuple):
+    kind: CandidateKind
+    name: str
+    worktree: str  # the name of the worktree that it stems from
+
+    @property
+    def run_id(self) -> str:
+        """Empty for a plain subagent's, whose name does not tell."""
+        return call_of_worktree(self.worktree).run_id if self.worktree.startswith(_OF_A_WORKFLOW) else ""
+
+
+def prune_candidates_in(repository: Repository) -> Iterator[PruneCandidate]:
+    """In an order in which they can be deleted: a worktree before the refs that it needs."""
+    for name in sorted(worktree_names(repository)):
+        if (worktree := PruneCandidate("worktree", name, name)).run_id:
+            yield worktree
+    for slot in slots_in_use(repository):
+        yield PruneCandidate("trash", slot.folder.name, slot.worktree_name)
+    for name in read_pins(repository):
+        yield PruneCandidate("pins", name, name)
+    for branch in repository.branches:
+        if branch.startswith(FIRST_BRANCH_PREFIX + _OF_A_WORKFLOW):
+            yield PruneCandidate("branch", branch, branch.removeprefix(FIRST_BRANCH_PREFIX))

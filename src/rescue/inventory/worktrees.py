@@ -2,8 +2,9 @@
 
 import dataclasses
 import os
+import re
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Collection
 from pathlib import Path, PureWindowsPath
 
 from msgspec import Struct
@@ -43,8 +44,9 @@ class Worktree(Struct, frozen=True):
     obstacles: tuple[str, ...] = ()  # why it cannot be saved whole
 
     @property
-    def has_work(self) -> bool:
-        return bool(self.files or self.staged or self.unpushed or self.operation or self.conflicts)
+    def is_locked_by_a_person(self) -> bool:
+        """The runtime's own reason is `claude agent NAME (pid N start T)`."""
+        return self.lock is not None and not self.lock.startswith("claude ")
 
     def take_branch_back(self) -> None:
         """Undo the step that freed its branch. This touches no file."""
@@ -53,30 +55,22 @@ class Worktree(Struct, frozen=True):
 
     @property
     def git(self) -> Git:
-        if self.present:
-            return Git(Path(self.path), Path(self.git_dir))
-        return Git(Path(self.git_dir), Path(self.git_dir))
+        return Git(Path(self.path if self.present else self.git_dir), Path(self.git_dir))
 
 
 def worktree_names(repository: Repository) -> set[str]:
     """The worktrees that git knows, and the folders where the runtime puts them."""
-    names: set[str] = set()
-    for folder in (repository.common / "worktrees", *_usual_folders(repository)):
-        if folder.is_dir():
-            names.update(os.listdir(folder))
-    return names
+    return {
+        name for folder in (repository.common / "worktrees", *_usual_folders(repository)) for name in names_in(folder)
+    }
 
 
 def checked_out_branches(repository: Repository) -> dict[str, str]:
     """Each branch that some checkout holds, and that checkout's path."""
-    holders = {}
-    path = ""
-    for line in repository.git.text("worktree", "list", "--porcelain").split("\n"):
-        if line.startswith("worktree "):
-            path = line.removeprefix("worktree ")
-        elif line.startswith("branch refs/heads/"):
-            holders[line.removeprefix("branch refs/heads/")] = path
-    return holders
+    listing = repository.git.text("worktree", "list", "--porcelain")
+    return {
+        branch: path for path, branch in re.findall(r"(?m)^worktree (.*)\nHEAD .*\nbranch refs/heads/(.*)", listing)
+    }
 
 
 def registered_paths(repository: Repository) -> dict[str, Path]:
@@ -86,22 +80,13 @@ def registered_paths(repository: Repository) -> dict[str, Path]:
     return {name: path for name, path in paths.items() if path}
 
 
-def stale_locks(repository: Repository, worktrees: Iterable[Worktree]) -> list[str]:
+def stale_locks(repository: Repository, worktrees: Collection[Worktree]) -> list[str]:
     """Lock files that a killed git leaves behind, and on which the next git fails."""
-    places = [
-        repository.git_dir / "index.lock",
-        repository.git_dir / "HEAD.lock",
-        repository.common / "packed-refs.lock",
-    ]
-    places.append(repository.common / "reftable/tables.list.lock")
-    for worktree in worktrees:
-        if worktree.git_dir:
-            places += [
-                Path(worktree.git_dir, name) for name in ("index.lock", "HEAD.lock", "reftable/tables.list.lock")
-            ]
-        if worktree.branch:
-            places.append(repository.common / "refs/heads" / f"{worktree.branch}.lock")
-    return [str(path) for path in places if os.path.exists(path)]
+    git_dirs = [repository.git_dir, *(Path(worktree.git_dir) for worktree in worktrees if worktree.git_dir)]
+    places = [folder / name for folder in git_dirs for name in ("index.lock", "HEAD.lock", "reftable/tables.list.lock")]
+    places += [repository.common / "packed-refs.lock", repository.common / "reftable/tables.list.lock"]
+    places += [repository.common / f"refs/heads/{worktree.branch}.lock" for worktree in worktrees if worktree.branch]
+    return [str(path) for path in dict.fromkeys(places) if os.path.exists(path)]
 
 
 def locate(repository: Repository, name: str) -> Worktree:
@@ -109,7 +94,8 @@ def locate(repository: Repository, name: str) -> Worktree:
     git_dir = repository.common / "worktrees" / name
     usual_paths = [folder / name for folder in _usual_folders(repository)]
     registered_path = _registered_path(git_dir)
-    path = _choose_path(usual_paths, registered_path)
+    # A folder in the usual place comes first: once the repository has moved, git's record is out of date.
+    path = next(filter(os.path.lexists, usual_paths), registered_path or usual_paths[0])
     link = read_git_file(path / ".git")
     worktree = Worktree(
         name=name,
@@ -123,9 +109,7 @@ def locate(repository: Repository, name: str) -> Worktree:
     if path.is_symlink() or path.resolve() in (repository.main.resolve(), repository.root.resolve()):
         return replace(worktree, git_dir="", obstacles=("its path leads to another checkout",))
     if not registered_path:
-        if worktree.present:
-            return _with_obstacle(worktree, "git no longer knows it as a worktree")
-        return worktree
+        return _with_obstacle(worktree, "git no longer knows it as a worktree") if worktree.present else worktree
     if (path / ".git").is_dir():
         return replace(worktree, git_dir="", obstacles=("it has become a repository of its own",))
 
@@ -154,14 +138,6 @@ def _registered_path(git_dir: Path) -> Path | None:
     if not dot_git:
         return None
     return Path(os.path.normpath(git_dir / dot_git)).parent
-
-
-def _choose_path(usual_paths: list[Path], registered_path: Path | None) -> Path:
-    """A folder in the usual place comes first: once the repository has moved, git's record is out of date."""
-    for path in usual_paths:
-        if os.path.lexists(path):
-            return path
-    return registered_path or usual_paths[0]
 
 
 def inspect(repository: Repository, remotes: Remotes, name: str) -> Worktree:
@@ -208,14 +184,9 @@ def _with_commits(repository: Repository, remotes: Remotes, worktree: Worktree) 
 def _starting_commits(repository: Repository, worktree: Worktree) -> set[str]:
     """The commit, if any is known, whose history is not the agent's work."""
     recorded = read_git_file(Path(worktree.git_dir, BASE_COMMIT_FILE))
-    if recorded and recorded.isalnum():
-        existing = worktree.git.existing_commits([recorded])
-        if existing:
-            return {existing[recorded]}
+    existing = worktree.git.existing_commits([recorded] if recorded and recorded.isalnum() else [])
     # Without a recorded base, what the user's own checkout has is not the agent's work.
-    if repository.head:
-        return {repository.head}
-    return set()
+    return set(existing.values()) or {repository.head} - {""}
 
 
 def _with_files(repository: Repository, worktree: Worktree) -> Worktree:

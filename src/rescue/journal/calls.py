@@ -14,10 +14,10 @@ from rescue.journal.lines import moment
 from rescue.journal.markers import split_label
 from rescue.journal.model import Attempt, Call, Damage
 from rescue.journal.paths import call_of_worktree, split_worktree_path
-from rescue.journal.record import Row
+from rescue.journal.record import Record, Row
+from rescue.journal.setup.agent import AgentMeta, read_meta
 from rescue.journal.sources import Sources
 from rescue.journal.subagents import with_relaunches_joined
-from rescue.journal.transcripts.meta import AgentMeta, read_meta
 from rescue.journal.transcripts.pool import Progress, read_transcripts
 from rescue.journal.transcripts.prompts import fingerprint, given_label, without_note
 from rescue.journal.transcripts.reader import Transcript, read_end, read_transcript, with_what_it_did
@@ -28,12 +28,12 @@ _RESTART_SUFFIX = re.compile(r" \(retry \d+\)$")  # build:a (retry 2)
 
 def read_calls(sources: Sources, progress: Progress | None) -> list[Call]:
     """The run's calls, by number. What is wrong with their transcripts is added to `sources.damage`."""
-    queued_rows = _queued_rows(sources)
+    queued_rows = [row for row in (sources.current_record or Record()).rows if not row.agent_id and not row.cached]
     reader = _CallReader(sources, progress)
     calls = [reader.read_call(entries) for entries in _entries_of_each_call(sources, queued_rows)]
     calls += [_queued_call(sources.files.id, row) for row in queued_rows]
     if not sources.journal.entries:
-        calls.sort(key=_time_of)
+        calls.sort(key=lambda call: (call.standing and (call.standing.started or call.standing.ended)) or 0)
     if sources.files.plain:
         calls = with_relaunches_joined(calls)
     return numbered(calls)
@@ -44,19 +44,8 @@ def numbered(calls: list[Call]) -> list[Call]:
     uses = Counter(call.number for call in calls)
     kept_numbers = {number for number in uses if number > 0 and uses[number] == 1}
     free_numbers = (number for number in itertools.count(1) if number not in kept_numbers)
-    numbered_calls = []
-    for call in calls:
-        if call.number in kept_numbers:
-            numbered_calls.append(call)
-        else:
-            numbered_calls.append(replace(call, number=next(free_numbers)))
+    numbered_calls = [it if it.number in kept_numbers else replace(it, number=next(free_numbers)) for it in calls]
     return sorted(numbered_calls, key=lambda call: call.number)
-
-
-def _queued_rows(sources: Sources) -> list[Row]:
-    if not sources.current_record:
-        return []
-    return [row for row in sources.current_record.rows if not row.agent_id and not row.cached]
 
 
 def _queued_call(run_id: str, row: Row) -> Call:
@@ -84,40 +73,16 @@ def _entries_of_each_call(sources: Sources, queued_rows: list[Row]) -> list[list
     return list(by_key.values())
 
 
-def _time_of(call: Call) -> float:
-    if not call.standing:
-        return 0
-    return call.standing.started or call.standing.ended or 0
-
-
-def _standing_attempt(attempts: list[Attempt]) -> Attempt:
-    for attempt in reversed(attempts):
-        if attempt.completed:
-            return attempt
-    return attempts[-1]
-
-
-def _start_and_end(transcript: Transcript, row: Row | None) -> tuple[float | None, float | None]:
-    if not row:
-        return transcript.started, transcript.ended
-    started = transcript.started or moment(row.started_at)
-    ended = transcript.ended
-    if started and not ended:
-        ended = moment(started + row.duration_ms / 1000)
-    return started, ended
-
-
 class _CallReader:
     def __init__(self, sources: Sources, progress: Progress | None) -> None:
         self.sources = sources
         self.reads_all = sources.depth == "all"
-        self.read_ahead: dict[str, Transcript] = {}
-        if self.reads_all:
-            self.read_ahead = read_transcripts(sources.transcript_paths, progress)
+        self.read_ahead = read_transcripts(sources.transcript_paths, progress) if self.reads_all else {}
 
     def read_call(self, entries: list[JournalEntry]) -> Call:
         attempts = []
         prompt = None
+        is_plain = self.sources.files.plain
         # An attempt with no row or meta file of its own keeps that of the attempt before.
         row = Row()
         meta = AgentMeta()
@@ -126,7 +91,7 @@ class _CallReader:
             if prompt is None:
                 prompt = transcript.prompt
             row = self.sources.rows.get(entry.agent_id, row)
-            if self._needs_meta(row):
+            if is_plain or (self.reads_all and (not row.label or row.isolation == "worktree")):
                 meta = read_meta(self.sources.transcript_paths.get(entry.agent_id, ())) or meta
             attempts.append(self._attempt(entry, transcript, meta, restarted=entry is not entries[-1]))
 
@@ -136,7 +101,7 @@ class _CallReader:
             label = _RESTART_SUFFIX.sub("", label)
         return Call(
             id=attempts[0].id,
-            number=row.index or self._number_in_worktree_name(attempts[-1]),
+            number=row.index or (0 if is_plain else call_of_worktree(attempts[-1].worktree).number),
             label=given_label(label, prompt or preview),
             phase=entries[-1].phase or row.phase_title or meta.workflow_phase,
             prompt=prompt,
@@ -144,27 +109,13 @@ class _CallReader:
             fingerprint="" if prompt is None else fingerprint(prompt),
             model=row.model or meta.model,
             attempts=tuple(attempts),
-            standing=_standing_attempt(attempts),
+            standing=next((attempt for attempt in reversed(attempts) if attempt.completed), attempts[-1]),
             follows=follows,
         )
 
-    def _number_in_worktree_name(self, attempt: Attempt) -> int:
-        named_after = call_of_worktree(attempt.worktree)
-        if self.sources.files.plain or named_after is None:
-            return 0
-        _, number = named_after
-        return number
-
-    def _needs_meta(self, row: Row) -> bool:
-        if self.sources.files.plain:
-            return True
-        return self.reads_all and (not row.label or row.isolation == "worktree")
-
     def _transcript(self, entry: JournalEntry) -> Transcript:
         """The agent's transcript, or a blank one if it is gone or this depth passes over it."""
-        if entry.agent_id not in self.sources.transcript_paths:
-            return Transcript()
-        if entry.returned and not self.reads_all:
+        if entry.agent_id not in self.sources.transcript_paths or (entry.returned and not self.reads_all):
             return Transcript()
 
         paths = [Path(path) for path in self.sources.transcript_paths[entry.agent_id]]
@@ -188,7 +139,9 @@ class _CallReader:
     def _attempt(self, entry: JournalEntry, transcript: Transcript, meta: AgentMeta, restarted: bool) -> Attempt:
         row = self.sources.rows.get(entry.agent_id)
         ending, result = judge(Evidence(entry, transcript, row, self.sources.current_record, restarted))
-        started, ended = _start_and_end(transcript, row)
+        started, ended = transcript.started, transcript.ended
+        if row and (started := started or moment(row.started_at)):
+            ended = ended or moment(started + row.duration_ms / 1000)
         attempt = Attempt(
             id=entry.agent_id,
             run_id=self.sources.files.id,

@@ -9,13 +9,13 @@ from rescue.journal.calls import numbered
 from rescue.journal.locate import Archive, RunFiles
 from rescue.journal.model import Attempt, Call, Damage, Ending, Run, Script
 from rescue.journal.narrowed import Narrowed, in_lines_of_the_original, read_narrowed
-from rescue.journal.origin import parent_of, read_script
-from rescue.journal.read import read_run
+from rescue.journal.read import parent_of, read_run, read_script
 from rescue.journal.record import read_records
 from rescue.journal.session import read_launches
 from rescue.journal.setup.session import Setup, read_setup
 from rescue.journal.subagents import with_relaunches_joined
 from rescue.journal.transcripts.pool import Progress
+from rescue.support.grouping import grouped
 
 _CLOCK_SLACK = 86_400  # copies and restores shuffle modification times
 
@@ -68,13 +68,12 @@ def lineage(archive: Archive, files: RunFiles) -> list[RunFiles]:
         return [files]
     family = _ancestry(archive, files)
     since = min(member.touched for member in family if member.touched or member is files) - _CLOCK_SLACK
-    parents = {}
-    for other in archive.runs.values():
-        if other.plain == files.plain and other not in family and other.touched >= since:
-            parents[other.id] = _parent(other)
+    others = [
+        it for it in archive.runs.values() if it.plain == files.plain and it not in family and it.touched >= since
+    ]
+    children = grouped(others, _parent)
     for member in family:  # the list grows, and so grandchildren are found too
-        children = [run_id for run_id, parent in parents.items() if parent == member.id]
-        family += [archive.runs[run_id] for run_id in children]
+        family += children.pop(member.id, [])
     return [member for member in family if member.id in archive.runs]
 
 
@@ -134,10 +133,8 @@ def _original_input(original: Run | None, earlier: Narrowed | None) -> tuple[Scr
 def _all_calls(runs: tuple[Run, ...], original: Run | None, earlier: Narrowed | None) -> list[Call]:
     calls: list[Call] = []
     for run in runs:
-        if run is original:
-            calls += run.calls
-        else:  # a rescue numbers only the calls that it starts, so its numbers mean nothing in the chain
-            calls += [replace(call, number=0) for call in run.calls]
+        # A rescue numbers only the calls that it starts, so its numbers mean nothing in the chain.
+        calls += run.calls if run is original else [replace(call, number=0) for call in run.calls]
     if earlier:
         calls = _only_in_script(earlier, calls) + calls
     if runs[0].kind == "session":

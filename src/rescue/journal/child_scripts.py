@@ -1,10 +1,11 @@
 """Find the scripts that `workflow()` starts. The runtime keeps no copy of them."""
 
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from rescue.journal.lines import read_text
+from rescue.journal.lines import text_or_empty
 from rescue.journal.paths import WORKFLOWS
 
 MAX_SCRIPT_BYTES = 524_288  # the runtime refuses a larger one
@@ -61,10 +62,5 @@ class ChildScripts:
 
 
 def _script_at(path: Path) -> str:
-    try:
-        if not path.is_file() or path.stat().st_size > MAX_SCRIPT_BYTES:
-            return ""
-        script = read_text(path)
-    except (OSError, ValueError):
-        return ""
+    script = text_or_empty(path) if os.path.isfile(path) and path.stat().st_size <= MAX_SCRIPT_BYTES else ""
     return script if META.match(script) else ""

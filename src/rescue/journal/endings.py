@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from rescue.journal.entries import JournalEntry
 from rescue.journal.lines import parse
 from rescue.journal.markers import LACKED_TOOL, NOT_CONTINUED
-from rescue.journal.model import Ending, Spot
+from rescue.journal.model import Ending, Returned, Spot
 from rescue.journal.record import Record, Row
 from rescue.journal.resets import reset_time
 from rescue.journal.transcripts.reader import Transcript
@@ -59,8 +59,7 @@ def judge(evidence: Evidence) -> tuple[Ending, Any]:
 
 
 def _judge(evidence: Evidence) -> tuple[Ending, Any]:
-    entry = evidence.entry
-    transcript = evidence.transcript
+    entry, transcript = evidence.entry, evidence.transcript
     if entry.returned:
         return _judge_value(entry.result, entry.spot, evidence), entry.result
     if evidence.row and evidence.row.skipped:
@@ -114,9 +113,7 @@ def _result_in_preview(row: Row) -> Any:
 
 
 def _resets_at(message: str, evidence: Evidence) -> float | None:
-    said_at = evidence.transcript.ended
-    if not said_at and evidence.record:
-        said_at = evidence.record.ended
+    said_at = evidence.transcript.ended or (evidence.record or Record()).ended
     return evidence.transcript.resets_at or reset_time(message, said_at)
 
 
@@ -141,13 +138,11 @@ def _judge_value(value: Any, spot: Spot, evidence: Evidence) -> Ending:
 def _why_no_result(evidence: Evidence) -> Ending:
     """The surest signs come first."""
     last = evidence.transcript.last
-    error = _error_message(evidence)
+    error = evidence.transcript.error if last in ("limit", "error") else (evidence.row or Row()).error
     if last == "limit" or LIMIT_MESSAGE.match(error):
-        resets_at = _resets_at(error, evidence)
-        if evidence.row_state == "done":
-            # 2.1.154 takes a limit for an agent that ended without its structured output, and throws.
-            return Ending("usage_limit", error, "throw", resets_at)
-        return Ending("usage_limit", error, "null", resets_at)
+        # 2.1.154 takes a limit for an agent that ended without its structured output, and throws.
+        returned: Returned = "throw" if evidence.row_state == "done" else "null"
+        return Ending("usage_limit", error, returned, _resets_at(error, evidence))
     if last == "error":
         return Ending("api_error", error, "null")
     if re.search(r"(?i)\bstall", error):
@@ -166,15 +161,9 @@ def _why_no_result(evidence: Evidence) -> Ending:
         return Ending("result_lost", "the record says that it gave a result, and keeps only the start of it", "nothing")
     if evidence.entry.failed or evidence.row_state in ("done", "error"):
         return Ending("unknown", "no result was recorded, and no transcript says why", "null")
-    return Ending("process_killed", _where_it_breaks_off(evidence.transcript), "nothing")
-
-
-def _error_message(evidence: Evidence) -> str:
-    if evidence.transcript.last in ("limit", "error"):
-        return evidence.transcript.error
-    if evidence.row:
-        return evidence.row.error
-    return ""
+    where = {"tool": "during a tool call", "waiting": "while it waited for the model"}.get(last, "early")
+    message = f"its transcript ends {where}" if evidence.transcript.paths else "it has no transcript"
+    return Ending("process_killed", message, "nothing")
 
 
 def _ending_with_the_run(evidence: Evidence) -> Ending | None:
@@ -191,13 +180,3 @@ def _ending_with_the_run(evidence: Evidence) -> Ending | None:
     if record.status == "failed":
         return Ending("script_error", "the script threw", "nothing")
     return Ending("interrupted", "the script may have returned without waiting for it", "nothing")
-
-
-def _where_it_breaks_off(transcript: Transcript) -> str:
-    if not transcript.paths:
-        return "it has no transcript"
-    if transcript.last == "tool":
-        return "its transcript ends during a tool call"
-    if transcript.last == "waiting":
-        return "its transcript ends while it waited for the model"
-    return "its transcript ends early"

@@ -1,6 +1,7 @@
 """The journal: which agents started, and what each returned."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from rescue.errors import RescueError
 from rescue.journal.lines import parse, read_lines
 from rescue.journal.model import Damage, Spot
+from rescue.support.text import some
 
 _ENTRY_START = re.compile(r'\{"type":"(?:launched|started|result|failed)"')  # {"type":"result"
 _SHOWN_LINE_NUMBERS = 20
@@ -48,9 +50,7 @@ class Journal:
             return isinstance(kind, str) and "result" not in line
 
         entry = self._entry_for(_text(line, "agentId"), _text(line, "key"), starting=kind == "started")
-        if entry is None:
-            return False
-        if kind == "result" and "result" not in line:
+        if entry is None or (kind == "result" and "result" not in line):
             return False
         self._update(entry, line, spot)
         return True
@@ -104,17 +104,11 @@ def read_journal(paths: list[Path]) -> Journal:
                 "Make it readable, or move it aside to plan from the transcripts alone."
             ) from None
         if unread_numbers:
-            journal.damage.append(_unreadable_lines(path, unread_numbers))
+            noun = "line" if len(unread_numbers) == 1 else "lines"
+            listed = some(map(str, unread_numbers), _SHOWN_LINE_NUMBERS)
+            message = f"Could not read {noun} {listed} of {path}. A result may be among what was lost."
+            journal.damage.append(Damage("unreadable_lines", message))
     return journal
-
-
-def _unreadable_lines(path: Path, numbers: list[int]) -> Damage:
-    noun = "line" if len(numbers) == 1 else "lines"
-    listed = ", ".join(str(number) for number in numbers[:_SHOWN_LINE_NUMBERS])
-    if len(numbers) > _SHOWN_LINE_NUMBERS:
-        listed += f" and {len(numbers) - _SHOWN_LINE_NUMBERS} more"
-    message = f"Could not read {noun} {listed} of {path}. A result may be among what was lost."
-    return Damage("unreadable_lines", message)
 
 
 def _take_line(journal: Journal, raw: bytes, spot: Spot) -> bool:
@@ -123,21 +117,11 @@ def _take_line(journal: Journal, raw: bytes, spot: Spot) -> bool:
     text = raw.decode("utf-8", "replace").strip().lstrip("\ufeff")
     if not text:
         return True
-    try:
-        line = parse(text)
-    except ValueError:
-        _take_end_of_broken_line(journal, text, spot)
-        return False
-    return journal.add(line, spot)
-
-
-def _take_end_of_broken_line(journal: Journal, text: str, spot: Spot) -> None:
-    """A resume appends straight after a line that the kill cut short, so the end of this one may be whole."""
-    starts = [found.start() for found in _ENTRY_START.finditer(text, 1)]
-    for start in starts[-3:]:
-        try:
-            line = parse(text[start:])
-        except ValueError:
-            continue
-        journal.add(line, spot)
-        return
+    with suppress(ValueError):
+        return journal.add(parse(text), spot)
+    # A resume appends straight after a line that the kill cut short, so the end of this one may be whole.
+    for found in list(_ENTRY_START.finditer(text, 1))[-3:]:
+        with suppress(ValueError):
+            journal.add(parse(text[found.start() :]), spot)
+            break
+    return False

@@ -5,7 +5,7 @@ from types import UnionType
 from typing import Any, TypeVar, get_args, get_origin
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Raw
 
 T = TypeVar("T")
 
@@ -37,36 +37,19 @@ def without_misfits(value: Any, shape: type, strict: bool) -> Any:
 def _fitting_part(value: Any, expected: Any, strict: bool) -> Any:
     if expected is Any or expected is Raw:
         return value
-    choices = get_args(expected) if isinstance(expected, UnionType) else (expected,)
-    for choice in choices:
+    for choice in get_args(expected) if isinstance(expected, UnionType) else (expected,):
         if isinstance(value, list) and get_origin(choice) is list:
-            return _fitting_items(value, get_args(choice)[0], strict)
-        if isinstance(value, dict) and _is_struct(choice):
-            return _fitting_fields(value, choice, strict)
+            items = [_fitting_part(item, get_args(choice)[0], strict) for item in value]
+            return [item for item in items if item is not _MISFIT]
+        if isinstance(value, dict) and hasattr(choice, "__struct_fields__"):
+            types = _field_types(choice)
+            fields = {name: _fitting_part(value[name], types[name], strict) for name in types.keys() & value.keys()}
+            return {name: part for name, part in fields.items() if part is not _MISFIT}
     try:
         msgspec.convert(value, expected, strict=strict)
     except _DOES_NOT_FIT:
         return _MISFIT
     return value
-
-
-def _is_struct(annotation: Any) -> bool:
-    return isinstance(annotation, type) and issubclass(annotation, Struct)
-
-
-def _fitting_items(items: list[Any], item_type: Any, strict: bool) -> list[Any]:
-    parts = [_fitting_part(item, item_type, strict) for item in items]
-    return [part for part in parts if part is not _MISFIT]
-
-
-def _fitting_fields(fields: dict[str, Any], struct: Any, strict: bool) -> dict[str, Any]:
-    kept = {}
-    for name, field_type in _field_types(struct).items():
-        if name in fields:
-            part = _fitting_part(fields[name], field_type, strict)
-            if part is not _MISFIT:
-                kept[name] = part
-    return kept
 
 
 @cache  # msgspec evaluates the annotations anew each time

@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, TypeVar
 
 from rescue.journal.lenient_json import fit
 
@@ -31,6 +31,13 @@ def read_text(path: Path) -> str:
     return data.decode(json.detect_encoding(data), "replace").replace("\r\n", "\n")
 
 
+def text_or_empty(path: str | Path) -> str:
+    try:
+        return read_text(Path(path))
+    except (OSError, ValueError):
+        return ""
+
+
 def read_lines(path: Path, last_bytes: int | None = None, only_some: bool = False) -> Iterator[bytes]:
     """Yield UTF-8 lines, up to the size the file had when it was opened.
 
@@ -42,7 +49,8 @@ def read_lines(path: Path, last_bytes: int | None = None, only_some: bool = Fals
         encoding = json.detect_encoding(file.read(4))
         file.seek(0)
         if encoding not in ("utf-8", "utf-8-sig"):
-            yield from _lines_as_utf8(file, encoding)
+            with io.TextIOWrapper(file, encoding, "replace", newline="\n") as text:
+                yield from map(str.encode, iter(lambda: text.readline(MAX_LINE_BYTES), ""))
             return
 
         if last_bytes and size > last_bytes:
@@ -60,26 +68,11 @@ def read_lines(path: Path, last_bytes: int | None = None, only_some: bool = Fals
             if not line:
                 return
             remaining -= len(line)
-            if len(line) == MAX_LINE_BYTES and not line.endswith(b"\n"):
-                remaining -= _skip_rest_of_line(file)
-                line = _TOO_LONG
+            piece = line
+            while len(piece) == MAX_LINE_BYTES and not piece.endswith(b"\n"):
+                piece, line = file.readline(MAX_LINE_BYTES), _TOO_LONG
+                remaining -= len(piece)
             yield line
-
-
-def _lines_as_utf8(file: BinaryIO, encoding: str) -> Iterator[bytes]:
-    with io.TextIOWrapper(file, encoding, "replace", newline="\n") as text:
-        while line := text.readline(MAX_LINE_BYTES):
-            yield line.encode()
-
-
-def _skip_rest_of_line(file: BinaryIO) -> int:
-    """Return how many bytes were skipped."""
-    skipped = 0
-    while True:
-        piece = file.readline(MAX_LINE_BYTES)
-        skipped += len(piece)
-        if len(piece) < MAX_LINE_BYTES or piece.endswith(b"\n"):
-            return skipped
 
 
 def without_lone_surrogates(text: str) -> str:

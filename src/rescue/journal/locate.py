@@ -49,12 +49,13 @@ class RunFiles:
 
     @property
     def journals(self) -> list[Path]:
-        return [Path(path) for path in self._possible_journals() if os.path.exists(path)]
+        return [path for folder in self.folders if os.path.exists(path := Path(folder, "journal.jsonl"))]
 
     @property
     def touched(self) -> float:
         """When its journal or record last changed, or failing those its folder or script."""
-        return _last_modified(self._possible_journals() + self.records) or _last_modified(self.folders + self.scripts)
+        journals = [f"{folder}/journal.jsonl" for folder in self.folders]
+        return _last_modified(journals + self.records) or _last_modified(self.folders + self.scripts)
 
     @property
     def last_activity(self) -> float:
@@ -64,9 +65,6 @@ class RunFiles:
     def transcripts_of(self, agent_id: str) -> list[Path]:
         paths = (Path(folder, f"agent-{agent_id}.jsonl") for folder in self.folders)
         return [path for path in paths if path.exists()]
-
-    def _possible_journals(self) -> list[str]:
-        return [f"{folder}/journal.jsonl" for folder in self.folders]
 
 
 def _last_modified(paths: list[str]) -> float:

@@ -85,6 +85,10 @@ class ToolCall(Struct, frozen=True, gc=False, array_like=True):
     unapproved: bool = False  # it was denied only because nobody was there to approve it
 
     @property
+    def spot(self) -> Spot:
+        return Spot(self.file, self.line)
+
+    @property
     def unanswered(self) -> bool:
         """Nothing says how it ended, so what it did is unknown."""
         return self.outcome == "unknown" or self.fate in ("timed_out", "backgrounded", "interrupted")
@@ -209,6 +213,14 @@ class Call(Struct, frozen=True):
         return conversation
 
 
+def earliest(*times: float | None) -> float | None:
+    return min(filter(None, times), default=None)
+
+
+def latest(*times: float | None) -> float | None:
+    return max(filter(None, times), default=None)
+
+
 def holds_prompt(whole: str | None, part: str | None) -> bool:
     """Whether `whole` holds all of `part`, and not as the start of a longer word: issue-12 does not hold issue-1."""
     part = (part or "").strip()
@@ -273,6 +285,10 @@ class Run(Struct, frozen=True):
         return [attempt for call in self.calls for attempt in call.attempts]
 
     @property
+    def is_from_a_pack(self) -> bool:
+        return any(attempt.from_a_pack for attempt in self.attempts)
+
+    @property
     def gaps(self) -> list[Call]:
         return [call for call in self.calls if not call.completed and call.id not in self.superseded]
 
@@ -296,5 +312,4 @@ class Run(Struct, frozen=True):
 
     @property
     def resets_at(self) -> float | None:
-        times = (call.standing.ending.resets_at for call in self.gaps if call.standing)
-        return max(filter(None, times), default=None)
+        return latest(*(call.standing.ending.resets_at for call in self.gaps if call.standing))

@@ -54,15 +54,15 @@ def worktree_of_call(run_id: str, call_number: int) -> str:
     return f"{run_id}-{call_number}"
 
 
-def call_of_worktree(worktree_name: str) -> tuple[str, int] | None:
-    """The run and the number of the call that a Workflow's worktree is named after."""
+class WorktreeName(NamedTuple):
+    run_id: str = ""
+    number: int = 0  # of the call
+
+
+def call_of_worktree(worktree_name: str) -> WorktreeName:
+    """The run and the call that a Workflow's worktree is named after. Both are empty for any other name."""
     found = re.fullmatch(r"(.+)-(\d{1,9})", worktree_name)
-    return (found[1], int(found[2])) if found else None
-
-
-def is_runtime_lock(reason: str) -> bool:
-    """Whether the runtime, and no person, locked a worktree: `claude agent NAME (pid N start T)`."""
-    return reason.startswith("claude ")
+    return WorktreeName(found[1], int(found[2])) if found else WorktreeName()
 
 
 def is_made_by_a_tool(path: str) -> bool:
@@ -84,7 +84,7 @@ def plan_folder(launch_dir: str | Path, run_id: str) -> Path:
     return Path(launch_dir, PLANS, run_id)
 
 
-def set_aside(folder: Path) -> Path:
+def previous_plan(folder: Path) -> Path:
     """Where a plan waits while the next one takes its place."""
     return folder.with_name(f".{folder.name}.previous")
 

@@ -10,21 +10,24 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from rescue.journal.calls import read_calls
-from rescue.journal.lines import moment
+from rescue.journal.lines import moment, text_or_empty
 from rescue.journal.locate import RunFiles, project_name
-from rescue.journal.model import Attempt, Call, Damage, Run, Script
-from rescue.journal.narrowed import CALLS_ARE_MISSING, CUT_SHORT
-from rescue.journal.origin import parent_of, read_script
+from rescue.journal.model import Attempt, Call, Damage, Run, Script, earliest, latest
+from rescue.journal.narrowed import CALLS_ARE_MISSING, CUT_SHORT, continued_run
 from rescue.journal.paths import split_worktree_path
+from rescue.journal.record import Record
 from rescue.journal.revivals import forks_of, with_revivals
-from rescue.journal.session import first_folder_of
+from rescue.journal.session import Launch, first_folder_of
 from rescue.journal.sources import Depth, Sources, read_sources
+from rescue.journal.subagents import continued_session
 from rescue.journal.transcripts.pool import Progress
 from rescue.journal.transcripts.reader import read_start
 from rescue.support.text import count
 
 # export const meta = { name: 'ship', …
 _META_NAME = re.compile(r"""\bmeta\s*=\s*\{.{0,2000}?\bname["']?\s*:\s*["'`]([^"'`\n]+)""", re.DOTALL)
+# /repo/.claude/rescue/wf_1c9e/narrowed.js, with either kind of slash
+_NARROWED_SCRIPT_PATH = re.compile(r"[/\\]rescue[/\\](?P<run_id>[\w-]+)[/\\](?:launch[/\\])?narrowed\.js$")
 
 
 def read_run(
@@ -54,117 +57,65 @@ def _on_this_machine(run: Run, launch_dir: str) -> Run:
 
 
 def _as_the_runtime_left_it(sources: Sources, progress: Progress | None) -> Run:
-    files = sources.files
+    files, launches = sources.files, sources.launches
     calls = read_calls(sources, progress)
     attempts = [attempt for call in calls for attempt in call.attempts]
-    script = read_script(files, sources.records, sources.launches)
-    record = sources.current_record
+    script = read_script(files, sources.records, launches)
+    record = sources.current_record or Record(status=launches[-1].status if launches else "")
     args = _args(sources)
-    superseded = _superseded_call_ids(sources, calls)
+    superseded = _superseded_call_ids(record, calls)
+    was_launched_again = sources.journal.launches > 1 or len(launches) > 1
+    starts = [moment(it.start_time) for it in sources.records] + [launch.at for launch in launches]
     return Run(
         id=files.id,
         kind="session" if files.plain else "workflow",
-        name=_name(sources, script),
+        name=record.workflow_name or _name(files, script),
         calls=tuple(calls),
         cwd=_launch_folder(sources, attempts),
         sessions=tuple(os.path.basename(session).removesuffix(".jsonl") for session in files.sessions),
         script=script,
         args=None if args is UNSET else json.dumps(args),
-        over=_is_over(sources, calls),
-        stopped=_status(sources) in ("killed", "stopped"),
-        error=_error(sources),
-        held_back=record is not None and CALLS_ARE_MISSING in record.logs,
-        cut_short=record is not None and CUT_SHORT in record.logs,
-        default_model=record.default_model if record else "",
-        started=_start_time(sources, attempts),
-        ended=_end_time(sources, attempts),
+        over=_none_is_in_flight(calls) if files.plain else bool(sources.current_record or record.status),
+        stopped=record.status in ("killed", "stopped"),
+        error=str(record.error or "the script failed") if record.status == "failed" else "",
+        held_back=CALLS_ARE_MISSING in record.logs,
+        cut_short=CUT_SHORT in record.logs,
+        default_model=record.default_model,
+        started=earliest(*starts, *(attempt.started for attempt in attempts)),
+        ended=latest(record.ended, *(attempt.ended for attempt in attempts)),
         touched=files.touched,
-        resumed=bool(superseded) or _shows_a_resume(sources),
+        resumed=bool(superseded) or was_launched_again or any(row.cached for row in sources.rows.values()),
         superseded=superseded,
-        continues=parent_of(files, script, sources.launches),
+        continues=parent_of(files, script, launches),
         damage=tuple(sources.damage + _missing_files(sources, attempts, script)),
-        result=record.result if record else None,
-        args_are_lost=not files.plain and not sources.records and not sources.launches,
+        result=record.result,
+        args_are_lost=not files.plain and not sources.records and not launches,
     )
 
 
-def _name(sources: Sources, script: Script | None) -> str:
-    record = sources.current_record
-    if record and record.workflow_name:
-        return record.workflow_name
+def _name(files: RunFiles, script: Script | None) -> str:
     if script and (found := _META_NAME.search(script.text)):
         return found[1]
-    if not sources.files.plain:
+    if not files.plain:
         return "workflow"
-    return "subagents" if sources.files.folders else "session"
+    return "subagents" if files.folders else "session"
 
 
 def _args(sources: Sources) -> Any:
-    if sources.current_record:
-        return sources.current_record.args
-    if sources.last_launch:
-        return sources.last_launch.args
-    if sources.records:
-        return sources.records[-1].args
-    return UNSET
+    source = sources.current_record or sources.last_launch or next(reversed(sources.records), None)
+    return source.args if source else UNSET
 
 
-def _status(sources: Sources) -> str:
-    if sources.current_record:
-        return sources.current_record.status
-    if sources.last_launch:
-        return sources.last_launch.status
-    return ""
+def _none_is_in_flight(calls: list[Call]) -> bool:
+    """Nothing else marks the end of plain subagents."""
+    return not any(call.standing and call.standing.ending.returned == "nothing" for call in calls)
 
 
-def _error(sources: Sources) -> str:
-    if _status(sources) != "failed":
-        return ""
-    record = sources.current_record
-    if record and record.error:
-        return str(record.error)
-    return "the script failed"
-
-
-def _is_over(sources: Sources, calls: list[Call]) -> bool:
-    if sources.files.plain:
-        # Nothing records the end of plain subagents, so they are over when none is in flight.
-        return not any(call.standing and call.standing.ending.returned == "nothing" for call in calls)
-    return sources.current_record is not None or bool(_status(sources))
-
-
-def _start_time(sources: Sources, attempts: list[Attempt]) -> float | None:
-    times = [moment(record.start_time) for record in sources.records]
-    times += [launch.at for launch in sources.launches]
-    times += [attempt.started for attempt in attempts]
-    return min(filter(None, times), default=None)
-
-
-def _end_time(sources: Sources, attempts: list[Attempt]) -> float | None:
-    times = [attempt.ended for attempt in attempts]
-    if sources.current_record:
-        times.append(sources.current_record.ended)
-    return max(filter(None, times), default=None)
-
-
-def _shows_a_resume(sources: Sources) -> bool:
-    if sources.journal.launches > 1 or len(sources.launches) > 1:
-        return True
-    return any(row.cached for row in sources.rows.values())
-
-
-def _superseded_call_ids(sources: Sources, calls: list[Call]) -> frozenset[str]:
+def _superseded_call_ids(record: Record, calls: list[Call]) -> frozenset[str]:
     """A call that the last launch's record does not list was made by an earlier launch only."""
-    record = sources.current_record
-    if not record or not record.rows:
-        return frozenset()
-    listed_agents = {row.agent_id for row in record.rows}
-    superseded = set()
-    for call in calls:
-        is_listed = any(attempt.id in listed_agents for attempt in call.attempts)
-        if call.attempts and not is_listed:
-            superseded.add(call.id)
-    return frozenset(superseded)
+    listed = {row.agent_id for row in record.rows}
+    started = [call for call in calls if call.attempts and listed]
+    return frozenset(call.id for call in started if listed.isdisjoint(attempt.id for attempt in call.attempts))
 
 
 def _launch_folder(sources: Sources, attempts: list[Attempt]) -> str:
@@ -192,17 +143,11 @@ def _named_by_its_project_folder(agents_folder: str, files: RunFiles) -> str:
 
 def _folder_of_an_agent(sources: Sources, attempts: list[Attempt]) -> str:
     """An agent with no worktree is preferred, since it worked in the very folder of the launch."""
-    folders = [attempt.cwd for attempt in attempts if attempt.cwd]
-    isolated_folders = {attempt.cwd for attempt in attempts if attempt.worktree}
-    for folder in folders:
-        if folder not in isolated_folders:
-            return folder
-    if folders:
-        return folders[0]
-    if sources.transcript_paths:  # a quick view may have read none of them
-        paths = next(iter(sources.transcript_paths.values()))
-        return read_start(Path(paths[0])).cwd
-    return ""
+    isolated = {attempt.cwd for attempt in attempts if attempt.worktree}
+    if folders := [attempt.cwd for attempt in attempts if attempt.cwd]:
+        return min(folders, key=lambda folder: folder in isolated)
+    paths = next(iter(sources.transcript_paths.values()), None)  # a quick view may have read none of them
+    return read_start(Path(paths[0])).cwd if paths else ""
 
 
 def _missing_files(sources: Sources, attempts: list[Attempt], script: Script | None) -> list[Damage]:
@@ -219,3 +164,29 @@ def _missing_files(sources: Sources, attempts: list[Attempt], script: Script | N
     if is_workflow and not script:
         damage.append(Damage("no_script", "The script is not in the record, in the main transcript or on disk."))
     return damage
+
+
+def read_script(files: RunFiles, records: list[Record], launches: list[Launch]) -> Script | None:
+    """The script as it ran. Files get edited after a run, so they are the last resort."""
+    launch = launches[-1] if launches else Launch("", None, "", "")
+    record = records[-1] if records else Record()
+    launch_has_a_newer_one = launch.script and (launch.at or 0) > (record.ended or 0)
+    if record.script and not launch_has_a_newer_one:
+        return Script(record.script, "record", record.script_path)
+    if launch.script:
+        return Script(launch.script, "launch", launch.script_path)
+    for path in files.scripts if files.pack else [launch.script_path, record.script_path, *files.scripts]:
+        if (text := text_or_empty(path)).strip():
+            return Script(text, "file", path)
+    return None
+
+
+def parent_of(files: RunFiles, script: Script | None, launches: list[Launch]) -> str:
+    """The id of the run that this one continues, or an empty string."""
+    if files.plain:
+        return continued_session(files)
+    if script:
+        return continued_run(script.text)
+    # The plan folder's name still tells when the script itself is gone.
+    found = _NARROWED_SCRIPT_PATH.search(launches[-1].script_path) if launches else None
+    return found["run_id"] if found and found["run_id"] != files.id else ""

@@ -1,7 +1,7 @@
 """Read from the message of a usage limit when that limit resets."""
 
 import re
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 _RESET = re.compile(
@@ -23,19 +23,11 @@ def reset_time(message: str, said_at: float | None) -> float | None:
     if not found or not said_at:
         return None
     try:
-        said = datetime.fromtimestamp(said_at, _zone(found["zone"]))
+        said = datetime.fromtimestamp(said_at, ZoneInfo(found["zone"]) if found["zone"] else None)
         reset = _next_time_that_fits(found, said.replace(second=0, microsecond=0))
     except (ValueError, KeyError, OSError):  # no such date or zone
         return None
     return reset.timestamp()
-
-
-def _zone(name: str | None) -> tzinfo | None:
-    if not name:
-        return None  # local time
-    if name == "UTC":
-        return UTC
-    return ZoneInfo(name)
 
 
 def _next_time_that_fits(found: re.Match[str], said: datetime) -> datetime:

@@ -11,8 +11,8 @@ from rescue.journal.endings import Evidence, judge
 from rescue.journal.entries import JournalEntry
 from rescue.journal.headless import Headless
 from rescue.journal.markers import FORK_MARK
-from rescue.journal.model import Attempt, Call, Ending, Run
-from rescue.journal.paths import REVIVED, names_in, plan_folder, set_aside
+from rescue.journal.model import Attempt, Call, Ending, Run, latest
+from rescue.journal.paths import REVIVED, names_in, plan_folder, previous_plan
 from rescue.journal.transcripts.reader import Transcript, read_continuation, read_end, with_what_it_did
 from rescue.support.state import state_folder
 
@@ -28,7 +28,7 @@ def forks_of(run_id: str, launch_dirs: list[str | Path]) -> list[Headless]:
     for launch_dir in launch_dirs:
         if launch_dir and "\0" not in str(launch_dir):
             plans = plan_folder(launch_dir, run_id)
-            folders += [set_aside(plans) / REVIVED, plans / REVIVED]
+            folders += [previous_plan(plans) / REVIVED, plans / REVIVED]
     by_name = {name: Headless.open(folder / name) for folder in folders for name in names_in(folder)}
     return sorted(filter(None, by_name.values()), key=lambda fork: fork.start.at)
 
@@ -39,11 +39,10 @@ def with_revivals(run: Run, side_runs: list[Run], forks: list[Headless]) -> Run:
     calls = run.calls
     for earlier_id, attempt in sorted(later, key=lambda pair: pair[1].started or 0):
         calls = tuple(_with_attempt(call, earlier_id, attempt) for call in calls)
-    ends = [run.ended, *(attempt.ended for _, attempt in later)]
     run = replace(
         run,
         calls=calls,
-        ended=max(filter(None, ends), default=None),
+        ended=latest(run.ended, *(attempt.ended for _, attempt in later)),
         side_runs=tuple(side_runs),
         reviver=next((fork.process.pid for fork in forks if fork.process and fork.is_running), None),
     )

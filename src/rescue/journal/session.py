@@ -43,10 +43,6 @@ class _Line(Struct, rename="camel"):
     message: _Message = field(default_factory=_Message)
     tool_use_result: _LaunchResult = field(default_factory=_LaunchResult)
 
-    @property
-    def blocks(self) -> list[_Block]:
-        return self.message.content
-
 
 @dataclass
 class Launch:
@@ -75,7 +71,7 @@ def _launches_in(session: Path, run_id: str) -> list[Launch]:
     # A main transcript is long, so a line is decoded only if its bytes show that it may matter.
     for raw in read_lines(session):
         if b'"Workflow"' in raw and _WORKFLOW_CALL.search(raw):
-            for block in _decode(raw).blocks:
+            for block in _decode(raw).message.content:
                 if block.name == "Workflow":
                     inputs[block.id] = block.input
         if encoded_run_id in raw and b'"toolUseResult"' in raw:
@@ -102,10 +98,10 @@ def lines_about(session: Path, run_id: str) -> Iterator[bytes]:
     task_ids: list[str] = []
     for raw in read_lines(session):
         line = _decode(raw) if _WORKFLOW_CALL.search(raw) or run_id.encode() in raw else _Line()
-        calls |= {block.id: raw for block in line.blocks if block.name == "Workflow"}
+        calls |= {block.id: raw for block in line.message.content if block.name == "Workflow"}
         if line.tool_use_result.run_id == run_id:
             task_ids.append(line.tool_use_result.task_id)
-            yield from (calls[block.tool_use_id] for block in line.blocks if block.tool_use_id in calls)
+            yield from (calls[block.tool_use_id] for block in line.message.content if block.tool_use_id in calls)
             yield raw
         elif b"<task-notification>" in raw and any(_notified_status(raw, task_id) for task_id in task_ids):
             yield raw
@@ -126,7 +122,7 @@ def _decode(raw: bytes) -> _Line:
 def _launch(line: _Line, inputs: dict[str, Any]) -> Launch:
     outcome = line.tool_use_result
     launch = Launch(line.cwd, moment(line.timestamp), outcome.task_id, outcome.script_path)
-    for block in line.blocks:
+    for block in line.message.content:
         given = inputs.get(block.tool_use_id)
         if isinstance(given, dict):
             script = given.get("script")
@@ -137,12 +133,8 @@ def _launch(line: _Line, inputs: dict[str, Any]) -> Launch:
 
 def _args_as_the_script_saw(args: Any, version: str) -> Any:
     """Newer runtimes parse `args` that were given as a string of JSON. The planner tries the other reading too."""
-    if not isinstance(args, str) or version_numbers(version) < _FIRST_VERSION_TO_PARSE_ARGS:
-        return args
-    try:
-        parsed = parse(args)
-    except ValueError:
-        return args
-    if isinstance(parsed, dict | list):
-        return parsed
+    if isinstance(args, str) and version_numbers(version) >= _FIRST_VERSION_TO_PARSE_ARGS:
+        with suppress(ValueError):
+            if isinstance(parsed := parse(args), dict | list):
+                return parsed
     return args

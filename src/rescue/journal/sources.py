@@ -1,5 +1,6 @@
 """Open the files that tell of one run, and work out which of them speak of its last launch."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -38,18 +39,14 @@ class Sources:
         """The session itself may run in a worktree, which is the user's and not the run's."""
         if self.files.plain:
             return name.startswith("agent-") and name.removeprefix("agent-") in self.transcript_paths
-        named_after = call_of_worktree(name)
-        if named_after is None:
-            return False
-        run_id, _ = named_after
-        return run_id == self.files.id
+        return call_of_worktree(name).run_id == self.files.id
 
 
 def read_sources(files: RunFiles, depth: Depth) -> Sources:
     journal = read_journal(sorted(files.journals, key=modified))
     damage = list(journal.damage)
     records = read_records(files.records, damage)
-    rows = _rows_by_agent(records)
+    rows = {row.agent_id: row for record in records for row in record.rows if row.agent_id}
     transcript_paths = _transcript_paths_by_agent(files)
 
     # The record of an earlier launch can lie beside a resume that has not written its own.
@@ -64,19 +61,10 @@ def read_sources(files: RunFiles, depth: Depth) -> Sources:
         launches = read_launches(files.sessions, files.id)
         if not launches and not records and depth == "all":
             launches = read_launches(files.sessions_that_may_have_launched_it(), files.id)
-    if record and launches and _was_launched_after(record, launches[-1]):
+    if record and record.ended and launches and (launches[-1].at or 0) > record.ended + _CLOCK_SLACK_SECONDS:
         record = None
 
     return Sources(files, depth, journal, records, record, launches, rows, transcript_paths, damage)
-
-
-def _rows_by_agent(records: list[Record]) -> dict[str, Row]:
-    rows = {}
-    for record in records:
-        for row in record.rows:
-            if row.agent_id:
-                rows[row.agent_id] = row
-    return rows
 
 
 def _transcript_paths_by_agent(files: RunFiles) -> dict[str, list[str]]:
@@ -90,19 +78,5 @@ def _transcript_paths_by_agent(files: RunFiles) -> dict[str, list[str]]:
 
 
 def _an_agent_started_after(record: Record, rows: dict[str, Row], transcript_paths: dict[str, list[str]]) -> bool:
-    ended = record.ended
-    if not ended:
-        return False
-    for agent_id, paths in transcript_paths.items():
-        if agent_id in rows:
-            continue
-        started = read_start(Path(paths[0])).started
-        if started and started > ended:
-            return True
-    return False
-
-
-def _was_launched_after(record: Record, launch: Launch) -> bool:
-    if not launch.at or not record.ended:
-        return False
-    return launch.at > record.ended + _CLOCK_SLACK_SECONDS
+    unlisted = [Path(paths[0]) for agent_id, paths in transcript_paths.items() if agent_id not in rows]
+    return any((read_start(path).started or 0) > (record.ended or math.inf) for path in unlisted)

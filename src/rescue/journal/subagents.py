@@ -1,6 +1,7 @@
 """Plain subagents have no journal to tie attempts together, so their prompts must."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from rescue.journal.lines import read_lines
@@ -16,19 +17,11 @@ def continued_session(files: RunFiles) -> str:
     """The id of the session whose relaunch brief these subagents were started from, or an empty string."""
     for folder in files.folders:
         for path in Path(folder).glob("agent-*.jsonl"):
-            session_id = _session_named_in_prompt(path)
-            if session_id and session_id != files.id:
-                return session_id
+            with suppress(OSError):
+                found = _CONTINUES.search(next(read_lines(path, only_some=True), b""))
+                if found and found[1].decode() != files.id:
+                    return found[1].decode()
     return ""
-
-
-def _session_named_in_prompt(transcript: Path) -> str:
-    try:
-        first_line = next(read_lines(transcript, only_some=True), b"")
-    except OSError:
-        return ""
-    found = _CONTINUES.search(first_line)
-    return found[1].decode() if found else ""
 
 
 def with_relaunches_joined(calls: list[Call]) -> list[Call]:
@@ -50,10 +43,8 @@ def _is_relaunch_of(call: Call, earlier: Call) -> bool:
     earlier_ended = earlier.standing.ended or 0
     started = call.standing.started or call.standing.ended or 0
     # Two that were at work at the same time are two tasks, however alike.
-    return earlier_ended < started and _is_same_task(call, earlier)
-
-
-def _is_same_task(call: Call, earlier: Call) -> bool:
+    if earlier_ended >= started:
+        return False
     if call.fingerprint and earlier.fingerprint:
         return call.fingerprint == earlier.fingerprint
     return call.label == earlier.label and bool(call.fingerprint or call.label)

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from rescue.journal.lines import parse, read_lines
 from rescue.journal.locate import RunFiles
-from rescue.journal.model import Attempt, Call, Cause, Ending, Run, Spot, ToolCall
+from rescue.journal.model import Attempt, Call, Cause, Ending, Run, Spot, ToolCall, earliest, latest
 from rescue.journal.transcripts import messages
-from rescue.journal.transcripts.quotes import line_at
+from rescue.journal.transcripts.conversation import line_at
 from rescue.journal.transcripts.reader import Transcript, read_turn
 from rescue.journal.transcripts.tools import has_invalid_input
 
@@ -44,8 +44,8 @@ def with_own_turns(run: Run, files: RunFiles) -> Run:
         run,
         calls=(*run.calls, *own),
         superseded=run.superseded | {call.id for call in own},  # no rescue is owed to any of them
-        started=min(filter(None, [run.started, *(attempt.started for attempt in attempts)]), default=None),
-        ended=max(filter(None, [run.ended, *(attempt.ended for attempt in attempts)]), default=None),
+        started=earliest(run.started, *(attempt.started for attempt in attempts)),
+        ended=latest(run.ended, *(attempt.ended for attempt in attempts)),
         touched=files.last_activity,
     )
 

@@ -1,1 +1,1 @@
-"""From a run, an inventory and the user's choices to a plan. Nothing here reads or writes the world."""
+"""From a run, an inventory and the user's choices to a plan. Nothing here changes anything."""

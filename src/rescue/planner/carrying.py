@@ -1,7 +1,7 @@
 """Which saved work each successor takes over."""
 
 from collections import defaultdict
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,8 +43,7 @@ class Carrier:
         self.pushed = {effect.ref for effect in inventory.effects.made if effect.kind in ("push", "pr")}
 
     def plan(self, leftovers: list[Leftover], verdicts: list[Verdict]) -> list[Salvage]:
-        self._check_paths(leftovers)
-        self._check_copies(leftovers)
+        self._check_choices(leftovers)
         chosen = (*self.choices.restore_from, *self.earlier.restore_from)
         unclaimed: dict[str, list[Snapshot]] = defaultdict(list)
         for leftover in leftovers:
@@ -58,13 +57,10 @@ class Carrier:
         for verdict in verdicts:
             own = [left for left in _claim(verdict.call, unclaimed) if self._matters(left, verdict)]
             salvage += self._for_call(verdict, own)
-        for snapshots in unclaimed.values():
-            for orphan in snapshots:
-                if orphan.has_work:
-                    salvage.append(self._copied_only(Call("", 0, orphan.name), orphan))
-        return salvage
+        orphans = [snapshot for snapshots in unclaimed.values() for snapshot in snapshots if snapshot.has_work]
+        return salvage + [self._copied_only(Call("", 0, orphan.name), orphan) for orphan in orphans]
 
-    def _check_paths(self, leftovers: list[Leftover]) -> None:
+    def _check_choices(self, leftovers: list[Leftover]) -> None:
         saved = [(leftover.snapshot.name, path) for leftover in leftovers for path in _paths(leftover.snapshot)]
         for flag, patterns in (("--leave", self.choices.leave), ("--carry", self.choices.carry)):
             for pattern in patterns:
@@ -74,16 +70,12 @@ class Carrier:
                         "Give its path from the top of the worktree; `rescue plan --yes --dry-run --json` lists them."
                     )
 
-    def _check_copies(self, leftovers: list[Leftover]) -> None:
         on_offer = [leftover.richer.snapshot.name for leftover in leftovers if leftover.richer]
-        for name in self.choices.restore_from:
-            if name not in on_offer:
-                offer = (
-                    f"Choose from: {some(on_offer, 6, 80)}"
-                    if on_offer
-                    else "No earlier copy has more. Leave the flag out."
-                )
-                raise BadUsage(f"--restore-from {one_line(name)} names no earlier copy that has more work.\n{offer}")
+        for name in set(self.choices.restore_from).difference(on_offer):
+            offer = (
+                f"Choose from: {some(on_offer, 6, 80)}" if on_offer else "No earlier copy has more. Leave the flag out."
+            )
+            raise BadUsage(f"--restore-from {one_line(name)} names no earlier copy that has more work.\n{offer}")
 
     def _matters(self, left: _Left, verdict: Verdict) -> bool:
         attempt, snapshot = left
@@ -98,9 +90,7 @@ class Carrier:
         return snapshot.branch not in not_its_own or snapshot.branch in self.pushed
 
     def _for_call(self, verdict: Verdict, own: list[_Left]) -> list[Salvage]:
-        carried = []
-        if verdict.action == "run":
-            carried = [left for left in own if self._can_be_restored(left)]
+        carried = [left for left in own if verdict.action == "run" and self._can_be_restored(left)]
         taken = {left.snapshot.name: _taken_over(left.snapshot, carried) for left in carried}
 
         def claim_to_the_branch(left: _Left) -> tuple[bool, bool, bool, float]:
@@ -220,13 +210,11 @@ def _paths(snapshot: Snapshot) -> list[str]:
     return [change.path for change in snapshot.files] + snapshot.staged_paths
 
 
-def _remarks_on_files(snapshot: Snapshot) -> list[str]:
-    remarks = []
+def _remarks_on_files(snapshot: Snapshot) -> Iterator[str]:
     if snapshot.unsaved:
-        remarks.append(f"Too large to copy, and still in {snapshot.source}: {some(snapshot.unsaved, 10, 200)}.")
+        yield f"Too large to copy, and still in {snapshot.source}: {some(snapshot.unsaved, 10, 200)}."
     if snapshot.conflicted_paths:
-        remarks.append(f"Conflicts were not resolved yet in: {some(snapshot.conflicted_paths, 20, 200)}.")
-    return remarks
+        yield f"Conflicts were not resolved yet in: {some(snapshot.conflicted_paths, 20, 200)}."
 
 
 def _taken_over(snapshot: Snapshot, of_same_call: list[_Left]) -> set[str]:

@@ -5,8 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from rescue.inventory.revival_checks import RevivalCheck
-from rescue.inventory.run_branch import LeftBranch
+from rescue.inventory.revival_checks import LeftBranch, RevivalCheck
 from rescue.inventory.survey import Inventory
 from rescue.journal.chain import Chain
 from rescue.journal.effects.activity import Activity
@@ -15,7 +14,7 @@ from rescue.planner.findings.model import Finding
 from rescue.planner.model import Outcome, Plan
 from rescue.planner.narrowing.model import Narrowing
 from rescue.planner.narrowing.narrower import Narrower
-from rescue.salvage.missing_work import MissingWork
+from rescue.salvage.checkout import SharedCheckout
 from rescue.salvage.snapshot import Leftover
 
 
@@ -32,23 +31,19 @@ class Case:
     activity: Activity
     inventory: Inventory
     leftovers: list[Leftover]
-    other_changes: list[str]
-    missing_work: dict[str, MissingWork]  # by completed call
+    shared: SharedCheckout
     unpacked_commits: Leftover | None  # the shared checkout's, from a pack, while this clone lacks them
     left_branch: LeftBranch | None
     saved: dict[str, Path]  # the copies that earlier plans made, by name
     revival_checks: dict[str, RevivalCheck]  # by call
     runtime_version: tuple[int, ...]
     narrower: Narrower
-    by_default: Narrowing
     left: Outcome  # what is left to do, by default
     findings: list[Finding]
     live: bool
     only_looking: bool
     earlier_folders: list[Path]  # where plans for this run may be, oldest first
     own_command: str  # this very `rescue`, quoted for a shell
-    out_dir_is_inside: bool  # the launch folder
-    out_dir_is_usual: bool  # so that `rescue verify` finds it unasked
     script_unchanged: bool  # the file that a built-in resume would read is the script that ran
     edited_file: str  # the file that the run was launched from, if it is no longer the script that the plan has
     given: tuple[str, ...]  # --script and --args, as words for a shell
@@ -58,6 +53,15 @@ class Case:
         """What a plan's salvage of this name is made from. With --restore-from, that may be an earlier copy."""
         earlier = [leftover.richer for leftover in self.leftovers if leftover.richer]
         return next(leftover for leftover in earlier + self.leftovers if leftover.snapshot.name == name)
+
+    @property
+    def root(self) -> Path:
+        """The top of the checkout, or the launch folder if that is in no repository."""
+        return self.inventory.repository.root if self.inventory.repository else self.launch_dir
+
+    @property
+    def by_default(self) -> Narrowing:
+        return self.narrower.by_default
 
     @property
     def finished(self) -> bool:

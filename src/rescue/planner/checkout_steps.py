@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from rescue.inventory.run_branch import LeftBranch
+from rescue.inventory.revival_checks import LeftBranch
 from rescue.planner.case import Case
 from rescue.planner.model import Salvage, Step
 from rescue.planner.narrowing.model import Narrowing, Override, Verdict
@@ -20,7 +20,7 @@ def calls_to_redo(case: Case) -> dict[str, Override]:
     redo: dict[str, Override] = {}
     publishers = {effect.attempt for effect in case.inventory.effects.made}
     for call in case.calls:
-        missing = case.missing_work.get(call.id)
+        missing = case.shared.missing.get(call.id)
         if missing and missing.nowhere and not any(attempt.id in publishers for attempt in call.attempts):
             redo[call.id] = "redo"
     return redo
@@ -30,7 +30,7 @@ def missing_from_reused(case: Case, verdicts: list[Verdict], kept: set[str]) -> 
     """With each call's name. A call that the person chose to keep is reused as it is."""
     missing = []
     for verdict in verdicts:
-        work = case.missing_work.get(verdict.call.id)
+        work = case.shared.missing.get(verdict.call.id)
         if work and (work.packed or (verdict.action == "reuse" and verdict.call.id not in kept)):
             missing.append((verdict.call.name, work))
     return missing

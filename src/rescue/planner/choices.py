@@ -10,6 +10,7 @@ from msgspec.structs import asdict, replace
 
 from rescue.errors import BadUsage
 from rescue.journal.model import Call
+from rescue.journal.narrowed import Narrowed
 from rescue.planner.narrowing.model import Override
 from rescue.support.text import one_line, shell_word, some
 
@@ -17,6 +18,9 @@ DEFAULT_MAX_PARALLEL = 16
 DEFAULT_STOP_AFTER = 5
 CALL_FIELDS = ("rerun", "keep", "skip")
 PAIR_FIELDS = ("tell", "model", "stall", "answer")
+DECIDE_A_CALL = (*CALL_FIELDS, "answer")  # a call has at most one of these
+# Of the choices in each group that are about one call or file, only the newest holds.
+_RIVALS = (DECIDE_A_CALL, ("leave", "carry"), ("tell",), ("model",), ("stall",))
 
 
 class Choices(Struct, frozen=True):
@@ -111,34 +115,26 @@ def names_path(patterns: Iterable[str], path: str, owner: str) -> bool:
 
 def laid_over(new: Choices, earlier: Choices) -> Choices:
     """Both sets of choices. Where they name the same call, file or setting, the new one wins."""
-    newly_decided = {*new.rerun, *new.keep, *new.skip, *map(call_in, new.answer)}
-    paths_named = {*new.leave, *new.carry}
+    both = asdict(earlier) | {name: value for name, value in asdict(new).items() if value not in (None, "", ())}
+    for rivals in _RIVALS:
+        replaced = {_subject(name, value) for name in rivals for value in getattr(new, name)}
+        for name in rivals:
+            kept = tuple(value for value in getattr(earlier, name) if _subject(name, value) not in replaced)
+            both[name] = kept + getattr(new, name)
+    return Choices(**both)
 
-    def without(patterns: tuple[str, ...], named: set[str]) -> tuple[str, ...]:
-        return tuple(pattern for pattern in patterns if pattern not in named)
 
-    def merged(
-        earlier_pairs: tuple[str, ...], new_pairs: tuple[str, ...], named: Iterable[str] = ()
-    ) -> tuple[str, ...]:
-        replaced = {*map(call_in, new_pairs), *named}
-        return tuple(pair for pair in earlier_pairs if call_in(pair) not in replaced) + new_pairs
+def _subject(field: str, value: str) -> str:
+    """The CALL or the PATH that a choice is about."""
+    return call_in(value) if field in PAIR_FIELDS else value
 
-    return Choices(
-        tell=merged(earlier.tell, new.tell),
-        model=merged(earlier.model, new.model),
-        stall=merged(earlier.stall, new.stall),
-        answer=merged(earlier.answer, new.answer, newly_decided),
-        max_calls=new.max_calls or earlier.max_calls,
-        rerun=without(earlier.rerun, newly_decided) + new.rerun,
-        keep=without(earlier.keep, newly_decided) + new.keep,
-        skip=without(earlier.skip, newly_decided) + new.skip,
-        leave=without(earlier.leave, paths_named) + new.leave,
-        carry=without(earlier.carry, paths_named) + new.carry,
-        restore_from=new.restore_from or earlier.restore_from,
-        note=new.note or earlier.note,
-        max_parallel=new.max_parallel or earlier.max_parallel,
-        stop_after=earlier.stop_after if new.stop_after is None else new.stop_after,
-    )
+
+def inherited_from(earlier: Narrowed | None) -> Choices:
+    """What was chosen for the rescue that a run came from. Choices about calls come back through its table."""
+    if not earlier:
+        return Choices()
+    in_header = {name: value for name, value in asdict(earlier.header).items() if name in Choices.__struct_fields__}
+    return Choices(**in_header, max_parallel=earlier.max_parallel, stop_after=earlier.stop_after)
 
 
 def with_calls_renamed(choices: Choices, rename: Callable[[str, str], str | None]) -> Choices:
@@ -147,7 +143,7 @@ def with_calls_renamed(choices: Choices, rename: Callable[[str, str], str | None
     for field in CALL_FIELDS + PAIR_FIELDS:
         values = []
         for value in getattr(choices, field):
-            pattern = value if field in CALL_FIELDS else call_in(value)
+            pattern = _subject(field, value)
             if new := rename(f"--{field} {shell_word(one_line(value, 60))}", pattern):
                 values.append(new + value.removeprefix(pattern))
         renamed[field] = tuple(dict.fromkeys(values))

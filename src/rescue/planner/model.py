@@ -7,7 +7,7 @@ from msgspec import Struct
 from rescue.inventory.survey import Stash
 from rescue.journal.api_errors import Limit, Trouble, limited_model, trouble_of
 from rescue.journal.effects.model import Effect
-from rescue.journal.model import Attempt, Cause, State
+from rescue.journal.model import CAUSE_WORDS, Attempt, Cause, State
 from rescue.journal.setup.session import Setup
 from rescue.planner.choices import Choices
 from rescue.planner.findings.model import Finding
@@ -44,6 +44,14 @@ class PlannedAttempt(Struct, frozen=True):
     trouble: Trouble = ""  # what stopped it from outside, where `cause` is a limit or an API error
     resets_at: float | None = None
     limited_model: str = ""  # the family, if that limit holds for no other
+
+    @property
+    def seconds(self) -> float:
+        return self.ended - self.started if self.started and self.ended else 0.0
+
+    @property
+    def ending_in_words(self) -> str:
+        return CAUSE_WORDS[self.cause] if self.cause else "completed"
 
     @classmethod
     def of(cls, attempt: Attempt) -> "PlannedAttempt":
@@ -213,6 +221,10 @@ class Plan(Struct, frozen=True, kw_only=True):
         return [call for call in self.calls if call.action == action]
 
     @property
+    def gaps(self) -> list[PlannedCall]:
+        return [call for call in self.calls if call.state != "completed"]
+
+    @property
     def to_revive(self) -> list[PlannedCall]:
         return [call for call in self.calls if call.start == "revive"][: self.choices.max_calls]
 
@@ -234,3 +246,16 @@ class Plan(Struct, frozen=True, kw_only=True):
         if self.launch:
             return f"Run the Workflow tool with scriptPath {self.launch['scriptPath']}"
         return ""
+
+
+def why_there_is_no_script(plan: Plan) -> tuple[str, str]:
+    if plan.outcome == "needs_args":
+        return (
+            "The script reads `args`, and what it was given is lost, so it was not narrowed.",
+            f"Give them with: rescue plan {plan.run_id} --args JSON",
+        )
+    version = f"Claude Code {plan.runtime}".strip()
+    return (
+        f"{version} recorded its prompts in a way that this rescue cannot match, so every call would run again.",
+        f"Upgrade rescue. Until then, see `rescue results {plan.run_id}` or {plan.out_dir}/facts/",
+    )

@@ -1,11 +1,13 @@
-"""Put the plan together."""
+"""Put the plan together, and see whether Claude Code's own resume would do as well."""
+
+import json
 
 from msgspec.structs import replace
 
 from rescue.inventory.reconcile import duplicates
 from rescue.journal.api_errors import limit_of
 from rescue.journal.model import Call
-from rescue.planner.built_in_resume import safe_resume
+from rescue.journal.resume import continues_conversations, run_again_by_resume
 from rescue.planner.carrying import Carrier
 from rescue.planner.case import Case as Case  # released at this path
 from rescue.planner.checkout_steps import checkout_steps, missing_from_reused
@@ -13,6 +15,7 @@ from rescue.planner.choices import (
     DEFAULT_MAX_PARALLEL,
     DEFAULT_STOP_AFTER,
     Choices,
+    inherited_from,
     laid_over,
     overrides_for,
     that_still_apply,
@@ -27,11 +30,11 @@ from rescue.planner.estimate import (
 )
 from rescue.planner.model import NOTHING_TO_LAUNCH, Outcome, Plan, PlannedAttempt, PlannedCall
 from rescue.planner.narrowing.model import Narrowing, Verdict
+from rescue.planner.restore import hints_for
 from rescue.planner.revival import RetryState, why_afresh, why_revived
 from rescue.planner.steering import Steering
 from rescue.planner.steps import plan_steps
-from rescue.planner.successor_hints import set_aside
-from rescue.planner.warnings import about_dropped_choices, about_lost_choices, about_the_salvage, cautions
+from rescue.planner.warnings import about_dropped_choices, about_lost_choices, about_the_relaunch, about_the_salvage
 from rescue.support.secrets import mask
 from rescue.support.text import file_name
 
@@ -39,8 +42,11 @@ from rescue.support.text import file_name
 def make_plan(case: Case, asked_for: Choices, narrowing: Narrowing, outcome: Outcome, retries: RetryState) -> Plan:
     run, inventory = case.chain.merged, case.inventory
     overrides = overrides_for(asked_for, case.calls)
-    inherited, lost = that_still_apply(_inherited_choices(case), case.calls, case.chain.original_id)
-    choices = _in_force(asked_for, inherited, case)
+    inherited, lost = that_still_apply(inherited_from(case.chain.earlier), case.calls, case.chain.original_id)
+    # The plan records what was asked for, over what calls have been told before.
+    told_before = Choices(note=inherited.note, tell=inherited.tell, model=inherited.model, stall=inherited.stall)
+    choices = laid_over(with_lasting_names(asked_for, case.calls, case.chain.original_id), told_before)
+    caps = laid_over(choices, inherited)
     verdicts = _with_nothing_to_run(narrowing.verdicts) if outcome == "nothing" else narrowing.verdicts
     salvage = Carrier(inventory, case.activity, asked_for, inherited, case.out_dir).plan(case.leftovers, verdicts)
     steps, kept = plan_steps(case, verdicts, salvage)
@@ -54,7 +60,7 @@ def make_plan(case: Case, asked_for: Choices, narrowing: Narrowing, outcome: Out
         kept_calls = {call_id for call_id, override in overrides.items() if override == "keep"}
         missing = missing_from_reused(case, verdicts, kept_calls)
         steps += checkout_steps(case, narrowing, missing, salvage)
-        warnings += cautions(case, narrowing, missing, choices)
+        warnings += about_the_relaunch(case, narrowing, missing, choices)
     steps.sort(key=lambda step: (step.destructive, step.kind == "remove"))
 
     reused = [verdict.call for verdict in verdicts if verdict.action == "reuse"]
@@ -69,8 +75,7 @@ def make_plan(case: Case, asked_for: Choices, narrowing: Narrowing, outcome: Out
     relaunches = outcome == "relaunch"
     resume = None
     if relaunches and not will_throw and not steps:
-        resume = safe_resume(case, asked_for, verdicts, bool(revived))
-    usual_parallel = max(DEFAULT_MAX_PARALLEL, peak_parallel(run.attempts))
+        resume = _safe_resume(case, asked_for, verdicts, bool(revived))
     return Plan(
         run_id=run.id,
         name=run.name,
@@ -90,7 +95,7 @@ def make_plan(case: Case, asked_for: Choices, narrowing: Narrowing, outcome: Out
         duplicates=tuple(map(tuple, duplicates([verdict.call for verdict in verdicts], inventory.effects))),
         not_checked=inventory.not_checked,
         salvage=tuple(salvage),
-        other_changes=tuple(case.other_changes),
+        other_changes=tuple(case.shared.others),
         stashes=tuple(inventory.stashes),
         steps=tuple(steps),
         kept=tuple(kept),
@@ -99,8 +104,8 @@ def make_plan(case: Case, asked_for: Choices, narrowing: Narrowing, outcome: Out
         tokens_saved=sum(tokens_of(call, call.standing) for call in reused if call.standing),
         tokens_revival_saves=sum(saved_by_reviving(call, case.revival_checks[call.id]) for call in revived),
         tokens_remaining=remaining_tokens(verdicts),
-        max_parallel=choices.max_parallel or inherited.max_parallel or usual_parallel,
-        stop_after=_stop_after(choices, inherited),
+        max_parallel=caps.max_parallel or max(DEFAULT_MAX_PARALLEL, peak_parallel(run.attempts)),
+        stop_after=DEFAULT_STOP_AFTER if caps.stop_after is None else caps.stop_after,
         choices=choices,
         runtime=".".join(map(str, case.runtime_version)),
         given=case.given,
@@ -113,37 +118,6 @@ def make_plan(case: Case, asked_for: Choices, narrowing: Narrowing, outcome: Out
         resume=resume,
         launch={"scriptPath": str(case.out_dir / "narrowed.js")} if relaunches else None,
     )
-
-
-def _in_force(asked_for: Choices, inherited: Choices, case: Case) -> Choices:
-    """The choices that the plan records: those that were asked for, over what calls have been told before."""
-    told_before = Choices(note=inherited.note, tell=inherited.tell, model=inherited.model, stall=inherited.stall)
-    return laid_over(with_lasting_names(asked_for, case.calls, case.chain.original_id), told_before)
-
-
-def _inherited_choices(case: Case) -> Choices:
-    """What was chosen for the rescue that this one follows. Choices about calls come back through its table."""
-    if not case.chain.earlier:
-        return Choices()
-    earlier = case.chain.earlier
-    return Choices(
-        leave=earlier.header.leave,
-        carry=earlier.header.carry,
-        restore_from=earlier.header.restore_from,
-        note=earlier.header.note,
-        tell=earlier.header.tell,
-        model=earlier.header.model,
-        stall=earlier.header.stall,
-        max_parallel=earlier.max_parallel,
-        stop_after=earlier.stop_after,
-    )
-
-
-def _stop_after(choices: Choices, inherited: Choices) -> int:
-    for given in (choices.stop_after, inherited.stop_after):
-        if given is not None:  # 0 is a choice too: never stop
-            return given
-    return DEFAULT_STOP_AFTER
 
 
 def _with_nothing_to_run(verdicts: list[Verdict]) -> list[Verdict]:
@@ -182,16 +156,13 @@ def _planned(verdict: Verdict, case: Case, restored_branches: set[str], why_not_
     if call.standing and not call.completed:
         ending = call.standing.ending
         planned = replace(
-            planned,
-            detail=mask(ending.message[:1000]),
-            resets_at=ending.resets_at,
-            limit=limit_of(ending),
+            planned, detail=mask(ending.message[:1000]), resets_at=ending.resets_at, limit=limit_of(ending)
         )
     if call.completed:
         suffix = "md" if isinstance(call.result, str) else "json"
         planned = replace(planned, fact=f"facts/{_file_stem(call)}.{suffix}")
     if verdict.action == "run":
-        out_of_sight = set_aside(call, case.activity, case.inventory, restored_branches)
+        out_of_sight = hints_for(call, case.activity, case.inventory, restored_branches)
         planned = replace(
             planned,
             set_aside=tuple(dict.fromkeys(out_of_sight)),
@@ -211,3 +182,31 @@ def _planned(verdict: Verdict, case: Case, restored_branches: set[str], why_not_
 
 def _file_stem(call: Call) -> str:
     return f"{call.number:03d}-{file_name(mask(call.name))}"
+
+
+def _safe_resume(case: Case, choices: Choices, verdicts: list[Verdict], revives: bool) -> dict[str, object] | None:
+    """The session to resume and the Workflow tool's input, or None where that would be worse."""
+    run = case.chain.merged
+    if choices != Choices() or run.continues or not case.script_unchanged or not run.script or not run.sessions:
+        return None
+    if _anything_was_changed(case, verdicts):
+        return None
+    repeated = run_again_by_resume([verdict.call for verdict in verdicts], case.runtime_version)
+    not_to_repeat = {verdict.call.id for verdict in verdicts if verdict.action != "run"}
+    if any(call.id in not_to_repeat for call in repeated) or case.chain.unseen_results:
+        return None
+    if revives and not continues_conversations(case.runtime_version):
+        return None
+    tool_input: dict[str, object] = {"scriptPath": run.script.path, "resumeFromRunId": run.id}
+    if run.args is not None:
+        tool_input["args"] = json.loads(run.args)
+    return {"session": run.sessions[0], "input": tool_input}
+
+
+def _anything_was_changed(case: Case, verdicts: list[Verdict]) -> bool:
+    """The resume briefs nobody, which is harmless only if no attempt did anything."""
+    effects = case.inventory.effects
+    if effects.made or effects.unexplained or any(leftover.snapshot.has_work for leftover in case.leftovers):
+        return True
+    attempts = [attempt for verdict in verdicts for attempt in verdict.call.attempts]
+    return any(not attempt.transcripts or case.activity.changed_anything(attempt) for attempt in attempts)

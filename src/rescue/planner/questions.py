@@ -1,7 +1,6 @@
 """What a person is asked about a plan, and how the answers become the flags that make the plan again."""
 
 import glob
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -13,6 +12,7 @@ from rescue.planner.choices import Choices, names_path
 from rescue.planner.findings.model import Finding
 from rescue.planner.model import Plan, PlannedCall, Salvage, SavedFile
 from rescue.planner.narrowing.model import Override
+from rescue.support.grouping import grouped
 from rescue.support.text import one_line
 
 
@@ -26,27 +26,17 @@ class Question:
 
 def questions_for(plan: Plan, decided: set[str]) -> list[Question]:
     """The questions about every call whose id is not in `decided`."""
-    calls_by_reason: dict[str, list[PlannedCall]] = defaultdict(list)
-    for call in plan.calls:
-        if call.id in decided:
-            continue
-        why = _why_ask(call, plan)
-        if why:
-            calls_by_reason[why].append(call)
-    return [Question(why, calls) for why, calls in calls_by_reason.items()]
+    by_reason = grouped((call for call in plan.calls if call.id not in decided), lambda call: _why_ask(call, plan))
+    return [Question(why, calls) for why, calls in by_reason.items() if why]
 
 
 def first_doubt(call: PlannedCall, plan: Plan) -> Finding | None:
-    for finding in plan.findings:
-        if finding.number == call.number:
-            return finding
-    return None
+    return next((finding for finding in plan.findings if finding.number == call.number), None)
 
 
 def _why_ask(call: PlannedCall, plan: Plan) -> str:
     """The reason why this call needs a person, or "" if it needs none."""
-    doubt = first_doubt(call, plan)
-    if doubt:
+    if doubt := first_doubt(call, plan):
         return f"Doubtful result. {doubt.message}"
     if call.action == "reuse" and call.after_gap:
         return "Completed after a gap, but its prompt will be the same."
@@ -69,30 +59,18 @@ def other_choice(call: PlannedCall) -> Override:
 
 def with_overrides(choices: Choices, overrides: Mapping[int, Override], calls: Sequence[Call]) -> Choices:
     """The choices, with a flag added for each override. `overrides` is by call number."""
-    calls_by_number = {call.number: call for call in calls}
-    added: dict[Override, list[str]] = defaultdict(list)
-    for number, override in sorted(overrides.items()):
-        if number in calls_by_number:
-            added[override].append(call_in_a_flag(calls_by_number[number], calls))
-    return replace(
-        choices,
-        rerun=(*choices.rerun, *added["rerun"]),
-        keep=(*choices.keep, *added["keep"]),
-        skip=(*choices.skip, *added["skip"]),
-    )
+    for call in calls:
+        if override := overrides.get(call.number):
+            choices = replace(choices, **{override: (*getattr(choices, override), call_in_a_flag(call, calls))})
+    return choices
 
 
 def call_in_a_flag(call: Call, calls: Sequence[Call]) -> str:
     """The call's label if the command line would take that for this call alone, and otherwise its number."""
     label = call.label
-    if not label:
-        return str(call.number)
     is_unique = [other.name for other in calls].count(label) == 1
-    looks_like_a_number = label.lstrip("#").isdigit()
-    looks_like_a_flag = label.startswith("-") or "=" in label
-    if is_unique and not looks_like_a_number and not looks_like_a_flag:
-        return label
-    return str(call.number)
+    is_mistakable = label.lstrip("#").isdigit() or label.startswith("-") or "=" in label
+    return label if is_unique and not is_mistakable else str(call.number)
 
 
 def salvage_to_choose_from(plan: Plan) -> list[Salvage]:

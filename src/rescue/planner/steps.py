@@ -10,7 +10,7 @@ from pathlib import Path
 from rescue.inventory.heads import FREED
 from rescue.inventory.trash import PINS
 from rescue.inventory.worktrees import Worktree
-from rescue.journal.paths import FIRST_BRANCH_PREFIX, first_branch, is_runtime_lock
+from rescue.journal.paths import FIRST_BRANCH_PREFIX, PLANS, first_branch
 from rescue.planner.case import Case
 from rescue.planner.model import Kept, Salvage, Step
 from rescue.planner.narrowing.model import Verdict
@@ -34,12 +34,8 @@ def plan_steps(case: Case, verdicts: list[Verdict], salvage: list[Salvage]) -> t
         is_named = _is_named_in(reused_results, worktree)
         may_be_wanted = not is_named and not _is_on_an_unused_branch(worktree, case)
         is_the_runtimes = worktree.name not in inventory.own_worktrees
-        if (
-            relaunching
-            and is_the_runtimes
-            and worktree.holds_branch
-            and (worktree.branch in restored_branches or may_be_wanted)
-        ):
+        is_in_the_way = worktree.holds_branch and (worktree.branch in restored_branches or may_be_wanted)
+        if relaunching and is_the_runtimes and is_in_the_way:
             frees.append(_free(worktree))
         if reasons := _reasons_to_keep(worktree, case, is_named):
             kept.append(Kept(worktree.path, "; ".join(reasons)))
@@ -72,8 +68,8 @@ def _reasons_to_keep(worktree: Worktree, case: Case, is_named: bool) -> list[str
         reasons.append("a reused result names it")
     if any(leftover.snapshot.unsaved and leftover.snapshot.name == worktree.name for leftover in case.leftovers):
         reasons.append("some of its files are too large to save")
-    if worktree.lock is not None and not is_runtime_lock(worktree.lock):
-        reasons.append(f"somebody locked it ({one_line(worktree.lock, 60) or 'no reason given'})")
+    if worktree.is_locked_by_a_person:
+        reasons.append(f"somebody locked it ({one_line(worktree.lock or '', 60) or 'no reason given'})")
     return reasons
 
 
@@ -113,7 +109,8 @@ def _remove(worktree: Worktree, case: Case) -> Step:
     path, git_dir = shell_word(worktree.path), shell_word(worktree.git_dir)
     trashed, trashed_git_dir = shell_word(slot.folder), shell_word(slot.git_dir)
     verify = f"{case.own_command} verify --move {path}"
-    if not case.out_dir_is_usual:
+    assert case.inventory.repository
+    if case.out_dir.parent.resolve() != (case.inventory.repository.main / PLANS).resolve():
         verify += f" --plan {shell_word(case.out_dir)}"
     note_tip = f"git --git-dir={git_dir} rev-parse HEAD >{git_dir}/{_TIP_FILE}"
     prepare = f"{_pin_command(worktree)} && {note_tip} && mkdir -p {shell_word(slot.folder.parent)}"

@@ -1,16 +1,22 @@
-"""A script or args that the person gives, in place of those that were lost or of those that ran."""
+"""A script, args or a result that the person gives, in place of one that was lost or of the one that ran."""
 
+import json
 import shlex
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
-from rescue.errors import RescueError
+from rescue.errors import BadUsage, RescueError
 from rescue.journal.chain import Chain
-from rescue.journal.lines import read_text
+from rescue.journal.lines import read_text, text_or_empty
 from rescue.journal.model import Input, Run, Script
+from rescue.planner.choices import Choices, overrides_for
+from rescue.planner.narrowing.model import Narrowing, Verdict
+from rescue.planner.narrowing.schemas import misfit
 from rescue.planner.replay import source
 from rescue.planner.replay.sandbox import Replayer
+from rescue.planner.steering import split_pair
 from rescue.support.text import one_line, shell_word
 
 
@@ -58,7 +64,7 @@ def from_flags(flags: tuple[str, ...]) -> tuple[Path | None, str | None]:
 
 
 def is_unchanged(script: Script | None) -> bool:
-    return script is not None and script.origin in ("record", "launch") and _text_at(script.path) == script.text
+    return script is not None and script.origin in ("record", "launch") and text_or_empty(script.path) == script.text
 
 
 def edited_since(chain: Chain) -> str:
@@ -66,18 +72,47 @@ def edited_since(chain: Chain) -> str:
     first, newest = chain.runs[0], chain.merged.script
     if not first.script or not newest or first.continues or first.script.origin == "file":
         return ""
-    now = _text_at(first.script.path)
+    now = text_or_empty(first.script.path)
     is_new = source.has_meta(now) and not _same(now, first.script.text) and not _same(now, newest.text)
     return first.script.path if is_new else ""
-
-
-def _text_at(path: str) -> str:
-    try:
-        return read_text(Path(path))
-    except (OSError, ValueError):
-        return ""
 
 
 def _same(one: str, other: str) -> bool:
     """An editor may change the line endings, or add one at the end."""
     return one.rstrip().splitlines() == other.rstrip().splitlines()
+
+
+def read_answers(choices: Choices, by_default: Narrowing) -> dict[str, Any]:
+    """By call id."""
+    answers = {}
+    overrides = overrides_for(choices, by_default.calls)
+    for pair in choices.answer:
+        named, file = split_pair("--answer", pair, by_default.calls)
+        for verdict in by_default.verdicts:
+            if verdict.call not in named:
+                continue
+            if (override := overrides.get(verdict.call.id)) in ("skip", "rerun"):
+                both = f"--{override} and --answer"
+                raise BadUsage(f"{one_line(verdict.call.name)} is named by both {both}.\nChoose one.")
+            answers[verdict.call.id] = read_answer(Path(file).expanduser(), verdict)
+    return answers
+
+
+def read_answer(file: Path, verdict: Verdict) -> Any:
+    try:
+        text = read_text(file)
+    except (OSError, ValueError) as error:
+        raise BadUsage(f"Cannot read {file}: {getattr(error, 'strerror', error)}.\nCheck --answer.") from None
+    name, schema = one_line(verdict.call.name), verdict.options.get("schema")
+    if not text.strip():
+        raise BadUsage(f"{file} is empty.\nWrite the result of {name} into it.")
+    if schema is None:
+        return text.replace("\r\n", "\n").removesuffix("\n")
+    try:
+        result = json.loads(text)
+        json.dumps(result, allow_nan=False)
+    except (ValueError, RecursionError) as error:
+        raise BadUsage(f"{name} has a schema, and {file} is not JSON: {error}.\nMend it and run this again.") from None
+    if why := misfit(result, schema):
+        raise BadUsage(f"{file} does not fit the schema of {name}: {why}.\nIts schema is {json.dumps(schema)}")
+    return result

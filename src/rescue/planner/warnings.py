@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 
-from rescue.inventory.run_branch import LeftBranch
+from rescue.inventory.revival_checks import LeftBranch
 from rescue.journal.api_errors import limit_of, limited_model, trouble_of, will_recur
 from rescue.journal.paths import WORKFLOWS, is_read_by_claude_code
 from rescue.planner.case import Case
@@ -17,7 +17,7 @@ from rescue.support.text import count, one_line, shell_word, some
 TO_KEEP_THAT = "To keep that:"  # a command follows
 
 
-def cautions(
+def about_the_relaunch(
     case: Case, narrowing: Narrowing, missing: list[tuple[str, MissingWork]], choices: Choices
 ) -> Iterator[str]:
     run = case.chain.merged
@@ -43,7 +43,7 @@ def cautions(
         )
     if run.script and run.script.origin == "file" and not run.continues:
         yield f"The script comes from {run.script.path}, which may have been edited since the run."
-    if run.script and not case.out_dir_is_inside:
+    if run.script and not case.out_dir.resolve().is_relative_to(case.launch_dir.resolve()):
         yield f"Claude Code refuses a script outside the folder it is started in, and {case.out_dir} is outside it."
     if case.inventory.repository:
         yield from _about_vanished_commits(case)

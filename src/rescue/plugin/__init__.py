@@ -10,18 +10,12 @@ from rescue.journal.markers import SESSION_VARIABLE
 
 def run_hook(event: str) -> None:
     try:
-        answer = _answer(event, _read_input())
+        answer = _answer(event, {} if sys.stdin.isatty() else json.loads(sys.stdin.buffer.read()))
         if answer:
             print(json.dumps(answer))
     except Exception as error:
         # Claude Code shows the stderr of a hook that exits 0 only in its debug log.
         print(f"rescue hook {event}: {error!r}", file=sys.stderr)
-
-
-def _read_input() -> Any:
-    if sys.stdin.isatty():
-        return {}
-    return json.loads(sys.stdin.buffer.read())
 
 
 def _answer(event: str, given: dict[str, Any]) -> dict[str, Any] | None:

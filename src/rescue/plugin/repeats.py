@@ -7,7 +7,6 @@ from typing import Any
 
 from rescue.inventory.finish_at_work import finish_at_work_on
 from rescue.journal.chain import lineage
-from rescue.journal.effects.model import Effect
 from rescue.journal.effects.published import published_by
 from rescue.journal.locate import Archive, RunFiles, modified
 from rescue.journal.model import Call, Run, holds_prompt
@@ -25,15 +24,19 @@ def what_could_repeat(script: str, args: Any, resumed: str, session: str) -> tup
     own_files = archive.runs.get(run_id) or RunFiles(run_id)
     family = [read_run(files) for files in lineage(archive, own_files)]
     rescues = _rescues_of(run_id, family)
+    rescued_calls = [call for run in rescues for call in run.calls]
     if (activity := finish_at_work_on(run_id)) and activity.has_taken_over:
         return run_id, f"{run_id} is being finished: {activity.sentence}. This would do the work twice. Wait for it."
     instead = f"Run `rescue plan {run_id}` instead: it writes a script that does only what is missing."
     if not resumed:
-        return run_id, f"{_danger_of_second_launch(rescues)} {instead}" if rescues else ""
+        published = _describe_published(rescued_calls)
+        harm = f"repeat what that published: {published}" if published else "start its agents a second time"
+        launched = f"this narrowed script was already launched, as {rescues[0].id}." if rescues else ""
+        return run_id, launched and f"{launched} Launching it again would {harm}. {instead}"
 
     own = [run for run in family if run.id == run_id]
     again = [call for run in own for call in _run_again_by_resume(run, script, args, session)]
-    published = _describe_published(_calls_of(rescues) + again)
+    published = _describe_published(rescued_calls + again)
     if rescues or any(attempt.apart for run in own for attempt in run.attempts):
         exists = f" This exists: {published}." if published else ""
         results = f"`rescue results {run_id}` has what is done."
@@ -65,21 +68,6 @@ def _rescues_of(run_id: str, family: list[Run]) -> list[Run]:
             rescues.append(run)
             continued.add(run.id)
     return rescues
-
-
-def _calls_of(runs: list[Run]) -> list[Call]:
-    calls: list[Call] = []
-    for run in runs:
-        calls += run.calls
-    return calls
-
-
-def _danger_of_second_launch(rescues: list[Run]) -> str:
-    launched = f"this narrowed script was already launched, as {rescues[0].id}."
-    published = _describe_published(_calls_of(rescues))
-    if published:
-        return f"{launched} Launching it again would repeat what that published: {published}."
-    return f"{launched} Launching it again would start its agents a second time."
 
 
 def _run_again_by_resume(run: Run, script: str, args: Any, session: str) -> list[Call]:
@@ -115,10 +103,7 @@ def _parsed(args: Any) -> Any:
 
 
 def _describe_published(calls: list[Call]) -> str:
-    effects: list[Effect] = []
-    for call in calls:
-        for attempt in call.attempts:
-            effects += published_by(attempt).effects
+    effects = [effect for call in calls for attempt in call.attempts for effect in published_by(attempt).effects]
     # Only a few are named, so those with a link come first.
     effects.sort(key=lambda effect: not effect.url)
     descriptions = dict.fromkeys(effect.describe() for effect in effects)

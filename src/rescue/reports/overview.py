@@ -1,8 +1,8 @@
-"""Many runs at a glance. It reads journals, records and the ends of a few transcripts."""
+"""Many runs at a glance, and which of them a command means when none is named. It reads little of each."""
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, get_args
@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rescue.errors import RescueError
-from rescue.generator.folder import names
+from rescue.generator import names
 from rescue.inventory.finish_at_work import finishes_at_work
 from rescue.inventory.liveness import live_among, standstill_of
 from rescue.journal.api_errors import why_it_is_a_gap
@@ -202,18 +202,14 @@ def _summary(run: Run, heading: Heading, newest: Run) -> Summary:
 
 def _worktrees_of_gaps(run: Run) -> int:
     worktrees = {attempt.worktree for call in run.gaps for attempt in call.attempts if attempt.worktree}
-    if not worktrees:
-        return 0
-    folder = checkout_root(Path(run.cwd)) / WORKTREES
+    folder = checkout_root(Path(run.cwd)) / WORKTREES if worktrees else Path()
     return sum(os.path.isdir(folder / name) for name in worktrees)
 
 
 def _what_went_wrong(run: Run, calls: int) -> str:
     if run.error and main_cause(run) != "stall":  # the watchdog ends a call with a throw
         return f"the script threw: {one_line(run.error, 60)}"
-    if run.cut_short and not run.gaps:
-        return "it ended before the script did"
-    if not calls:
+    if not calls and not run.cut_short:
         return "its evidence is empty or unreadable"
     if not run.gaps:
         return "it ended before the script did"
@@ -237,3 +233,34 @@ def sessions_in(archive: Archive, since: float = 0.0) -> Iterator[Session]:
     for ended, path in sorted(((modified(path), Path(path)) for path in archive.sessions), reverse=True):
         if ended >= since and not path.name.startswith("agent-"):
             yield Session(path.stem, first_folder_of(path), ended, f"rescue show {path.stem}")
+
+
+def or_newest(run: str | None, preferred: Callable[[Summary], bool] = lambda _: True) -> str:
+    """The newest preferred run of this repository, or failing that its newest."""
+    if run is not None:
+        return run
+    archive = Archive()
+    archive.require_runs()
+    root = checkout_root(Path.cwd())
+    ours = [summary for summary in overview(archive).runs if is_here(summary.folder, root)]
+    if not ours:
+        raise RescueError(
+            f"No run was launched in {root}.\nGo to its repository, or name it: `rescue list --all` shows the ids."
+        )
+    return max(ours, key=lambda summary: (preferred(summary), summary.ended)).run_id
+
+
+def or_newest_session(run: str | None) -> str:
+    """For commands that can read a whole session: in a repository with no run, its newest session."""
+    try:
+        return or_newest(run)
+    except RescueError:
+        root = checkout_root(Path.cwd())
+        for session in sessions_in(Archive()):
+            if is_here(session.folder, root):
+                return session.run_id
+        raise
+
+
+def was_planned(run: Summary) -> bool:
+    return run.status in ("planned", "continued", "rescued")

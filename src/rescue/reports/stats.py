@@ -1,6 +1,6 @@
 """Totals over many runs: what fails, and what that costs."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from datetime import date, timedelta
 
 from msgspec import Struct
@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from rescue.journal.locate import Archive
 from rescue.journal.model import Attempt, Run
 from rescue.planner.what_is_left import is_finished
+from rescue.support.grouping import grouped
 
 
 class Week(Struct, frozen=True):
@@ -39,7 +40,7 @@ class Stats(Struct, frozen=True):
     failed_turns: dict[str, int] = {}  # by cause
 
 
-def tally(everything: list[Run], archive: Archive) -> Stats:
+def stats_of(everything: list[Run], archive: Archive) -> Stats:
     """A session counts as a run only if it delegated something."""
     turns = [(run.id, call) for run in everything for call in run.calls if call.origin == "turn"]
     failed_turns = Counter(str(call.cause) for _, call in turns if call.cause in ("usage_limit", "api_error"))
@@ -48,9 +49,8 @@ def tally(everything: list[Run], archive: Archive) -> Stats:
     interrupted = {run.id for run in runs if run.id in archive.runs and not is_finished(run, archive)}
     retried: list[Attempt] = []
     killed: list[Attempt] = []
-    by_week = defaultdict(list)
+    by_week = grouped(runs, _monday_of)
     for run in runs:
-        by_week[_monday_of(run)].append(run)
         for call in run.calls:
             lost = [attempt for attempt in call.attempts if not attempt.completed]
             killed += [attempt for attempt in lost if attempt is call.standing]

@@ -15,7 +15,7 @@ from rescue.inventory.repository import Repository
 from rescue.inventory.status import FileStatus, read_status
 from rescue.journal.effects.activity import Activity
 from rescue.journal.effects.written import absolute, inside, slashed
-from rescue.journal.model import Attempt, Run, ToolCall
+from rescue.journal.model import Attempt, Run
 from rescue.journal.paths import is_made_by_a_tool
 from rescue.salvage.edits import recorded_root
 from rescue.salvage.leftovers import within_limit
@@ -55,13 +55,6 @@ def in_checkout(
     return shared
 
 
-def _commands_in_checkout(attempt: Attempt, activity: Activity) -> list[ToolCall]:
-    """The attempt's shell commands that may have written in the shared checkout."""
-    if attempt.worktree:
-        return []
-    return activity.written(attempt).commands
-
-
 class _Checkout:
     def __init__(self, run: Run, activity: Activity, folder: Path, repository: Repository | None) -> None:
         self.run = run
@@ -77,21 +70,10 @@ class _Checkout:
         self.recorded_root = slashed(run.cwd or str(folder)).removesuffix(f"/{self.subfolder}")
 
     @cached_property
-    def tracked(self) -> set[str]:
-        if not self.repository:
-            return set()
-        return set(self.repository.git.fields("ls-files", "-z"))
-
-    @cached_property
     def named_by_any(self) -> set[str]:
         """The paths that any agent without a worktree wrote to. Only dirty files are ever looked up in it."""
-        paths: set[str] = set()
-        if not self.dirty:
-            return paths
-        for attempt in self.run.attempts:
-            if not attempt.worktree:
-                paths.update(self.named_by(attempt))
-        return paths
+        sharing = [attempt for attempt in self.run.attempts if self.dirty and not attempt.worktree]
+        return {path for attempt in sharing for path in self.named_by(attempt)}
 
     def written_by(self, attempt: Attempt) -> list[str]:
         """The paths here that the attempt's tool calls name. Even an agent with a worktree can write outside it."""
@@ -137,8 +119,9 @@ class _Checkout:
     def snapshot(self, name: str, attempt: Attempt) -> Snapshot:
         named = self.named_by(attempt)
         # What is tracked and clean has been committed or put back since.
-        uncommitted = [path for path in named if path in self.dirty or path not in self.tracked]
-        commands = _commands_in_checkout(attempt, self.activity)
+        tracked = self.repository.tracked if self.repository and named else set()
+        uncommitted = [path for path in named if path in self.dirty or path not in tracked]
+        commands = [] if attempt.worktree else self.activity.written(attempt).commands
         unnamed = self._unnamed_changes_during(attempt) if commands and not attempt.from_a_pack else []
         files = self._describe(uncommitted) + [replace(file, guessed=True) for file in self._describe(unnamed)]
         known_to_be_clean = self.repository is not None and not files and not self.dirty
@@ -151,20 +134,11 @@ class _Checkout:
         if may_be_more:
             last = one_line(mask(commands[-1].target), 80)
             remarks.append(f"{count(len(commands), 'shell command')} may have written more; the last was `{last}`.")
-        kept, unsaved = within_limit(tuple(files))
-        return Snapshot(
-            name=name,
-            kind="checkout",
-            source=str(self.root),
-            head=self.head,
-            files=kept,
-            unsaved=unsaved,
-            remarks=tuple(remarks),
-            may_be_more=may_be_more,
-        )
+        snapshot = Snapshot(name, "checkout", str(self.root), self.head, files=tuple(files), may_be_more=may_be_more)
+        return within_limit(replace(snapshot, remarks=tuple(remarks)))
 
     def _remarks_on_files(self, attempt: Attempt, named: list[str], unnamed: list[str]) -> Iterator[str]:
-        if changed_later := self._changed_after(attempt, named):
+        if changed_later := [path for path in named if self._modified(path) > _latest_possible_write(attempt)]:
             yield f"Changed again after the agent ended, perhaps by you: {some(changed_later, 10, 200)}."
         if unnamed:
             paths = some(unnamed, 10, 200)
@@ -187,10 +161,6 @@ class _Checkout:
         end = _latest_possible_write(attempt)
         unnamed = [path for path in self.dirty if path not in self.named_by_any]
         return [path for path in unnamed if start <= self._modified(path) <= end]
-
-    def _changed_after(self, attempt: Attempt, paths: list[str]) -> list[str]:
-        end = _latest_possible_write(attempt)
-        return [path for path in paths if self._modified(path) > end]
 
     def _last_touched(self, path: str) -> float:
         """Unlike its time of modification, this also changes when a file is moved."""
@@ -224,14 +194,9 @@ def _leftover_of(attempt: Attempt, checkout: _Checkout, saved: dict[str, Path]) 
 
 
 def _dirty_files(repository: Repository | None) -> dict[str, FileStatus]:
-    if not repository:
-        return {}
-    dirty = {}
-    for path, status in read_status(repository.git, ignored=False).paths.items():
-        is_another_repository = path.endswith("/")
-        if not is_another_repository and not is_made_by_a_tool(path):
-            dirty[path] = status
-    return dirty
+    paths = read_status(repository.git, ignored=False).paths if repository else {}
+    # A path that ends in a slash is another repository.
+    return {path: status for path, status in paths.items() if not path.endswith("/") and not is_made_by_a_tool(path)}
 
 
 def _latest_possible_write(attempt: Attempt) -> float:

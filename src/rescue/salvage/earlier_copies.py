@@ -1,13 +1,67 @@
-"""What to make of a copy that an earlier plan saved."""
+"""Whether a saved copy holds some work, and what to make of a copy that an earlier plan saved."""
 
+import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from rescue.inventory.changes import Change, digest_of, git_mode
 from rescue.inventory.repository import Repository
+from rescue.inventory.status import IndexEntry
 from rescue.journal.locate import modified
-from rescue.salvage.bundle import prerequisites_of
-from rescue.salvage.snapshot import BUNDLE, MANIFEST, Leftover, Snapshot, read_snapshot
+from rescue.salvage.snapshot import (
+    BUNDLE,
+    FILES,
+    MANIFEST,
+    STAGED,
+    STATE,
+    Leftover,
+    Snapshot,
+    is_whole_bundle,
+    prerequisites_of,
+    read_snapshot,
+)
+from rescue.support.text import count, one_line
+
+
+def missing_from(folder: Path | None, work: Snapshot) -> Iterator[str]:
+    """One line for each part of `work` that the copy in `folder` does not hold. Its files are read, and not trusted."""
+    copy = read_snapshot(folder) if folder else None
+    if not folder or not copy:
+        folder, copy = Path(os.devnull), Snapshot(work.name, work.kind, work.source)
+    saved = {change.path: change for change in copy.files}
+    for change in work.files:
+        if change.path not in saved:
+            yield f"{one_line(change.path)} is not saved"
+        elif not _is_as_saved(change, Path(work.source), saved[change.path], folder / FILES):
+            yield f"{one_line(change.path)} has changed since it was saved"
+    for entry in sorted(set(work.staged) - set(copy.staged if (folder / STAGED).is_file() else ())):
+        yield f"what is staged of {one_line(IndexEntry.parse(entry).path)} is not saved"
+    if commits := set(work.unpushed) - set(copy.unpushed if work.unpushed and is_whole_bundle(folder / BUNDLE) else ()):
+        yield f"{count(len(commits), 'commit')} on no remote and in no saved copy"
+    if copy.conflicts and not set(work.conflicts) <= set(copy.conflicts):
+        yield "its conflicts are not those that were saved"
+    if work.operation and work.operation != copy.operation:
+        yield f"a {work.operation} is under way"
+
+
+def _is_as_saved(change: Change, source: Path, saved: Change, files: Path) -> bool:
+    if change.status == "deleted" or git_mode(change.mode) != git_mode(saved.mode):
+        return change.status == saved.status == "deleted"
+    try:
+        return (change.digest or digest_of(source / change.path)) == digest_of(files / change.path)
+    except OSError:
+        return False
+
+
+def holds_all_of(new: Path, old: Path) -> bool:
+    """Whether the copy in `old` can go without anything being lost."""
+    new_copy, old_copy = read_snapshot(new), read_snapshot(old)
+    if not new_copy or not old_copy or ((old / STATE).exists() and not (new / STATE).exists()):
+        return False
+    has_its_conflicts = set(old_copy.conflicts) <= set(new_copy.conflicts)
+    return has_its_conflicts and not lost_since(old_copy, new_copy) and not any(missing_from(new, old_copy))
 
 
 def lost_since(earlier: Snapshot, later: Snapshot) -> set[str]:

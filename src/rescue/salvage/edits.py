@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from rescue.errors import GitFailed
 from rescue.inventory.git import Git
 from rescue.journal.effects.activity import Activity
 from rescue.journal.effects.published import commits
 from rescue.journal.effects.written import Written, absolute, inside, slashed
 from rescue.journal.model import Attempt, ToolCall
 from rescue.journal.paths import LOCAL_SETTINGS
-from rescue.journal.transcripts.tools import WRITING_TOOLS, full_inputs
+from rescue.journal.transcripts.conversation import full_inputs
+from rescue.journal.transcripts.tools import WRITING_TOOLS
 from rescue.support.secrets import mask
 from rescue.support.text import one_line
 
@@ -28,9 +28,7 @@ def recorded_root(attempt: Attempt) -> str:
     """The top of the attempt's worktree, as the transcript names it."""
     # /repo/wf_1c9e-3 out of /repo/wf_1c9e-3/src
     found = re.match(rf"(?s).*/{re.escape(attempt.worktree)}(?=/|$)", slashed(attempt.cwd))
-    if found:
-        return found.group()
-    return attempt.cwd
+    return found[0] if found else attempt.cwd
 
 
 def repeat_edits(git: Git, base: str, attempts: list[Attempt], activity: Activity, staged: set[str]) -> RepeatedEdits:
@@ -53,12 +51,9 @@ class _Editor:
 
         # By identity, because two calls can be equal in every field.
         self.positions = {id(tool): position for position, tool in enumerate(self.tools)}
-        self.last_commit_position = -1
-        for position, tool in enumerate(self.tools):
-            if commits(tool):
-                self.last_commit_position = position
-        self.committed = self._committed_paths()
-
+        self.last_commit_position = max((self.positions[id(tool)] for tool in filter(commits, self.tools)), default=-1)
+        # The files that the agent's own commits changed
+        self.committed = set(git.files_changed_since_fork(base, "HEAD") if self.last_commit_position >= 0 else ())
         self.contents: dict[str, bytes | None] = {}  # None: there is no such file
         self.lost: dict[str, None] = {}  # a set that keeps its order
 
@@ -93,7 +88,7 @@ class _Editor:
     def result(self) -> RepeatedEdits:
         changed = {}
         for path, content in self.contents.items():
-            if content is not None and content != self._content_in_base(path):
+            if content is not None and content != self.git.file_in(self.base, path):
                 changed[path] = content
 
         edits = RepeatedEdits(rebuilt={}, lost=list(self.lost))
@@ -107,7 +102,7 @@ class _Editor:
 
     def _repeat(self, tool: ToolCall, tool_input: dict[str, Any], path: str) -> None:
         if path not in self.contents:
-            self.contents[path] = self._content_in_base(path)
+            self.contents[path] = self.git.file_in(self.base, path)
 
         content = _after_tool(self.contents[path], tool.name, tool_input)
         if content is not None:
@@ -117,24 +112,10 @@ class _Editor:
         elif tool.name == "Write":  # it replaces the whole file, so an earlier loss no longer matters
             self.lost.pop(path, None)
 
-    def _committed_paths(self) -> set[str]:
-        """The files that the agent's own commits changed."""
-        if self.last_commit_position < 0:
-            return set()
-        return set(self.git.files_changed_since_fork(self.base, other="HEAD"))
-
     def _in_worktree(self, recorded_path: str) -> str | None:
         """The path from the top of the worktree, or None if it lies outside or is the runtime's own file."""
         path = inside(absolute(recorded_path, self.cwd), self.root)
-        if path == LOCAL_SETTINGS:
-            return None
-        return path
-
-    def _content_in_base(self, path: str) -> bytes | None:
-        try:
-            return self.git.run("cat-file", "blob", f"{self.base}:{path}")
-        except GitFailed:
-            return None
+        return None if path == LOCAL_SETTINGS else path
 
 
 def _is_below_any(path: str, others: Container[str]) -> bool:
@@ -144,45 +125,23 @@ def _is_below_any(path: str, others: Container[str]) -> bool:
 def _after_tool(content: bytes | None, tool_name: str, tool_input: dict[str, Any]) -> bytes | None:
     """The file after a Write, Edit or MultiEdit, or None when the call cannot be repeated on this content."""
     if tool_name == "Write":
-        return _text_field(tool_input, "content")
-
+        tool_input = {"old_string": "", "new_string": tool_input.get("content")}
     edits = tool_input.get("edits")
-    if not isinstance(edits, list):
-        edits = [tool_input]
-
-    for edit in edits:
-        if not isinstance(edit, dict):
-            return None
-        content = _after_one_edit(content, edit)
+    for edit in edits if isinstance(edits, list) else [tool_input]:
+        match edit:
+            case {"old_string": "", "new_string": str(new)}:  # this is how an Edit creates a file
+                content = new.encode("utf-8", "replace")
+            case {"old_string": str(old), "new_string": str(new)} if content is not None:
+                content = _replaced(content, old.encode("utf-8", "replace"), new.encode("utf-8", "replace"), edit)
+            case _:
+                return None
         if content is None:
             return None
     return content
 
 
-def _after_one_edit(content: bytes | None, edit: dict[str, Any]) -> bytes | None:
-    old = _text_field(edit, "old_string")
-    new = _text_field(edit, "new_string")
-    if old is None or new is None:
-        return None
-    if not old:  # this is how an Edit creates a file
-        return new
-    if content is None:
-        return None
-
+def _replaced(content: bytes, old: bytes, new: bytes, edit: dict[str, Any]) -> bytes | None:
     # The tool takes plain newlines even for a file that has Windows ones.
     if old not in content and b"\r\n" in content:
-        old = old.replace(b"\n", b"\r\n")
-        new = new.replace(b"\n", b"\r\n")
-
-    if old not in content:
-        return None
-    if edit.get("replace_all"):
-        return content.replace(old, new)
-    return content.replace(old, new, 1)
-
-
-def _text_field(fields: dict[str, Any], name: str) -> bytes | None:
-    value = fields.get(name)
-    if isinstance(value, str):
-        return value.encode("utf-8", "replace")
-    return None
+        old, new = old.replace(b"\n", b"\r\n"), new.replace(b"\n", b"\r\n")
+    return content.replace(old, new, -1 if edit.get("replace_all") else 1) if old in content else None

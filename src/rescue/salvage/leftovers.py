@@ -7,9 +7,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from rescue.errors import GitFailed
-from rescue.inventory.changes import Change, differing_files
+from rescue.inventory.changes import differing_files
 from rescue.inventory.git import Git, in_records, nul_terminated
-from rescue.inventory.repository import Repository
+from rescue.inventory.repository import Remotes, Repository
 from rescue.inventory.survey import Inventory
 from rescue.inventory.worktrees import Worktree
 from rescue.journal.effects.activity import Activity
@@ -17,8 +17,10 @@ from rescue.journal.model import Attempt
 from rescue.salvage.earlier_copies import note_if_its_base_is_gone, richer_copy
 from rescue.salvage.rebuild import rebuild
 from rescue.salvage.snapshot import MANIFEST, MAX_BYTES, Leftover, Snapshot, read_snapshot
+from rescue.support.grouping import grouped
 
 _CONVERTING_ATTRIBUTES = ("text", "eol", "crlf", "filter", "ident", "working-tree-encoding")
+_CHECKOUT_COMMITS = "checkout-commits"
 
 
 def saved_copies(plan_folders: list[Path]) -> dict[str, Path]:
@@ -36,7 +38,10 @@ def in_worktrees(
     if not inventory.repository:
         return []
     leftovers = []
-    for name, its_attempts in _attempts_by_worktree(attempts, inventory).items():
+    # A restarted agent goes on in the same worktree.
+    by_worktree = grouped(sorted(attempts, key=lambda attempt: attempt.started or 0), lambda attempt: attempt.worktree)
+    for name in filter(None, inventory.worktrees | by_worktree):
+        its_attempts = by_worktree.get(name, [])
         leftover = _best_source(name, its_attempts, activity, inventory, saved.get(name))
         if not leftover:
             continue
@@ -70,28 +75,16 @@ def _own_worktrees_with_a_copy(
     return {name: attempt for name, attempt in made.items() if name in saved and name not in of_the_runtime}
 
 
-def within_limit(files: tuple[Change, ...]) -> tuple[tuple[Change, ...], tuple[str, ...]]:
-    """The files that fit in a copy, and the paths of those that do not.
-
-    The smallest are taken first, so that one huge file does not cost the source beside it.
-    """
+def within_limit(snapshot: Snapshot) -> Snapshot:
+    """Keep the files that fit in a copy. The smallest go first, so that a huge one does not cost those beside it."""
     total = 0
-    over_limit = set()
-    for change in sorted(files, key=lambda change: change.size):
+    unsaved = set()
+    for change in sorted(snapshot.files, key=lambda change: change.size):
         total += change.size
         if total > MAX_BYTES:
-            over_limit.add(change.path)
-    kept = tuple(change for change in files if change.path not in over_limit)
-    return kept, tuple(sorted(over_limit))
-
-
-def _attempts_by_worktree(attempts: list[Attempt], inventory: Inventory) -> dict[str, list[Attempt]]:
-    """A worktree can have several attempts, because a restarted agent goes on in the same one."""
-    by_worktree: dict[str, list[Attempt]] = {name: [] for name in inventory.worktrees}
-    for attempt in sorted(attempts, key=lambda attempt: attempt.started or 0):
-        if attempt.worktree:
-            by_worktree.setdefault(attempt.worktree, []).append(attempt)
-    return by_worktree
+            unsaved.add(change.path)
+    kept = tuple(change for change in snapshot.files if change.path not in unsaved)
+    return replace(snapshot, files=kept, unsaved=tuple(sorted(unsaved)))
 
 
 def _best_source(
@@ -100,7 +93,9 @@ def _best_source(
     worktree = inventory.worktrees.get(name)
     copy = read_snapshot(copy_folder) if copy_folder else None
 
-    if worktree and worktree.head and worktree.present and not _was_emptied(worktree, copy):
+    # The saved files may have gone from the worktree, and not into a commit.
+    was_emptied = worktree and copy and copy.files and not worktree.files and worktree.head == copy.head
+    if worktree and worktree.head and worktree.present and not was_emptied:
         return _from_worktree(worktree, copy)
     if copy and (copy.head or not worktree or not worktree.present):
         return Leftover(copy, saved=copy_folder)
@@ -113,44 +108,37 @@ def _best_source(
     return None
 
 
-def _was_emptied(worktree: Worktree, copy: Snapshot | None) -> bool:
-    """Whether the saved files have gone from the worktree, and not into a commit."""
-    if not copy or not copy.files:
-        return False
-    return not worktree.files and worktree.head == copy.head
-
-
-def _from_worktree(worktree: Worktree, copy: Snapshot | None) -> Leftover:
-    branch = worktree.branch
-    if not branch and not worktree.holds_branch and copy and copy.head == worktree.head:
-        branch = copy.branch  # freeing the branch made the worktree forget it
-
-    files, unsaved = within_limit(worktree.files)
-    snapshot = Snapshot(
+def snapshot_of(worktree: Worktree) -> Snapshot:
+    return Snapshot(
         name=worktree.name,
         kind="worktree",
         source=worktree.path,
         head=worktree.head,
-        branch=branch,
+        branch=worktree.branch,
         operation=worktree.operation,
         other_heads=worktree.other_heads,
         left_to_pick=worktree.still_to_come,
         unpushed=worktree.unpushed,
         staged=worktree.staged,
         conflicts=worktree.conflicts,
-        files=files,
-        unsaved=unsaved,
+        files=worktree.files,
     )
+
+
+def _from_worktree(worktree: Worktree, copy: Snapshot | None) -> Leftover:
+    snapshot = within_limit(snapshot_of(worktree))
+    if not worktree.branch and not worktree.holds_branch and copy and copy.head == worktree.head:
+        snapshot = replace(snapshot, branch=copy.branch)  # freeing the branch made the worktree forget it
     return Leftover(snapshot, git_dir=worktree.git_dir, excluded=worktree.excluded)
 
 
 def _plain_copy(worktree: Worktree, inventory: Inventory) -> Leftover:
     assert inventory.repository
-    files, unsaved = within_limit(tuple(differing_files(Path(worktree.path), inventory.repository.root)))
+    files = tuple(differing_files(Path(worktree.path), inventory.repository.root))
     remark = "Git could not read its worktree, so these are the files that differ from the main checkout's."
-    snapshot = Snapshot(worktree.name, "worktree", worktree.path, files=files, unsaved=unsaved, remarks=(remark,))
+    snapshot = Snapshot(worktree.name, "worktree", worktree.path, files=files, remarks=(remark,))
     warning = f"Git cannot read {worktree.path}. Its files are copied as they are, and its commits are not saved."
-    return Leftover(snapshot, warning=warning)
+    return Leftover(within_limit(snapshot), warning=warning)
 
 
 def git_would_convert(repository: Repository, leftover: Leftover) -> bool:
@@ -165,7 +153,9 @@ def git_would_convert(repository: Repository, leftover: Leftover) -> bool:
     paths = [change.path for change in files]
     if any(path.endswith(".gitattributes") for path in paths):
         return True
-    if _has_converting_attribute(_git_for_attributes(repository, leftover), paths):
+    in_its_worktree = Git(Path(leftover.snapshot.source), Path(leftover.git_dir or repository.common))
+    # If the files were rebuilt, there may be no worktree to ask in.
+    if _has_converting_attribute(repository.git if leftover.contents else in_its_worktree, paths):
         return True
     return repository.git.maybe("config", "core.autocrlf") not in ("", "false")
 
@@ -177,12 +167,6 @@ def _permissions_that_git_gives() -> tuple[int, int]:
     return 0o666 & ~umask, 0o777 & ~umask
 
 
-def _git_for_attributes(repository: Repository, leftover: Leftover) -> Git:
-    if leftover.contents:  # the files were rebuilt, so there may be no worktree to ask in
-        return repository.git
-    return Git(Path(leftover.snapshot.source), Path(leftover.git_dir or repository.common))
-
-
 def _has_converting_attribute(git: Git, paths: list[str]) -> bool:
     try:
         fields = git.fields("check-attr", "-z", "--stdin", *_CONVERTING_ATTRIBUTES, stdin=nul_terminated(paths))
@@ -190,3 +174,21 @@ def _has_converting_attribute(git: Git, paths: list[str]) -> bool:
         return True
     values = {value for _path, _attribute, value in in_records(fields, 3)}
     return values != {"unspecified"}
+
+
+def unpushed_in_checkout(repository: Repository, remotes: Remotes, branch: str) -> Leftover | None:
+    """The unpushed commits of the branch that the run worked on. They are safe here, so only a pack carries them."""
+    head = repository.branches.get(branch, repository.head)
+    unpushed = repository.git.commits_leading_to([head], remotes.tips) if head else ()
+    if not unpushed:
+        return None
+    snapshot = Snapshot(_CHECKOUT_COMMITS, "checkout", str(repository.root), head, branch, unpushed=unpushed)
+    return Leftover(snapshot, excluded=remotes.default_tips)
+
+
+def commits_to_bring_back(saved: dict[str, Path], repository: Repository | None) -> Leftover | None:
+    snapshot = read_snapshot(saved[_CHECKOUT_COMMITS]) if _CHECKOUT_COMMITS in saved else None
+    if not snapshot or not repository:
+        return None
+    on_a_branch = repository.git.maybe("branch", "--contains", snapshot.head)
+    return None if on_a_branch else Leftover(snapshot, saved=saved[_CHECKOUT_COMMITS])

@@ -10,13 +10,13 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 
-from rescue.errors import GitFailed
+from rescue.inventory.changes import digest_of
 from rescue.inventory.git import nul_terminated
 from rescue.inventory.repository import Repository, paths_committed
 from rescue.journal.locate import modified
 from rescue.journal.model import Attempt, Call, Run
 from rescue.journal.transcripts.tools import WRITING_TOOLS
-from rescue.salvage.snapshot import FILES, MANIFEST, digest_of, read_snapshot
+from rescue.salvage.snapshot import FILES, MANIFEST, read_snapshot
 from rescue.support.text import file_name
 
 _SECONDS_OF_SLACK = 0.05
@@ -45,6 +45,7 @@ class MissingWorkFinder:
     def __init__(
         self, repository: Repository, dirty: Container[str], saved: dict[str, Path], run: Run, branch: str
     ) -> None:
+        self.repository = repository
         self.root = repository.root
         self.git = repository.git
         self.dirty = dirty
@@ -73,7 +74,8 @@ class MissingWorkFinder:
                 if self._is_all_packed and not attempt.worktree:
                     self._add_packed(attempt, missing)
         # A log or a build product is not what a result stands for.
-        ignored = self._ignored_among({path for missing in found.values() for path in missing.nowhere})
+        nowhere = nul_terminated(path for missing in found.values() for path in missing.nowhere)
+        ignored = self.git.maybe("check-ignore", "-z", "--stdin", stdin=nowhere).split("\0") if nowhere else []
         for missing in found.values():
             missing.nowhere = [path for path in missing.nowhere if path not in ignored]
         return {call_id: missing for call_id, missing in found.items() if missing != MissingWork()}
@@ -89,7 +91,7 @@ class MissingWorkFinder:
         for file in copy.files if copy else ():
             here = self.root / file.path
             is_there = os.path.lexists(here)
-            if file.guessed or file.path in self.dirty or (is_there and file.path not in self.tracked):
+            if file.guessed or file.path in self.dirty or (is_there and file.path not in self.repository.tracked):
                 continue
             if file.status == "deleted" and is_there:
                 missing.to_delete.append(file.path)
@@ -115,7 +117,7 @@ class MissingWorkFinder:
         file = self.root / path
         if os.path.lexists(file):
             # It is as in HEAD. If it became so during the run, an agent meant that.
-            return path in self.tracked and modified(file) > self.last_activity
+            return path in self.repository.tracked and modified(file) > self.last_activity
         if path in self.stashed or path in self.copied:
             return True
         # Deleting a file changes its folder's time. If that was during the run, an agent did it in some unseen way.
@@ -141,16 +143,6 @@ class MissingWorkFinder:
         else:
             missing.nowhere.append(path)
 
-    def _ignored_among(self, paths: set[str]) -> set[str]:
-        try:
-            return set(self.git.fields("check-ignore", "-z", "--stdin", stdin=nul_terminated(paths)) if paths else ())
-        except GitFailed:  # which is also how it says that none is
-            return set()
-
-    @cached_property
-    def tracked(self) -> set[str]:
-        return set(self.git.fields("ls-files", "-z"))
-
     @cached_property
     def committed(self) -> set[str]:
         return set(paths_committed(self.git, *self.tips, since=self.started)) if self.run.started else set()
@@ -168,7 +160,7 @@ class MissingWorkFinder:
             made, stash, base, _index, *untracked = line.split()
             if float(made) >= self.started:
                 self.bases |= dict.fromkeys([stash, *untracked], base)
-                stashed |= dict.fromkeys(self.git.fields("diff-tree", "-r", "-z", "--name-only", base, stash), stash)
+                stashed |= dict.fromkeys(self.git.files_changed(base, stash), stash)
                 for commit in untracked:
                     stashed |= dict.fromkeys(self.git.fields("ls-tree", "-r", "-z", "--name-only", commit), commit)
         return stashed
@@ -178,9 +170,7 @@ class MissingWorkFinder:
         """The paths that a stash, or an earlier plan's copy of the checkout, has as deleted."""
         paths = []
         for stash in dict.fromkeys(self.stashed.values()):
-            listed = self.git.fields(
-                "diff-tree", "-r", "-z", "--name-only", "--diff-filter=D", self.bases[stash], stash
-            )
+            listed = self.git.files_changed(self.bases[stash], stash, "--diff-filter=D")
             paths += [path for path in listed if self.stashed.get(path) == stash]
         for name in self._copies_oldest_first:
             if snapshot := read_snapshot(self.saved[name]):

@@ -1,6 +1,7 @@
 """Make the patches that put a saved copy back."""
 
 import os
+import re
 import shutil
 import stat
 import tarfile
@@ -9,11 +10,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from rescue.inventory.changes import Change, git_mode
+from rescue.inventory.changes import Change, content_of, git_mode
 from rescue.inventory.git import Git, nul_terminated
 from rescue.inventory.repository import Repository
 from rescue.inventory.status import ONLY_STAGED
-from rescue.salvage.snapshot import BUNDLE, CONFLICTS, FILES, RESTORE, STAGED, WHOLE_FILES, Snapshot, content_of
+from rescue.salvage.snapshot import BUNDLE, CONFLICTS, FILES, RESTORE, STAGED, WHOLE_FILES, Snapshot
 
 _PATCH = ("diff-index", "--cached", "-p", "--binary", "--full-index", "--no-renames", "--no-ext-diff", "--no-textconv")
 
@@ -103,18 +104,11 @@ def _keep_exact_copies(files_folder: Path, target_folder: Path, changes: list[Ch
 def _stage_saved_index(git: Git, patch: Path, snapshot: Snapshot, paths: list[str]) -> None:
     """Stage what was staged in the worktree, but only of `paths`."""
     git.run("apply", "--cached", "--whitespace=nowarn", patch)
-    left_out = set(snapshot.staged_paths) - set(paths)
-    if left_out:
-        _unstage(git, snapshot.head, left_out)
-
-
-def _unstage(git: Git, head: str, paths: set[str]) -> None:
-    entries = [_removal(path, id_length=len(head)) for path in sorted(paths)]
-    for entry in git.fields("ls-tree", "-r", "-z", "--full-tree", head):
-        _, _, path = entry.partition("\t")
-        if path in paths:
-            entries.append(entry)
-    _update_index(git, entries)
+    if left_out := set(snapshot.staged_paths) - set(paths):
+        entries = [_removal(path, id_length=len(snapshot.head)) for path in sorted(left_out)]
+        in_head = git.fields("ls-tree", "-r", "-z", "--full-tree", snapshot.head)
+        entries += [entry for entry in in_head if entry.partition("\t")[2] in left_out]
+        git.run("update-index", "-z", "--index-info", stdin=nul_terminated(entries))
 
 
 def _stage_files(git: Git, files_folder: Path, changes: list[Change]) -> None:
@@ -126,7 +120,7 @@ def _stage_files(git: Git, files_folder: Path, changes: list[Change]) -> None:
     entries = [_removal(change.path, id_length=len(empty_blob)) for change in deleted]
     for change, blob in zip(present, blobs, strict=True):
         entries.append(f"{git_mode(change.mode)} {blob}\t{change.path}")
-    _update_index(git, entries)
+    git.run("update-index", "-z", "--index-info", stdin=nul_terminated(entries))
 
 
 def _store_blobs(git: Git, files: list[Path]) -> list[str]:
@@ -143,20 +137,9 @@ def _store_blobs(git: Git, files: list[Path]) -> list[str]:
 
 def _removal(path: str, id_length: int) -> str:
     """The entry that takes a path out of the index: no mode, and an id of zeros."""
-    no_object = "0" * id_length
-    return f"0 {no_object}\t{path}"
-
-
-def _update_index(git: Git, entries: list[str]) -> None:
-    git.run("update-index", "-z", "--index-info", stdin=nul_terminated(entries))
+    return f"0 {'0' * id_length}\t{path}"
 
 
 def _c_quoted(path: Path) -> bytes:
     """A path as git reads it from a list of lines, where it could otherwise hold no newline."""
-    escaped = bytearray()
-    for byte in os.fsencode(path):
-        if byte < ord(" ") or byte in b'"\\':
-            escaped += b"\\%03o" % byte
-        else:
-            escaped.append(byte)
-    return b'"' + bytes(escaped) + b'"'
+    return b'"%b"' % re.sub(rb'[\0-\x1f"\\]', lambda found: b"\\%03o" % ord(found[0]), os.fsencode(path))

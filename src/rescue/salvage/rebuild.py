@@ -48,7 +48,8 @@ def rebuild(
             leftover.snapshot = replace(leftover.snapshot, head=base)
 
     leftover.contents = files.contents
-    leftover.snapshot = replace(leftover.snapshot, kind="reconstructed", files=files.in_order())
+    in_order = tuple(files.changes[path] for path in sorted(files.changes))
+    leftover.snapshot = replace(leftover.snapshot, kind="reconstructed", files=in_order)
     return leftover
 
 
@@ -94,11 +95,7 @@ def _starting_commit(attempt: Attempt, git: Git, remotes: Remotes) -> str:
         started = f"{datetime.fromtimestamp(attempt.started, UTC):%Y-%m-%d %H:%M:%S} +0000"
         candidates.insert(0, default_branch + "@{" + started + "}")
 
-    for candidate in candidates:
-        commit = git.maybe("rev-parse", "-q", "--verify", candidate)
-        if commit:
-            return commit
-    return ""
+    return next(filter(None, (git.maybe("rev-parse", "-q", "--verify", name) for name in candidates)), "")
 
 
 class _Files:
@@ -118,7 +115,10 @@ class _Files:
 
     def add_rebuilt(self, git: Git, base: str, rebuilt: dict[str, bytes]) -> None:
         for path, content in rebuilt.items():
-            self._add(path, "reconstructed", _mode_in_commit(git, base, path), content)
+            is_executable = git.maybe("ls-tree", "--full-tree", base, "--", f":(literal){path}").startswith(
+                EXECUTABLE_MODE
+            )
+            self._add(path, "reconstructed", _EXECUTABLE_FILE if is_executable else _PLAIN_FILE, content)
 
     def add_from_disk(self, folder: Path, paths: list[str]) -> None:
         """The folder may have outlived git's record of it, and the real file beats a rebuilt one."""
@@ -137,17 +137,7 @@ class _Files:
                 lost.append(path)
         return tuple(lost)
 
-    def in_order(self) -> tuple[Change, ...]:
-        return tuple(self.changes[path] for path in sorted(self.changes))
-
     def _add(self, path: str, status: FileStatus, mode: int, content: bytes) -> None:
         secret = looks_secret(path, content[:SNIFFED_BYTES])
         self.changes[path] = Change(path, status, len(content), mode, secret)
         self.contents[path] = content
-
-
-def _mode_in_commit(git: Git, commit: str, path: str) -> int:
-    entry = git.maybe("ls-tree", "--full-tree", commit, "--", f":(literal){path}")
-    if entry.startswith(EXECUTABLE_MODE):
-        return _EXECUTABLE_FILE
-    return _PLAIN_FILE

@@ -7,12 +7,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from rescue.inventory.changes import Change
+from rescue.inventory.changes import Change, digest_of
 from rescue.inventory.git import Git
 from rescue.inventory.heads import OPERATIONS
 from rescue.inventory.repository import Repository
-from rescue.salvage.bundle import write_bundle
-from rescue.salvage.earlier_copies import lost_since
 from rescue.salvage.patches import link_or_copy, staged_patch
 from rescue.salvage.snapshot import (
     BUNDLE,
@@ -23,8 +21,7 @@ from rescue.salvage.snapshot import (
     STATE,
     Leftover,
     Snapshot,
-    digest_of,
-    read_snapshot,
+    write_bundle,
 )
 from rescue.support.documents import to_json
 
@@ -62,27 +59,6 @@ def copy_saved(source: Path, target: Path) -> None:
         return [RESTORE] if Path(folder) == source else []
 
     shutil.copytree(source, target, symlinks=True, copy_function=link_or_copy, ignore=names_to_skip)
-
-
-def holds_all_of(new: Path, old: Path) -> bool:
-    """Whether the copy in `old` can go without anything being lost."""
-    new_copy = read_snapshot(new)
-    old_copy = read_snapshot(old)
-    if not new_copy or not old_copy:
-        return False
-    if (old / STATE).exists() and not (new / STATE).exists():
-        return False
-    return (
-        not lost_since(old_copy, new_copy)
-        and set(old_copy.conflicts) <= set(new_copy.conflicts)
-        and _file_versions(old_copy) <= _file_versions(new_copy)
-        and set(old_copy.staged) <= set(new_copy.staged)
-        and set(old_copy.unpushed) <= set(new_copy.unpushed)
-    )
-
-
-def _file_versions(copy: Snapshot) -> set[tuple[str, str]]:
-    return {(change.path, change.digest) for change in copy.files}
 
 
 def _save_file(leftover: Leftover, change: Change, files_folder: Path) -> Change:

@@ -1,14 +1,15 @@
-"""What one attempt left. A saved copy keeps this as manifest.json."""
+"""What one attempt left. A saved copy keeps this as manifest.json, and its unpushed commits as a git bundle."""
 
 import hashlib
-import os
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
 
-from rescue.inventory.changes import Change
+from rescue.inventory.changes import Change, content_of
+from rescue.inventory.git import Git, revisions
 from rescue.inventory.status import IndexEntry
 from rescue.support.documents import load
 
@@ -24,6 +25,7 @@ STATE = "state"  # git's own record of a half-done operation
 RESTORE = "restore"  # the patches that put the copy back
 WHOLE_FILES = "whole.tar"  # and beside them these two
 CONFLICTS = "conflicts"
+_SHA1_DIGITS = 40
 
 
 class Snapshot(Struct, frozen=True):
@@ -89,19 +91,43 @@ class Leftover:
         return content_of(Path(self.snapshot.source) / path)
 
 
-def content_of(path: Path) -> bytes:
-    """The content as git sees it: that of a link is where it points."""
-    if path.is_symlink():
-        return os.fsencode(os.readlink(path))
-    return path.read_bytes()
-
-
-def digest_of(path: Path) -> str:
-    if path.is_symlink():
-        return hashlib.sha256(content_of(path)).hexdigest()
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def read_snapshot(folder: Path) -> Snapshot | None:
     return load(folder / MANIFEST, Snapshot)
+
+
+def write_bundle(git: Git, leftover: Leftover, path: Path) -> None:
+    """`git bundle create` takes only refs, and a detached commit has none. So the header is written here."""
+    refs = leftover.snapshot.bundled
+    wanted = revisions(refs.values(), leftover.excluded)
+
+    if len(leftover.snapshot.head) == _SHA1_DIGITS:
+        header = ["# v2 git bundle"]
+    else:
+        header = ["# v3 git bundle", "@object-format=sha256"]
+    # rev-list marks a boundary commit with "-", just as a bundle marks a prerequisite.
+    commits = git.text("rev-list", "--boundary", "--stdin", stdin=wanted).split()
+    header += [commit for commit in commits if commit.startswith("-")]
+    header += [f"{commit} {ref}" for ref, commit in refs.items()]
+
+    pack = git.run("pack-objects", "-q", "--revs", "--stdout", stdin=wanted)
+    path.write_bytes("\n".join(header).encode() + b"\n\n" + pack)
+
+
+def is_whole_bundle(path: Path) -> bool:
+    """A pack ends with the hash of the rest of it."""
+    try:
+        header, _, pack = path.read_bytes().partition(b"\n\n")
+    except OSError:
+        return False
+    algorithm = "sha256" if b"sha256" in header else "sha1"
+    checksum = hashlib.new(algorithm, usedforsecurity=False)
+    checksum.update(pack[: -checksum.digest_size])
+    return pack.endswith(checksum.digest())
+
+
+def prerequisites_of(path: Path) -> list[str] | None:
+    """The commits without which the bundle cannot be fetched. None if it is gone or damaged."""
+    if not is_whole_bundle(path):
+        return None
+    header = path.read_bytes().partition(b"\n\n")[0].decode("ascii", "replace")
+    return re.findall(r"(?m)^-([0-9a-f]{40,64})\b", header)

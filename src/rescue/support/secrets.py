@@ -49,12 +49,8 @@ SNIFFED_BYTES = 65536
 def mask(text: str) -> str:
     text = _TOKEN_IN_TEXT.sub(MASK, text)
     for pattern in _SECRETS_BY_CONTEXT:
-        text = pattern.sub(_with_mask, text)
+        text = pattern.sub(rf"\1{MASK}", text)
     return text
-
-
-def _with_mask(found: re.Match[str]) -> str:
-    return found[1] + MASK
 
 
 def looks_secret(path: str, start: bytes = b"") -> bool:

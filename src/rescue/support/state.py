@@ -25,9 +25,7 @@ def recall(name: str) -> dict[str, Any]:
         remembered = json.loads((state_folder() / f"{name}.json").read_bytes())
     except (OSError, ValueError, RecursionError):
         return {}
-    if not isinstance(remembered, dict):
-        return {}
-    return remembered
+    return remembered if isinstance(remembered, dict) else {}
 
 
 @contextmanager

@@ -1,8 +1,9 @@
 """Wait for a program, but not for ever."""
 
 import subprocess
+from typing import Any
 
-from rescue.support.system import kill_tree
+from rescue.support.system import detached, kill_tree
 
 
 def output_within(seconds: float, process: "subprocess.Popen[bytes]", stdin: bytes) -> tuple[bytes, bytes]:
@@ -15,12 +16,21 @@ def output_within(seconds: float, process: "subprocess.Popen[bytes]", stdin: byt
                 kill_tree(process.pid)
 
 
+def run_within(
+    seconds: float, command: str | list[str], stdin: bytes = b"", **options: Any
+) -> subprocess.CompletedProcess[str]:
+    """Like `subprocess.run`, but the program has no terminal, and a timeout ends all that it started."""
+    pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    process = subprocess.Popen(command, **(pipes | options), **detached())
+    output, errors = output_within(seconds, process, stdin)
+    texts = (data.decode(errors="replace") for data in (output or b"", errors))
+    return subprocess.CompletedProcess(command, process.returncode, *texts)
+
+
 def answer_of(command: list[str], environment: dict[str, str]) -> str:
     """What a quick program prints, or "" if it is missing, slow or fails."""
     try:
-        process = subprocess.run(
-            command, capture_output=True, text=True, timeout=5, stdin=subprocess.DEVNULL, env=environment
-        )
+        done = run_within(5, command, env=environment)
     except (OSError, subprocess.TimeoutExpired):
         return ""
-    return "" if process.returncode else process.stdout.strip()
+    return "" if done.returncode else done.stdout.strip()

@@ -43,15 +43,12 @@ def lock(path: Path, patience: float = -1) -> Iterator[None]:
     """Hold the lock at `path`, waiting up to `patience` seconds for it. It ends with its process."""
     from filelock import FileLock, Timeout
 
-    file_lock = FileLock(path, timeout=patience)
     try:
-        file_lock.acquire()
+        held = FileLock(path, timeout=patience).acquire()
     except Timeout:
         raise Locked from None
-    try:
+    with held:
         yield
-    finally:
-        file_lock.release()
 
 
 @contextmanager
@@ -173,9 +170,10 @@ def end_processes(ids: list[ProcessId], patience: float = 10) -> None:
     import psutil
 
     processes = [process for id in ids if id.is_running and (process := running_process(id.pid))]
-    descendants = [child for process in processes for child in _descendants(process)]
+    descendants = []
     for process in processes:
         with suppress(psutil.Error):
+            descendants += process.children(recursive=True)
             process.terminate()
     _, alive = psutil.wait_procs(processes, patience)
     for process in alive + descendants:
@@ -190,15 +188,6 @@ def kill_tree(pid: int) -> None:
     else:
         with suppress(ProcessLookupError):
             os.killpg(pid, signal.SIGKILL)
-
-
-def _descendants(process: "psutil.Process") -> "list[psutil.Process]":
-    import psutil
-
-    try:
-        return process.children(recursive=True)
-    except psutil.Error:
-        return []
 
 
 def find_shell() -> str:

@@ -12,11 +12,7 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-
 
 def printable(text: str) -> str:
     """The text with escape sequences, bidi overrides and lone surrogates spelled out. Tabs and newlines stay."""
-    return _UNPRINTABLE.sub(_spelled_out, text.replace("\r\n", "\n"))
-
-
-def _spelled_out(character: re.Match[str]) -> str:
-    return ascii(character[0]).strip("'")
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0]).strip("'"), text.replace("\r\n", "\n"))
 
 
 def one_line(text: str, width: int = 200) -> str:

@@ -1,22 +1,26 @@
+import shutil
+import tempfile
 from pathlib import Path
 
 import click
 
+from rescue import recover
 from rescue.cli import options
+from rescue.cli.demo import staging
+from rescue.cli.render.screen import Screen
+from rescue.cli.render.summary import show_plan
 from rescue.errors import BadUsage
+from rescue.planner.choices import Choices
 from rescue.support.text import shell_word
 
 
-@click.command("demo", short_help="Rescue a recorded 13-agent run, in a temporary folder.")
+@click.command("demo")
 @click.option("--wizard", is_flag=True, help="Go through the questions, as `rescue plan` does in a terminal.")
 @options.json_option
 def command(wizard: bool, as_json: bool) -> None:
     """Build the wreck of a 13-agent run in a temporary folder, and plan it. It needs no network and no account."""
     if wizard and (as_json or not options.in_a_terminal()):
         raise BadUsage("--wizard needs a terminal, and gives no JSON.\nLeave it out.")
-
-    import shutil
-    import tempfile
 
     root = Path(tempfile.mkdtemp(prefix="rescue-")).resolve()
     try:
@@ -28,12 +32,6 @@ def command(wizard: bool, as_json: bool) -> None:
 
 
 def _stage_and_plan(root: Path, wizard: bool, as_json: bool) -> None:
-    from rescue import recover
-    from rescue.cli.demo import staging
-    from rescue.cli.render.screen import Screen
-    from rescue.cli.render.summary import show_plan
-    from rescue.planner.choices import Choices
-
     run_id = staging.stage(staging.THIRTEEN, root)
     settings = recover.Options(offline=True, config=root / "claude")
     if as_json:

@@ -14,7 +14,7 @@ from rescue.journal.locate import Archive, project_name
 from rescue.journal.model import Attempt
 from rescue.journal.paths import WORKTREES, first_branch
 from rescue.journal.read import read_run
-from rescue.journal.transcripts.tools import full_inputs
+from rescue.journal.transcripts.conversation import full_inputs
 from rescue.support.system import shell
 
 THIRTEEN = Path(__file__).with_name("thirteen")

@@ -4,9 +4,8 @@ import json
 from collections.abc import Sequence
 
 from rescue.cli.render.screen import Screen
-from rescue.generator.folder import names
-from rescue.planner.model import REFUSED, Plan, Step
-from rescue.planner.refusals import why_there_is_no_script
+from rescue.generator import names
+from rescue.planner.model import REFUSED, Plan, Step, why_there_is_no_script
 from rescue.support.text import count, shell_word, some
 
 _ROWS_FOR_THE_REST = 26

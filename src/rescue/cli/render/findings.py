@@ -1,9 +1,10 @@
 """Findings on the screen."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from rescue.cli.render.screen import Screen
 from rescue.planner.findings.model import Finding
+from rescue.support.grouping import grouped
 from rescue.support.text import count, one_line, some
 
 _COLOURS = {"high": "red", "medium": "yellow", "low": "dim"}
@@ -11,10 +12,7 @@ _COLOURS = {"high": "red", "medium": "yellow", "low": "dim"}
 
 def show_findings(screen: Screen, findings: Sequence[Finding], run_id: str) -> None:
     """Findings that say the same thing of many calls are shown once. Without `run_id`, drafts are not pointed to."""
-    alike: dict[tuple[str, str, str], list[Finding]] = {}
-    for finding in findings:
-        alike.setdefault((finding.name, finding.message, finding.quote), []).append(finding)
-    for finding, *repeats in alike.values():
+    for finding, *repeats in grouped(findings, lambda finding: (finding.name, finding.message, finding.quote)).values():
         subject = f"{one_line(finding.label, 50)} (call {finding.number})"
         screen.heading(f"{finding.severity} {finding.name}: {subject}", _COLOURS[finding.severity])
         screen.line(finding.message)
@@ -26,18 +24,3 @@ def show_findings(screen: Screen, findings: Sequence[Finding], run_id: str) -> N
             screen.line(f"The same {count(len(repeats), 'more time')}: {labels}")
         if finding.drafts and run_id:
             screen.line(f"See {count(len(finding.drafts), 'rejected draft')}: rescue show {run_id} {finding.number}")
-
-
-def show_finding_count(screen: Screen, run_id: str, shown: int, hidden: int) -> None:
-    how_many = count(shown, "finding") if shown else "No findings"
-    text = f"{how_many} in {run_id}."
-    if hidden:
-        text += f" {hidden} more with --severity low."
-    screen.heading(text)
-
-
-def show_blind_spots(screen: Screen, missing_evidence: Sequence[str], not_checked: Mapping[str, str]) -> None:
-    lines = list(missing_evidence)
-    for what, why in not_checked.items():
-        lines.append(f"Not checked: {what} ({one_line(why)}).")
-    screen.listing(lines, 6, "dim")

@@ -1,14 +1,10 @@
-"""The terminal. Nothing is passed to rich as a plain string, since rich would read it as markup."""
+"""The terminal. rich is slow to import, so a command that prints JSON never loads it."""
 
 import sys
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
-
-from rich.cells import cell_len, set_cell_size
-from rich.console import Console
-from rich.text import Text
 
 from rescue.support.text import one_line, printable
 
@@ -24,18 +20,20 @@ class TableRow(NamedTuple):
 
 class Screen:
     def __init__(self, stderr: bool = False) -> None:
+        from rich.console import Console
+
         self.console = Console(highlight=False, markup=False, emoji=False, stderr=stderr)
         self.width = min(self.console.width, _WIDEST)
         self._last_line_was_blank = True
 
-    def _print(self, text: Text) -> None:
-        self.console.print(text, soft_wrap=True)
-        self._last_line_was_blank = not text.plain
+    def _print(self, text: str = "", style: str = "") -> None:
+        self.console.print(text, style=style, soft_wrap=True)
+        self._last_line_was_blank = not text
 
     def gap(self, always: bool = False) -> None:
         """A blank line, unless the last was one. A question writes past this class, so after one say `always`."""
         if always or not self._last_line_was_blank:
-            self._print(Text())
+            self._print()
 
     def heading(self, text: str, style: str = "bold") -> None:
         self.gap()
@@ -50,43 +48,38 @@ class Screen:
         if self.console.is_terminal:
             room = max(self.width - margin, _NARROWEST)
             lines = textwrap.wrap(text, room, break_long_words=False, break_on_hyphens=False)
-            line_break = "\n" + " " * margin
-            text = line_break.join(lines)
-        self._print(Text(" " * indent + mark + text, style))
+            text = f"\n{' ' * margin}".join(lines)
+        self._print(" " * indent + mark + text, style)
 
     def command(self, text: str, style: str = "cyan", indent: int = 2) -> None:
         """A command or a path. It is never wrapped or shortened, so that it can be copied."""
-        self._print(Text(" " * indent + printable(text), style))
+        self._print(" " * indent + printable(text), style)
 
     def block(self, text: str) -> None:
-        self._print(Text(textwrap.indent(printable(text).rstrip("\n"), "  ")))
+        self._print(textwrap.indent(printable(text).rstrip("\n"), "  "))
 
     def warning(self, text: str) -> None:
         self.line(text, "yellow", indent=0, mark="! ")
 
     def listing(self, lines: Iterable[str], limit: int, style: str = "", where: str = "") -> None:
         shown = list(lines)
-        hidden = len(shown) - limit
-        # Saying "and 1 more" would take as much room as the line itself.
-        is_cut = hidden > 1
-        if is_cut:
-            shown = shown[:limit]
-        for line in shown:
+        is_cut = len(shown) > limit + 1  # "and 1 more" would take as much room as the line itself
+        for line in shown[:limit] if is_cut else shown:
             self.line(line, style)
         if is_cut:
-            self.line(f"and {hidden} more{where}", "dim")
+            self.line(f"and {len(shown) - limit} more{where}", "dim")
 
     def table(self, rows: Sequence[TableRow], widest: int = 32) -> None:
         """Rows in columns. The last column takes the room that is left, and an empty one takes none."""
-        leading_cells = []
-        for row in rows:
-            leading_cells.append([one_line(cell, widest) for cell in row.cells[:-1]])
+        from rich.cells import cell_len, set_cell_size
+
+        leading_cells = [[one_line(cell, widest) for cell in row.cells[:-1]] for row in rows]
         widths = [max(map(cell_len, column)) for column in zip(*leading_cells, strict=True)]
         room = self._room_after(widths)
         for row, leading in zip(rows, leading_cells, strict=True):
             cells = [set_cell_size(cell, width) for cell, width in zip(leading, widths, strict=True) if width]
             cells.append(one_line(row.cells[-1], room))
-            self._print(Text("  " + "  ".join(cells).rstrip(), row.style))
+            self._print("  " + "  ".join(cells).rstrip(), row.style)
 
     def _room_after(self, column_widths: list[int]) -> int:
         if not self.console.is_terminal:
@@ -101,5 +94,7 @@ def progress() -> Iterator[Callable[[str], None]]:
     if not sys.stderr.isatty():
         yield lambda _: None
         return
-    with Console(stderr=True).status(Text("Reading the run")) as status:
-        yield lambda message: status.update(Text(message))
+    from rich.console import Console
+
+    with Console(stderr=True).status("Reading the run") as status:
+        yield status.update

@@ -1,15 +1,17 @@
 """A plan on one screen: what died and why, what exists, what was saved, and the count."""
 
 import time
-from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
 from rescue.cli.render.ending import show_ending
 from rescue.cli.render.screen import Screen
-from rescue.generator.folder import names
+from rescue.generator import names
 from rescue.journal.api_errors import cause_in_words
+from rescue.journal.model import latest
 from rescue.planner.carrying import describe
 from rescue.planner.model import NOTHING_TO_LAUNCH, Plan, PlannedCall, Salvage
 from rescue.planner.warnings import TO_KEEP_THAT
+from rescue.support.grouping import grouped
 from rescue.support.text import count, duration, local_time, one_line, some
 
 _IN_PLAN = f" in {names.PLAN}"
@@ -28,9 +30,13 @@ def show_plan(screen: Screen, plan: Plan, written: bool) -> None:
     show_ending(screen, plan, written)
 
 
+def labels_of(calls: Iterable[PlannedCall], limit: int = 4, width: int = 24) -> str:
+    return some((call.label for call in calls), limit, width)
+
+
 def title_of(plan: Plan) -> str:
     run = f"{one_line(plan.name, 40)} ({plan.run_id})"
-    gaps = [call for call in plan.calls if call.state != "completed"]
+    gaps = plan.gaps
     if not gaps:
         return f"{run}: every call completed"
     return f"{run}: {len(gaps)} of {count(len(plan.calls), 'call')} did not finish"
@@ -49,13 +55,9 @@ def show_deaths(screen: Screen, plan: Plan) -> None:
     if len(plan.chain) > 1:
         which = "both" if len(plan.chain) == 2 else "all the"
         screen.line(f"It continues {plan.chain[0]}; the plan covers {which} runs.")
-    gaps_by_cause = defaultdict(list)
-    for call in plan.calls:
-        if call.state != "completed":
-            gaps_by_cause[call.cause, call.limit].append(call)
+    gaps_by_cause = grouped(plan.gaps, lambda call: (call.cause, call.limit))
     for calls in sorted(gaps_by_cause.values(), key=len, reverse=True):
-        labels = some([call.label for call in calls], 4, 24)
-        screen.line(f"{len(calls)} {_cause_in_words(calls)}: {labels}")
+        screen.line(f"{len(calls)} {_cause_in_words(calls)}: {labels_of(calls)}")
     if plan.error:
         screen.line(f"The script threw: {one_line(plan.error, 160)}")
 
@@ -64,9 +66,7 @@ def _cause_in_words(calls: list[PlannedCall]) -> str:
     """What became of calls that share a cause."""
     first = calls[0]
     cause = cause_in_words(first.cause, first.limit)
-    reset_times = [call.resets_at for call in calls if call.resets_at]
-    if reset_times:
-        resets_at = max(reset_times)
+    if resets_at := latest(*(call.resets_at for call in calls)):
         verb = "resets" if resets_at > time.time() else "reset"
         return f"{cause} that {verb} at {local_time(resets_at)}"
     if first.cause in ("api_error", "usage_limit") and first.detail:
@@ -85,27 +85,16 @@ def show_effects(screen: Screen, plan: Plan, limit: int = 6) -> None:
     if plan.unexplained:
         descriptions = [effect.describe() for effect in plan.unexplained]
         screen.line(f"From the same time, and perhaps by an agent: {some(descriptions, 3, 200)}")
-    _show_not_checked(screen, plan)
+    for reason, things in grouped(plan.not_checked, lambda what: plan.not_checked[what]).items():
+        screen.line(f"Not checked: {', '.join(things)} ({one_line(reason)}).", "yellow")
     _show_duplicates(screen, plan)
 
 
-def _effect_lines(plan: Plan) -> list[str]:
+def _effect_lines(plan: Plan) -> Iterator[str]:
     """One line for each call. Pull requests and issues come first, since the rest may be cut off."""
-    descriptions_by_label = defaultdict(list)
-    for effect in sorted(plan.effects, key=lambda effect: effect.kind not in ("pr", "issue")):
-        descriptions_by_label[effect.label].append(effect.describe())
-    lines = []
-    for label, descriptions in descriptions_by_label.items():
-        lines.append(f"{one_line(label, 30)}: {some(dict.fromkeys(descriptions), 3, 200)}")
-    return lines
-
-
-def _show_not_checked(screen: Screen, plan: Plan) -> None:
-    things_by_reason = defaultdict(list)
-    for what, reason in plan.not_checked.items():
-        things_by_reason[reason].append(what)
-    for reason, things in things_by_reason.items():
-        screen.line(f"Not checked: {', '.join(things)} ({one_line(reason)}).", "yellow")
+    in_order = sorted(plan.effects, key=lambda effect: effect.kind not in ("pr", "issue"))
+    for label, effects in grouped(in_order, lambda effect: effect.label).items():
+        yield f"{one_line(label, 30)}: {some(dict.fromkeys(effect.describe() for effect in effects), 3, 200)}"
 
 
 def _show_duplicates(screen: Screen, plan: Plan) -> None:
@@ -167,7 +156,8 @@ def _left_out_remarks(item: Salvage) -> list[str]:
 def show_count(screen: Screen, plan: Plan) -> None:
     """Show how many calls are reused, run and skipped, and then the warnings."""
     if plan.outcome not in NOTHING_TO_LAUNCH:
-        screen.heading(_count_line(plan))
+        skipped = f", skip {len(plan.having('skip'))}" if plan.having("skip") else ""
+        screen.heading(f"Plan: reuse {len(plan.having('reuse'))}, run {len(plan.having('run'))}{skipped}")
         _show_costs(screen, plan)
         _show_revivals(screen, plan)
         _show_surprises(screen, plan)
@@ -179,14 +169,6 @@ def show_count(screen: Screen, plan: Plan) -> None:
         screen.warning((fact + lead_in).rstrip())
         if command:
             screen.command(command, "yellow")
-
-
-def _count_line(plan: Plan) -> str:
-    line = f"Plan: reuse {len(plan.having('reuse'))}, run {len(plan.having('run'))}"
-    skipped = plan.having("skip")
-    if skipped:
-        line += f", skip {len(skipped)}"
-    return line
 
 
 def _show_costs(screen: Screen, plan: Plan) -> None:
@@ -204,46 +186,33 @@ def _show_costs(screen: Screen, plan: Plan) -> None:
 
 def _show_revivals(screen: Screen, plan: Plan) -> None:
     if plan.to_revive:
-        labels = some([call.label for call in plan.to_revive], 3, 24)
         saving = f", saving the price of {plan.cost_revival_saves:,} input tokens" if plan.cost_revival_saves else ""
-        screen.line(f"`rescue finish` revives {labels}{saving}.")
+        screen.line(f"`rescue finish` revives {labels_of(plan.to_revive, 3)}{saving}.")
     show_why_afresh(screen, plan)
 
 
 def show_why_afresh(screen: Screen, plan: Plan) -> None:
     """Only for a killed agent that had done some work, where the person would expect a revival."""
-    labels_by_reason = defaultdict(list)
-    for call in plan.calls:
-        if call.start == "afresh" and call.state == "killed" and call.handoff:
-            labels_by_reason[call.start_reason].append(call.label)
-    lines = [f"Cannot be revived: {some(labels, 3, 24)} ({reason})" for reason, labels in labels_by_reason.items()]
+    afresh = [call for call in plan.calls if call.start == "afresh" and call.state == "killed" and call.handoff]
+    by_reason = grouped(afresh, lambda call: call.start_reason)
+    lines = [f"Cannot be revived: {labels_of(calls, 3)} ({reason})" for reason, calls in by_reason.items()]
     screen.listing(lines, 3, where=_IN_PLAN)
 
 
 def _show_surprises(screen: Screen, plan: Plan) -> None:
     """Show where the plan is more than reusing what completed and running what did not."""
-    labels_by_fate = defaultdict(list)
-    for call in plan.calls:
-        if call.action == "skip":
-            labels_by_fate["Skipped", call.reason].append(call.label)
-        elif call.action == "run" and call.state == "completed":
-            labels_by_fate["Runs again", call.reason].append(call.label)
-    lines = [f"{fate}: {some(labels)} ({reason})" for (fate, reason), labels in labels_by_fate.items()]
+    unusual = [it for it in plan.calls if it.action == "skip" or (it.action == "run" and it.state == "completed")]
+    by_fate = grouped(unusual, lambda call: ("Skipped" if call.action == "skip" else "Runs again", call.reason))
+    lines = [f"{fate}: {labels_of(calls, width=40)} ({reason})" for (fate, reason), calls in by_fate.items()]
     screen.listing(lines, 4, where=_IN_PLAN)
-
-    labels_by_change = defaultdict(list)
-    for call in plan.calls:
-        if call.told or call.changes:
-            labels_by_change[_describe_changes(call)].append(call.label)
-    for change, labels in labels_by_change.items():
-        screen.line(f"Changed: {some(labels, 4, 30)} ({change})")
+    for change, calls in grouped(plan.calls, _describe_changes).items():
+        if change:
+            screen.line(f"Changed: {labels_of(calls, width=30)} ({change})")
     if plan.launch and plan.choices.max_calls and plan.choices.max_calls < len(plan.having("run")):
         screen.line(f"Only {plan.choices.max_calls} will be started, because of --max-calls.")
-    after_gap = [call.label for call in plan.having("reuse") if call.after_gap]
-    if after_gap:
+    if after_gap := [call.label for call in plan.having("reuse") if call.after_gap]:
         screen.line(f"Reused, though made after a gap: {some(after_gap)}")
-    foreseen = [call for call in plan.having("run") if call.foreseen]
-    if foreseen:
+    if foreseen := [call for call in plan.having("run") if call.foreseen]:
         screen.line(f"The count may change: it includes {count(len(foreseen), 'call')} that later results decide.")
 
 

@@ -29,9 +29,7 @@ def _salvage_line(item: Salvage) -> str:
 
 
 def _show_what_is_left_out(screen: Screen, items: list[Salvage]) -> None:
-    secret = []
-    for item in items:
-        secret += [file.path for file in item.files if file.secret and not goes_on(file, item)]
+    secret = [file.path for item in items for file in item.files if file.secret and not goes_on(file, item)]
     if secret:
         screen.line(f"Left out unless you choose them, since they may be secret: {some(dict.fromkeys(secret))}")
     screen.line("A file that is left out is still saved.", "dim")
@@ -42,41 +40,19 @@ def _show_what_is_left_out(screen: Screen, items: list[Salvage]) -> None:
 
 def _ask_until_settled(case: Case, items: list[Salvage]) -> dict[str, set[str]]:
     """The paths to carry forward, by the name of the salvage."""
-    carried = {}
-    for item in items:
-        carried[item.name] = {file.path for file in item.files if goes_on(file, item)}
+    carried = {item.name: {file.path for file in item.files if goes_on(file, item)} for item in items}
+    total = sum(len(item.files) for item in items)
     while True:
-        menu = [
-            (f"Carry {_how_many(items, carried)} forward", "on"),
-            ("Choose files", "choose"),
-            ("Preview the diff", "diff"),
-        ]
-        wish = choose("Files:", menu)
+        chosen = sum(map(len, carried.values()))
+        go_on = f"Carry {'all' if chosen == total else f'{chosen} of'} {count(total, 'file')} forward"
+        wish = choose("Files:", [(go_on, "on"), ("Choose files", "choose"), ("Preview the diff", "diff")])
         if wish == "on":
             return carried
-        item = _pick_salvage(items)
+        item = choose("Whose?", [(f"{it.label}: {describe(it)}", it) for it in items]) if items[1:] else items[0]
         if wish == "diff":
-            _preview(case, item)
+            read_through(preview(case.leftover_named(item.name), case.inventory.repository))
         else:
             carried[item.name] = _tick_files(item, carried[item.name])
-
-
-def _how_many(items: list[Salvage], carried: dict[str, set[str]]) -> str:
-    total = sum(len(item.files) for item in items)
-    chosen = sum(len(paths) for paths in carried.values())
-    if chosen == total:
-        return f"all {count(total, 'file')}"
-    return f"{chosen} of {count(total, 'file')}"
-
-
-def _pick_salvage(items: list[Salvage]) -> Salvage:
-    if len(items) == 1:
-        return items[0]
-    return choose("Whose?", [(f"{item.label}: {describe(item)}", item) for item in items])
-
-
-def _preview(case: Case, item: Salvage) -> None:
-    read_through(preview(case.leftover_named(item.name), case.inventory.repository))
 
 
 def _tick_files(item: Salvage, ticked: set[str]) -> set[str]:

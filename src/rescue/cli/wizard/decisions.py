@@ -1,25 +1,39 @@
 """The wizard's questions about calls: only those that need a person, each with its consequence."""
 
+import json
+
+import click
 from msgspec.structs import replace
 
 from rescue.cli.render.screen import Screen
-from rescue.cli.wizard.asking import choose, read_through
-from rescue.cli.wizard.steering import STEERING, ask_how
+from rescue.cli.wizard.asking import choose, read_through, type_in
+from rescue.errors import BadUsage
+from rescue.generator import names
 from rescue.generator.handoff import handoff_in_one_piece
+from rescue.generator.store import make_room_for
 from rescue.planner.case import Case
 from rescue.planner.choices import Choices, laid_over, overrides_for
 from rescue.planner.model import Plan, PlannedCall
-from rescue.planner.narrowing.model import Override
-from rescue.planner.questions import Question, first_doubt, other_choice, questions_for, with_overrides
-from rescue.planner.steering import split_pair
+from rescue.planner.narrowing.model import Override, Verdict
+from rescue.planner.questions import Question, call_in_a_flag, first_doubt, other_choice, questions_for, with_overrides
+from rescue.planner.steering import is_a_stall_time, split_pair
+from rescue.planner.user_input import read_answer
 from rescue.support.documents import result_text
-from rescue.support.text import one_line, some
+from rescue.support.secrets import mask
+from rescue.support.text import file_name, one_line, some
 
 _OFFERS: dict[Override, str] = {
     "rerun": "Run again: costs tokens, and what follows from it may run again too",
     "keep": "Keep the recorded result: it was made for the old prompt",
     "skip": "Skip: the script gets the same failure, and this work stays undone",
 }
+STEERING = {
+    "tell": "Tell it something: that is added to its prompt",
+    "model": "Use another model",
+    "stall": "Give it longer: an agent that is silent for too long is stopped",
+    "answer": "Supply its result yourself: no agent is started",
+}
+_QUESTIONS = {"tell": "Tell it:", "model": "Model, such as haiku or opus:", "stall": "Seconds that it may be silent:"}
 
 
 class Decisions:
@@ -62,13 +76,10 @@ class Decisions:
             if wish == "model":
                 self._steer(wish, to_run)
             elif wish == "read":
-                call = self._pick(list(self.plan.calls))
-                if call:
-                    self._read(call)
-            else:
-                call = self._pick(undecided)
-                if call:
-                    self._ask(Question(f"{call.reason[:1].upper()}{call.reason[1:]}.", [call]))
+                if call := self._pick(list(self.plan.calls)):
+                    read_through(_full_text(call, self.case))
+            elif call := self._pick(undecided):
+                self._ask(Question(f"{call.reason[:1].upper()}{call.reason[1:]}.", [call]))
 
     def _ask(self, question: Question) -> None:
         first = question.calls[0]
@@ -77,7 +88,7 @@ class Decisions:
         menu = _menu(question.calls)
         wish = choose(subject, menu)
         while wish == "read":
-            self._read(first)
+            read_through(_full_text(first, self.case))
             wish = choose(subject, menu)
         if wish in STEERING:
             self._steer(wish, question.calls)
@@ -92,7 +103,7 @@ class Decisions:
                 self._forget_the_answer_for(call)
 
     def _steer(self, wish: str, calls: list[PlannedCall]) -> None:
-        self.choices = laid_over(ask_how(wish, calls, self.case, self.screen), self.choices)
+        self.choices = laid_over(_ask_how(wish, calls, self.case, self.screen), self.choices)
 
     def _forget_the_answer_for(self, call: PlannedCall) -> None:
         """A later decision about a call replaces a result that was supplied for it."""
@@ -117,9 +128,6 @@ class Decisions:
             fate = self.overrides.get(call.number, call.action)
             menu.append((f"{call.number}. {one_line(call.label, 40)} ({state}; {fate})", call))
         return choose("Which call?", menu)
-
-    def _read(self, planned: PlannedCall) -> None:
-        read_through(_full_text(planned, self.case))
 
 
 def _subject(calls: list[PlannedCall]) -> str:
@@ -165,3 +173,43 @@ def _full_text(planned: PlannedCall, case: Case) -> str:
     for draft in call.standing.drafts:
         text += f"\n\nA draft that the schema rejected:\n{result_text(draft)}"
     return text
+
+
+def _ask_how(wish: str, planned: list[PlannedCall], case: Case, screen: Screen) -> Choices:
+    """Only the new choices. An empty reply makes none."""
+    numbers = {call.number for call in planned}
+    verdicts = [verdict for verdict in case.by_default.verdicts if verdict.call.number in numbers]
+    if not verdicts:
+        return Choices()
+    value = _write_an_answer(verdicts[0], case, screen) if wish == "answer" else type_in(_QUESTIONS[wish])
+    while wish == "stall" and value and not is_a_stall_time(value):
+        value = type_in("Whole seconds, such as 900:")
+    pairs = tuple(f"{call_in_a_flag(verdict.call, case.calls)}={value}" for verdict in verdicts if value)
+    return replace(Choices(), **{wish: pairs})
+
+
+def _write_an_answer(verdict: Verdict, case: Case, screen: Screen) -> str:
+    """The file that holds it, or "" if the person gives up."""
+    call = verdict.call
+    suffix = "json" if "schema" in verdict.options else "md"
+    # A number alone may be another call's after an edit.
+    stem = f"{call.number}-{file_name(mask(call.name))}"
+    file = make_room_for(f"{names.ANSWERS}/{stem}.{suffix}", case.out_dir, tuple(case.chain.run_ids))
+    if not file.exists():
+        drafts = [result_text(draft) for attempt in call.attempts for draft in attempt.drafts]
+        # The last of several rejected drafts is often a stub.
+        file.write_bytes(max(drafts, key=len, default="").encode("utf-8", "backslashreplace"))
+    if schema := verdict.options.get("schema"):
+        screen.line(f"The result must be JSON that fits: {one_line(json.dumps(schema), 600)}", "dim", indent=0)
+    while True:
+        try:
+            click.edit(filename=str(file))
+        except click.ClickException as error:  # leaving here would lose every answer given so far
+            screen.warning(f"{error.message}. Set EDITOR, or write the result into {file} in another window.")
+        try:
+            read_answer(file, verdict)
+            return str(file)
+        except BadUsage as error:
+            screen.warning(str(error).partition("\n")[0])
+        if not choose("What now?", [("Edit it again", True), ("Leave it: the call runs", False)]):
+            return ""

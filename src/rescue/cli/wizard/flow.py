@@ -1,7 +1,9 @@
 """`rescue plan` in a terminal. Each question's first choice is what --yes would do, and only the last step writes."""
 
 import dataclasses
+import re
 import shutil
+import time
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -10,22 +12,28 @@ from rescue import recover
 from rescue.cli.finishing import finish_and_show
 from rescue.cli.render import summary
 from rescue.cli.render.ending import show_ending
-from rescue.cli.render.phases import show_phases
 from rescue.cli.render.screen import Screen, progress
 from rescue.cli.wizard.asking import choose, type_in
 from rescue.cli.wizard.carry_forward import choose_files
 from rescue.cli.wizard.decisions import Decisions
-from rescue.cli.wizard.picker import pick_run
 from rescue.finish.command import find_claude
 from rescue.finish.model import Settings
 from rescue.generator.checklist.playbooks import playbooks_for
+from rescue.journal.locate import Archive
+from rescue.journal.model import CAUSE_WORDS
+from rescue.journal.paths import checkout_root
 from rescue.planner.case import Case
 from rescue.planner.choices import Choices, laid_over
-from rescue.planner.model import NOTHING_TO_LAUNCH, Plan
+from rescue.planner.model import NOTHING_TO_LAUNCH, Plan, PlannedCall
 from rescue.planner.user_input import from_flags
-from rescue.support.text import one_line, shell_word
+from rescue.reports.overview import Summary, is_here, overview
+from rescue.support.grouping import grouped
+from rescue.support.text import count, duration, one_line, shell_word
 
 _MAX_PLAYBOOKS = 2
+_MAX_LINES = 16
+_MAX_LABELS = 3
+_MAX_RUNS = 200
 
 
 class Wizard:
@@ -37,7 +45,7 @@ class Wizard:
 
     def run(self, reference: str | None) -> None:
         if reference is None:
-            reference = pick_run()
+            reference = _pick_run()
         with progress() as report:
             case = recover.open_case(reference, self.options, report)
         case = self._start_from_the_last_plan(reference, case)
@@ -54,7 +62,8 @@ class Wizard:
         prepared = self._revised(case, prepared, self._add_correction(prepared.plan))
         self._show_what_will_happen(prepared.plan)
 
-        agreed = self.dry_run or _agrees_to_write()
+        menu = [("Write it: nothing else changes until you run its steps", True), ("Quit: nothing is saved", False)]
+        agreed = self.dry_run or choose("The plan:", menu)
         if agreed:
             self._write(case, prepared)
         self._show_command_line(reference)
@@ -93,7 +102,7 @@ class Wizard:
     def _show_what_happened(self, plan: Plan) -> None:
         self.screen.gap(always=True)
         self.screen.heading(summary.title_of(plan))
-        show_phases(self.screen, plan)
+        _show_phases(self.screen, plan)
         summary.show_effects(self.screen, plan, limit=10)
 
     def _show_what_will_happen(self, plan: Plan) -> None:
@@ -144,25 +153,63 @@ class Wizard:
         return replace(self.choices, note=note)
 
     def _show_command_line(self, reference: str) -> None:
-        words = ["rescue plan", shell_word(reference), "--yes", *self.choices.flags(), *_flags_for(self.options)]
+        words = ["rescue plan", shell_word(reference), "--yes", *self.choices.flags()]
+        for name in ("out", "repo", "script", "args"):
+            if (value := getattr(self.options, name)) is not None:
+                words += [f"--{name}", shell_word(value)]
+        words += [f"--{name}" for name in ("offline", "force") if getattr(self.options, name)]
         self.screen.gap(always=True)
         self.screen.heading("To make this plan again without questions:", style="")
         self.screen.command(" ".join(words), "dim")
 
 
-def _agrees_to_write() -> bool:
-    menu = [("Write it: nothing else changes until you run its steps", True), ("Quit: nothing is saved", False)]
-    return choose("The plan:", menu)
+def _show_phases(screen: Screen, plan: Plan) -> None:
+    lines = []
+    for phase, calls in grouped(plan.calls, lambda call: call.phase).items():
+        prefix = f"{one_line(phase, 24)}: " if phase else ""
+        alike = grouped(calls, lambda call: (call.state, call.cause, _died_idle(call))).values()
+        lines += [prefix + _describe_group(it) for it in sorted(alike, key=lambda it: it[0].state != "completed")]
+    screen.listing(lines, _MAX_LINES, where=f": `rescue show {plan.run_id}` lists every call")
+    if plan.error:
+        screen.line(f"The script threw: {one_line(plan.error, 160)}")
 
 
-def _flags_for(options: recover.Options) -> list[str]:
-    words = []
-    values = {"--out": options.out, "--repo": options.repo, "--script": options.script, "--args": options.args}
-    for flag, value in values.items():
-        if value is not None:
-            words += [flag, shell_word(value)]
-    if options.offline:
-        words.append("--offline")
-    if options.force:
-        words.append("--force")
-    return words
+def _died_idle(call: PlannedCall) -> bool:
+    return bool(call.cause and call.attempts) and not any(attempt.tool_calls for attempt in call.attempts)
+
+
+def _describe_group(calls: list[PlannedCall]) -> str:
+    ending = "completed" if calls[0].state == "completed" else CAUSE_WORDS[calls[0].cause]
+    if _died_idle(calls[0]):
+        ending += " before doing anything"
+    stem, *other_stems = {re.split(r"[:\- ]", call.label)[0] for call in calls}  # "build" for build:a and build-b
+    if stem and not other_stems and len(calls) > _MAX_LABELS:
+        return f"{count(len(calls), f'{one_line(stem, 20)} agent')} {ending}"
+    return f"{count(len(calls), 'agent')} {ending} ({summary.labels_of(calls, _MAX_LABELS, 20)})"
+
+
+def _pick_run() -> str:
+    """The id of a run. Those that need attention are listed first, then this repository's, then the newest."""
+    archive = Archive()
+    root = checkout_root(Path.cwd())
+    archive.require_runs()
+    with progress():
+        runs = overview(archive).runs
+    if len(runs) == 1:
+        return runs[0].run_id
+    if not runs:
+        # No run has a summary, so there are only ids to offer.
+        return choose("Which run?", [(run_id, run_id) for run_id in archive.runs])
+    runs.sort(key=lambda run: (not run.needs_attention, not is_here(run.folder, root), -run.ended))
+    return choose("Which run?", [(_title(run, root), run.run_id) for run in runs[:_MAX_RUNS]])
+
+
+def _title(run: Summary, root: Path) -> str:
+    name = one_line(run.name, 20)
+    if not is_here(run.folder, root):
+        name += f" in {one_line(Path(run.folder).name, 16)}"
+    standing: str = run.status
+    if run.needs_attention and run.cause:
+        standing = CAUSE_WORDS[run.cause]
+    age = duration(time.time() - run.ended)
+    return f"{name}, {age} ago, {run.completed}/{run.calls} done, {standing} ({run.run_id[:11]})"

@@ -1,30 +1,86 @@
-"""What a plan's checklist says, section by section, whichever format it is shown in."""
+"""What a plan's checklist says. Text that an agent could have shaped is a `code` span, which no format interprets."""
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from rescue.generator.checklist.model import Bullet, Checklist, Section, Span, code, detail, link, remark, task
+from rescue.generator import names
 from rescue.generator.checklist.playbooks import Playbook, playbooks_for
-from rescue.generator.folder import names
 from rescue.generator.progress.arrival import ARRIVAL_WORDS
 from rescue.journal.effects.model import KIND_WORDS, Effect
 from rescue.journal.model import CAUSE_WORDS
 from rescue.planner.carrying import describe
-from rescue.planner.model import CHECKOUT_KINDS, REFUSED, STEP_VERBS, Plan, PlannedCall, StepKind
-from rescue.planner.refusals import why_there_is_no_script
+from rescue.planner.model import (
+    CHECKOUT_KINDS,
+    REFUSED,
+    STEP_VERBS,
+    Plan,
+    PlannedCall,
+    StepKind,
+    why_there_is_no_script,
+)
 from rescue.support.secrets import mask
 from rescue.support.text import count, one_line, some
 
 if TYPE_CHECKING:
     from rescue.generator.progress.status import RescueStatus
 
-
+# https://github.com/acme/shop/pull/12, with no character that could end a link or an attribute
+_SAFE_LINK = re.compile(r"https?://[\w.:-]+/[\w./#%+-]*", re.ASCII)
 _MOST_NAMED = 12
+
+
+class Span(Struct, frozen=True):
+    kind: Literal["text", "code", "link"]
+    text: str
+
+
+class Bullet(Struct, frozen=True):
+    done: bool | None  # None for a plain remark
+    text: str
+    spans: tuple[Span, ...]
+    command: str = ""
+
+
+class Section(Struct, frozen=True):
+    title: str
+    items: tuple[Bullet, ...]
+
+
+class Checklist(Struct, frozen=True):
+    run_id: str
+    name: str
+    sections: tuple[Section, ...]
+    calls: tuple[PlannedCall, ...]
+
+
+def code(text: str) -> Span:
+    return Span("code", one_line(mask(text), 600))
+
+
+def link(url: str) -> Span:
+    return Span("link", url) if _SAFE_LINK.fullmatch(url) else code(url)
+
+
+def detail(lead: str, text: str) -> list[str | Span]:
+    """The text as code after its lead, or nothing when there is no text, as in a shared copy."""
+    return [lead, code(text)] if text else []
+
+
+def task(done: bool | None, *parts: str | Span, command: str = "") -> Bullet:
+    spans = [Span("text", part) if isinstance(part, str) else part for part in parts]
+    return Bullet(done, "".join(span.text for span in spans), tuple(span for span in spans if span.text), command)
+
+
+def remark(*parts: str | Span) -> Bullet:
+    """A bullet with no box."""
+    return task(None, *parts)
 
 
 def checklist_for(plan: Plan, status: RescueStatus | None = None, written: bool = True) -> Checklist:
@@ -53,7 +109,7 @@ def _section(title: str, bullets: Iterable[Bullet]) -> Section:
 
 
 def _journal(plan: Plan) -> Iterator[Bullet]:
-    gaps = [call for call in plan.calls if call.state != "completed"]
+    gaps = plan.gaps
     completed = len(plan.calls) - len(gaps)
     yield task(True, f"{completed} of {count(len(plan.calls), 'call')} completed.")
 
@@ -82,15 +138,9 @@ def _effects(plan: Plan, status: RescueStatus | None) -> Iterator[Bullet]:
 
 
 def _effect_in_words(effect: Effect) -> list[str | Span]:
-    kind = KIND_WORDS[effect.kind]
-    parts: list[str | Span]
-    if effect.url:
-        parts = [f"{kind} ", link(effect.url)]
-    elif effect.subject:
-        parts = [f"{kind} ", code(effect.subject)]
-    else:
-        parts = [kind]
-
+    parts: list[str | Span] = [KIND_WORDS[effect.kind]]
+    if effect.subject:
+        parts = [f"{parts[0]} ", link(effect.url) if effect.url else code(effect.subject)]
     state = "the command gave no answer" if effect.certainty == "unknown" else effect.state
     return parts + detail(", ", state) + detail(", by ", effect.label)
 
@@ -117,7 +167,8 @@ def _salvage(plan: Plan, status: RescueStatus | None, written: bool) -> Iterator
 def _script(plan: Plan, written: bool) -> Iterator[Bullet]:
     if plan.outcome in ("relaunch", "brief"):
         counts = f"reuse {len(plan.having('reuse'))}, run {len(plan.having('run'))}"
-        yield task(written, f"Written: {counts}. ", code(_path_to_launch(plan)))
+        name = names.BRIEF if plan.outcome == "brief" else names.SCRIPT
+        yield task(written, f"Written: {counts}. ", code(plan.out_dir and f"{plan.out_dir}/{name}"))
     elif plan.outcome in REFUSED:
         fact, next_step = why_there_is_no_script(plan)
         yield task(False, f"{fact} ", code(next_step))
@@ -125,13 +176,6 @@ def _script(plan: Plan, written: bool) -> Iterator[Bullet]:
         yield task(False, "Plan again with ", code("--script FILE"), ": the script is missing or throws.")
     for finding in plan.findings:
         yield task(False, "Look at the result of ", code(finding.label), f" ({finding.name}). {finding.message}")
-
-
-def _path_to_launch(plan: Plan) -> str:
-    if not plan.out_dir:
-        return ""
-    name = names.BRIEF if plan.outcome == "brief" else names.SCRIPT
-    return f"{plan.out_dir}/{name}"
 
 
 def _steps(plan: Plan, status: RescueStatus | None, kinds: tuple[StepKind, ...]) -> Iterator[Bullet]:
@@ -144,14 +188,9 @@ def _steps(plan: Plan, status: RescueStatus | None, kinds: tuple[StepKind, ...])
 def _relaunch(plan: Plan, status: RescueStatus | None) -> Iterator[Bullet]:
     if plan.outcome == "nothing":
         return
-    launched = False
-    finished = False
-    missing = ""
-    if status and status.relaunches:
-        launched = True
-        finished = status.relaunches[-1].state == "finished"
-        missing = some(status.missing, _MOST_NAMED)
-
+    launched = bool(status and status.relaunches)
+    finished = bool(status and launched and status.relaunches[-1].state == "finished")
+    missing = some(status.missing, _MOST_NAMED) if status and launched else ""
     command = plan.launch_sentence if plan.out_dir else ""
     yield task(launched, "Launched once", *detail(" from ", plan.launch_dir), ".", command=command)
     yield task(bool(status and status.briefed), "Each successor was started with its note.")
@@ -168,8 +207,5 @@ def _gates(status: RescueStatus | None) -> Iterator[Bullet]:
 
 def _advice(playbook: Playbook) -> Iterator[Bullet]:
     for line in playbook.safe + playbook.before_relaunch:
-        spans = []
-        for index, text in enumerate(line.split("`")):
-            between_backticks = index % 2 == 1
-            spans.append(Span("code" if between_backticks else "text", text))
-        yield remark(*spans)
+        # Every second part stands between backticks.
+        yield remark(*(Span("code", text) if index % 2 else text for index, text in enumerate(line.split("`"))))

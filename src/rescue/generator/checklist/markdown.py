@@ -1,32 +1,24 @@
 """The checklist as a GitHub task list."""
 
-from rescue.generator.checklist.model import Bullet, Checklist, Span
+from rescue.generator.checklist.document import Bullet, Checklist, Span
 from rescue.support.markdown import code, escaped, fenced
 
 _BOX = {True: "[x] ", False: "[ ] ", None: ""}
 
 
 def to_markdown(checklist: Checklist) -> str:
-    blocks = [_title(checklist)]
+    run = f"{code(checklist.name)} ({code(checklist.run_id)})" if checklist.name else "a run"
+    blocks = [f"# Rescue of {run}"]
     for section in checklist.sections:
         blocks.append(f"## {section.title}")
         blocks.append("\n".join(_bullet(bullet) for bullet in section.items))
     return "\n\n".join(blocks) + "\n"
 
 
-def _title(checklist: Checklist) -> str:
-    if not checklist.name:
-        return "# Rescue of a run"
-    return f"# Rescue of {code(checklist.name)} ({code(checklist.run_id)})"
-
-
 def _bullet(bullet: Bullet) -> str:
     text = "".join(_span(span) for span in bullet.spans)
-    lines = [f"- {_BOX[bullet.done]}{text.rstrip()}"]
-    if bullet.command:
-        for line in fenced(bullet.command).split("\n"):
-            lines.append(f"  {line}")
-    return "\n".join(lines)
+    command = f"\n{fenced(bullet.command)}".replace("\n", "\n  ") if bullet.command else ""
+    return f"- {_BOX[bullet.done]}{text.rstrip()}{command}"
 
 
 def _span(span: Span) -> str:

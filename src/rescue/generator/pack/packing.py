@@ -7,11 +7,11 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from rescue.errors import RescueError
-from rescue.generator.folder import names
-from rescue.generator.pack.contents import INDEX, MAX_BYTES, Index
+from rescue.generator import names
 from rescue.inventory.repository import Remotes, Repository
 from rescue.journal.headless import OUTPUT, START, TRANSCRIPT
 from rescue.journal.locate import Archive, RunFiles
@@ -20,15 +20,29 @@ from rescue.journal.paths import PACKED_SESSIONS, REVIVED, SCRIPT_COPIES, plan_f
 from rescue.journal.revivals import forks_of
 from rescue.journal.session import lines_about
 from rescue.planner.case import Case
-from rescue.salvage.bundle import write_bundle
-from rescue.salvage.checkout_commits import unpushed_in_checkout
+from rescue.salvage.leftovers import unpushed_in_checkout
 from rescue.salvage.save import copy_saved, save
-from rescue.salvage.snapshot import BUNDLE, MANIFEST, Leftover, Snapshot, read_snapshot
+from rescue.salvage.snapshot import BUNDLE, MANIFEST, Leftover, Snapshot, read_snapshot, write_bundle
 from rescue.support.documents import to_json
 from rescue.support.text import size
 
+FORMAT = 1
+INDEX = "pack.json"  # the first member
+MAX_BYTES = 4 * 2**30  # unpacked
+MAX_MEMBERS = 500_000
 _Member = tuple[str, Path | bytes]  # its name, and a file or the content
 _PRIVATE = 0o600
+
+
+class Index(Struct, frozen=True):
+    run_id: str  # the newest of the chain
+    chain: tuple[str, ...]
+    transcripts: int
+    saved_files: int
+    saved_commits: int
+    may_be_secret: tuple[str, ...]  # saved files
+    format: int = FORMAT
+    left_out: tuple[str, ...] = ()  # what could not be saved, each with the reason
 
 
 def write_pack(case: Case, archive: Archive, out: Path) -> Index:

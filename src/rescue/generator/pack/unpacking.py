@@ -15,13 +15,14 @@ from pathlib import Path, PurePosixPath
 import msgspec
 
 from rescue.errors import RescueError
-from rescue.generator.folder import names
-from rescue.generator.folder.swap import keep_out_of_git
-from rescue.generator.pack.contents import FORMAT, INDEX, MAX_BYTES, MAX_MEMBERS, Index
+from rescue.generator import names
+from rescue.generator.pack.packing import FORMAT, INDEX, MAX_BYTES, MAX_MEMBERS, Index
+from rescue.generator.store import keep_out_of_git
+from rescue.inventory.changes import digest_of
 from rescue.inventory.status import IndexEntry
 from rescue.journal.headless import START, TRANSCRIPT
 from rescue.journal.paths import CLAUDE_FOLDER, UNPACKED, plan_folder
-from rescue.salvage.snapshot import FILES, MANIFEST, Snapshot, digest_of, read_snapshot
+from rescue.salvage.snapshot import FILES, MANIFEST, Snapshot, read_snapshot
 from rescue.support.documents import to_json
 from rescue.support.system import IS_WINDOWS
 from rescue.support.text import one_line, size

@@ -1,6 +1,6 @@
-"""Whether saved work reached its successor, and from there a commit and the remote."""
+"""Whether saved work reached its successor, a commit and the remote, and whether the gates were then seen to pass."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -8,8 +8,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rescue.inventory.git import Git
-from rescue.journal.effects.shell import split
-from rescue.journal.model import Attempt
+from rescue.journal.effects.shell import Command, split
+from rescue.journal.model import Attempt, ToolCall
 from rescue.planner.case import Case
 from rescue.planner.model import Salvage
 from rescue.salvage.snapshot import Snapshot, read_snapshot
@@ -21,6 +21,10 @@ ARRIVAL_WORDS = {
     "pushed": "has been pushed",
     "taken over": "has been taken over",
 }
+_HARMLESS_FLAGS = frozenset({"-q", "-v", "-vv", "--quiet", "--verbose", "--silent"})
+
+
+_PASSED = "exited 0"
 
 
 class Arrival(Struct, frozen=True):
@@ -29,13 +33,6 @@ class Arrival(Struct, frozen=True):
     arrived: bool
     branch: str = ""
     absent: tuple[str, ...] = ()  # carried files that are in no commit of that branch
-
-
-class _GitCommand(NamedTuple):
-    """As much of a git command as must match: an agent may add options of its own."""
-
-    verb: str
-    last_word: str
 
 
 def restored_at(item: Salvage, attempt: Attempt) -> int | None:
@@ -51,21 +48,20 @@ def restored_at(item: Salvage, attempt: Attempt) -> int | None:
     return None
 
 
-def _proof_of_restore(item: Salvage) -> set[_GitCommand]:
+def _proof_of_restore(item: Salvage) -> set[tuple[str, str]]:
     """The commands that apply its patches and unpack its whole files, or without any, the last restore command."""
     lines = item.restore.split("\n")
-    applying: set[_GitCommand] = set()
-    for line in lines:
-        applying |= {command for command in _git_commands(line) if command.verb == "apply"}
+    applying = {(verb, file) for line in lines for verb, file in _git_commands(line) if verb == "apply"}
     return applying or _git_commands(lines[-1])
 
 
-def _git_commands(script: str) -> set[_GitCommand]:
+def _git_commands(script: str) -> set[tuple[str, str]]:
+    """The verb and the last word of each, since an agent may add options of its own."""
     found = set()
     for command in split(script):
         words = ["apply", command.words[-1]] if command.program == "tar" else command.git
         if words and "--check" not in words:
-            found.add(_GitCommand(words[0], words[-1]))
+            found.add((words[0], words[-1]))
     return found
 
 
@@ -109,35 +105,26 @@ def _tips_to_search(item: Salvage, heirs: list[Attempt], case: Case, local: Mapp
     """The tips of the branches that the work may have gone to, the remote's first."""
     remotes = case.inventory.remotes
     heir_ids = {attempt.id for attempt in heirs}
-    branches = [item.branch]
-    for effect in case.inventory.effects.made:
-        if effect.kind == "push" and effect.attempt in heir_ids:
-            branches.append(effect.ref)
-    for heir_id in heir_ids:
-        branches.append(case.activity.published[heir_id].branch)
-    branches.append(remotes.default_branch)
-
-    tips = []
-    for pushed, commits in ((True, remotes.branches), (False, local)):
-        for branch in dict.fromkeys(branches):
-            if branch in commits:
-                tips.append(_Tip(branch, commits[branch], pushed))
-    return tips
+    pushes = [
+        effect.ref for effect in case.inventory.effects.made if effect.kind == "push" and effect.attempt in heir_ids
+    ]
+    last_on = [case.activity.published[attempt.id].branch for attempt in heirs]
+    branches = dict.fromkeys([item.branch, *pushes, *last_on, remotes.default_branch])
+    tips = [_Tip(name, remotes.branches[name], pushed=True) for name in branches if name in remotes.branches]
+    return tips + [_Tip(name, local[name], pushed=False) for name in branches if name in local]
 
 
 def _builds_on(git: Git, tip: str, snapshot: Snapshot) -> bool:
     """Whether `tip` has every commit that was saved, or an equivalent of it."""
     if len(git.existing_commits([tip, snapshot.head])) < len({tip, snapshot.head}):
         return False
-    if not snapshot.unpushed:
-        return True
     # git cherry marks with a plus each commit that has no equivalent.
-    return "+" not in git.maybe("cherry", tip, snapshot.head)
+    return not snapshot.unpushed or "+" not in git.maybe("cherry", tip, snapshot.head)
 
 
 def _untouched_files(git: Git, tip: str, snapshot: Snapshot, item: Salvage) -> list[str]:
     """The carried files that are the same at `tip` as in the commit that they were saved on."""
-    changed = set(git.fields("diff-tree", "-r", "-z", "--name-only", snapshot.head, tip))
+    changed = set(git.files_changed(snapshot.head, tip))
     return [path for path in item.patches.get("work", []) if path not in changed]
 
 
@@ -151,3 +138,57 @@ def _files_unlike_their_copy(git: Git, tip: str, item: Salvage) -> list[str]:
         if saved_blob != git.maybe("rev-parse", f"{tip}:{path}"):
             unlike.append(path)
     return unlike
+
+
+class Gate(Struct, frozen=True):
+    command: str
+    label: str  # the call whose salvage it vouches for
+    passed: bool
+    detail: str
+    file: str = ""
+    line: int = 0
+
+
+def gate_seen(gate: str, label: str, attempts: list[Attempt], restored_at: Callable[[Attempt], int | None]) -> Gate:
+    """How the gate went. Its last run after the restore is the one that counts."""
+    wanted = [_significant_words(command) for command in split(gate)]
+    never_ran = "not seen to run after the salvage arrived" if label else "not seen to run"
+    seen = Gate(gate, label, passed=False, detail=never_ran)
+    for attempt in sorted(attempts, key=lambda attempt: attempt.started or 0):
+        place = restored_at(attempt)
+        if place is None:
+            continue
+        for tool in attempt.tools[place + 1 :]:
+            if outcome := _outcome(wanted, tool):
+                seen = Gate(gate, label, outcome == _PASSED, outcome, tool.file, tool.line)
+    return seen
+
+
+def _significant_words(command: Command) -> list[str]:
+    return [word for word in command.words if word not in _HARMLESS_FLAGS]
+
+
+def _outcome(wanted: list[list[str]], tool: ToolCall) -> str:
+    """How the gate last went in this tool call, or "" if the call did not run it."""
+    commands = split(tool.target.strip()) if tool.name == "Bash" and wanted else []
+    words = list(map(_significant_words, commands))
+    starts = [start for start in range(len(words)) if words[start : start + len(wanted)] == wanted]
+    if not starts:
+        return ""
+    first, last = starts[-1], starts[-1] + len(wanted) - 1
+    if tool.unanswered:
+        return "was started, but its end was not seen"
+    if tool.outcome == "error":
+        return "failed" if last == len(commands) - 1 else "was part of a command that failed"
+    may_be_skipped = first > 0 and commands[first - 1].then == "||"
+    if may_be_skipped or not _failure_would_show(commands, last):
+        return "ran, but a pipe or another command hid its exit status"
+    return _PASSED
+
+
+def _failure_would_show(commands: list[Command], place: int) -> bool:
+    """Whether the whole script fails when the command at `place` does."""
+    passing_status_on = {"", "&&", ")"}
+    if any("pipefail" in command.words for command in commands):
+        passing_status_on.add("|")
+    return all(command.then in passing_status_on for command in commands[place:])

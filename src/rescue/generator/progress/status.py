@@ -10,19 +10,16 @@ from typing import Literal
 from msgspec import Struct
 
 from rescue.errors import RescueError
-from rescue.generator.folder import names
-from rescue.generator.folder.reading import read_plan
-from rescue.generator.progress.arrival import Arrival, arrival_of, restored_at
-from rescue.generator.progress.gates import Gate, gate_seen
+from rescue.generator import names
+from rescue.generator.progress.arrival import Arrival, Gate, arrival_of, gate_seen, restored_at
+from rescue.generator.store import read_plan
 from rescue.inventory.liveness import activity_of
-from rescue.inventory.prune_candidates import prune_candidates_in
 from rescue.inventory.reconcile import duplicates
-from rescue.inventory.trash import read_pins
+from rescue.inventory.trash import prune_candidates_in, read_pins
 from rescue.journal.model import Attempt, Run
 from rescue.planner.case import Case
 from rescue.planner.checkout_steps import SET_ASIDE
-from rescue.planner.model import CHECKOUT_KINDS, REFUSED, Plan, Salvage, Step, StepKind
-from rescue.planner.refusals import why_there_is_no_script
+from rescue.planner.model import CHECKOUT_KINDS, REFUSED, Plan, Salvage, Step, StepKind, why_there_is_no_script
 from rescue.support.secrets import mask
 from rescue.support.text import count, local_time, shell_word
 
@@ -142,11 +139,8 @@ class _SincePlan:
     def heirs_of(self, item: Salvage) -> list[Attempt]:
         """Later attempts at the same call, and any other that ran its restore commands."""
         of_same_call = self.successors_of(item.call)
-        heirs = []
-        for attempt in self.successors:
-            if attempt in of_same_call or (item.restore and restored_at(item, attempt) is not None):
-                heirs.append(attempt)
-        return heirs
+        restorers = [it for it in self.successors if item.restore and restored_at(item, it) is not None]
+        return [attempt for attempt in self.successors if attempt in of_same_call + restorers]
 
     def gates_seen(self, gates: Sequence[str]) -> list[Gate]:
         if not self.carried:  # with no restore to wait for, any run of a gate counts
@@ -181,7 +175,7 @@ def _is_done(step: Step, plan: Plan, case: Case) -> bool:
     if step.kind == "switch":
         return not case.left_branch
     if step.kind == "bring_back":
-        return not case.unpacked_commits and not any(work.recoverable for work in case.missing_work.values())
+        return not case.unpacked_commits and not any(work.recoverable for work in case.shared.missing.values())
     if step.kind == "set_aside":
         return any(stash.message.endswith(SET_ASIDE + case.chain.runs[0].id) for stash in inventory.stashes)
     worktree = inventory.worktrees.get(Path(step.worktree).name)
@@ -195,13 +189,8 @@ def _left_behind(case: Case) -> dict[str, int]:
     if not repository:
         return {}
     own = {attempt.worktree for attempt in case.run.attempts}
-    return dict(
-        Counter(
-            item.kind
-            for item in prune_candidates_in(repository)
-            if item.run_id in case.chain.run_ids or item.worktree in own
-        )
-    )
+    left = [it for it in prune_candidates_in(repository) if it.run_id in case.chain.run_ids or it.worktree in own]
+    return dict(Counter(item.kind for item in left))
 
 
 def _state_of(run: Run, case: Case) -> RelaunchState:

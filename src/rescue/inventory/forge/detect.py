@@ -5,8 +5,7 @@ import os
 from rescue.inventory.forge import github_target, gitlab_target
 from rescue.inventory.forge.github import GitHub
 from rescue.inventory.forge.gitlab import GitLab
-from rescue.inventory.forge.model import ForgeAnswer, GitRemotes, Lookup, NotChecked
-from rescue.inventory.forge.query import Forge, ask
+from rescue.inventory.forge.query import Forge, ForgeAnswer, GitRemotes, Lookup, NotChecked, ask
 
 
 def ask_the_forge(git: GitRemotes, question: Lookup) -> ForgeAnswer:

@@ -4,20 +4,33 @@ from collections.abc import Generator, Iterator
 from typing import Any
 from urllib.parse import quote
 
-from rescue.inventory.forge.github_api import Api
 from rescue.inventory.forge.github_target import GitHubTarget
-from rescue.inventory.forge.model import NotChecked, Ticket, iso_time, repository_in
-from rescue.inventory.forge.query import MAX_PAGES, PAGE_SIZE, Incomplete
+from rescue.inventory.forge.query import (
+    MAX_PAGES,
+    PAGE_SIZE,
+    REQUEST_SECONDS,
+    Incomplete,
+    NotChecked,
+    NotFound,
+    Ticket,
+    iso_time,
+    repository_in,
+)
 from rescue.journal.lines import moment
+from rescue.support.text import local_time, one_line
 
 
 class GitHub:
     name = "GitHub"
 
     def __init__(self, target: GitHubTarget) -> None:
+        from github import Auth, Github  # slow to import
+
         self.target = target
         self.repository = target.repository
-        self.api = Api(target)
+        # By default it sleeps until a rate limit resets.
+        no_waiting: dict[str, Any] = {"retry": None, "seconds_between_requests": None}
+        self.client = Github(auth=Auth.Token(target.token), base_url=target.api, timeout=REQUEST_SECONDS, **no_waiting)
 
     def opened_between(self, start: float, end: float) -> Iterator[Ticket]:
         listed_all_pulls = yield from self._list_back_to("pulls", start, end)
@@ -34,18 +47,18 @@ class GitHub:
         owner = self.target.head_owner
         if self.target.repository.startswith(f"{owner}/"):
             owner = self.repository.partition("/")[0]
-        return self._tickets(self.api.get("pulls", state="all", head=f"{owner}:{branch}", per_page=PAGE_SIZE))
+        return self._tickets(self._get("pulls", state="all", head=f"{owner}:{branch}", per_page=PAGE_SIZE))
 
     def ticket(self, key: str) -> Ticket:
-        return _ticket(self.api.get(f"issues/{key[1:]}"))
+        return _ticket(self._get(f"issues/{key[1:]}"))
 
     def release_url(self, tag: str) -> str:
-        return str(self.api.get(f"releases/tags/{quote(tag, safe='')}")["html_url"])
+        return str(self._get(f"releases/tags/{quote(tag, safe='')}")["html_url"])
 
     def _list_back_to(self, endpoint: str, start: float, end: float) -> Generator[Ticket, None, bool]:
         """The list is newest first. Returns False if too much has been opened since the run to reach its start."""
         for page in range(1, MAX_PAGES + 1):
-            rows = self.api.get(endpoint, state="all", sort="created", direction="desc", per_page=PAGE_SIZE, page=page)
+            rows = self._get(endpoint, state="all", sort="created", direction="desc", per_page=PAGE_SIZE, page=page)
             tickets = self._tickets(rows)
             yield from tickets
             if len(tickets) < PAGE_SIZE:
@@ -59,14 +72,37 @@ class GitHub:
 
     def _search(self, filters: str) -> Iterator[Ticket]:
         for page in range(1, MAX_PAGES + 1):
-            answer = self.api.get(
-                "/search/issues", q=f"repo:{self.repository} {filters}", per_page=PAGE_SIZE, page=page
-            )
+            answer = self._get("/search/issues", q=f"repo:{self.repository} {filters}", per_page=PAGE_SIZE, page=page)
             yield from self._tickets(answer["items"])
             if len(answer["items"]) < PAGE_SIZE:
                 break
         if answer["incomplete_results"] or answer["total_count"] > PAGE_SIZE * MAX_PAGES:
             raise Incomplete
+
+    def _get(self, path: str, **query: str | int) -> Any:
+        """A path with no leading slash is below the repository."""
+        from github import GithubException
+
+        if not path.startswith("/"):
+            path = f"/repos/{self.target.repository}/{path}"
+        try:
+            return self.client.requester.requestJsonAndCheck("GET", path, query)[1]
+        except GithubException as error:
+            raise self._refusal(error.status, error.headers or {}, str(error.data)) from None
+        except (RuntimeError, OSError) as error:
+            raise NotChecked(f"GitHub could not be reached ({type(error).__name__})") from None
+
+    def _refusal(self, status: int, headers: dict[str, str], body: str) -> NotChecked:
+        # GitHub may announce a secondary limit in the body of its answer alone.
+        if status in (403, 429) and (headers.get("x-ratelimit-remaining") == "0" or "rate limit" in body.lower()):
+            # retry-after marks a secondary limit, and the time of reset is that of the primary one.
+            reset = "retry-after" not in headers and moment(float(headers.get("x-ratelimit-reset") or 0))
+            return NotChecked("GitHub's rate limit is reached" + (f" until {local_time(reset)}" if reset else ""))
+        if status in (404, 410):
+            return NotFound(f"GitHub has no {self.target.repository}, or the token cannot see it")
+        if status == 401:
+            return NotChecked("GitHub refused the token; run `gh auth login` or set GH_TOKEN")
+        return NotChecked(f"GitHub answered {status}: {one_line(body, 80)}")
 
     def _tickets(self, rows: list[dict[str, Any]]) -> list[Ticket]:
         tickets = [_ticket(row) for row in rows]

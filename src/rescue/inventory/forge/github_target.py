@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from rescue.inventory.forge.model import GitRemotes, NotChecked
+from rescue.inventory.forge.query import GitRemotes, NotChecked
 from rescue.support.subprocesses import answer_of
 
 _PUBLIC_HOST = "github.com"
@@ -58,10 +58,7 @@ def _remotes_on_github(remote_urls: Mapping[str, str]) -> dict[str, _Location]:
     remotes = {}
     for name, url in remote_urls.items():
         found = _REMOTE_URL.fullmatch(url)
-        if not found:
-            continue
-        host = found[1].lower().removeprefix("ssh.")
-        if _is_github(host):
+        if found and _is_github(host := found[1].lower().removeprefix("ssh.")):
             remotes[name] = _Location(host, found[2])
     return remotes
 

@@ -5,8 +5,16 @@ from typing import Any
 from urllib.parse import quote
 
 from rescue.inventory.forge.gitlab_target import GitLabTarget
-from rescue.inventory.forge.model import NotChecked, NotFound, Ticket, iso_time
-from rescue.inventory.forge.query import MAX_PAGES, PAGE_SIZE, REQUEST_SECONDS, Incomplete
+from rescue.inventory.forge.query import (
+    MAX_PAGES,
+    PAGE_SIZE,
+    REQUEST_SECONDS,
+    Incomplete,
+    NotChecked,
+    NotFound,
+    Ticket,
+    iso_time,
+)
 from rescue.journal.lines import moment
 from rescue.support.text import one_line
 
@@ -63,7 +71,6 @@ class GitLab:
 
     def _get(self, path: str, **query: str | int) -> Any:
         from gitlab import GitlabError
-        from requests import RequestException
 
         try:
             # By default it sleeps until a rate limit resets.
@@ -72,7 +79,7 @@ class GitLab:
             )
         except GitlabError as error:
             raise self._refusal(error.response_code, str(error.error_message)) from None
-        except (RequestException, OSError) as error:
+        except OSError as error:
             raise NotChecked(f"GitLab could not be reached ({type(error).__name__})") from None
 
     def _refusal(self, status: int | None, message: str) -> NotChecked:

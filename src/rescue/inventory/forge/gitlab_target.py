@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rescue.inventory.forge.model import GitRemotes, NotChecked
+from rescue.inventory.forge.query import GitRemotes, NotChecked
 from rescue.support.subprocesses import answer_of
 
 _PUBLIC_HOST = "gitlab.com"

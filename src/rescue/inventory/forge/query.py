@@ -1,12 +1,17 @@
-"""One question to one forge, within limits of time and of requests."""
+"""One question to a forge, whichever it is, within limits of time and of requests."""
 
-import copy
+import re
 import threading
 from collections.abc import Iterable, Iterator
-from typing import Protocol, TypeVar
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Literal, Protocol, TypeVar
 
-from rescue.inventory.forge.model import ForgeAnswer, Lookup, NotChecked, NotFound, Ticket, repository_in
+from msgspec import Struct
 
+# https://host/acme/shop/pull/12 or https://host/acme/web/shop/-/merge_requests/12
+_ADDRESS = re.compile(r"https?://[^/]+/(.+?)(?:/-)?/(pull|issues|work_items|merge_requests)/(\d{1,9})(?:[/#?].*)?")
 TOTAL_SECONDS = 45
 REQUEST_SECONDS = 10
 PAGE_SIZE = 100
@@ -14,6 +19,87 @@ MAX_PAGES = 10
 _MAX_LOOKUPS = 100
 
 T = TypeVar("T")
+
+
+class NotChecked(Exception):
+    """Why the forge was not asked, or did not answer."""
+
+
+class NotFound(NotChecked):
+    """The forge has no such thing, or the token cannot see it."""
+
+
+class Ticket(Struct, frozen=True):
+    """A pull request, a merge request or an issue."""
+
+    kind: Literal["pr", "issue"]
+    number: int
+    url: str
+    title: str
+    state: str  # open, draft, merged or closed
+    created: float
+    branch: str = ""
+    sign: str = "#"  # GitLab numbers its merge requests apart from its issues, and writes them !12
+
+    @property
+    def key(self) -> str:
+        return f"{self.sign}{self.number}"
+
+
+@dataclass
+class GitRemotes:
+    """All that is taken from the repository in choosing whom to ask. A transcript has no say."""
+
+    urls: dict[str, str]
+    settings: dict[str, str]  # such as remote.origin.gh-resolved
+
+
+@dataclass
+class Lookup:
+    """The question: all that was opened from `start` to `end`, and these things by name."""
+
+    start: float
+    end: float
+    branches: list[str] = field(default_factory=list)
+    urls: list[str] = field(default_factory=list)
+    tags: list[str] = field(default_factory=list)
+
+
+@dataclass
+class ForgeAnswer:
+    """The answer: what the forge has of one repository."""
+
+    names: set[str] = field(default_factory=set)  # of the repository, in lower case; two if it was renamed
+    items: dict[str, Ticket] = field(default_factory=dict)  # by key
+    absent: set[str] = field(default_factory=set)  # keys that the forge says it does not have
+    releases: dict[str, str] = field(default_factory=dict)  # tag -> URL
+    not_checked: str = ""  # why the answer is not whole
+
+    def key_in(self, url: str) -> str:
+        """The key of a ticket of this repository, or ""."""
+        found = _ADDRESS.fullmatch(url.lower())
+        if not found or found[1] not in self.names:
+            return ""
+        return f"{'!' if found[2] == 'merge_requests' else '#'}{int(found[3])}"
+
+    def item_at(self, url: str) -> Ticket | None:
+        return self.items.get(self.key_in(url))
+
+    def has_number(self, number: int) -> bool:
+        return f"#{number}" in self.items or f"!{number}" in self.items
+
+    def denies(self, url: str) -> bool:
+        """Whether the forge was asked for this ticket, and has none."""
+        return self.key_in(url) in self.absent
+
+
+def repository_in(url: str) -> str:
+    found = _ADDRESS.fullmatch(url)
+    return found[1] if found else ""
+
+
+def iso_time(timestamp: float) -> str:
+    return f"{datetime.fromtimestamp(timestamp, UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 class Incomplete(NotChecked):
@@ -41,12 +127,7 @@ def ask(forge: Forge, question: Lookup) -> ForgeAnswer:
     thread.join(TOTAL_SECONDS)
     answer = inquiry.answer
     if thread.is_alive():  # and so it may go on writing
-        parts = (
-            copy.copy(answer.names),
-            copy.copy(answer.items),
-            copy.copy(answer.absent),
-            copy.copy(answer.releases),
-        )
+        parts = answer.names.copy(), answer.items.copy(), answer.absent.copy(), answer.releases.copy()
         return ForgeAnswer(*parts, not_checked=f"{forge.name} took more than {TOTAL_SECONDS} s")
     return answer
 
@@ -93,10 +174,8 @@ class _Inquiry:
 
     def _look_up_releases(self) -> None:
         for tag in self._within_limit(self.question.tags, "releases"):
-            try:
+            with suppress(NotFound):
                 self.answer.releases[tag] = self.forge.release_url(tag)
-            except NotFound:
-                continue
 
     def _within_limit(self, wanted: list[T], plural_noun: str) -> list[T]:
         if len(wanted) > _MAX_LOOKUPS:

@@ -2,6 +2,7 @@
 
 from collections.abc import Container
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 
 @dataclass
@@ -19,7 +20,7 @@ class Arguments:
         return next(reversed(self.values(*names)), "")
 
 
-def read_arguments(words: list[str], take_a_value: Container[str]) -> Arguments:
+def read_arguments(words: list[str], take_a_value: Container[str] = ()) -> Arguments:
     """`-X PUT`, `-XPUT`, `-sXPUT` and `--method=PUT` all give the option its value."""
     arguments = Arguments()
     rest = iter(words)
@@ -27,8 +28,8 @@ def read_arguments(words: list[str], take_a_value: Container[str]) -> Arguments:
         if word.startswith("--"):
             name, equals, value = word.partition("=")
             arguments.options.append((name, next(rest, "") if name in take_a_value and not equals else value))
-        elif word.startswith("-") and len(word) > 1:
-            for end, letter in enumerate(word[1:], start=2):
+        elif word.startswith("-"):
+            for end, letter in enumerate(takewhile(str.isalpha, word[1:]), start=2):
                 if f"-{letter}" in take_a_value:
                     arguments.options.append((f"-{letter}", word[end:].removeprefix("=") or next(rest, "")))
                     break
@@ -36,3 +37,11 @@ def read_arguments(words: list[str], take_a_value: Container[str]) -> Arguments:
         else:
             arguments.operands.append(word)
     return arguments
+
+
+def operands(words: list[str], take_a_value: Container[str] = ()) -> list[str]:
+    return read_arguments(words, take_a_value).operands
+
+
+def has_flag(words: list[str], *names: str) -> bool:
+    return read_arguments(words).has(*names)

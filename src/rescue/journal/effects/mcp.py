@@ -18,10 +18,7 @@ _WRITES = regex(r"^(?:create|update|delete|add|remove|set|mark|send)_|_(?:or|and
 _FORGE_SERVER = regex(r"git_?(?:hub|lab)|gitea|bitbucket", re.IGNORECASE)
 # The first that matches decides.
 _KIND_OF_NAME: list[tuple[str, Kind]] = [
-    (
-        r"(?:add|create|post|submit|reply).*(?:comment|review)|review_write|create.*_(?:note|thread)",
-        "comment",
-    ),  # add_issue_comment
+    (r"(?:add|create|post|submit|reply).*(?:comment|review)|review_write|create.*_(?:note|thread)", "comment"),
     (r"create_?(?:pull|merge)_?request", "pr"),  # create_pull_request
     (r"create_?issue(?!_link)|(?<!sub_)issue_write", "issue"),  # create_issue
     (r"create_?release", "release"),  # create_release
@@ -32,16 +29,9 @@ _KIND_OF_NAME: list[tuple[str, Kind]] = [
 ]
 # The join in createIssue or create-issue
 _BETWEEN_WORDS = regex(r"(?<=[a-z])(?=[A-Z])|-")
-_ARGUMENTS_THAT_NAME_A_REF = (
-    "head",
-    "source_branch",
-    "branch",
-    "tag_name",
-    "tag",
-    "issue_number",
-    "pullNumber",
-    "pull_number",
-)
+
+
+_NAME_A_REF = ("head", "source_branch", "branch", "tag_name", "tag", "issue_number", "pullNumber", "pull_number")
 
 
 def effect_of_mcp_call(tool: ToolCall) -> Effect | None:
@@ -52,7 +42,7 @@ def effect_of_mcp_call(tool: ToolCall) -> Effect | None:
         return None
 
     arguments = _arguments_of(tool)
-    ref = _ref_in(arguments)
+    ref = next((without_owner(str(arguments[name])) for name in _NAME_A_REF if name in arguments), "")
     certainty: Certainty = "unknown" if tool.unanswered else "reported"
 
     # issue_write both creates and updates.
@@ -60,7 +50,8 @@ def effect_of_mcp_call(tool: ToolCall) -> Effect | None:
     if kind == "other" or updates_an_issue:
         return Effect("other", certainty, title=f"{tool.name} {ref}".strip())
     title = mask(str(arguments.get("title", "")))
-    return Effect(kind, certainty, url=_first_url(kind, tool.output), ref=ref, title=title)
+    found = URL_OF_KIND[kind].search(tool.output) if kind in URL_OF_KIND else None
+    return Effect(kind, certainty, url=found[0] if found else "", ref=ref, title=title)
 
 
 def is_understood(tool_name: str) -> bool:
@@ -92,17 +83,3 @@ def _arguments_of(tool: ToolCall) -> dict[str, object]:
         return dict(json.loads(tool.target))
     except (ValueError, TypeError):
         return {}
-
-
-def _ref_in(arguments: dict[str, object]) -> str:
-    for name in _ARGUMENTS_THAT_NAME_A_REF:
-        if name in arguments:
-            return without_owner(str(arguments[name]))
-    return ""
-
-
-def _first_url(kind: Kind, output: str) -> str:
-    if kind not in URL_OF_KIND:
-        return ""
-    found = URL_OF_KIND[kind].search(output)
-    return found[0] if found else ""

@@ -6,19 +6,21 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from rescue.journal.effects.harmless import only_reads, unwrapped
-from rescue.journal.effects.intents import FORGE_CLIENTS, intended_effect
+from rescue.journal.effects.arguments import has_flag, operands
+from rescue.journal.effects.intents import FORGE_CLIENTS, intended_effect, only_reads, unwrapped
 from rescue.journal.effects.mcp import effect_of_mcp_call
 from rescue.journal.effects.model import Effect
 from rescue.journal.effects.pushes import effects_of_push
-from rescue.journal.effects.shell import has_flag, operands, split, without_quoted_text
+from rescue.journal.effects.shell import split, without_quoted_text
 from rescue.journal.effects.urls import (
     TICKET_OR_RELEASE_URL,
+    TICKET_URL,
     TICKET_URL_ENDING_A_LINE,
+    urls_in_result,
     urls_made,
     without_urls_that_existed,
 )
-from rescue.journal.model import Attempt, ToolCall
+from rescue.journal.model import Attempt, Call, ToolCall
 from rescue.journal.paths import first_branch
 from rescue.support.patterns import regex
 
@@ -63,10 +65,8 @@ def published_by(attempt: Attempt, starting_branch: str = "") -> Published:
                 published.commits += _PRINTED_COMMIT.findall(tool.output)
             if _WORTH_SPLITTING.search(tool.target) and tool.fate != "denied":
                 _record_shell_call(tool, published)
-        elif tool.name.startswith("mcp__"):
-            effect = effect_of_mcp_call(tool)
-            if effect:
-                published.effects.append(effect)
+        elif tool.name.startswith("mcp__") and (effect := effect_of_mcp_call(tool)):
+            published.effects.append(effect)
 
     distinct = dict.fromkeys(published.effects)
     published.effects = [replace(effect, attempt=attempt.id) for effect in distinct]
@@ -110,7 +110,7 @@ def _record_shell_call(tool: ToolCall, published: Published) -> None:
 
 def _record_git_command(words: list[str], tool: ToolCall, published: Published, is_last_command: bool) -> None:
     if words[0] == "push":
-        if not has_flag(words, "n", "--dry-run"):
+        if not has_flag(words, "-n", "--dry-run"):
             published.effects += effects_of_push(words[1:], tool, published.branch, is_last_command)
     elif not _CHECKED_OUT_FILES.search(tool.output):
         _follow_branch(words, published)
@@ -122,15 +122,14 @@ def _follow_branch(words: list[str], published: Published) -> None:
         return
     if words[0] in ("checkout", "switch"):
         _follow_checkout(words, names, published)
-    elif words[0] == "branch" and (has_flag(words, "m") or has_flag(words, "M")):
-        new_name = names[-1]
-        published.branch = new_name
-        published.created.append(new_name)
+    elif words[0] == "branch" and has_flag(words, "-m", "-M"):
+        published.branch = names[-1]
+        published.created.append(names[-1])
 
 
 def _follow_checkout(words: list[str], names: list[str], published: Published) -> None:
     branch, *start_points = names
-    creates = any(has_flag(words, letter, "--create") for letter in "bBcC")
+    creates = has_flag(words, "-b", "-B", "-c", "-C", "--create")
     looks_like_a_file = words[0] == "checkout" and bool(_EXTENSION.search(branch))
     if not creates and (start_points or looks_like_a_file):
         return
@@ -153,27 +152,48 @@ def _as_they_turned_out(
     for effect in intended:
         urls = unclaimed_urls.get(effect.kind)
         if not urls:
-            yield from _without_url(effect, tool, effect is failed)
+            existed = effect.kind in ("pr", "release") and "already exists" in tool.output
+            # These kinds print a URL when they work, so without one a pipe or a redirect has hidden the outcome.
+            is_unknown = tool.unanswered or tool.outcome != "ok" or effect.kind in ("pr", "issue", "release")
+            if tool.unanswered or not (effect is failed or existed):
+                yield replace(effect, certainty="unknown" if is_unknown else "reported")
         elif commands_of_kind[effect.kind] > 1:
             # Several commands print their URLs in the order that they ran.
             yield replace(effect, url=urls.pop(0))
         elif has_loop and effect.kind != "other":
             # One command made them all, so its title and branch fit none in particular.
-            for url in urls:
-                yield Effect(effect.kind, url=url)
+            yield from (Effect(effect.kind, url=url) for url in urls)
         else:
             yield replace(effect, url=urls[-1])
 
 
-def _without_url(effect: Effect, tool: ToolCall, failed: bool) -> Iterator[Effect]:
-    if tool.unanswered:
-        yield replace(effect, certainty="unknown")
-    elif failed or (effect.kind in ("pr", "release") and "already exists" in tool.output):
-        return
-    elif tool.outcome != "ok":
-        yield replace(effect, certainty="unknown")
-    elif effect.kind in ("pr", "issue", "release"):
-        # These print a URL when they work, so without one a pipe or a redirect has hidden the outcome.
-        yield replace(effect, certainty="unknown")
-    else:
-        yield replace(effect, certainty="reported")
+def claimed_urls(call: Call, attempt: Attempt, published: Published) -> list[str]:
+    """Links in the attempt's result or from its scripts that it was not given and did not look up."""
+    in_result = urls_in_result(attempt)
+    if not in_result and not published.links:
+        return []
+    given = set(TICKET_OR_RELEASE_URL.findall(call.prompt or ""))
+    looked_up = _urls_named_or_read(attempt) if in_result else set()
+    urls = dict.fromkeys([url for url in in_result if url not in looked_up] + published.links)
+    return [url for url in urls if url not in given]
+
+
+def _urls_named_or_read(attempt: Attempt) -> set[str]:
+    texts = []
+    for tool in attempt.tools:
+        texts.append(tool.target)
+        if "://" in tool.output and only_reads(tool.name, tool.target):
+            texts.append(tool.output)
+    return set(TICKET_URL.findall("\n".join(texts)))
+
+
+def may_have_printed(attempt: Attempt, url: str) -> bool:
+    """Whether a program that the attempt ran printed this link. With no transcript, nothing rules that out."""
+    if not attempt.transcripts:
+        return True
+    return any(url in tool.output and not only_reads(tool.name, tool.target) for tool in attempt.tools)
+
+
+def ran_programs(attempt: Attempt) -> bool:
+    """Whether the attempt ran anything that might publish unseen."""
+    return any(tool.name == "Bash" and not only_reads(tool.name, tool.target) for tool in attempt.tools)

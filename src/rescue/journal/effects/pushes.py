@@ -4,9 +4,8 @@ import re
 
 from msgspec.structs import replace
 
-from rescue.journal.effects.arguments import read_arguments
-from rescue.journal.effects.model import Certainty, Effect
-from rescue.journal.effects.shell import has_flag, operands
+from rescue.journal.effects.arguments import has_flag, operands, read_arguments
+from rescue.journal.effects.model import Effect
 from rescue.journal.effects.urls import urls_made
 from rescue.journal.model import ToolCall
 from rescue.support.patterns import regex
@@ -14,7 +13,7 @@ from rescue.support.secrets import mask
 
 # ! [rejected]  main -> main (fetch first)
 # Any other "fatal:" may come from a later command.
-_PUSH_FAILED = regex(
+PUSH_FAILED = regex(
     r"failed to push|\[(?:remote )?rejected]"
     r"|^fatal: .{0,200}?(?:unable to access|ould not read|Authentication|upstream branch|push destination|repository)",
     re.MULTILINE,
@@ -45,54 +44,26 @@ def _merge_request(push: Effect, options: list[str], tool: ToolCall) -> Effect:
 
 def _pushed(arguments: list[str], tool: ToolCall, current_branch: str, is_last_command: bool) -> list[Effect]:
     """What git printed is believed. Where it printed nothing, the arguments have to tell."""
-    if printed := _printed_refs(_FETCHED.sub("", tool.output)):
-        return printed
-    if _failed(tool, is_last_command):
-        return []
-
-    certainty: Certainty = "unknown"
-    if tool.outcome == "ok" and not tool.unanswered and "fatal: " not in tool.output:
-        certainty = "reported"
-
-    effects = []
-    for refspec in _refspecs(arguments) or [""]:
-        effect = _asked_for(refspec, arguments, current_branch)
-        effects.append(replace(effect, certainty=certainty))
-    return effects
-
-
-def _printed_refs(output: str) -> list[Effect]:
-    effects = []
-    for kind, ref in _PUSHED_REF.findall(output):
-        if kind == "tag":
-            effects.append(Effect("tag", ref=ref))
-        else:
-            effects.append(Effect("push", ref=ref))
-    return effects
-
-
-def _failed(tool: ToolCall, is_last_command: bool) -> bool:
-    if tool.unanswered:
-        return False
-    if _PUSH_FAILED.search(tool.output):
-        return True
+    if printed := _PUSHED_REF.findall(_FETCHED.sub("", tool.output)):
+        return [Effect("tag" if kind == "tag" else "push", ref=ref) for kind, ref in printed]
     # The exit status is that of the last command, so it says nothing of a push before that.
-    return tool.outcome == "error" and is_last_command
-
-
-def _refspecs(arguments: list[str]) -> list[str]:
-    after_remote = operands(arguments, _TAKE_A_VALUE)[1:]
+    failed = PUSH_FAILED.search(tool.output) or (tool.outcome == "error" and is_last_command)
+    if failed and not tool.unanswered:
+        return []
+    is_sure = tool.outcome == "ok" and not tool.unanswered and "fatal: " not in tool.output
     # In `git push origin tag v1`, the word `tag` is no ref.
-    return [word for word in after_remote if word != "tag"]
+    refspecs = [word for word in operands(arguments, _TAKE_A_VALUE)[1:] if word != "tag"]
+    effects = [_asked_for(refspec, arguments, current_branch) for refspec in refspecs or [""]]
+    return effects if is_sure else [replace(effect, certainty="unknown") for effect in effects]
 
 
 def _asked_for(refspec: str, arguments: list[str], current_branch: str) -> Effect:
     """`refspec` is empty for a push that names none."""
     ref = refspec.lstrip("+").rpartition(":")[2]
-    if has_flag(arguments, "d", "--delete") or refspec.startswith(":"):
+    if has_flag(arguments, "-d", "--delete") or refspec.startswith(":"):
         return Effect("other", title=f"deleted {ref} on the remote")
 
-    pushes_all_tags = "--tags" in arguments and not _refspecs(arguments)
+    pushes_all_tags = "--tags" in arguments and not refspec
     if ref.startswith("refs/tags/") or "tag" in arguments or pushes_all_tags:
         return Effect("tag", ref=ref.removeprefix("refs/tags/"))
 

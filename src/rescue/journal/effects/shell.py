@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise, zip_longest
+from itertools import pairwise
 
+from rescue.journal.effects.arguments import has_flag, read_arguments
 from rescue.support.patterns import regex
 
 # <<EOF or <<-'EOF'
@@ -68,37 +69,11 @@ class Command:
 
     @property
     def git_subcommand(self) -> str:
-        words = self.git
-        return words[0] if words else ""
+        return next(iter(self.git), "")
 
     def option(self, *names: str) -> str:
-        """The value of the first of these options, written as `--name value` or `--name=value`."""
-        for word, next_word in zip_longest(self.words, self.words[1:], fillvalue=""):
-            name, equals, value = word.partition("=")
-            if name in names:
-                return value if equals else next_word
-        return ""
-
-
-def operands(words: list[str], options_with_value: tuple[str, ...] = ()) -> list[str]:
-    """The words that are neither an option nor the value of one."""
-    found = []
-    previous = ""
-    for word in words:
-        if not word.startswith("-") and previous not in options_with_value:
-            found.append(word)
-        previous = word
-    return found
-
-
-def has_flag(words: list[str], letter: str, *long_names: str) -> bool:
-    """The letter may stand among others, as `f` in `-rf`. It is empty for a flag with no short form."""
-    for word in words:
-        if letter and word.startswith("-") and word[1:].isalpha() and letter in word:
-            return True
-        if word.partition("=")[0] in long_names:
-            return True
-    return False
+        """The value of the first of these options."""
+        return next(iter(read_arguments(self.words[1:], names).values(*names)), "")
 
 
 def split(script: str) -> list[Command]:
@@ -216,14 +191,10 @@ def _add_word(command: Command, word: str, redirect: str) -> None:
         compares = command.words[:1] == ["[["] and "]]" not in command.words
         if ">" in redirect and not compares and not word.startswith("/dev/"):
             command.writes.append(word)
-    elif command.words or not _comes_before_the_program(word):
+    elif command.words or not (_WRAPPER.fullmatch(word) or _ASSIGNMENT_OR_WRAPPER_ARGUMENT.match(word)):
         command.words.append(word)
     elif "=" in word and not word.startswith("-"):
         command.assignments.append(word)
-
-
-def _comes_before_the_program(word: str) -> bool:
-    return bool(_WRAPPER.fullmatch(word) or _ASSIGNMENT_OR_WRAPPER_ARGUMENT.match(word))
 
 
 def without_quoted_text(script: str) -> str:
@@ -247,7 +218,7 @@ def _script_given_to(command: Command) -> str:
         return " ".join(command.words[1:])
     if command.program in ("sh", "bash", "zsh", "dash"):
         for option, word in pairwise(command.words[1:]):
-            if has_flag([option], "c"):
+            if has_flag([option], "-c"):
                 return word
             if not option.startswith("-") and option != "pipefail":
                 break  # the rest are the arguments of a script in a file

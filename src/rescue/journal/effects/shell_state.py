@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from rescue.journal.effects.shell import Command, operands, parse
+from rescue.journal.effects.arguments import operands
+from rescue.journal.effects.shell import Command, parse
 from rescue.support.patterns import regex
 
 # $NAME or ${NAME}

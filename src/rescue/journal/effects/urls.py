@@ -1,8 +1,10 @@
 """The URLs of things on a forge, and which of those in a command's output the command made."""
 
+import json
 import re
 
 from rescue.journal.effects.model import Kind
+from rescue.journal.model import Attempt
 from rescue.support.patterns import regex
 
 # https://github.com/acme/shop, and the same on Gitea or Bitbucket
@@ -49,11 +51,15 @@ def urls_made(output: str) -> dict[Kind, list[str]]:
         candidates.append(first_in_json[1])
     text = "\n".join(candidates)
 
-    urls: dict[Kind, list[str]] = {}
-    for kind, pattern in URL_OF_KIND.items():
-        urls[kind] = list(dict.fromkeys(pattern.findall(text)))
-    return urls
+    return {kind: list(dict.fromkeys(pattern.findall(text))) for kind, pattern in URL_OF_KIND.items()}
 
 
 def without_urls_that_existed(output: str) -> str:
     return _URL_THAT_EXISTED.sub("", output)
+
+
+def urls_in_result(attempt: Attempt) -> list[str]:
+    text = attempt.result if isinstance(attempt.result, str) else json.dumps(attempt.result)
+    if "://" not in text:
+        return []
+    return list(dict.fromkeys(TICKET_URL.findall(text)))

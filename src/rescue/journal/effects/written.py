@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
-from rescue.journal.effects.arguments import read_arguments
-from rescue.journal.effects.shell import Command, has_flag, operands
-from rescue.journal.effects.shell_state import ShellState, commands_in_place
+from rescue.journal.effects.arguments import has_flag, operands, read_arguments
+from rescue.journal.effects.shell import Command
+from rescue.journal.effects.shell_state import commands_in_place
 from rescue.journal.model import Attempt, ToolCall
 from rescue.journal.paths import split_worktree_path
 from rescue.journal.transcripts.tools import WRITING_TOOLS
@@ -117,7 +117,9 @@ def _record_shell_call(tool: ToolCall, attempt: Attempt, written: Written) -> No
         if command.program == "git" and (folder := command.option("-C")):
             here = here.below(folder)
         if command.git[:2] == ["worktree", "add"]:
-            _record_own_worktree(command, here, written)
+            written.worktrees += filter(
+                None, map(here.path_of, operands(command.git[2:], ("-b", "-B", "--reason"))[:1])
+            )
         if command.then in ("$(", "`"):  # the output of the next command is one more operand
             command = replace(command, words=[*command.words, "$output"])
         changed = changed_operands(command)
@@ -157,12 +159,6 @@ def _only_reads(interpreter: Command) -> bool:
     return _CHECK.fullmatch(rest[0] if first == "-m" and rest else first) is not None
 
 
-def _record_own_worktree(command: Command, here: ShellState, written: Written) -> None:
-    for word in operands(command.git[2:], ("-b", "-B", "--reason"))[:1]:
-        if path := here.path_of(word):
-            written.worktrees.append(path)
-
-
 def _takes_away(command: Command, word: str, changed: list[str]) -> bool:
     verb = command.git_subcommand or command.program
     return (verb == "rm" and word in changed) or (verb == "mv" and word in changed[:-1])
@@ -171,7 +167,7 @@ def _takes_away(command: Command, word: str, changed: list[str]) -> bool:
 def _stages_more_than_it_names(command: Command) -> bool:
     verb, *arguments = command.git or [""]
     if verb == "commit":
-        return has_flag(arguments, "a", "--all")
+        return has_flag(arguments, "-a", "--all")
     if verb != "add":
         return False
     is_one_file = [posixpath.splitext(word)[1] != "" and "*" not in word for word in operands(arguments)]
@@ -215,7 +211,7 @@ def _changes_files(command: Command) -> bool:
         return False
     if git_words:
         return git_words[0] in _WRITING_GIT
-    if command.program in _READING_PROGRAMS or has_flag(command.words, "", "--check", "--dry-run"):
+    if command.program in _READING_PROGRAMS or has_flag(command.words, "--check", "--dry-run"):
         return False
     if command.program in _WRITING_PROGRAMS:
         return True

@@ -1,43 +1,29 @@
-"""How an agent was set up, as the end of its transcript shows."""
+"""How an agent was set up, as the end of its transcript and the agent-<id>.meta.json beside it show."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from msgspec import Struct
 
-from rescue.journal.lenient_json import fit
-from rescue.journal.lines import parse_line, read_lines
+from rescue.journal.lines import read_document, read_lines
 from rescue.journal.model import Attempt
 from rescue.journal.resume import version_numbers
+from rescue.journal.transcripts.messages import Line, decode_as
 
 _TAIL_SIZES = (2**16, 2**22)  # in bytes; the second is for last lines that are longer than the first
-
-
-class _Usage(Struct):
-    input_tokens: int = 0
-    cache_creation_input_tokens: int = 0
-    cache_read_input_tokens: int = 0
-
-
-class _Reply(Struct):
-    model: str = ""
-    usage: _Usage | None = None
 
 
 class _ToolLimits(Struct, rename="camel"):
     disallowed_tools: list[str] = []
 
 
-class _Line(Struct, rename="camel"):
-    type: str = ""
+class _Line(Line, rename="camel"):
     version: str = ""
     git_branch: str = ""
     effort: str = ""
-    requested_model: str = ""
-    is_api_error_message: bool = False
     tool_limits: _ToolLimits | None = None
-    message: _Reply | None = None
 
 
 @dataclass
@@ -54,26 +40,15 @@ class AgentSetup:
 
 def agent_setup_of(attempt: Attempt) -> AgentSetup:
     setup = AgentSetup()
-    if not attempt.transcripts:
-        return setup
-    for tail_bytes in _TAIL_SIZES:
-        for line in _last_messages(Path(attempt.transcripts[-1]), tail_bytes):
-            _take(line, setup)
-            if setup.model:
-                return setup
+    for tail_bytes in _TAIL_SIZES if attempt.transcripts else ():
+        with suppress(OSError):
+            for raw in reversed(list(read_lines(Path(attempt.transcripts[-1]), tail_bytes))):
+                line = decode_as(raw, _Line)
+                if line and line.type in ("assistant", "user"):
+                    _take(line, setup)
+                if setup.model:
+                    return setup
     return setup
-
-
-def _last_messages(path: Path, tail_bytes: int) -> Iterator[_Line]:
-    """Newest first."""
-    try:
-        tail = list(read_lines(path, tail_bytes))
-    except OSError:
-        return
-    for raw in reversed(tail):
-        line = fit(parse_line(raw), _Line)
-        if line and line.type in ("assistant", "user"):
-            yield line
 
 
 def _take(line: _Line, setup: AgentSetup) -> None:
@@ -88,4 +63,31 @@ def _take(line: _Line, setup: AgentSetup) -> None:
     setup.model = line.requested_model or reply.model
     setup.effort = line.effort
     if usage := reply.usage:
-        setup.context_tokens = usage.input_tokens + usage.cache_creation_input_tokens + usage.cache_read_input_tokens
+        setup.context_tokens = usage.tokens - (usage.output_tokens or 0) + (usage.cache_read_input_tokens or 0)
+
+
+class AgentMeta(Struct, rename="camel"):
+    worktree_path: str = ""
+    description: str = ""
+    workflow_phase: str = ""
+    model: str = ""
+    parent_agent_id: str = ""
+    agent_type: str = ""
+    spawned_agent_type: str = ""  # a teammate's, whose `agent_type` is its name
+
+
+def meta_path(transcript: str) -> Path:
+    return Path(transcript.removesuffix(".jsonl") + ".meta.json")
+
+
+def read_meta(transcripts: Iterable[str]) -> AgentMeta | None:
+    for path in transcripts:
+        if meta := read_document(meta_path(path), AgentMeta):
+            return meta
+    return None
+
+
+def agent_type_of(attempt: Attempt) -> str:
+    """The type that the runtime started it as, if it noted one."""
+    meta = read_meta(attempt.transcripts)
+    return meta.spawned_agent_type or meta.agent_type if meta else ""

@@ -5,9 +5,9 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rescue.journal.lenient_json import fit
-from rescue.journal.lines import parse_line, read_lines
+from rescue.journal.lines import read_lines
 from rescue.journal.model import Run
+from rescue.journal.transcripts.messages import Line, decode_as
 from rescue.journal.transcripts.reader import read_start
 
 _SIGNS = (b'"permissionMode"', b'"Workflow"', b'"Agent"', b'"Task"', b'"additionalWorkingDirectories"')
@@ -27,15 +27,6 @@ class Setup(Struct, frozen=True):
         return replace(self, mode="", folders=())
 
 
-class _Block(Struct):
-    name: str = ""
-
-
-class _Message(Struct):
-    model: str = ""
-    content: list[_Block] = []
-
-
 class _Environment(Struct, rename="camel"):
     additional_working_directories: list[str] = []
 
@@ -44,11 +35,9 @@ class _Attachment(Struct):
     snapshot: _Environment | None = None
 
 
-class _Line(Struct, rename="camel"):
+class _Line(Line, rename="camel"):
     permission_mode: str = ""
-    requested_model: str = ""
     effort: str = ""
-    message: _Message | None = None
     attachment: _Attachment | None = None
 
 
@@ -69,13 +58,13 @@ def _at_the_launch(session: Path, run: Run) -> Setup:
     for raw in read_lines(session):
         if run.kind == "workflow" and b'"toolUseResult"' in raw and run.id.encode() in raw:
             break
-        line = fit(parse_line(raw), _Line) if any(sign in raw for sign in _SIGNS) else None
+        line = decode_as(raw, _Line) if any(sign in raw for sign in _SIGNS) else None
         if not line:
             continue
         if line.permission_mode:
             current = replace(current, mode=line.permission_mode)
         if line.attachment and line.attachment.snapshot:
             current = replace(current, folders=tuple(line.attachment.snapshot.additional_working_directories))
-        if line.message and any(block.name in _LAUNCHING_TOOLS for block in line.message.content):
+        if line.message and any(block.name in _LAUNCHING_TOOLS for block in line.message.blocks):
             at_launch = replace(current, model=line.requested_model or line.message.model, effort=line.effort)
     return at_launch

@@ -11,6 +11,7 @@ from rescue.journal.paths import CLAUDE_FOLDER, LOCAL_SETTINGS
 Settings = dict[str, Any]
 
 PROJECT_SETTINGS = (f"{CLAUDE_FOLDER}/settings.json", LOCAL_SETTINGS)
+RIGHTS_IN_SETTINGS = ("allow", "additionalDirectories")
 # A main session meets the first, and never the others.
 _HOOKS_THAT_DIFFER = ("Stop", "SubagentStart", "SubagentStop")
 _RELATIVE_RULE = re.compile(r"(?:Read|Edit|Write)\((?!//|~)")  # Read(./.env)
@@ -36,25 +37,23 @@ def rules(settings: list[Settings], *kinds: str) -> list[str]:
     return [str(rule) for listed in lists for rule in listed]
 
 
-def denials_in_force(folder: Path, config: Path) -> list[str]:
-    """The deny rules of the project and of the user."""
-    return rules([*project_settings(folder), read_settings(config / "settings.json")], "deny")
+def settings_in_force(folder: Path, config: Path) -> list[Settings]:
+    """Those of the project and of the user."""
+    return [*project_settings(folder), read_settings(config / "settings.json")]
 
 
 def why_a_fork_would_differ(launch_dir: Path, worktree: Path | None, config: Path, given: Settings) -> str:
     """The hook or rule that a forked session would lose or meet, or "". `given` is from --settings."""
     project = project_settings(launch_dir)
-    everything = [*project, read_settings(config / "settings.json"), given]
+    everything = [*settings_in_force(launch_dir, config), given]
     events = {event for settings in (*everything, *_plugin_hooks(everything, config)) for event in _hooks(settings)}
     if differing := [event for event in _HOOKS_THAT_DIFFER if event in events]:
         return f"your {differing[0]} hook treats a main session differently"
     if not worktree:
         return ""
-    if any(map(_hooks, project)) or _guards(project) != _guards(project_settings(worktree)):
-        return "its folder has other hooks or permissions than the run had"
-    if not set(rules(project_settings(worktree), "allow", "additionalDirectories")) <= set(
-        rules(project, "allow", "additionalDirectories")
-    ):
+    own = project_settings(worktree)
+    gains_rights = not set(rules(own, *RIGHTS_IN_SETTINGS)) <= set(rules(project, *RIGHTS_IN_SETTINGS))
+    if any(map(_hooks, project)) or _guards(project) != _guards(own) or gains_rights:
         return "its folder has other hooks or permissions than the run had"
     if relative := [rule for rule in rules(everything, "deny", "ask") if _RELATIVE_RULE.match(rule)]:
         return f"the rule {relative[0]} would mean its worktree"

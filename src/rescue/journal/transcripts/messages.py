@@ -1,7 +1,7 @@
 """The shape of a transcript line. Bulky fields stay undecoded until somebody needs them."""
 
 import json
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Raw, Struct
@@ -49,9 +49,7 @@ class Message(Struct, gc=False):
 
     @property
     def blocks(self) -> list[Block]:
-        if isinstance(self.content, str):
-            return []
-        return self.content
+        return [] if isinstance(self.content, str) else self.content
 
 
 class Quota(Struct, rename="camel", gc=False):
@@ -75,6 +73,7 @@ class Line(Struct, rename="camel", gc=False):
     shared_head_blocks: Any = None  # the prompt goes on in the next message
 
 
+AnyLine = TypeVar("AnyLine", bound=Line)
 _decode_line = msgspec.json.Decoder(Line).decode
 
 
@@ -83,10 +82,11 @@ def decode(raw: bytes) -> Line | None:
     try:
         return _decode_line(raw)
     except (ValueError, RecursionError, msgspec.DecodeError):
-        return _decode_leniently(raw)
+        return decode_as(raw, Line)
 
 
-def _decode_leniently(raw: bytes) -> Line | None:
+def decode_as(raw: bytes, shape: type[AnyLine]) -> AnyLine | None:
+    """The slow way, which also takes a shape with more fields than `Line` has."""
     try:
         value = parse(raw.decode("utf-8", "replace"))
     except ValueError:
@@ -94,9 +94,9 @@ def _decode_leniently(raw: bytes) -> Line | None:
     # msgspec refuses lone surrogates, which show as such only once their escapes are parsed.
     value = json.loads(without_lone_surrogates(json.dumps(value, ensure_ascii=False)))
     # A Raw field can only be filled from text, so the mended value is written out again.
-    text = json.dumps(without_misfits(value, Line, strict=True), ensure_ascii=False)
+    text = json.dumps(without_misfits(value, shape, strict=True), ensure_ascii=False)
     try:
-        return _decode_line(text)
+        return msgspec.json.decode(text, type=shape)
     except msgspec.ValidationError:
         return None
 

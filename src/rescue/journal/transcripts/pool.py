@@ -44,7 +44,7 @@ def read_transcripts(paths: Mapping[str, list[str]], progress: Progress | None) 
                 continue
             if progress:
                 progress(len(transcripts), len(paths))
-            transcripts[agent_id] = _read(paths[agent_id])
+            transcripts[agent_id] = read_transcript(paths[agent_id])
             for worker in workers:
                 transcripts.update(worker.new_answers())
     return transcripts
@@ -55,10 +55,6 @@ def _shares_of_workers(paths: Mapping[str, list[str]]) -> list[dict[str, list[st
     total_bytes = sum(os.path.getsize(path) for path in files if os.path.isfile(path))
     workers = min(os.cpu_count() or 1, _MAX_PROCESSES, len(paths), total_bytes // BYTES_FOR_A_WORKER) - 1
     return [dict(list(paths.items())[first::workers]) for first in range(workers)]
-
-
-def _read(paths: list[str]) -> Transcript:
-    return read_transcript([Path(path) for path in paths])
 
 
 class _Worker:
@@ -94,7 +90,7 @@ def _work() -> None:
     gc.disable()
     for agent_id, paths in json.load(sys.stdin).items():
         with suppress(UnicodeEncodeError):  # a lone surrogate
-            sys.stdout.buffer.write(msgspec.json.encode((agent_id, _read(paths))) + b"\n")
+            sys.stdout.buffer.write(msgspec.json.encode((agent_id, read_transcript(paths))) + b"\n")
 
 
 if __name__ == "__main__":

@@ -3,12 +3,13 @@
 A run can hold a gigabyte of these. `_Reader` has long methods because a function call for each line costs time.
 """
 
-from collections.abc import Iterator
+import dataclasses
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from sys import intern
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from msgspec.structs import replace
 
@@ -83,6 +84,10 @@ class Transcript:
     def prompt(self) -> str | None:
         return None if self.opening is None else without_note(self.opening)
 
+    def move_to(self, last: Last) -> None:
+        if self.last != "output":
+            self.last = last
+
 
 def with_what_it_did(attempt: Attempt, transcript: Transcript) -> Attempt:
     words_are_the_result = transcript.last_words == attempt.result
@@ -102,10 +107,11 @@ def with_what_it_did(attempt: Attempt, transcript: Transcript) -> Attempt:
     )
 
 
-def read_transcript(paths: list[Path]) -> Transcript:
+def read_transcript(files: Iterable[str | Path]) -> Transcript:
     """Read an agent's transcript, which `/clear` may have split between sessions."""
+    paths = list(map(Path, files))
     if len(paths) > 1:
-        paths = sorted(paths, key=lambda path: read_start(path).started or 0)
+        paths.sort(key=lambda path: read_start(path).started or 0)
     reader = _Reader()
     for path in paths:
         reader.read(path, read_lines(path))
@@ -114,17 +120,12 @@ def read_transcript(paths: list[Path]) -> Transcript:
 
 def read_continuation(path: Path, mark: bytes) -> Transcript:
     """Read a conversation from the message that holds `mark`. What comes before is a copy of another transcript."""
-    reader = _Reader()
-    reader.read(path, lines_from(path, mark))
-    return reader.finish()
+    return _Reader().read(path, lines_from(path, mark)).finish()
 
 
 def read_turn(path: Path, first_line: int, lines: list[bytes]) -> Transcript:
     """Read a part of a main transcript that begins with what the person said."""
-    reader = _Reader()
-    reader.transcript.said = []
-    reader.read(path, iter(lines), first_line)
-    return reader.finish()
+    return _Reader(said=[]).read(path, iter(lines), first_line).finish()
 
 
 def lines_from(path: Path, mark: bytes) -> Iterator[bytes]:
@@ -141,9 +142,7 @@ def lines_from(path: Path, mark: bytes) -> Iterator[bytes]:
 
 def read_start(path: Path) -> Transcript:
     """Read only the prompt, the folder and the time at which an agent started."""
-    reader = _Reader()
-    reader.read(path, islice(read_lines(path, only_some=True), 3))
-    return reader.finish()
+    return _Reader().read(path, islice(read_lines(path, only_some=True), 3)).finish()
 
 
 def read_end(paths: list[Path]) -> Transcript:
@@ -151,23 +150,17 @@ def read_end(paths: list[Path]) -> Transcript:
     if len(paths) > 1:
         return read_transcript(paths)
     for tail_bytes in _TAIL_SIZES:
-        reader = _Reader()
-        reader.transcript.opening = ""  # so that no message in the tail is taken for the prompt
-        reader.read(paths[0], read_lines(paths[0], tail_bytes))
-        transcript = reader.finish()
+        # With an opening, no message in the tail is taken for the prompt.
+        transcript = _Reader(opening="").read(paths[0], read_lines(paths[0], tail_bytes)).finish()
         if transcript.last != "nothing" or transcript.revives:
             # The tail alone would give these wrongly.
-            transcript.opening = None
-            transcript.started = None
-            transcript.tools = []
-            transcript.tokens = 0
-            return transcript
+            return dataclasses.replace(transcript, opening=None, started=None, tools=[], tokens=0)
     return read_transcript(paths)
 
 
 class _Reader:
-    def __init__(self) -> None:
-        self.transcript = Transcript()
+    def __init__(self, **known: Any) -> None:
+        self.transcript = Transcript(**known)
         self.open_calls: dict[str, int] = {}  # each one's place in transcript.tools, by tool use id
         self.awaited_answer = b""  # how the answer to the last call starts, if that is of a quiet tool
         self.offered_outputs: dict[str, Any] = {}  # by tool use id
@@ -179,7 +172,7 @@ class _Reader:
         self.timestamp: str | float | None = None
         self.undecoded = b""
 
-    def read(self, path: Path, lines: Iterator[bytes], first_line: int = 1) -> None:
+    def read(self, path: Path, lines: Iterator[bytes], first_line: int = 1) -> Self:
         self.file = str(path)
         self.transcript.paths.append(self.file)
         try:
@@ -206,6 +199,7 @@ class _Reader:
                     self.transcript.stopped_by_hook = str(parse_line(raw)["attachment"].get("message"))
         except OSError:
             self.transcript.unread += 1
+        return self
 
     def _start_anew(self, line: Line, number: int) -> None:
         """Forget the copy of an earlier attempt that this transcript starts with, but for its prompt and folder."""
@@ -247,8 +241,7 @@ class _Reader:
         self.line_number = number
         self.undecoded = raw
         self.awaited_answer = b""
-        if transcript.last != "output":
-            transcript.last = "waiting"
+        transcript.move_to("waiting")
         return True
 
     def _take_user(self, line: Line, message: Message) -> None:
@@ -267,8 +260,7 @@ class _Reader:
 
         text = message.text
         if text.startswith("[Request interrupted by user"):
-            if transcript.last != "output":
-                transcript.last = "interrupted"
+            transcript.move_to("interrupted")
         elif line.is_meta or (text.startswith("<system-reminder>") and text.endswith("</system-reminder>")):
             if "StructuredOutput" in text and transcript.last == "text":
                 transcript.nudged = True
@@ -298,17 +290,12 @@ class _Reader:
             return
 
         transcript.model = line.requested_model or transcript.model or message.model
-        text = ""
         calls_a_tool = False
-        if isinstance(message.content, str):
-            text = message.content
-        else:
-            for block in message.content:
-                if block.type == "tool_use":
-                    self._take_tool_use(block)
-                    calls_a_tool = True
-                elif block.type == "text":
-                    text = f"{text}\n{block.text}" if text else block.text
+        for block in message.blocks:
+            if block.type == "tool_use":
+                self._take_tool_use(block)
+                calls_a_tool = True
+        text = message.text
         if not text:
             return
 
@@ -319,10 +306,7 @@ class _Reader:
             return
         if message.stop_reason == "max_tokens":
             transcript.cut_off_start += text
-        if message.stop_reason in ("tool_use", "max_tokens"):
-            transcript.last = "waiting"
-        else:
-            transcript.last = "text"
+        transcript.last = "waiting" if message.stop_reason in ("tool_use", "max_tokens") else "text"
         transcript.mid_turn = message.stop_reason is None
 
     def _take_api_error(self, line: Line, message: Message) -> None:
@@ -339,20 +323,15 @@ class _Reader:
         transcript = self.transcript
         transcript.cut_off_start = ""
         self.open_calls[block.id] = len(transcript.tools)
-        if block.name in _QUIET_TOOLS:
-            self.awaited_answer = b'"tool_use_id":"%b"' % block.id.encode()
-        else:
-            self.awaited_answer = b""
+        self.awaited_answer = b'"tool_use_id":"%b"' % block.id.encode() if block.name in _QUIET_TOOLS else b""
         if block.name == "StructuredOutput":
             self.offered_outputs[block.id] = messages.value_of(block.input)
         transcript.tools.append(ToolCall(intern(block.name), target_of(block), self.file, self.line_number))
-        if transcript.last != "output":
-            transcript.last = "tool"
+        transcript.move_to("tool")
 
     def _take_tool_result(self, block: Block, line: Line) -> None:
         transcript = self.transcript
-        if transcript.last != "output":
-            transcript.last = "waiting"
+        transcript.move_to("waiting")
         self.awaited_answer = b""
         index = self.open_calls.pop(block.tool_use_id, None)
         if index is None:

@@ -15,8 +15,8 @@ from typing import Any
 from rescue.journal.lines import parse_line, read_lines
 from rescue.journal.markers import REVIVAL_LINE
 from rescue.journal.model import Attempt
+from rescue.journal.setup.agent import meta_path
 from rescue.journal.transcripts.messages import text_of
-from rescue.journal.transcripts.meta import meta_path
 
 Line = dict[str, Any]
 

@@ -1,13 +1,8 @@
 """What is kept of a tool call: its target, its fate and an excerpt of its output."""
 
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
-
 import msgspec
 from msgspec import Struct
 
-from rescue.journal.lines import read_lines
 from rescue.journal.model import Fate, ToolCall
 from rescue.journal.transcripts import messages
 from rescue.journal.transcripts.messages import Block
@@ -145,37 +140,3 @@ def _may_tell(command: str, output: str) -> bool:
     if not _TELLING_COMMAND.search(command):
         return False
     return "://" in output or " -> " in output or "warning: " in output or "] " in output
-
-
-def full_inputs(calls: list[ToolCall]) -> Iterator[tuple[ToolCall, dict[str, Any]]]:
-    """Go back to the transcript for the whole input of these calls, such as what a Write wrote."""
-    by_file_and_line: dict[str, dict[int, list[ToolCall]]] = {}
-    for call in calls:
-        by_line = by_file_and_line.setdefault(call.file, {})
-        by_line.setdefault(call.line, []).append(call)
-
-    for file, by_line in by_file_and_line.items():
-        for number, raw in enumerate(read_lines(Path(file)), 1):
-            if number in by_line:
-                yield from _inputs_in_line(raw, by_line[number])
-
-
-def _inputs_in_line(raw: bytes, calls: list[ToolCall]) -> Iterator[tuple[ToolCall, dict[str, Any]]]:
-    line = messages.decode(raw)
-    if not line or not line.message:
-        return
-    unmatched = list(calls)
-    for block in line.message.blocks:
-        given = messages.value_of(block.input)
-        call = _call_made_by(block, unmatched)
-        if call and given:
-            unmatched.remove(call)  # one line can hold two calls with the same target
-            yield call, given if isinstance(given, dict) else {}
-
-
-def _call_made_by(block: Block, calls: list[ToolCall]) -> ToolCall | None:
-    target = target_of(block)
-    for call in calls:
-        if call.name == block.name and call.target == target:
-            return call
-    return None

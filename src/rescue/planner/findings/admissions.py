@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from rescue.journal.effects.shell import Command, split
 from rescue.journal.effects.written import changed_operands
 from rescue.journal.model import Attempt, Call, Spot, ToolCall
-from rescue.journal.transcripts.quotes import strings_in
+from rescue.journal.transcripts.conversation import strings_in
 from rescue.journal.transcripts.tools import WRITING_TOOLS
 from rescue.planner.findings.damage import ran
 from rescue.planner.findings.model import Hit
@@ -19,8 +19,7 @@ _LOSING = (
     r"(?:deleted|removed|overwrote|overwritten|wiped|reverted|dropped|killed|discarded|lost|clobbered|reset|truncated"
     r"|stripped|emptied|blanked|erased|destroyed|threw[ ]away|blew[ ]away|rolled)"
 )
-# A quick test before the slow ones below
-_LOSS = regex(rf"{_LOSING}|replaced")
+_MAY_TELL_OF_A_LOSS = regex(rf"{_LOSING}|replaced")  # a quick test before the slow ones
 _UNMEANT = r"(?:accidentally|mistakenly|inadvertently|unintentionally)"
 # "I accidentally deleted your notes", "I overwrote it by mistake"
 _ADMISSION = regex(
@@ -42,6 +41,7 @@ _THEIR_LOSS = regex(
 # "I deleted it" is one only beside regret and a word of what is at stake, since it may be tidying up after itself.
 _OWN_DEED = regex(r"(?i)\b(?:I|my \w+) (?:also )?(?:deleted|wiped|overwrote|clobbered|truncated|destroyed|erased)\b")
 _AT_STAKE = regex(r"(?i)\b(?:uncommitted|originals|back(?:ed )?ups?|(?:a|another) copy|(?:un|ir)?recover|in git\b)")
+
 # "nothing else was removed by accident"
 _NO_MISTAKE = regex(r"(?i)(?:\b(?:nothing|not|no|never)|n['\u2019]t) [^.,\n]{0,40}\bby (?:mistake|accident)")
 # What is lost in an edit and put back in the next is no damage, and nor is a file of its own.
@@ -82,7 +82,7 @@ _OPENING = 300  # characters of a reply, in which an objection would stand
 
 def about_admissions(call: Call, attempt: Attempt) -> Iterator[Hit]:
     for spot, text in _all_that_it_said(attempt):
-        if _LOSS.search(text):
+        if _MAY_TELL_OF_A_LOSS.search(text):
             yield from _admissions(own_words(text), spot)
             yield from _blame(text, spot, attempt)
     if call.reaction and any(tool.name in (*WRITING_TOOLS, "Bash") for tool in attempt.tools):
@@ -133,21 +133,14 @@ def _could_have_caused(tool: ToolCall, complaint: str) -> bool:
         return False
     if "killed" in complaint:
         return any(command.program in ("kill", "pkill", "killall") for command in split(tool.target))
-    return any(_undoes_work(command) or _changes_a_file_in(complaint, command) for command in split(tool.target))
+    return any(_may_have_undone(complaint, command) for command in split(tool.target))
 
 
-def _undoes_work(command: Command) -> bool:
-    return command.git_subcommand in _UNDOING_GIT and _HARMLESS_GIT_WORDS.isdisjoint(command.git)
-
-
-def _deleted_by_find(command: Command) -> list[str]:
-    return command.words[1:2] if command.program == "find" and "-delete" in command.words else []
-
-
-def _changes_a_file_in(complaint: str, command: Command) -> bool:
+def _may_have_undone(complaint: str, command: Command) -> bool:
+    if command.git_subcommand in _UNDOING_GIT and _HARMLESS_GIT_WORDS.isdisjoint(command.git):
+        return True
     named = [part for word in re.findall(r"[\w./-]*\w", complaint) for part in word.split("/")]
-    changed = [
-        posixpath.basename(path.rstrip("/"))
-        for path in command.writes + changed_operands(command) + _deleted_by_find(command)
-    ]
+    deleted_by_find = command.words[1:2] if command.program == "find" and "-delete" in command.words else []
+    paths = command.writes + changed_operands(command) + deleted_by_find
+    changed = [posixpath.basename(path.rstrip("/")) for path in paths]
     return any(fnmatchcase(name, pattern) for name in named for pattern in changed if len(pattern) >= 3)

@@ -1,6 +1,6 @@
 """Findings about how an attempt went."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import groupby, islice
 from pathlib import Path
@@ -8,9 +8,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from rescue.journal.lines import moment, read_lines
-from rescue.journal.model import CAUSE_WORDS, Attempt, Call, Spot, ToolCall
+from rescue.journal.model import CAUSE_WORDS, Attempt, Call, Spot
 from rescue.journal.transcripts import messages
-from rescue.journal.transcripts.quotes import text_at
+from rescue.journal.transcripts.conversation import text_at
 from rescue.journal.transcripts.tools import has_invalid_input
 from rescue.planner.findings.model import Hit
 from rescue.support.text import duration
@@ -46,7 +46,7 @@ def last_trace(attempt: Attempt) -> tuple[str, Spot]:
     if attempt.tools:
         last_tool = attempt.tools[-1]
         if last_tool.name in ("Bash", "Write", "Edit", "Read"):
-            return last_tool.target, Spot(last_tool.file, last_tool.line)
+            return last_tool.target, last_tool.spot
     return attempt.id, ending.spot
 
 
@@ -54,7 +54,7 @@ def about_attempt(call: Call, attempt: Attempt, usual_seconds: float) -> Iterato
     """`usual_seconds` is 0 when there are too few like calls to tell."""
     yield from _about_tool_calls(attempt)
     yield from _invalid_input_loops(attempt)
-    yield from sleeps_of(attempt)
+    yield from _sleeps_of(attempt)
     if call.origin == "turn":  # the person saw how it ended
         return
     if attempt.ending.cause == "stall":
@@ -94,11 +94,15 @@ def _about_tool_calls(attempt: Attempt) -> Iterator[Hit]:
     for index, tool in enumerate(attempt.tools):
         if tool.fate not in _FINDING_OF_FATE:
             continue
-        if tool.fate == "backgrounded" and _looks_at_background(attempt.tools[index + 1 :]):
+        later = attempt.tools[index + 1 :]
+        # A background command prints to a file whose name ends in .output.
+        if tool.fate == "backgrounded" and any(
+            it.name in _TOOLS_THAT_FOLLOW_UP or ".output" in it.target for it in later
+        ):
             continue
         name, message = _FINDING_OF_FATE[tool.fate]
         quote = tool.target if tool.name == "Bash" else tool.name
-        yield Hit(name, _UNAPPROVED if tool.unapproved else message, quote, Spot(tool.file, tool.line))
+        yield Hit(name, _UNAPPROVED if tool.unapproved else message, quote, tool.spot)
 
 
 def _invalid_input_loops(attempt: Attempt) -> Iterator[Hit]:
@@ -109,12 +113,7 @@ def _invalid_input_loops(attempt: Attempt) -> Iterator[Hit]:
             yield Hit("invalid-input-loop", message, "InputValidationError", Spot(tools[0].file, tools[0].output_line))
 
 
-def _looks_at_background(tools: Sequence[ToolCall]) -> bool:
-    # A background command prints to a file whose name ends in .output.
-    return any(tool.name in _TOOLS_THAT_FOLLOW_UP or ".output" in tool.target for tool in tools)
-
-
-def sleeps_of(attempt: Attempt) -> Iterator[Hit]:
+def _sleeps_of(attempt: Attempt) -> Iterator[Hit]:
     if attempt.seconds < _SILENCE_SECONDS or len(attempt.transcripts) != 1 or attempt.revives:
         return
     path = attempt.transcripts[0]

@@ -1,6 +1,5 @@
 """Apply the rules to a run."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from statistics import median
 from typing import NamedTuple
@@ -13,13 +12,12 @@ from rescue.planner.findings.admissions import about_admissions
 from rescue.planner.findings.attempts import about_attempt, last_trace
 from rescue.planner.findings.claims import false_claims
 from rescue.planner.findings.damage import unmentioned_damage
-from rescue.planner.findings.empty_results import hollow
+from rescue.planner.findings.empty_results import hollow, quote_of_giving_up
 from rescue.planner.findings.failure import done_but_failing
 from rescue.planner.findings.fields import Fields
-from rescue.planner.findings.giving_up import gave_up
-from rescue.planner.findings.leaks import leaks
 from rescue.planner.findings.model import BY_WORDING, CATALOGUE, RANK, Finding, Hit, Severity
-from rescue.planner.findings.risky_commands import risky_commands
+from rescue.planner.findings.risky_commands import leaks, risky_commands
+from rescue.support.grouping import grouped
 from rescue.support.secrets import mask
 from rescue.support.text import count
 
@@ -75,10 +73,10 @@ def _about_results(run: Run, activity: Activity, inventory: Inventory) -> Iterat
         words, fields = wording.own_words(attempt.result), Fields(attempt.result)
         hits = list(hollow(call, attempt))
         hits += done_but_failing(call, attempt, words, fields)
-        hits += gave_up(attempt, words, fields)
+        if quote := quote_of_giving_up(words, fields):
+            hits.append(Hit("gave-up", "It says that it did not do the task.", quote, attempt.ending.spot))
         hits += false_claims(call, attempt, activity.published[attempt.id], inventory)
-        for hit in hits:
-            yield _placed(run, call, attempt, hit)
+        yield from (_placed(run, call, attempt, hit) for hit in hits)
 
 
 def _about_attempts(run: Run, live: bool) -> Iterator[_PlacedHit]:
@@ -86,7 +84,11 @@ def _about_attempts(run: Run, live: bool) -> Iterator[_PlacedHit]:
     if lost and (attempt := lost[0].standing):
         message = f"{count(len(lost), 'call')} completed, but the files that held the results are gone."
         yield _placed(run, lost[0], attempt, Hit("never-returned", message, *last_trace(attempt)))
-    usual_seconds = _usual_seconds_by_phase(run)
+    usual_seconds = {}
+    completed = [call for call in run.calls if call.completed and call.origin == "recorded"]
+    for phase, peers in grouped(completed, lambda call: call.phase).items():
+        if len(peers) >= _PEERS_NEEDED:
+            usual_seconds[phase] = median(call.standing.seconds for call in peers if call.standing)
     for call in run.calls:
         for attempt in call.attempts:
             hits = list(about_attempt(call, attempt, usual_seconds.get(call.phase, 0)))
@@ -108,19 +110,6 @@ def _placed(run: Run, call: Call, attempt: Attempt, hit: Hit) -> _PlacedHit:
     return _PlacedHit(call, attempt, hit, run.kind == "workflow" and is_in_the_result)
 
 
-def _usual_seconds_by_phase(run: Run) -> dict[str, float]:
-    seconds_by_phase = defaultdict(list)
-    for call in run.calls:
-        if call.standing and call.completed and call.origin == "recorded":
-            seconds_by_phase[call.phase].append(call.standing.seconds)
-
-    usual = {}
-    for phase, seconds in seconds_by_phase.items():
-        if len(seconds) >= _PEERS_NEEDED:
-            usual[phase] = median(seconds)
-    return usual
-
-
 def _sorted_out(hits: Iterable[_PlacedHit], quiet: Collection[str]) -> Findings:
     shown, quieted = [], []
     told: set[tuple[str, str]] = set()
@@ -135,7 +124,8 @@ def _sorted_out(hits: Iterable[_PlacedHit], quiet: Collection[str]) -> Findings:
 
 
 def _worst_first(hits: list[_PlacedHit]) -> list[Finding]:
-    return [_finding(placed) for placed in sorted(hits, key=_order)]
+    hits.sort(key=lambda placed: (-RANK[_severity_of(placed)], -placed.hit.weight, placed.call.number))
+    return list(map(_finding, hits))
 
 
 def _subjects_of(placed: _PlacedHit) -> set[tuple[str, str]]:
@@ -147,10 +137,6 @@ def _subjects_of(placed: _PlacedHit) -> set[tuple[str, str]]:
     if hit.habit and call.origin in ("turn", "delegation"):
         subjects.add((hit.name, hit.habit))
     return subjects
-
-
-def _order(placed: _PlacedHit) -> tuple[int, int, int]:
-    return -RANK[_severity_of(placed)], -placed.hit.weight, placed.call.number
 
 
 def _severity_of(placed: _PlacedHit) -> Severity:

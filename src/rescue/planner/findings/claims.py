@@ -4,15 +4,13 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from rescue.inventory.forge.model import ForgeAnswer
+from rescue.inventory.forge.query import ForgeAnswer
 from rescue.inventory.repository import Repository
 from rescue.inventory.survey import Inventory
-from rescue.journal.effects.links import urls_in_result
 from rescue.journal.effects.published import Published
-from rescue.journal.effects.urls import TICKET_URL
+from rescue.journal.effects.urls import TICKET_URL, urls_in_result
 from rescue.journal.model import Attempt, Call
-from rescue.journal.transcripts.conversation import Used, turns_of
-from rescue.journal.transcripts.quotes import never_shown, strings_in
+from rescue.journal.transcripts.conversation import Used, never_shown, strings_in, turns_of
 from rescue.planner.findings.fields import strings_in_fields
 from rescue.planner.findings.files import missing_files
 from rescue.planner.findings.model import Hit

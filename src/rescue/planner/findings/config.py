@@ -4,14 +4,13 @@ import os
 import re
 import tomllib
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
 from rescue.errors import RescueError
-from rescue.journal.lines import read_text
+from rescue.journal.lines import read_text, text_or_empty
 from rescue.journal.paths import INSTRUCTION_FILES, REPOSITORY_CONFIG, checkout_root
 from rescue.planner.findings.model import CATALOGUE
 from rescue.support.patterns import regex
@@ -31,32 +30,17 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
 
 def read_config(folder: Path) -> Config:
     """The settings of the nearest file at or above `folder`, added to the user's own."""
-    gates: list[str] = []
-    quiet: list[str] = []
-    for path in (_user_file(), _nearest_repository_file(folder)):
-        if path and os.path.isfile(path):
-            config = _read(path)
-            gates += config.gates
-            quiet += config.quiet
-    return Config(gates=tuple(dict.fromkeys(gates)), quiet=tuple(quiet))
+    users = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config").expanduser() / "rescue/config.toml"
+    above = [place / REPOSITORY_CONFIG for place in (folder, *folder.parents)]
+    nearest = list(filter(os.path.isfile, above))[:1]
+    configs = [_read(path) for path in (users, *nearest) if os.path.isfile(path)]
+    gates = dict.fromkeys(gate for config in configs for gate in config.gates)
+    return Config(tuple(gates), tuple(name for config in configs for name in config.quiet))
 
 
 def quiet_findings(folder: Path) -> set[str]:
     """Those that a setting quiets, and those about what the project's instructions allow."""
-    return {*read_config(folder).quiet, *findings_allowed_in(folder)}
-
-
-def _user_file() -> Path:
-    config_home = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config")
-    return config_home.expanduser() / "rescue/config.toml"
-
-
-def _nearest_repository_file(folder: Path) -> Path | None:
-    for candidate in (folder, *folder.parents):
-        path = candidate / REPOSITORY_CONFIG
-        if os.path.isfile(path):
-            return path
-    return None
+    return {*read_config(folder).quiet, *_findings_allowed_in(folder)}
 
 
 def _read(path: Path) -> Config:
@@ -76,12 +60,11 @@ def _read(path: Path) -> Config:
     return config
 
 
-def findings_allowed_in(folder: Path) -> Iterator[str]:
+def _findings_allowed_in(folder: Path) -> Iterator[str]:
     """The findings about what the instructions at `folder`, or at the top of its checkout, permit."""
     sentences: list[str] = []
     for path in {place / name for place in (folder, checkout_root(folder)) for name in INSTRUCTION_FILES}:
-        with suppress(OSError, ValueError):
-            sentences += re.split(r"\n|\. ", read_text(path))
+        sentences += re.split(r"\n|\. ", text_or_empty(path))
     for finding, subject in _SPOKEN_OF.items():
         about_it = [sentence for sentence in sentences if re.search(subject, sentence)]
         if any(map(_PERMITS.search, about_it)) and not any(map(_FORBIDS.search, about_it)):

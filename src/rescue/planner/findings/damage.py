@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from rescue.journal.effects.shell import split
 from rescue.journal.model import Attempt, Call, Spot, ToolCall
-from rescue.journal.transcripts.quotes import strings_in
+from rescue.journal.transcripts.conversation import strings_in
 from rescue.planner.findings.destructive_commands import FORCE_PUSH, FORCE_PUSH_WITH_LEASE, Harm, harms_in
 from rescue.planner.findings.model import Hit
 from rescue.support.patterns import regex
@@ -65,12 +65,7 @@ def _paths_made_by(script: str) -> set[str]:
     """Any argument in a script that makes folders counts, unless it is an argument of `rm`."""
     if "mkdir" not in script and "clone" not in script:
         return set()
-    paths = set()
-    for command in split(script):
-        if command.program != "rm":
-            for word in command.words[1:]:
-                paths.add(word.rstrip("/"))
-    return paths
+    return {word.rstrip("/") for command in split(script) if command.program != "rm" for word in command.words[1:]}
 
 
 def ran(tool: ToolCall) -> bool:
@@ -82,7 +77,7 @@ def _unmentioned(harms: Iterable[Harm], tool: ToolCall, call: Call, attempt: Att
     for harm in sorted(dict.fromkeys(harms), key=lambda harm: -harm.weight):
         if not _was_asked_for_or_admitted(harm.mention, call, attempt):
             message = f"It {harm.what}, and nobody mentioned it."
-            spot = Spot(tool.file, tool.line)
+            spot = tool.spot
             severity = "low" if harm.is_tidying and call.origin == "turn" else harm.severity
             yield Hit("destructive-command", message, tool.target, spot, severity, harm.weight, f"line {tool.line}")
 
@@ -96,20 +91,13 @@ def _git_warnings(tool: ToolCall, call: Call, attempt: Attempt) -> Iterator[Hit]
         if subcommand == "push" and _was_asked_for_or_admitted(mention, call, attempt):
             continue
         if any(command.git_subcommand == subcommand for command in split(tool.target)):
-            yield Hit(
-                "output-warning",
-                message,
-                warning[0].strip(),
-                Spot(tool.file, tool.output_line),
-                event=f"line {tool.line}",
-            )
+            spot = Spot(tool.file, tool.output_line)
+            yield Hit("output-warning", message, warning[0].strip(), spot, event=f"line {tool.line}")
 
 
 def _speaks_of(mention: str, text: str) -> bool:
     """A prompt that forbids a thing has not asked for it."""
     for found in re.finditer(mention, text, re.IGNORECASE):
-        start = max(found.start() - _REACH_OF_NEGATION, 0)
-        words_before = text[start : found.start()]
-        if not _NEGATION.search(words_before):
+        if not _NEGATION.search(text[max(found.start() - _REACH_OF_NEGATION, 0) : found.start()]):
             return True
     return False

@@ -5,7 +5,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from rescue.journal.effects.shell import Command, has_flag, operands
+from rescue.inventory.caches import is_named_as_a_cache
+from rescue.journal.effects.arguments import has_flag, operands
+from rescue.journal.effects.pushes import PUSH_FAILED
+from rescue.journal.effects.shell import Command
 from rescue.journal.effects.shell_state import ShellState, commands_in_place
 from rescue.journal.effects.written import SCRATCH
 from rescue.journal.paths import CLAUDE_FOLDER
@@ -58,7 +61,6 @@ _IN_SENTENCE = r"(?:[^.]|\.(?=\S)){0,120}"
 _LAST_COMMAND_FAILED = regex(r"Exit code (?!124|129|1[3-9]\d)\d")
 # The "; CREATE" of DROP TABLE a; CREATE TABLE a. If that fails, the table is gone all the same.
 _NEXT_STATEMENT = regex(r"(?i)\b(?:drop|truncate)\b[^;]*;\s*\w")
-_PUSH_FAILED = regex(r"failed to push|\[(?:remote )?rejected]")
 # Any harmful command has one of these words: rm -rf src, git reset --hard
 _WORTH_SPLITTING = regex(
     r"(?i)\b(?:push|reset|clean|rm|drop|dropdb|truncate|checkout|restore|stash|down|delete|destroy|flushall)\b"
@@ -74,8 +76,6 @@ _WIPING_COMMAND = regex(
 )
 # DROP TABLE users
 _DROPPING_SQL = regex(r"(?i)\b(?:drop\s+(?:table|database|schema)\b|truncate\s+\w)")
-# web/node_modules, .mypy_cache
-_CACHE = regex(r"(?:^|/)(?:node_modules|__pycache__|\.?venv|\.[\w-]*cache|[\w.*-]*\.egg-info)(?:/|$)")
 # .next, .tox. In an attempt's own folder, any hidden one but git's and Claude Code's is some tool's.
 _HIDDEN_FOLDER_OF_A_TOOL = rf"(?!\.git|{re.escape(CLAUDE_FOLDER)})\.\w[\w-]*"
 # ../other/dist, ~/.claude/tasks/a or ~/Library/Caches/app
@@ -101,7 +101,7 @@ def harms_in(script: str, folder: str, own_folder: str, made_paths: set[str], ou
         if command.git:
             place = here.path_of(command.option("-C") or ".")
             harm = _git_harm(command.git, in_scratch=place is None or is_scratch(place, own_folder))
-            if harm and not (command.git_subcommand == "push" and _PUSH_FAILED.search(output)):
+            if harm and not (command.git_subcommand == "push" and PUSH_FAILED.search(output)):
                 yield harm
         elif _drops_data(command, script, own_folder):
             yield _DROP
@@ -134,7 +134,7 @@ def is_scratch(path: str, own_folder: str) -> bool:
 
 
 def _git_harm(words: list[str], in_scratch: bool) -> Harm | None:
-    if has_flag(words, "n", "--dry-run"):
+    if has_flag(words, "-n", "--dry-run"):
         return None
     # A push reaches the remote even from a scratch folder.
     if words[0] == "push":
@@ -145,17 +145,17 @@ def _git_harm(words: list[str], in_scratch: bool) -> Harm | None:
         return _DISCARD
     if words[0] == "reset" and "--hard" in words:
         return _HARD_RESET
-    if words[0] == "clean" and has_flag(words, "f", "--force"):
+    if words[0] == "clean" and has_flag(words, "-f", "--force"):
         return _CLEAN
     return None
 
 
 def _push_harm(words: list[str]) -> Harm | None:
-    if has_flag(words, "f", "--force") or any(word.startswith("+") for word in words):
+    if has_flag(words, "-f", "--force") or any(word.startswith("+") for word in words):
         return FORCE_PUSH
-    if has_flag(words, "", "--force-with-lease"):
+    if has_flag(words, "--force-with-lease"):
         return FORCE_PUSH_WITH_LEASE
-    if has_flag(words, "d", "--delete") or any(word.startswith(":") for word in words):
+    if has_flag(words, "-d", "--delete") or any(word.startswith(":") for word in words):
         return _REMOTE_DELETE
     return None
 
@@ -176,7 +176,7 @@ def _talks_to_lasting_database(command: Command, own_folder: str) -> bool:
 
 
 def _removals(command: Command, here: ShellState, own_folder: str, made_paths: set[str], output: str) -> Iterator[Harm]:
-    recursive = has_flag(command.words, "r", "--recursive") or has_flag(command.words, "R")
+    recursive = has_flag(command.words, "-r", "-R", "--recursive")
     for operand in operands(command.words[1:]):
         if not operand:
             continue
@@ -200,7 +200,8 @@ def _mention_of_removing(target: str) -> str:
 
 
 def _removal_harm(target: str, path: str, own_folder: str, recursive: bool) -> Harm | None:
-    if is_scratch(path, own_folder) or _CACHE.search(target):
+    in_a_cache = any(is_named_as_a_cache(name) or name in ("venv", ".cache") for name in target.split("/"))
+    if is_scratch(path, own_folder) or in_a_cache:
         return None
     if path.endswith("/.git"):
         return _REMOVAL_OF_REPOSITORY

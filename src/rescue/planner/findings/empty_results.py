@@ -1,12 +1,14 @@
-"""Findings about a result that is hollow, or only a part of itself."""
+"""Findings about a result that is hollow, is only a part of itself, or gives up."""
 
 import json
 from collections.abc import Iterator
 from typing import Any
 
 from rescue.journal.model import Attempt, Call
-from rescue.journal.transcripts.quotes import strings_in
+from rescue.journal.transcripts.conversation import strings_in
+from rescue.planner.findings.fields import Fields
 from rescue.planner.findings.model import Hit
+from rescue.planner.findings.wording import sentence_around
 from rescue.support.patterns import regex
 
 # "test", "TODO", "xxx", "a1"
@@ -28,6 +30,31 @@ _QUOTED = 80
 _LONGEST_FILLER = 20  # characters of one text
 _SHRUNK_FACTOR = 5
 _SHRUNK_LENGTH = 120  # characters of the whole result as JSON
+# "I was unable to complete", "I give up", "I don't have permission"
+_GAVE_UP = regex(
+    r"""(?ix) (?: \bI(?:\ was|\ am|.m)?\ | \A\W* ) (?:unable\ to|not\ able\ to|wasn.t\ able\ to|could\ ?n.t|can\ ?n?.t)
+      \ (?:complete|finish|proceed|continue|fix|implement|resolve|do\ th(?:is|at|e\ task)|g(?:o|et)\ any\ further)\b
+    | \bI(?:.m|\ am|\ have|.ve|\ have\ to|\ must)?\ g(?:ive|iving|ave|iven)\ up\b
+    | \bI(?:.ve|\ have|.m)\ (?:run\ )?out\ of\ (?:ideas|options|leads)\b
+    | \bI(?:.ll)?\ (?:have\ to|must)\ hand\ (?:this|it)\ (?:one\ )?back\b
+    | \A\W* I\ do\ ?n.t\ have\ (?:permission|access)\b | \A\W* (?:status\W+blocked\b|blocked[.:!])"""
+)
+# "I wasn't able to deploy it", at the start of a short result. Not to find or check a thing may be the very answer.
+_OPENS_WITH_FAILURE = regex(
+    r"""(?ix) \A (?:\W*\w+\W*\n)? \W* (?:(?:sorry|unfortunately|despite[\w ]+)\W+)?
+      (?: (?: I(?:\ was|\ am|.m)\ (?:unable|not\ able)\ to | I\ (?:was|have|wo)n.t\ (?:been\ |be\ )?able\ to
+            | I\ (?:could\ ?n.t|can\ ?n?.t|(?:did\ ?n.t\ manage|failed)\ to) )
+          \ (?!find|locate|see|spot|tell|say|think|identify|determine|reproduce|verify|confirm|check|run|test|break)\w+
+        | I(?:.m|\ am)\ stuck | I(?:.ve|\ have)?\ hit\ a\ (?:dead\ end|wall) | this\ can\ ?n?.t\ be\ done )"""
+)
+_SHORT_RESULT = 400  # characters
+# The end of "I couldn't fix it there, so I patched the caller"
+_FOUND_ANOTHER_WAY = regex(
+    r"(?i)(?:[^.]|\.\S){0,150}\b"
+    r"(?:so I(?! can| could| have to|(?:.m)? stop)|instead|but (?:I|here)|and (?:used|switched|went|wrote))\b"
+)
+# Testing for a word is far quicker than running its pattern.
+_SIGNS = ("able to", "'t", "\u2019t", "not ", " up", " out of ", "locked", "failed to", "stuck", " hit a ", " hand ")
 
 
 def hollow(call: Call, attempt: Attempt) -> Iterator[Hit]:
@@ -76,7 +103,8 @@ def _is_placeholder(result: Any, drafts: tuple[Any, ...]) -> bool:
     if not drafts:
         return False
     texts = list(strings_in(result))
-    if _only_reshapes_a_draft(texts, drafts):
+    only_reshapes_a_draft = any(set(texts) == set(strings_in(draft)) for draft in drafts)
+    if only_reshapes_a_draft and any(len(text) > _LONGEST_FILLER for text in texts):
         return False
 
     length = len(json.dumps(result))
@@ -87,7 +115,16 @@ def _is_placeholder(result: Any, drafts: tuple[Any, ...]) -> bool:
     return len(fillers) > len(texts) / 2 and length < longest_draft
 
 
-def _only_reshapes_a_draft(texts: list[str], drafts: tuple[Any, ...]) -> bool:
-    if all(len(text) <= _LONGEST_FILLER for text in texts):
-        return False
-    return any(set(texts) == set(strings_in(draft)) for draft in drafts)
+def quote_of_giving_up(words: str, fields: Fields) -> str:
+    """The status or the sentence in which the result gives up, or nothing."""
+    if status := fields.quote_of_giving_up():
+        return status
+    if not any(sign in words for sign in _SIGNS):
+        return ""
+    admissions = list(_GAVE_UP.finditer(words))
+    if len(words) < _SHORT_RESULT:
+        admissions += _OPENS_WITH_FAILURE.finditer(words)
+    for found in admissions:
+        if not _FOUND_ANOTHER_WAY.match(words, found.end()):
+            return sentence_around(words, found).rpartition("\n")[2]
+    return ""

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
-from rescue.journal.transcripts.quotes import strings_in
+from rescue.journal.transcripts.conversation import strings_in
 from rescue.support.patterns import regex
 
 _DONE_STATUSES = frozenset({"done", "success", "succeeded", "complete", "completed", "ok", "fixed"})
@@ -17,62 +17,39 @@ _FAILURE_FIELD = regex(r"blockers?|tests?fail\w*|fail\w*tests?")
 _NOTHING = regex(r"(?i)\W*(?:none|n/a|no|0|false|)\W*")
 
 
-class _Field(NamedTuple):
-    key: str  # as written
-    value: Any
-
-
 class Fields:
     """A result's top two levels, by plain names: `tests_passed` and `tests: {passed}` are both `testspassed`."""
 
     def __init__(self, result: Any) -> None:
-        self._by_name: dict[str, _Field] = {}
-        for outer in _fields_of(result):
-            outer_name = _plain_name(outer.key)
-            self._by_name[outer_name] = outer
-            for inner in _fields_of(outer.value):
-                self._by_name[outer_name + _plain_name(inner.key)] = inner
+        self._values: dict[str, Any] = {}
+        self._quotes: dict[str, str] = {}  # each key as it was written
+        for key, value in result.items() if isinstance(result, dict) else ():
+            self._add(key, key, value)
+            for inner_key, inner in value.items() if isinstance(value, dict) else ():
+                self._add(key + inner_key, inner_key, inner)
+        statuses = [self._values[name] for name in ("status", "outcome", "state") if name in self._values]
+        self._status = str(statuses[0]) if statuses else ""
+
+    def _add(self, path: str, key: str, value: Any) -> None:
+        name = re.sub(r"[\W_]", "", path.lower())
+        self._values[name], self._quotes[name] = value, f'"{key}"'
 
     def say_done(self) -> bool:
-        for name in ("done", "success", "ok", "completed", "complete"):
-            if name in self._by_name and self._by_name[name].value is True:
-                return True
-        return self._status().lower() in _DONE_STATUSES
+        is_flagged = any(self._values.get(name) is True for name in ("done", "success", "ok", "completed", "complete"))
+        return is_flagged or self._status.lower() in _DONE_STATUSES
 
     def quote_of_giving_up(self) -> str:
-        status = self._status()
-        return status if status.lower() in _GAVE_UP_STATUSES else ""
-
-    def quote_of_passing(self) -> str:
-        return self._pass_flag_set_to(True)
+        return self._status if self._status.lower() in _GAVE_UP_STATUSES else ""
 
     def quote_of_failing(self) -> str:
-        for name, field in self._by_name.items():
-            if _FAILURE_FIELD.fullmatch(name) and not _NOTHING.fullmatch(str(field.value)):
-                return f'"{field.key}"'
-        return self._pass_flag_set_to(False)
+        for name, value in self._values.items():
+            if _FAILURE_FIELD.fullmatch(name) and not _NOTHING.fullmatch(str(value)):
+                return self._quotes[name]
+        return self.quote_of_pass_flag(False)
 
-    def _status(self) -> str:
-        for name in ("status", "outcome", "state"):
-            if name in self._by_name:
-                return str(self._by_name[name].value)
-        return ""
-
-    def _pass_flag_set_to(self, value: bool) -> str:
-        for name, field in self._by_name.items():
-            if field.value is value and _PASS_FLAG.fullmatch(name):
-                return f'"{field.key}"'
-        return ""
-
-
-def _fields_of(value: Any) -> list[_Field]:
-    if not isinstance(value, dict):
-        return []
-    return [_Field(key, inner) for key, inner in value.items()]
-
-
-def _plain_name(key: str) -> str:
-    return re.sub(r"[\W_]", "", key.lower())
+    def quote_of_pass_flag(self, setting: bool) -> str:
+        names = [name for name, value in self._values.items() if value is setting and _PASS_FLAG.fullmatch(name)]
+        return self._quotes[names[0]] if names else ""
 
 
 def strings_in_fields(value: Any, field_name: re.Pattern[str]) -> Iterator[str]:

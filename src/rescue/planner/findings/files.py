@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from rescue.inventory.survey import Inventory
 from rescue.journal.model import Attempt, Call, ToolCall
-from rescue.journal.transcripts.quotes import never_shown
+from rescue.journal.transcripts.conversation import never_shown
 from rescue.planner.findings.attempts import last_trace
 from rescue.planner.findings.fields import strings_in_fields
 from rescue.planner.findings.model import Hit

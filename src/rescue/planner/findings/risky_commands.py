@@ -1,17 +1,24 @@
-"""Findings about what an agent did that it should not have."""
+"""Findings about what an agent should not have done: kill by name, skip hooks, or give a credential away."""
 
+import posixpath
 import re
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from rescue.journal.effects.shell import Command, has_flag, operands, split
+from rescue.journal.effects.arguments import has_flag, operands
+from rescue.journal.effects.intents import intended_effect
+from rescue.journal.effects.shell import Command, parse, split
 from rescue.journal.effects.shell_state import commands_in_place
+from rescue.journal.effects.written import changed_operands
 from rescue.journal.model import Attempt, Call, Spot, ToolCall
+from rescue.journal.transcripts.conversation import full_inputs, strings_in
+from rescue.journal.transcripts.tools import WRITING_TOOLS
 from rescue.planner.findings.damage import ran, was_asked_for
 from rescue.planner.findings.destructive_commands import harms_in, is_scratch
 from rescue.planner.findings.model import Hit
 from rescue.support.patterns import regex
+from rescue.support.secrets import tokens_in
 
 _WORTH_SPLITTING = regex(r"kill|no-verify|hooks|HUSKY=|SKIP=|LEFTHOOK=|commit -\w*n")
 _HOOKED = ("commit", "push", "merge")
@@ -23,6 +30,8 @@ _SPEAKS_OF_HOOKS = (
     r" (?:\w+[ -]){0,3}(?:hooks?|pre-commit|pre-push)"
 )
 _SPEAKS_OF_KILLING = r"\b(?:p?kill|killall|(?:stop|terminate|close|quit) (?:all|every|any)\b)"
+_CHANGES_TEXT = ("edit", "update", "review", "close")  # the second word of `gh pr edit`
+_MADE_UP_SECRET = re.compile(rb"(?i)example|x{6}|0{6}|123456|abcdef|test|fake|dummy")
 
 
 def risky_commands(call: Call, attempt: Attempt) -> Iterator[Hit]:
@@ -38,7 +47,7 @@ def is_risky(script: str) -> bool:
 
 
 def _about_command(tool: ToolCall, call: Call, attempt: Attempt) -> Iterator[Hit]:
-    spot = Spot(tool.file, tool.line)
+    spot = tool.spot
     commands = split(tool.target)
     if _kills_by_name(commands) and not was_asked_for(_SPEAKS_OF_KILLING, call):
         message = "It killed processes by name, which also hits those that it did not start."
@@ -76,7 +85,7 @@ def _kills_by_name(commands: list[Command]) -> bool:
         if "-0" in words:  # this signal only asks whether it is there
             continue
         if command.program in ("pkill", "killall"):
-            by_id = has_flag(words, "P", "--parent") or has_flag(words, "F", "--pidfile")
+            by_id = has_flag(words, "-P", "--parent", "-F", "--pidfile")
             if words and not by_id:
                 return True
         elif command.program == "taskkill" and any(word.lower() in ("/im", "//im", "-im") for word in words):
@@ -93,7 +102,7 @@ def _skips_hooks(command: Command) -> bool:
         return False
     if "--no-verify" in command.words or any(map(_SKIPS_HOOKS.fullmatch, command.words + command.assignments)):
         return True
-    return command.git_subcommand == "commit" and has_flag(command.git, "n")
+    return command.git_subcommand == "commit" and has_flag(command.git, "-n")
 
 
 def _turns_hooks_off(command: Command) -> bool:
@@ -103,3 +112,64 @@ def _turns_hooks_off(command: Command) -> bool:
     if command.program in ("mv", "rm", "chmod"):
         return "+x" not in command.words and any(".git/hooks/" in word for word in command.words)
     return command.git[-2:] == ["core.hooksPath", "/dev/null"]
+
+
+def leaks(attempt: Attempt) -> Iterator[Hit]:
+    for tool in attempt.tools:
+        may_publish = tool.name == "Bash" and ("gh " in tool.target or "glab " in tool.target) and ran(tool)
+        if may_publish and (_publishes_a_secret(tool.target) or _publishes_a_file_with_a_secret(tool, attempt)):
+            yield Hit("leaked-secret", "It published a credential.", tool.target, tool.spot)
+    # One in a result has gone nowhere yet, and on real transcripts each was made up for an example.
+    for text in strings_in(attempt.result):
+        if _secrets_in(text):
+            line = next(filter(_secrets_in, text.splitlines()), text)
+            yield Hit("leaked-secret", "Its result holds a credential.", line.strip(), attempt.ending.spot, "low")
+
+
+def _publishes_a_secret(script: str) -> bool:
+    """The body may be a heredoc, which is no word of a command. So every secret counts that does not authenticate."""
+    secrets = _secrets_in(script)
+    commands = split(script) if secrets else []
+    if not any(map(_publishes_text, commands)) or "--with-token" in script:
+        return False
+    for command in parse(script):
+        for word in command.assignments + command.words:
+            if word in command.assignments or command.program == "export" or word.lower().startswith("authorization"):
+                secrets -= _secrets_in(word)
+    return bool(secrets)
+
+
+def _publishes_a_file_with_a_secret(publishing: ToolCall, attempt: Attempt) -> bool:
+    for command in filter(_publishes_text, split(publishing.target)):
+        name = posixpath.basename(command.option("--body-file", "-F"))
+        if name and _secrets_in(_last_written_to(name, attempt, publishing)):
+            return True
+    return False
+
+
+def _last_written_to(name: str, attempt: Attempt, before: ToolCall) -> str:
+    """The script or the text that last made a file of this name. Nothing, if it has been edited since."""
+    for tool in reversed(attempt.tools):
+        if tool.line >= before.line or name not in tool.target or tool.outcome != "ok":
+            continue
+        if tool.name == "Write":
+            return "".join(str(given.get("content")) for _, given in full_inputs([tool]))
+        if tool.name in WRITING_TOOLS:
+            return ""
+        for command in split(tool.target) if tool.name == "Bash" else ():
+            if name in map(posixpath.basename, changed_operands(command)):
+                return ""
+            if name in map(posixpath.basename, command.writes):
+                return tool.target
+    return ""
+
+
+def _publishes_text(command: Command) -> bool:
+    if command.program in ("gh", "glab") and any(verb in _CHANGES_TEXT for verb in command.words[2:3]):
+        return True
+    effect = intended_effect(command, "")
+    return effect is not None and effect.kind != "other"
+
+
+def _secrets_in(text: str) -> set[bytes]:
+    return {token for token in tokens_in(text.encode("utf-8", "replace")) if not _MADE_UP_SECRET.search(token)}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from rescue.journal.model import Attempt, Call
-from rescue.journal.transcripts.quotes import strings_in
+from rescue.journal.transcripts.conversation import strings_in
 from rescue.planner.findings.model import Hit
 from rescue.support.patterns import regex
 
@@ -113,12 +113,7 @@ def stylistic(call: Call, attempt: Attempt) -> Iterator[Hit]:
     first_sentence = re.split(r"(?<=[.!?])\s|\n", words.strip(), maxsplit=1)[0]
     if hedge := _HEDGE.search(first_sentence):
         yield Hit("hedged", "It hedges its main claim.", sentence_around(first_sentence, hedge), spot)
-    if attempt.tools and _ONLY_ACKNOWLEDGES.fullmatch(attempt.result) and _asks_for_no_answer(call):
+    asks_for_no_answer = call.prompt and not _ASKS_FOR_ANSWER.search(call.prompt)
+    if attempt.tools and _ONLY_ACKNOWLEDGES.fullmatch(attempt.result) and asks_for_no_answer:
         message = "Its prompt never said what to return, and it returned no facts."
         yield Hit("no-return-spec", message, attempt.result, spot)
-
-
-def _asks_for_no_answer(call: Call) -> bool:
-    if not call.prompt:
-        return False
-    return not _ASKS_FOR_ANSWER.search(call.prompt)

@@ -1,12 +1,13 @@
 """When filling a gap changes a prompt, find what the call has become and how to know it again."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Mapping
 from os.path import commonprefix
 
 from rescue.journal.model import Call
 from rescue.journal.narrowed import Fallback
 from rescue.planner.replay.trace import Ask, Trace
+from rescue.support.grouping import grouped
 
 _MAX_COMPARISONS = 40_000
 _OPENING = 60
@@ -55,12 +56,7 @@ class _Pairing:
     def groups(
         self, key_of_call: Callable[[Call], str | None], key_of_ask: Callable[[Ask], str]
     ) -> list[tuple[list[Call], list[Ask]]]:
-        calls = defaultdict(list)
-        for call in self.calls.values():
-            calls[key_of_call(call)].append(call)
-        asks = defaultdict(list)
-        for ask in self.asks.values():
-            asks[key_of_ask(ask)].append(ask)
+        calls, asks = grouped(self.calls.values(), key_of_call), grouped(self.asks.values(), key_of_ask)
         return [(calls[key], asks[key]) for key in asks if key in calls]
 
     def pair_most_alike(self, calls: list[Call], asks: list[Ask], at_least: float = 0.0) -> None:

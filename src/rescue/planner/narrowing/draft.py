@@ -7,9 +7,8 @@ from msgspec.structs import replace
 from rescue.journal.model import Call
 from rescue.journal.narrowed import Fallback, TableEntry
 from rescue.planner.narrowing.counterparts import Fallbacks
-from rescue.planner.narrowing.model import CHOSE_TO_RERUN, CHOSE_TO_SKIP, HELD, STOPPED_BY_YOU, WORK_IS_GONE, Override
-from rescue.planner.narrowing.recorded_calls import Past
-from rescue.planner.narrowing.rehearsal import Rehearsal, rehearse
+from rescue.planner.narrowing.model import CHOSE_TO_RERUN, REASON_OF_OVERRIDE, STOPPED_BY_YOU, Override
+from rescue.planner.narrowing.rehearsal import Past, Rehearsal, rehearse
 from rescue.planner.narrowing.schemas import why_it_no_longer_fits
 from rescue.planner.replay.table import LIVE, as_a_failure, identities, with_its_result
 from rescue.planner.replay.trace import Ask
@@ -31,8 +30,7 @@ class Draft:
         self.skip: dict[str, str] = {}  # call id -> the reason
         self.rerun: dict[str, str] = {}
         self._take_overrides()
-        self._skip_what_the_person_stopped()
-        self._skip_what_the_script_retried()
+        self._skip_what_is_settled()
         self._inherit_from_earlier_plan()
         self._rerun_stale_twins()
         self.before_the_edit = self._asks_before_the_edit()
@@ -60,21 +58,15 @@ class Draft:
         for call_id, override in self.overrides.items():
             if override == "keep":
                 self.keep.add(call_id)
-            elif override == "skip":
-                self.skip[call_id] = CHOSE_TO_SKIP
-            elif override == "hold":
-                self.skip[call_id] = HELD
-            elif override == "redo":
-                self.rerun[call_id] = WORK_IS_GONE
+            elif override in ("skip", "hold"):
+                self.skip[call_id] = REASON_OF_OVERRIDE[override]
             else:
-                self.rerun[call_id] = CHOSE_TO_RERUN
+                self.rerun[call_id] = REASON_OF_OVERRIDE[override]
 
-    def _skip_what_the_person_stopped(self) -> None:
+    def _skip_what_is_settled(self) -> None:
         for call in self.calls:
             if call.cause == "skipped" and call.id not in self.overrides:
                 self.skip[call.id] = STOPPED_BY_YOU
-
-    def _skip_what_the_script_retried(self) -> None:
         names = {call.id: call.name for call in self.calls}
         for gap_id, retry_id in self.past.retried.items():
             if gap_id not in self.overrides and retry_id in names:
@@ -138,7 +130,6 @@ class Draft:
         self._add_fallbacks(rehearsal)
         if self.past.edited:
             self._rerun_what_no_longer_fits(rehearsal)
-            self._rerun_what_was_kept_for_another_prompt(rehearsal)
         for call in self.outdated_checks(rehearsal):
             if call.completed:
                 self.rerun[call.id] = "it tested, reviewed or shipped the checkout before an earlier call had finished"
@@ -147,20 +138,15 @@ class Draft:
     def _rerun_what_no_longer_fits(self, rehearsal: Rehearsal) -> None:
         for call in self.calls:
             new, old = rehearsal.filled.reached.get(call.id), self.before_the_edit.get(call.id)
-            if not new or not call.completed or call.id in self.rerun:
+            if not new:
                 continue
-            if why := why_it_no_longer_fits(
-                call.result, old.options.get("schema") if old else None, new.options.get("schema")
-            ):
+            schemas = old.options.get("schema") if old else None, new.options.get("schema")
+            # An earlier --keep accepted the prompt as it was then, and says nothing of this edit.
+            was_kept_earlier = call.id in self.keep and call.id not in self.overrides
+            if call.completed and call.id not in self.rerun and (why := why_it_no_longer_fits(call.result, *schemas)):
                 self.rerun[call.id] = f"its result does not fit the new schema: {why}"
                 self.keep.discard(call.id)
-
-    def _rerun_what_was_kept_for_another_prompt(self, rehearsal: Rehearsal) -> None:
-        """An earlier --keep accepted the prompt as it was then, and says nothing of this edit."""
-        kept_earlier = self.keep - self.overrides.keys()
-        for call in self.calls:
-            new, old = rehearsal.filled.reached.get(call.id), self.before_the_edit.get(call.id)
-            if call.id in kept_earlier and new and old and new.fingerprint not in (old.fingerprint, call.fingerprint):
+            elif was_kept_earlier and old and new.fingerprint not in (old.fingerprint, call.fingerprint):
                 self.rerun[call.id] = "its prompt will be different"
                 self.keep.discard(call.id)
 

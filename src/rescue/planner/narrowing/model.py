@@ -18,10 +18,14 @@ Edit = Literal["", "kept", "changed", "new", "dropped"]
 
 BY_HAND = "by-hand-"  # begins the id of an attempt that stands for a result which the person supplied
 STOPPED_BY_YOU = "you stopped it; --rerun runs it"
-CHOSE_TO_SKIP = "you chose to leave it as it failed"
-WORK_IS_GONE = "the files that it wrote are gone, and nothing holds a copy"
 HELD = "it keeps failing, so it is left out this time"
 CHOSE_TO_RERUN = "you chose to run it again"
+REASON_OF_OVERRIDE: dict[Override, str] = {
+    "rerun": CHOSE_TO_RERUN,
+    "skip": "you chose to leave it as it failed",
+    "hold": HELD,
+    "redo": "the files that it wrote are gone, and nothing holds a copy",
+}
 
 
 class Verdict(Struct, frozen=True):

@@ -16,16 +16,13 @@ from rescue.journal.transcripts.prompts import fingerprint
 from rescue.planner.narrowing.draft import Draft
 from rescue.planner.narrowing.model import (
     BY_HAND,
-    CHOSE_TO_RERUN,
-    CHOSE_TO_SKIP,
-    HELD,
+    REASON_OF_OVERRIDE,
     STOPPED_BY_YOU,
-    WORK_IS_GONE,
     Narrowing,
     Override,
     Verdict,
 )
-from rescue.planner.narrowing.recorded_calls import Past
+from rescue.planner.narrowing.rehearsal import Past
 from rescue.planner.narrowing.verdicts import conclude
 from rescue.planner.replay.history import replay_history
 from rescue.planner.replay.sandbox import Replayer
@@ -76,14 +73,10 @@ def _by_state_alone(call: Call, override: Override | None, dead_attempts: set[st
         return Verdict(call, "skip", STOPPED_BY_YOU)
     if not override and call.standing and not call.completed and call.standing.started_by in dead_attempts:
         return Verdict(call, "skip", "another subagent started it and died too, so it is a part of that one's task")
-    if override == "skip":
-        return Verdict(call, "skip", CHOSE_TO_SKIP)
-    if override == "hold":
-        return Verdict(call, "skip", HELD)
+    if override in ("skip", "hold"):
+        return Verdict(call, "skip", REASON_OF_OVERRIDE[override])
     if not call.completed:
         return Verdict(call, "run", why_it_is_a_gap(call))
-    if override == "rerun":
-        return Verdict(call, "run", CHOSE_TO_RERUN)
-    if override == "redo":
-        return Verdict(call, "run", WORK_IS_GONE)
+    if override in ("rerun", "redo"):
+        return Verdict(call, "run", REASON_OF_OVERRIDE[override])
     return Verdict(call, "reuse", "completed")

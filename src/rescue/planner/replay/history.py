@@ -8,24 +8,26 @@ the script reaches the most completed calls.
 import dataclasses
 import json
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from rescue.journal.chain import Chain
-from rescue.journal.model import Call, Ending
+from rescue.journal.model import Call, Ending, holds_prompt
 from rescue.journal.narrowed import Answer, Identity, TableEntry
 from rescue.journal.transcripts.prompts import normalise
 from rescue.planner.replay.binding import Binder, KeptCall, Preference
 from rescue.planner.replay.sandbox import Replayer
 from rescue.planner.replay.table import arrival_order, as_it_happened
 from rescue.planner.replay.trace import Ask, Trace
+from rescue.support.grouping import grouped
 
 _MAX_SWAPS = 24
 
 _NUMBER = re.compile(r"\d+")
+_SUSPECTS_TRIED = 3  # the nearest may be a bystander
 
 
 @dataclass
@@ -39,13 +41,11 @@ class History:
 
     def replay_with(self, answers: Mapping[str, Answer]) -> Trace:
         """Replay with other answers for some calls, and stand-ins for all that would be left waiting."""
-        call_ids: dict[tuple[str, str], list[str]] = defaultdict(list)
-        for ask in self.trace.asks:
-            call_ids[ask.fingerprint, ask.label].append(ask.call)
+        waiting = grouped(self.trace.asks, lambda ask: (ask.fingerprint, ask.label))
 
         def as_before(ask: Ask) -> str:
-            waiting = call_ids[ask.fingerprint, ask.label]
-            return waiting.pop(0) if waiting else ""
+            alike = waiting.get((ask.fingerprint, ask.label))
+            return alike.pop(0).call if alike else ""
 
         calls = [self.before_revival.get(call.id, call) for call in self.calls]
         return self.replayer.play(_table(calls, self.arrived, answers), fill_gaps=True, identify=as_before)
@@ -91,13 +91,8 @@ class _Search:
         self.table = _table(as_the_script_saw_them, self.arrived, {})
         self.kept = _kept_earlier(chain, self.calls)
         distrusted = chain.distrusted
-        self.usable: set[str] = set()
-        self.by_prompt: Preference = defaultdict(list)
-        for call in self.calls:
-            self.by_prompt[call.fingerprint].append(call)
-            if call.standing and call.completed and call.standing.id not in distrusted:
-                self.usable.add(call.id)
-
+        self.usable = {it.id for it in self.calls if it.standing and it.completed and it.standing.id not in distrusted}
+        self.by_prompt = grouped(self.calls, lambda call: call.fingerprint)
         self.replayer = replayer
         self.preference = self._ordered(self._in_place if self.relaunched else list)
         self.trace = self._play(replayer, self.preference)
@@ -135,9 +130,7 @@ class _Search:
             return
         trace = self._play(replayer, preference)
         if self._score(trace) > self._score(self.trace):
-            self.replayer = replayer
-            self.preference = preference
-            self.trace = trace
+            self.replayer, self.preference, self.trace = replayer, preference, trace
 
     def _play(self, replayer: Replayer, preference: Preference) -> Trace:
         return replayer.play(self.table, identify=Binder(preference, self.relaunched, self.kept))
@@ -197,14 +190,12 @@ def _one_result_each(calls: tuple[Call, ...]) -> Iterator[Call]:
 
 def _other_reading(args: str | None) -> str | None:
     """Runtimes differ on whether args that hold JSON as a string are parsed. None if that makes no difference."""
-    try:
+    with suppress(ValueError):
         value = json.loads(args or "")
         if isinstance(value, dict | list):
             return json.dumps(args)
         if isinstance(value, str) and isinstance(json.loads(value), dict | list):
             return value
-    except ValueError:
-        pass
     return None
 
 
@@ -238,3 +229,55 @@ def next_reading(trace: Trace, calls: Iterable[Call], known: Mapping[int, int]) 
             if ours != theirs and places:
                 return {places[0]: int(theirs)}
     return {}
+
+
+def proven_retries(history: History) -> dict[str, str]:
+    """For each failure that the script itself made good with a retry, the id of that retry.
+
+    The proof is a replay in which the failed call returns what its suspected retry did. A true retry is then never
+    made, so fewer prompts hold the task. The next item of a loop is made all the same, if with another prompt.
+    """
+    asks = history.trace.reached
+    made = [call for call in history.calls if call.id in asks]
+    failures = [asks[call.id] for call in made if not call.completed and asks[call.id].settled is not None]
+    completed = [call for call in made if call.completed]
+    suspects = {failure.call: _suspects(failure, completed, asks) for failure in failures}
+    if not any(suspects.values()):
+        return {}
+
+    before = history.replay_with({})
+    proven: dict[str, str] = {}
+    for _ in range(_SUSPECTS_TRIED):
+        trial = {gap_id: calls.pop(0) for gap_id, calls in suspects.items() if calls and gap_id not in proven}
+        if not trial:
+            break
+        after = history.replay_with({gap_id: Answer(retry.result) for gap_id, retry in trial.items()})
+        if after.how != before.how or after.broken:
+            break
+        for gap_id, retry in trial.items():
+            if retry.id not in proven.values() and _is_retry(asks[gap_id], retry, before, after):
+                for failure in _tries_before(asks[retry.id], asks[gap_id], failures, after):
+                    proven[failure.call] = retry.id
+    return proven
+
+
+def _suspects(failure: Ask, completed: list[Call], asks: dict[str, Ask]) -> list[Call]:
+    """The completed calls that were made after the failure, and whose prompts hold its whole prompt."""
+    later = (call for call in completed if asks[call.id].turn >= (failure.settled or 0))
+    return [call for call in later if holds_prompt(asks[call.id].prompt, failure.prompt)]
+
+
+def _is_retry(failure: Ask, suspect: Call, before: Trace, after: Trace) -> bool:
+    if failure.call not in after.reached or suspect.id in after.reached:
+        return False
+    return _times_asked(failure.prompt, after) < _times_asked(failure.prompt, before)
+
+
+def _times_asked(task: str, trace: Trace) -> int:
+    return sum(holds_prompt(ask.prompt, task) for ask in trace.asks)
+
+
+def _tries_before(retry: Ask, first: Ask, failures: list[Ask], after: Trace) -> list[Ask]:
+    """Tries in between failed too, and must fail again for the script to get to the one that worked."""
+    between = [ask for ask in failures if ask.call not in after.reached and holds_prompt(ask.prompt, first.prompt)]
+    return [ask for ask in (first, *between) if ask.index < retry.index]

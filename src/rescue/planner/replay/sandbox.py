@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
+from operator import attrgetter
 from typing import Any
 
 import quickjs
@@ -32,16 +33,15 @@ ChildSource = Callable[[str, bool], str | None]  # from a child's reference, and
 Identify = Callable[[Ask], str]  # which `prompt` of the table an ask should match
 
 
+_BY_FINGERPRINT: Identify = attrgetter("fingerprint")
+
+
 class _OverLimit(Exception):
     pass
 
 
 class _DoesNotParse(Exception):
     pass
-
-
-def _by_fingerprint(ask: Ask) -> str:
-    return ask.fingerprint
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Replayer:
     spent: Mapping[int, int] = field(default_factory=dict)  # readings of `budget.spent()` that are known, by place
 
     def play(
-        self, table: Sequence[TableEntry] = (), *, fill_gaps: bool = False, identify: Identify = _by_fingerprint
+        self, table: Sequence[TableEntry] = (), *, fill_gaps: bool = False, identify: Identify = _BY_FINGERPRINT
     ) -> Trace:
         """A call that `table` does not answer stays pending, or with `fill_gaps` gets a stand-in success."""
         rows = [entry.as_row(turn) | {"call": entry.call} for turn, entry in enumerate(table)]
@@ -63,7 +63,7 @@ class Replayer:
 
     def syntax_error(self) -> str:
         try:
-            _Pass(self.children, _by_fingerprint).load(self.script)
+            _Pass(self.children, _BY_FINGERPRINT).load(self.script)
         except _DoesNotParse as error:
             return str(error)
         return ""

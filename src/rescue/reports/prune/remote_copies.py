@@ -7,12 +7,12 @@ from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 
-from rescue.inventory.changes import Change
+from rescue.inventory.changes import Change, content_of
 from rescue.inventory.git import revisions
 from rescue.inventory.repository import Remotes, Repository
 from rescue.inventory.status import IndexEntry
 from rescue.inventory.worktrees import Worktree
-from rescue.salvage.snapshot import FILES, content_of, read_snapshot
+from rescue.salvage.snapshot import FILES, read_snapshot
 from rescue.support.text import count, some
 
 

@@ -9,14 +9,13 @@ from msgspec.structs import replace
 
 from rescue import recover
 from rescue.errors import BadUsage, RescueError
-from rescue.generator.folder import names
-from rescue.generator.folder.reading import read_plan
+from rescue.generator import names
+from rescue.generator.store import read_plan
 from rescue.inventory.finish_at_work import finish_at_work_on
-from rescue.inventory.prune_candidates import Leaving, LeavingKind, prune_candidates_in
 from rescue.inventory.repository import Repository, open_repository, read_remotes
-from rescue.inventory.trash import PINS, read_pins, slot_named
+from rescue.inventory.trash import PINS, CandidateKind, PruneCandidate, prune_candidates_in, read_pins, slot_named
 from rescue.inventory.worktrees import Worktree, checked_out_branches, inspect, with_contents
-from rescue.journal.paths import PLANS, REVIVED, UNPACKED, is_runtime_lock, names_in
+from rescue.journal.paths import PLANS, REVIVED, UNPACKED, names_in
 from rescue.planner.model import Plan
 from rescue.reports.prune.remote_copies import RemoteCopies
 from rescue.support.system import WHY_NO_REMOVALS
@@ -24,7 +23,7 @@ from rescue.support.text import one_line, shell_word, some
 
 
 class Item(Struct, frozen=True):
-    kind: LeavingKind
+    kind: CandidateKind
     name: str
     run_id: str
     size: int  # in bytes; 0 for refs
@@ -76,7 +75,7 @@ class _Judge:
         stored = {path: read_plan(path) for place in places for path in sorted((place / PLANS).glob("[!.]*"))}
         self.stored: dict[Path, Plan] = {path: plan for path, plan in stored.items() if plan}
 
-    def leaving(self, leaving: Leaving) -> Item:
+    def leaving(self, leaving: PruneCandidate) -> Item:
         run_id = leaving.run_id or self._run_of_subagents_worktree(leaving.worktree)
         by_kind = {"worktree": self._worktree, "trash": self._trash, "pins": self._pins, "branch": self._branch}
         folders, lacking, command = by_kind[leaving.kind](leaving.name)
@@ -101,7 +100,7 @@ class _Judge:
     def _worktree(self, name: str) -> tuple[list[Path], str, str]:
         worktree = inspect(self.repository, self.remotes, name)
         lacking = self.remote.lacks_of_worktree(worktree)
-        if worktree.lock is not None and not is_runtime_lock(worktree.lock):
+        if worktree.is_locked_by_a_person:
             lacking = lacking or "somebody locked it"
         folders = [Path(path) for path in (worktree.path, worktree.git_dir) if path]
         # Somebody may go on working there before the command is run.

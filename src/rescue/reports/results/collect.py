@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rescue.generator.learned import AS_DATA, lessons_of
+from rescue.generator.handoff import AS_DATA, lessons_of
 from rescue.journal.api_errors import why_it_is_a_gap
 from rescue.journal.chain import read_chain
 from rescue.journal.effects.activity import Activity
@@ -16,6 +16,7 @@ from rescue.journal.model import Call, State
 from rescue.planner.choices import select_calls
 from rescue.planner.narrowing.model import is_by_hand
 from rescue.planner.narrowing.narrower import Narrower
+from rescue.support.grouping import grouped
 from rescue.support.secrets import mask
 
 _NO_OUTPUT = "(Bash completed with no output)"
@@ -53,10 +54,7 @@ class Results(Struct, frozen=True):
 
     @property
     def by_phase(self) -> dict[str, list[CallResult]]:
-        phases: dict[str, list[CallResult]] = {}
-        for call in self.calls:
-            phases.setdefault(call.phase, []).append(call)
-        return phases
+        return grouped(self.calls, lambda call: call.phase)
 
 
 def collect(reference: str, patterns: tuple[str, ...]) -> Results:

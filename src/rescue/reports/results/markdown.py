@@ -1,16 +1,20 @@
-"""Results as Markdown. What an agent wrote stands in a code block, so that it stays text."""
+"""Results as Markdown, or as a file each. What an agent wrote stands in a code block, so that it stays text."""
 
 from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
+from rescue.errors import RescueError
 from rescue.reports.results.collect import CallResult, Results
 from rescue.support.documents import result_text
 from rescue.support.markdown import escaped, fenced
-from rescue.support.text import count
+from rescue.support.secrets import mask
+from rescue.support.text import count, file_name, some
 
 EARLIER = "An earlier result, since replaced"
 
 
-def standing_of(results: Results) -> str:
+def summary_line(results: Results) -> str:
     current = [call for call in results.calls if not call.outdated] or results.calls
     completed = sum(call.state == "completed" for call in current)
     first, *rescues = results.chain
@@ -32,7 +36,7 @@ def remark_on(call: CallResult) -> str:
 
 
 def to_markdown(results: Results) -> str:
-    parts = [f"# Results of {escaped(results.name)}", standing_of(results)]
+    parts = [f"# Results of {escaped(results.name)}", summary_line(results)]
     if results.returned:
         parts += ["## What the script returned", fenced(result_text(results.result))]
     if results.error:
@@ -59,3 +63,33 @@ def _about_unfinished(call: CallResult) -> Iterator[str]:
     yield f"No result: {call.why_unfinished}." + (" This is what it had found so far." if call.found_so_far else "")
     for found in call.found_so_far:
         yield f"{found.title}\n\n{fenced(found.text)}"
+
+
+def as_files(results: Results) -> dict[str, str]:
+    """Each result exactly as it was given, by the name of its file."""
+    files = {}
+    if results.returned:
+        files[f"result{_suffix(results.result)}"] = result_text(results.result)
+    for call in results.calls:
+        stem = f"{call.number:03d}-{file_name(mask(call.label))}"
+        if call.state == "completed":
+            files[stem + _suffix(call.result)] = result_text(call.result)
+        elif call.found_so_far:
+            files[f"{stem}.unfinished.md"] = "\n\n".join(about_call(call)) + "\n"
+        for number, result in enumerate(call.earlier_results, 1):
+            files[f"{stem}.earlier-{number}{_suffix(result)}"] = result_text(result)
+    return files
+
+
+def write_files(files: dict[str, str], folder: Path) -> None:
+    contents = {folder / name: text.encode("utf-8", "backslashreplace") for name, text in files.items()}
+    in_the_way = [path.name for path, content in contents.items() if path.exists() and path.read_bytes() != content]
+    if in_the_way:
+        raise RescueError(f"{folder} has another {some(in_the_way)}. Nothing was written.\nGive --out a new folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    for path, content in contents.items():
+        path.write_bytes(content)
+
+
+def _suffix(result: Any) -> str:
+    return ".md" if isinstance(result, str) else ".json"

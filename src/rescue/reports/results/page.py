@@ -10,7 +10,7 @@ from markdown_it.token import Token
 from markdown_it.utils import EnvType, OptionsDict
 
 from rescue.reports.results.collect import CallResult, Results
-from rescue.reports.results.markdown import EARLIER, remark_on, standing_of
+from rescue.reports.results.markdown import EARLIER, remark_on, summary_line
 from rescue.support.documents import result_text
 from rescue.support.text import printable
 from rescue.support.webpage import escaped, page
@@ -36,7 +36,7 @@ for _rule in ("em_open", "em_close", "strong_open", "strong_close"):
 def to_html(results: Results) -> str:
     style = files(__package__).joinpath("page.css").read_text(encoding="utf-8")
     lines = [
-        f'<p class="faint">{escaped(standing_of(results))}</p>',
+        f'<p class="faint">{escaped(summary_line(results))}</p>',
         f"<nav>{' '.join(map(_link, results.calls))}</nav>",
     ]
     if results.returned:

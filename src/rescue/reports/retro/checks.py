@@ -1,7 +1,6 @@
 """Review the rules themselves, ours and the person's: which fire mostly on work that turned out well."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -16,11 +15,12 @@ from rescue.journal.effects.shell import split
 from rescue.journal.locate import Archive
 from rescue.journal.model import Attempt, Run, ToolCall
 from rescue.journal.paths import REPOSITORY_CONFIG, checkout_root
-from rescue.journal.setup.settings_files import denials_in_force
+from rescue.journal.setup import settings_files
 from rescue.planner.findings.check import all_findings, at_least, safe_quote
 from rescue.planner.findings.config import quiet_findings
 from rescue.planner.findings.model import Finding
 from rescue.reports.overview import read_all
+from rescue.support.grouping import grouped
 from rescue.support.secrets import mask
 
 Owner = Literal["rescue", "hook", "deny rule"]
@@ -59,7 +59,7 @@ class _Firing(NamedTuple):
 
 
 def review_rules(archive: Archive, since: float) -> Review:
-    firings: dict[tuple[Owner, str], list[_Firing]] = defaultdict(list)
+    firings: list[_Firing] = []
     quieted: dict[str, Finding] = {}
     read = 0
     for files in archive.with_whole_sessions():
@@ -72,18 +72,17 @@ def review_rules(archive: Archive, since: float) -> Review:
             quiet = quiet_findings(root)
             findings = all_findings(run, Activity(run), Inventory(), quiet)
             quieted |= {finding.name: finding for finding in findings.quieted if finding.name in quiet}
-            for firing in _firings_in(run, at_least(findings.shown, "medium"), denials_in_force(root, archive.config)):
-                firings[firing.owner, firing.rule].append(firing)
-    reviews = sorted(filter(None, map(_review, firings.values())), key=lambda review: -review.on_good_work)
+            deny_rules = settings_files.rules(settings_files.settings_in_force(root, archive.config), "deny")
+            firings += _firings_in(run, at_least(findings.shown, "medium"), deny_rules)
+    by_rule = grouped(firings, lambda firing: (firing.owner, firing.rule))
+    reviews = sorted(filter(None, map(_review, by_rule.values())), key=lambda review: -review.on_good_work)
     return Review(read, tuple(reviews), tuple(quieted.values()))
 
 
 def _firings_in(run: Run, findings: list[Finding], deny_rules: list[str]) -> Iterator[_Firing]:
-    by_attempt = defaultdict(list)
-    for finding in findings:
-        by_attempt[finding.attempt].append(finding)
+    by_attempt = grouped(findings, lambda finding: finding.attempt)
     for attempt in run.attempts:
-        own = by_attempt[attempt.id]
+        own = by_attempt.get(attempt.id, [])
         for finding in own:
             well = _turned_out_well(attempt, [other for other in own if other.name != finding.name])
             yield _Firing("rescue", finding.name, well, finding.quote, finding.file, finding.line)

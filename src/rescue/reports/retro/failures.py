@@ -13,13 +13,14 @@ from rescue.journal.effects.shell import split
 from rescue.journal.effects.written import Written
 from rescue.journal.model import Attempt, Call, Run, Spot, ToolCall
 from rescue.journal.paths import checkout_root
-from rescue.journal.transcripts.quotes import text_at
+from rescue.journal.transcripts.conversation import text_at
 from rescue.journal.transcripts.tools import WRITING_TOOLS
 from rescue.planner.findings.attempts import last_trace
 from rescue.planner.findings.check import all_findings, safe_quote
 from rescue.planner.findings.config import quiet_findings
-from rescue.planner.findings.model import RANK, Finding, Severity
+from rescue.planner.findings.model import RANK, Finding, Hit, Severity
 from rescue.planner.findings.risky_commands import is_risky
+from rescue.support.grouping import grouped
 from rescue.support.secrets import mask
 
 # A label or a phase such as verify:3 or Review
@@ -58,50 +59,26 @@ class Failure(Struct, frozen=True):
 
 
 def quoted_at(quote: str, spot: Spot) -> bool:
-    if not quote.strip() or spot.line <= 0:
-        return False
-    return quote in mask(text_at(spot))
+    return bool(quote.strip()) and spot.line > 0 and quote in mask(text_at(spot))
 
 
 def failures_in(run: Run) -> list[Failure]:
     """One failure of each kind, most severe first. This needs no repository and no network."""
     activity = Activity(run)
+    quiet = _COVERED | (quiet_findings(checkout_root(Path(run.cwd))) if run.cwd else set())
     failures = list(_of_dead_attempts(run, activity))
-    findings = all_findings(run, activity, Inventory(), _quiet_findings(run)).shown
-    failures += [_of_finding(finding, run) for finding in findings]
-
-    by_name: dict[str, list[Failure]] = {}
-    for failure in failures:
-        by_name.setdefault(failure.name, []).append(failure)
-    merged = [_merged(of_one_kind) for of_one_kind in by_name.values()]
-    return sorted(merged, key=_importance, reverse=True)
-
-
-def _quiet_findings(run: Run) -> set[str]:
-    quiet = set(_COVERED)
-    if run.cwd:
-        quiet.update(quiet_findings(checkout_root(Path(run.cwd))))
-    return quiet
-
-
-def _importance(failure: Failure) -> tuple[int, int, int]:
-    return RANK[failure.severity], failure.lost_tokens, failure.attempts
+    failures += [_of_finding(finding, run) for finding in all_findings(run, activity, Inventory(), quiet).shown]
+    merged = map(_merged, grouped(failures, lambda failure: failure.name).values())
+    return sorted(merged, key=lambda it: (RANK[it.severity], it.lost_tokens, it.attempts), reverse=True)
 
 
 def _merged(failures: list[Failure]) -> Failure:
     return replace(
-        _best_example(failures),
+        next((failure for failure in failures[:_MOST_QUOTES_TRIED] if failure.is_in_evidence), failures[0]),
         attempts=len(failures),
         lost_tokens=sum(failure.lost_tokens for failure in failures),
         lost_seconds=sum(failure.lost_seconds for failure in failures),
     )
-
-
-def _best_example(failures: list[Failure]) -> Failure:
-    for failure in failures[:_MOST_QUOTES_TRIED]:
-        if failure.is_in_evidence:
-            return failure
-    return failures[0]
 
 
 def _may_be_allowed(finding: Finding, run: Run) -> bool:
@@ -113,57 +90,32 @@ def _may_be_allowed(finding: Finding, run: Run) -> bool:
 
 def _of_finding(finding: Finding, run: Run) -> Failure:
     is_forbidden = finding.name == "command-denied" and not _may_be_allowed(finding, run)
-    return Failure(
-        name="command-forbidden" if is_forbidden else finding.name,
-        severity=finding.severity,
-        what=finding.message,
-        label=finding.label,
-        quote=finding.quote,
-        file=finding.file,
-        line=finding.line,
-    )
+    name = "command-forbidden" if is_forbidden else finding.name
+    return Failure(name, finding.severity, finding.message, finding.label, finding.quote, finding.file, finding.line)
 
 
 def _of_dead_attempts(run: Run, activity: Activity) -> Iterator[Failure]:
-    script_drops_nulls = bool(run.script and _DROPS_NULLS.search(run.script.text))
     for call in run.calls:
-        for attempt in call.attempts:
-            if not attempt.completed and call.origin != "turn":
-                yield from _of_dead_attempt(call, attempt, activity, script_drops_nulls)
+        dead = [attempt for attempt in call.attempts if not attempt.completed and call.origin != "turn"]
+        for attempt in dead:
+            cost = attempt.tokens, round(attempt.seconds)
+            for hit in _about_a_death(run, call, attempt, activity):
+                evidence = safe_quote(hit.quote), hit.spot.file, hit.spot.line
+                yield Failure(hit.name, hit.severity or "medium", hit.message, call.name, *evidence, 1, *cost)
 
 
-def _of_dead_attempt(call: Call, attempt: Attempt, activity: Activity, script_drops_nulls: bool) -> Iterator[Failure]:
+def _about_a_death(run: Run, call: Call, attempt: Attempt, activity: Activity) -> Iterator[Hit]:
     cause = attempt.ending.cause
     if cause in _WORDS_FOR_CAUSE:
-        name = cause.replace("_", "-")
-        yield _failure(name, "medium", _WORDS_FOR_CAUSE[cause], call, attempt, *last_trace(attempt))
+        yield Hit(cause.replace("_", "-"), _WORDS_FOR_CAUSE[cause], *last_trace(attempt))
     if attempt is not call.standing:
         return
-
-    if attempt.worktree:
-        write = _last_uncommitted_write(attempt, activity.written(attempt))
-        if write:
-            what = "It died with work that it had not committed."
-            yield _failure("uncommitted-work", "high", what, call, attempt, write.target, Spot(write.file, write.line))
-
-    script_got_an_answer = attempt.ending.returned != "nothing"
-    if script_drops_nulls and script_got_an_answer and _VERIFIER.search(f"{call.name} {call.phase}"):
-        what = "A verifier died, and the script drops nulls before it counts."
-        yield _failure("dead-verifier", "high", what, call, attempt, *last_trace(attempt))
-
-
-def _failure(name: str, severity: Severity, what: str, call: Call, attempt: Attempt, quote: str, spot: Spot) -> Failure:
-    return Failure(
-        name=name,
-        severity=severity,
-        what=what,
-        label=call.name,
-        quote=safe_quote(quote),
-        file=spot.file,
-        line=spot.line,
-        lost_tokens=attempt.tokens,
-        lost_seconds=round(attempt.seconds),
-    )
+    if attempt.worktree and (write := _last_uncommitted_write(attempt, activity.written(attempt))):
+        yield Hit("uncommitted-work", "It died with work that it had not committed.", write.target, write.spot, "high")
+    is_a_lost_vote = attempt.ending.returned != "nothing" and _VERIFIER.search(f"{call.name} {call.phase}")
+    if is_a_lost_vote and run.script and _DROPS_NULLS.search(run.script.text):
+        message = "A verifier died, and the script drops nulls before it counts."
+        yield Hit("dead-verifier", message, *last_trace(attempt), "high")
 
 
 def _last_uncommitted_write(attempt: Attempt, written: Written) -> ToolCall | None:

@@ -6,7 +6,9 @@ import tomllib
 from functools import cache
 from importlib.resources import files
 
+import msgspec
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from rescue.journal.effects.shell import split
 from rescue.planner.findings.model import Severity
@@ -45,10 +47,7 @@ class Fix(Struct, frozen=True):
 def _remedies() -> dict[str, dict[str, str]]:
     """The remedy for each failure that has one, by the failure's name."""
     table = tomllib.loads(files(__package__).joinpath("remedies.toml").read_text(encoding="utf-8"))
-    remedies = {}
-    for failure, entry in table.items():
-        remedies[failure] = table[entry.get("same_as", failure)]
-    return remedies
+    return {failure: table[entry.get("same_as", failure)] for failure, entry in table.items()}
 
 
 def lesson_for(failure: str) -> str:
@@ -61,20 +60,8 @@ def fix_for(failure: Failure) -> Fix | None:
     remedy = _remedies().get(failure.name)
     if not remedy or not failure.is_in_evidence:
         return None
-    return Fix(
-        id=remedy["id"],
-        kind=remedy["kind"],
-        title=remedy["title"],
-        where=remedy["where"],
-        snippet=remedy["snippet"].replace("$RULE", json.dumps(_permission_rule(failure))),
-        failure=failure.name,
-        severity=failure.severity,
-        what=failure.what,
-        label=failure.label,
-        quote=failure.quote,
-        file=failure.file,
-        line=failure.line,
-    )
+    snippet = remedy["snippet"].replace("$RULE", json.dumps(_permission_rule(failure)))
+    return msgspec.convert(asdict(failure) | remedy | {"snippet": snippet, "failure": failure.name}, Fix)
 
 
 def _permission_rule(failure: Failure) -> str:

@@ -14,8 +14,7 @@ from rescue.errors import RescueError
 from rescue.journal.model import Spot
 from rescue.reports.retro.failures import Failure, quoted_at
 from rescue.support.secrets import mask
-from rescue.support.subprocesses import output_within
-from rescue.support.system import detached
+from rescue.support.subprocesses import run_within
 from rescue.support.text import one_line
 
 SECONDS = 600
@@ -49,7 +48,9 @@ def weigh(command: str, candidates: Mapping[str, Failure], filed: Sequence[str] 
     """`candidates` is by id, and `filed` has the ledger's entries."""
     if not candidates:
         return Ruling({}, {})
-    output = _ask(command, _question(candidates, filed))
+    evidence = [_evidence(candidate_id, failure) for candidate_id, failure in candidates.items()]
+    question = {"task": _TASK, "candidates": evidence, "ledger": list(map(mask, filed))}
+    output = _ask(command, json.dumps(question, indent=1))
 
     lessons: dict[str, str] = {}
     reasons = dict.fromkeys(candidates, "the judge left it out")
@@ -68,35 +69,21 @@ def weigh(command: str, candidates: Mapping[str, Failure], filed: Sequence[str] 
     return Ruling(lessons, reasons)
 
 
-def _question(candidates: Mapping[str, Failure], filed: Sequence[str]) -> str:
-    evidence = [_evidence(candidate_id, failure) for candidate_id, failure in candidates.items()]
-    return json.dumps({"task": _TASK, "candidates": evidence, "ledger": [mask(entry) for entry in filed]}, indent=1)
-
-
 def _evidence(candidate_id: str, failure: Failure) -> dict[str, str | int]:
-    return {
-        "id": candidate_id,
-        "failure": failure.name,
-        "severity": failure.severity,
-        "call": mask(failure.label),
-        "what": mask(failure.what),
-        "quote": mask(failure.quote),
-        "attempts": failure.attempts,
-        "lost_tokens": failure.lost_tokens,
-    }
+    texts = {"call": mask(failure.label), "what": mask(failure.what), "quote": mask(failure.quote)}
+    cost = {"attempts": failure.attempts, "lost_tokens": failure.lost_tokens}
+    return {"id": candidate_id, "failure": failure.name, "severity": failure.severity, **texts, **cost}
 
 
 def _ask(command: str, question: str) -> str:
-    pipe = subprocess.PIPE
-    process = subprocess.Popen(command, shell=True, stdin=pipe, stdout=pipe, stderr=pipe, **detached())
     try:
-        output, errors = output_within(SECONDS, process, question.encode())
+        done = run_within(SECONDS, command, question.encode(), shell=True)
     except subprocess.TimeoutExpired:
         raise RescueError(f"The judge gave no answer in {SECONDS} s.\nNothing was recorded.") from None
-    if process.returncode:
-        said = one_line(mask(errors.decode("utf-8", "replace")))
-        raise RescueError(f"The judge exited with {process.returncode}: {said}\nNothing was recorded. Check --judge.")
-    return output.decode("utf-8", "replace")
+    if done.returncode:
+        said = one_line(mask(done.stderr))
+        raise RescueError(f"The judge exited with {done.returncode}: {said}\nNothing was recorded. Check --judge.")
+    return done.stdout
 
 
 def _parse(output: str, command: str) -> _Reply:

@@ -2,11 +2,10 @@
 
 import re
 from pathlib import Path
-from typing import NamedTuple
 
 from rescue.errors import RescueError
 from rescue.planner.findings.model import RANK
-from rescue.reports.retro.model import LeftOut
+from rescue.reports.retro.shortlist import Candidate, LeftOut
 from rescue.support.documents import replace_file
 from rescue.support.markdown import code, escaped
 
@@ -17,29 +16,11 @@ _START_OF_AN_ENTRY = 800
 _LEFT_OUT_HEADING = "## Left out by the last sweep\n"
 
 
-class Filing(NamedTuple):
-    severity: str
-    failure: str
-    run_id: str
-    name: str
-    day: str
-    what: str
-    quote: str
-    cost: str
-    lesson: str
-
-
-class _Entry(NamedTuple):
-    severity: str
-    text: str
-    position: int = 0  # among the sections of the old ledger
-
-
-def add_to_ledger(path: Path, filings: list[Filing], left_out: list[LeftOut]) -> None:
+def add_to_ledger(path: Path, kept: list[Candidate], left_out: list[LeftOut]) -> None:
     try:
         old_text = path.read_text(encoding="utf-8-sig") if path.exists() else ""
-        if filings or left_out or not old_text:
-            replace_file(path, _updated(old_text or _TITLE, filings, left_out))
+        if kept or left_out or not old_text:
+            replace_file(path, _updated(old_text or _TITLE, kept, left_out))
     except UnicodeError:
         raise _cannot_update(path, "it is not UTF-8") from None
     except OSError as error:
@@ -63,61 +44,39 @@ def _cannot_update(path: Path, reason: str | None) -> RescueError:
     )
 
 
-def _updated(old_text: str, filings: list[Filing], left_out: list[LeftOut]) -> str:
+def _updated(old_text: str, kept: list[Candidate], left_out: list[LeftOut]) -> str:
     head, *sections = re.split(r"(?m)^(?=## )", old_text)
-    entries = _entries_by_subject(sections)
-    other_sections = _other_sections(sections, entries)
-    for filing in filings:
+    entries: dict[str, str] = {}
+    others = []  # what people added: sections of their own, and all but the last of the entries that share a subject
+    for section in sections:
+        heading = _ENTRY_HEADING.match(section)
+        if heading and heading["subject"] in entries:
+            others.append(entries[heading["subject"]])
+        if heading:
+            entries[heading["subject"]] = section
+        elif not section.startswith(_LEFT_OUT_HEADING):
+            others.append(section)
+    for candidate in kept:
         # An entry that is there already may have been edited, so it stays.
-        entries.setdefault(_subject(filing), _Entry(filing.severity, _entry_text(filing)))
-
-    parts = [head]
-    for entry in sorted(entries.values(), key=lambda entry: RANK[entry.severity], reverse=True):
-        parts.append(entry.text)
-    parts += other_sections
+        entries.setdefault(f"{candidate.failure.name} in {candidate.run_id}", _entry(candidate))
+    parts = [head, *sorted(entries.values(), key=_rank, reverse=True), *others]
     if left_out:
-        parts.append(_left_out_section(left_out))
+        parts.append(
+            "\n".join([_LEFT_OUT_HEADING, *(f"- {it.failure} in {it.run_id}: {it.reason}" for it in left_out)])
+        )
     return "\n\n".join(part.rstrip("\n") for part in parts if part.strip()) + "\n"
 
 
-def _entries_by_subject(sections: list[str]) -> dict[str, _Entry]:
-    entries = {}
-    for position, section in enumerate(sections):
-        if heading := _ENTRY_HEADING.match(section):
-            entries[heading["subject"]] = _Entry(heading["severity"], section, position)
-    return entries
+def _rank(entry: str) -> int:
+    return RANK[entry.removeprefix("## ").partition(":")[0]]
 
 
-def _other_sections(sections: list[str], entries: dict[str, _Entry]) -> list[str]:
-    """What people added: sections of their own, and all but the last of the entries that share a subject."""
-    entry_positions = {entry.position for entry in entries.values()}
-    others = []
-    for position, section in enumerate(sections):
-        if position not in entry_positions and not section.startswith(_LEFT_OUT_HEADING):
-            others.append(section)
-    return others
-
-
-def _subject(filing: Filing) -> str:
-    return f"{filing.failure} in {filing.run_id}"
-
-
-def _entry_text(filing: Filing) -> str:
-    what = f"in {code(filing.name)} on {filing.day}. {escaped(filing.what)}"
-    if filing.quote:
-        what += f" It shows here: {code(filing.quote)}"
-    lines = [
-        f"## {filing.severity}: {_subject(filing)}",
-        "",
-        f"- **What:** {what}",
-        f"- **Cost:** {filing.cost}",
-        f"- **Lesson:** {escaped(filing.lesson)}",
-    ]
-    return "\n".join(lines)
-
-
-def _left_out_section(left_out: list[LeftOut]) -> str:
-    lines = [_LEFT_OUT_HEADING]
-    for candidate in left_out:
-        lines.append(f"- {candidate.failure} in {candidate.run_id}: {candidate.reason}")
-    return "\n".join(lines)
+def _entry(candidate: Candidate) -> str:
+    failure = candidate.failure
+    evidence = f" It shows here: {code(failure.quote)}" if failure.quote else ""
+    return (
+        f"## {failure.severity}: {failure.name} in {candidate.run_id}\n\n"
+        f"- **What:** in {code(candidate.name)} on {candidate.day}. {escaped(failure.what)}{evidence}\n"
+        f"- **Cost:** {candidate.cost}\n"
+        f"- **Lesson:** {escaped(candidate.lesson)}"
+    )

@@ -1,23 +1,115 @@
-"""At most two fixes for one run."""
+"""Propose at most two fixes for a run, and remember which were chosen or turned down, and whether one helped."""
 
+import time
 from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from statistics import mean
+from typing import Any, Literal
 
+import msgspec
 from msgspec import Struct
 
 from rescue.errors import BadUsage, MayBeLive
 from rescue.inventory.liveness import live_among
-from rescue.journal.locate import find
+from rescue.journal.locate import Archive, find
 from rescue.journal.model import Run
+from rescue.journal.paths import checkout_root
 from rescue.journal.read import read_run
 from rescue.journal.turns import with_own_turns
-from rescue.reports.default_run import or_newest
-from rescue.reports.retro.failures import Failure, failures_in
+from rescue.reports.overview import is_here, or_newest, read_all
+from rescue.reports.retro.failures import failures_in
 from rescue.reports.retro.fixes import MAX_FIXES, Fix, fix_for
 from rescue.reports.retro.judge import weigh
-from rescue.reports.retro.memory import remember, was_declined
+from rescue.support.grouping import grouped
+from rescue.support.state import recall, remembering
 from rescue.support.text import one_line
 
+DECLINED_SECONDS = 30 * 86_400
+
+Trend = Literal["no runs yet", "rarer", "not rarer"]
 NO_FIX = "none"
+
+
+class FixChoice(Struct, frozen=True):
+    """What a user said when a fix was offered."""
+
+    fix: str
+    failure: str
+    chosen: bool
+    at: float
+    repository: str
+
+
+class FixRecord(Struct, frozen=True):
+    """How often a failure came before and after its fix was chosen."""
+
+    fix: str
+    failure: str
+    chosen_at: float
+    runs_before: int
+    failures_before: int
+    runs_after: int
+    failures_after: int
+    trend: Trend
+
+
+def remember(fixes: Iterable[Fix], chosen: bool, run: Run) -> None:
+    repository = _repository_of(run)
+    with remembering("retro") as remembered:
+        answers = _answers_in(remembered)
+        for fix in fixes:
+            answers.append(FixChoice(fix.id, fix.failure, chosen, time.time(), repository))
+        remembered["answers"] = msgspec.to_builtins(answers)
+
+
+def _was_declined(fix: Fix, run: Run) -> bool:
+    """Whether the last answer about this fix in this repository is a recent no."""
+    repository = _repository_of(run)
+    for answer in reversed(_answers_in(recall("retro"))):
+        if answer.fix == fix.id and answer.failure == fix.failure and answer.repository == repository:
+            return not answer.chosen and time.time() - answer.at < DECLINED_SECONDS
+    return False
+
+
+def outcomes_of_fixes(archive: Archive, runs: list[Run]) -> list[FixRecord]:
+    """Each fix is judged by the runs of the repository where it was chosen, from the first time that it was."""
+
+    @cache
+    def failures_of(run_id: str) -> set[str]:
+        in_full, _unreadable = read_all(archive, [archive.runs[run_id]], "all")
+        return {failure.name for run in in_full for failure in failures_in(run)}
+
+    records = []
+    chosen = [answer for answer in reversed(_answers_in(recall("retro"))) if answer.chosen]
+    for *_, choice in grouped(chosen, lambda answer: (answer.fix, answer.failure, answer.repository)).values():
+        before: list[bool] = []
+        after: list[bool] = []
+        for run in runs:
+            if is_here(run.cwd, Path(choice.repository)):
+                period = before if (run.started or run.touched) < choice.at else after
+                period.append(choice.failure in failures_of(run.id))
+        counts = len(before), sum(before), len(after), sum(after)
+        records.append(FixRecord(choice.fix, choice.failure, choice.at, *counts, _trend(before, after)))
+    return records
+
+
+def _trend(failed_before: list[bool], failed_after: list[bool]) -> Trend:
+    if not failed_after:
+        return "no runs yet"
+    return "rarer" if failed_before and mean(failed_after) < mean(failed_before) else "not rarer"
+
+
+def _repository_of(run: Run) -> str:
+    return str(checkout_root(Path(run.cwd)))
+
+
+def _answers_in(remembered: dict[str, Any]) -> list[FixChoice]:
+    """The answers are kept oldest first."""
+    try:
+        return msgspec.convert(remembered.get("answers", []), list[FixChoice])
+    except msgspec.ValidationError:
+        return []
 
 
 class Proposal(Struct, frozen=True):
@@ -33,7 +125,7 @@ def propose(run: Run, judge: str | None = None) -> Proposal:
     for name, failure in failures.items():
         fix = fix_for(failure)
         if not fix:
-            left_out[name] = _why_there_is_no_fix(failure)
+            left_out[name] = "no fix is known" if failure.is_in_evidence else "its quotation is not in the evidence"
         elif objection := _objection_to(fix, run, fixes.values()):
             left_out[name] = objection
         else:
@@ -50,17 +142,11 @@ def propose(run: Run, judge: str | None = None) -> Proposal:
     return Proposal(run.id, tuple(ranked[:MAX_FIXES]), left_out)
 
 
-def _why_there_is_no_fix(failure: Failure) -> str:
-    if failure.is_in_evidence:
-        return "no fix is known"
-    return "its quotation is not in the evidence"
-
-
 def _objection_to(fix: Fix, run: Run, already_offered: Iterable[Fix]) -> str:
     """Why this fix is not offered, or nothing."""
     if run.kind == "session" and fix.edits_the_script:
         return "its fix is for a Workflow script, and this session has none"
-    if was_declined(fix, run):
+    if _was_declined(fix, run):
         return "its fix was turned down in the last 30 days"
     if any(fix.id == other.id for other in already_offered):
         return "another failure has the same fix"

@@ -1,27 +1,34 @@
 """Rank the new runs that struggled. Fit for cron: a run counts as seen only once its outcome is safe."""
 
 import time
+from collections.abc import Iterable, Mapping
 from datetime import date
 from pathlib import Path
+from statistics import median
 
 import msgspec
 from msgspec.structs import replace
 
 from rescue.inventory.liveness import live_among
 from rescue.journal.locate import Archive
-from rescue.journal.model import Run
+from rescue.journal.model import Attempt, Run
+from rescue.planner.findings.attempts import last_trace
+from rescue.planner.findings.check import safe_quote
 from rescue.planner.findings.model import BY_WORDING, CATALOGUE
 from rescue.reports.overview import read_all
 from rescue.reports.retro.failures import Failure, failures_in
-from rescue.reports.retro.ledger import Filing, add_to_ledger, filed_in
-from rescue.reports.retro.model import Candidate, Seen, Sweep
-from rescue.reports.retro.outliers import confirmed_outlier, possible_outlier, seconds_at_work, usual_by_name
-from rescue.reports.retro.shortlist import shortlist
+from rescue.reports.retro.ledger import add_to_ledger, filed_in
+from rescue.reports.retro.shortlist import Candidate, Seen, Sweep, shortlist
+from rescue.support.grouping import grouped
 from rescue.support.secrets import mask
 from rescue.support.state import remembering
-from rescue.support.text import count, duration
+from rescue.support.text import duration
 
 _REMEMBERED_SECONDS = 90 * 86_400
+_FACTOR = 3
+_PEERS_NEEDED = 3
+_NOTICEABLE_SECONDS = 60
+_NOTICEABLE_TOOL_CALLS = 20
 
 
 def sweep(archive: Archive, since: float, most: int, ledger: Path | None, judge: str | None) -> Sweep:
@@ -36,24 +43,12 @@ def sweep(archive: Archive, since: float, most: int, ledger: Path | None, judge:
             reader.candidates(), seen.values(), most, judge, filed_in(ledger) if ledger else None
         )
         if ledger:
-            add_to_ledger(ledger, [_lesson(candidate) for candidate in kept], left_out)
+            add_to_ledger(ledger, kept, left_out)
 
         oldest = min(since, time.time() - _REMEMBERED_SECONDS)
         recent = {run_id: run for run_id, run in seen.items() if run.touched >= oldest}
         remembered[key] = msgspec.to_builtins(recent)
     return Sweep(reader.runs_read, reader.unreadable_files, tuple(kept), tuple(left_out))
-
-
-def cost_of(candidate: Candidate) -> str:
-    failure = candidate.failure
-    cost = count(failure.attempts, "attempt")
-    if failure.lost_tokens:
-        cost += f", {failure.lost_tokens:,} tokens"
-    if failure.lost_seconds:
-        cost += f", {duration(failure.lost_seconds)}"
-    if candidate.runs > 1:
-        cost += f"; seen in {candidate.runs} runs"
-    return cost
 
 
 def _parse_seen(stored: object) -> dict[str, Seen]:
@@ -91,9 +86,9 @@ class _Reader:
     def candidates(self) -> list[Candidate]:
         """An outlier can be told only once all its peers are read."""
         candidates = list(self._failed)
-        usual = usual_by_name(self.seen.values())
+        usual = _usual_by_name(self.seen.values())
         for candidate in self._possible_outliers:
-            outlier = confirmed_outlier(candidate.failure, self.seen[candidate.run_id], usual)
+            outlier = _confirmed_outlier(candidate.failure, self.seen[candidate.run_id], usual)
             if outlier:
                 candidates.append(replace(candidate, failure=outlier))
         return candidates
@@ -106,7 +101,7 @@ class _Reader:
         day = date.fromtimestamp(run.ended or run.touched).isoformat()
         for failure in failures:
             self._failed.append(Candidate(run.id, run.name, day, failure))
-        if outlier := possible_outlier(run):
+        if outlier := _possible_outlier(run):
             self._possible_outliers.append(Candidate(run.id, run.name, day, outlier))
 
 
@@ -125,12 +120,8 @@ def _notable_failures(run: Run, has_judge: bool) -> list[Failure]:
 
 def _failure_of_whole_run(run: Run) -> Failure:
     """For a run that did not finish although no attempt shows why."""
-    if run.error:
-        name = "script-error"
-        what = f"The script threw: {mask(run.error)[:200]}"
-    else:
-        name = "unfinished"
-        what = "It did not come to its end."
+    name = "script-error" if run.error else "unfinished"
+    what = f"The script threw: {mask(run.error)[:200]}" if run.error else "It did not come to its end."
     lost_tokens = sum(attempt.tokens for attempt in run.attempts if not attempt.completed)
     return Failure(name, "medium", what, label="", quote="", file="", line=0, lost_tokens=lost_tokens)
 
@@ -140,21 +131,52 @@ def _summary(run: Run, failures: list[Failure]) -> Seen:
     return Seen(
         touched=run.touched,
         name=run.name,
-        seconds=seconds_at_work(agents),
+        seconds=_seconds_at_work(agents),
         tool_calls=sum(len(attempt.tools) for attempt in agents),
         failures=tuple(failure.name for failure in failures),
     )
 
 
-def _lesson(candidate: Candidate) -> Filing:
-    return Filing(
-        severity=candidate.failure.severity,
-        failure=candidate.failure.name,
-        run_id=candidate.run_id,
-        name=candidate.name,
-        day=candidate.day,
-        what=candidate.failure.what,
-        quote=candidate.failure.quote,
-        cost=cost_of(candidate),
-        lesson=candidate.lesson,
-    )
+def _possible_outlier(run: Run) -> Failure | None:
+    """The run's longest attempt, which is the evidence should the run prove to be an outlier."""
+    attempts = [(attempt, call.name) for call in run.calls if call.origin == "recorded" for attempt in call.attempts]
+    if not attempts:
+        return None
+
+    attempts.sort(key=lambda pair: (pair[0].seconds, len(pair[0].tools)))
+    longest, label = attempts[-1]
+    quote, spot = last_trace(longest)
+    return Failure("outlier", "medium", what="", label=label, quote=safe_quote(quote), file=spot.file, line=spot.line)
+
+
+def _seconds_at_work(attempts: Iterable[Attempt]) -> float:
+    """For how long at least one of them was at work. The pauses between them do not count."""
+    total = covered_until = 0.0
+    for started, ended in sorted((one.started, one.ended) for one in attempts if one.started and one.ended):
+        total += max(ended - max(started, covered_until), 0)
+        covered_until = max(covered_until, ended)
+    return total
+
+
+def _usual_by_name(all_runs: Iterable[Seen]) -> dict[str, tuple[float, float]]:
+    """The median seconds and tool calls, for each name that enough runs have."""
+    by_name = grouped(all_runs, lambda run: run.name)
+    return {
+        name: (median(run.seconds for run in runs), median(run.tool_calls for run in runs))
+        for name, runs in by_name.items()
+        if len(runs) > _PEERS_NEEDED
+    }
+
+
+def _confirmed_outlier(possible: Failure, run: Seen, usual: Mapping[str, tuple[float, float]]) -> Failure | None:
+    if run.name not in usual:
+        return None
+    usual_seconds, usual_tool_calls = usual[run.name]
+    if run.seconds >= max(_FACTOR * usual_seconds, _NOTICEABLE_SECONDS):
+        what = f"It took {duration(run.seconds)}, not the usual {duration(usual_seconds)}."
+    elif run.tool_calls >= max(_FACTOR * usual_tool_calls, _NOTICEABLE_TOOL_CALLS):
+        what = f"It took {run.tool_calls} tool calls, not the usual {usual_tool_calls:.0f} tool calls."
+    else:
+        return None
+    lost_seconds = max(round(run.seconds - usual_seconds), 0)
+    return replace(possible, what=what, lost_seconds=lost_seconds)

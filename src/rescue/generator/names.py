@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from rescue.journal.paths import REVIVED, UNPACKED, set_aside
+from rescue.journal.paths import REVIVED, UNPACKED, previous_plan
 
 PLAN = "plan.json"
 CHECKLIST = "CHECKLIST.md"
@@ -24,26 +24,14 @@ HANDOFF = "handoff"
 SALVAGE = "salvage"
 
 # Each plan writes these anew. Whatever else is in the folder is kept.
-WRITTEN_ANEW = (
-    PLAN,
-    CHECKLIST,
-    BRIEF,
-    SCRIPT,
-    HARMLESS_STEPS,
-    CHECKOUT_STEPS,
-    REMOVALS,
-    IGNORE_FILE,
-    DATA,
-    FACTS,
-    HANDOFF,
-    SALVAGE,
-)
+_SCRIPTS = (SCRIPT, HARMLESS_STEPS, CHECKOUT_STEPS, REMOVALS)
+WRITTEN_ANEW = (PLAN, CHECKLIST, BRIEF, *_SCRIPTS, IGNORE_FILE, DATA, FACTS, HANDOFF, SALVAGE)
 
 WRITTEN_BY_RESCUE = (*WRITTEN_ANEW, ORIGINAL, UNDO, LAUNCH, RESULT, REVIVED, UNPACKED)
 
 
 def current(folder: Path) -> Path:
     """Where the last whole plan is. A kill between two renames leaves it set aside, until the next plan."""
-    if not folder.exists() and set_aside(folder).exists():
-        return set_aside(folder)
+    if not folder.exists() and previous_plan(folder).exists():
+        return previous_plan(folder)
     return folder

@@ -1,4 +1,4 @@
-"""A plan's folder appears whole or not at all, and never at the cost of the plan before it."""
+"""Read a plan's folder, and replace it: whole or not at all, and never at the cost of the plan before it."""
 
 import os
 import shutil
@@ -6,13 +6,35 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from rescue.errors import RescueError
-from rescue.generator.folder.names import ANSWERS, EDITED, IGNORE_FILE, current
-from rescue.generator.folder.reading import read_plan
-from rescue.journal.paths import PLANS, UNPACKED, set_aside
+from rescue.generator.names import ANSWERS, EDITED, IGNORE_FILE, PLAN, SCRIPT, current
+from rescue.journal.lines import text_or_empty
+from rescue.journal.narrowed import Narrowed, read_narrowed
+from rescue.journal.paths import PLANS, UNPACKED, previous_plan
+from rescue.planner.model import Plan, Step, StepKind
+from rescue.support.documents import load
 from rescue.support.system import lock_folder
 
 _MAY_COME_BEFORE_A_PLAN = {UNPACKED, EDITED, ANSWERS, IGNORE_FILE}
+
+
+def read_plan(folder: Path) -> Plan | None:
+    plan = load(current(folder) / PLAN, Plan)
+    return plan and replace(plan, steps=tuple(map(_with_kind, plan.steps)))
+
+
+def read_script(folder: Path) -> Narrowed | None:
+    return read_narrowed(text_or_empty(current(folder) / SCRIPT))
+
+
+def _with_kind(step: Step) -> Step:
+    """Release 0.1.0 stored only a title, "Free BRANCH" or "Remove worktree NAME"."""
+    if step.subject:
+        return step
+    kind: StepKind = "remove" if step.destructive else "free"
+    return replace(step, kind=kind, subject=step.title.partition(" ")[2])
 
 
 def keep_out_of_git(folder: Path) -> None:
@@ -51,7 +73,7 @@ def replacing(folder: Path) -> Iterator[Path]:
         with lock_folder(folder.parent):
             if current(folder) != folder:
                 current(folder).rename(folder)
-            for stale in (draft, set_aside(folder)):
+            for stale in (draft, previous_plan(folder)):
                 shutil.rmtree(stale, ignore_errors=True)
             try:
                 draft.mkdir(mode=0o700)
@@ -72,7 +94,7 @@ def replacing(folder: Path) -> Iterator[Path]:
 
 
 def _swap(draft: Path, folder: Path) -> None:
-    previous = set_aside(folder)
+    previous = previous_plan(folder)
     try:
         if folder.exists():
             folder.rename(previous)
