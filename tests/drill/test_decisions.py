@@ -2,10 +2,11 @@
 
 import json
 import os
+import shutil
 import signal
-import subprocess
 import threading
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -147,8 +148,10 @@ def test_a_launch_that_leaves_no_record_is_not_repeated(world, night):
     def loses_its_files(turn):
         if turn.job and len(turn.seen) == 3:
             for folder in set(world.config.glob("projects/*/*/")) - before:
-                subprocess.run(["rm", "-rf", folder, f"{folder}.jsonl"], check=True)
-                folder.touch()  # so that nothing more can be written there
+                Path(f"{folder}.jsonl").unlink(missing_ok=True)
+                while not folder.is_file():  # the runtime may make it again at any moment
+                    shutil.rmtree(folder, ignore_errors=True)
+                    folder.touch()  # so that nothing more can be written there
 
     night.dies(ONE, after(0, usage_limit()))
     before = set(world.config.glob("projects/*/*/"))
