@@ -2,8 +2,8 @@ from typing import Any
 
 import click
 
+from rescue.cli.finish_flow import finish_and_show
 from rescue.cli.finish_options import WithFlagsForClaude, finish_options, take_settings
-from rescue.cli.finishing import finish_and_show
 from rescue.cli.options import run_argument
 from rescue.cli.planning_options import choices_and_options, planning_options
 from rescue.reports.overview import or_newest

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from rescue.cli import finish_options as shared
-from rescue.cli.finishing import finish_and_show
+from rescue.cli.finish_flow import finish_and_show
 from rescue.cli.options import in_a_terminal, json_option, print_json, seconds_in
 from rescue.cli.render.consent import show_what_the_guard_does
 from rescue.cli.render.progress import TerminalProgress

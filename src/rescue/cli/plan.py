@@ -8,7 +8,7 @@ from rescue.cli.planning_options import choices_and_options, planning_options
 from rescue.cli.render.screen import Screen, progress
 from rescue.cli.render.summary import show_plan
 from rescue.errors import BadUsage, RescueError
-from rescue.generator.short_form import short_form
+from rescue.generator.short_plan import short_form
 from rescue.planner.model import why_there_is_no_script
 from rescue.reports.overview import or_newest
 

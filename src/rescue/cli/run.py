@@ -3,8 +3,8 @@ from typing import Any
 
 import click
 
+from rescue.cli.finish_flow import finish_and_show
 from rescue.cli.finish_options import WithFlagsForClaude, finish_options, take_settings
-from rescue.cli.finishing import finish_and_show
 from rescue.cli.options import scratch_folder
 from rescue.cli.planning_options import choices_and_options, options_for_a_new_run
 from rescue.finish.new_run import begin_or_continue

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from rescue.finish.history import BoundChoice, History
 from rescue.journal.transcripts.prompts import fingerprint
+from rescue.planner.call_changes import split_pair
 from rescue.planner.case import Case
 from rescue.planner.choices import (
     CALL_FIELDS,
@@ -22,7 +23,6 @@ from rescue.planner.choices import (
     overrides_for,
 )
 from rescue.planner.narrowing.model import Verdict
-from rescue.planner.steering import split_pair
 
 _OF_A_RESULT = ("rerun", "keep")  # these are about a recorded result, and so about no call that comes later
 

@@ -24,9 +24,9 @@ from rescue.finish.planning import Planned, Planner
 from rescue.finish.result import resume_command, save_result
 from rescue.finish.runner import LOCK, Runner, ids_in
 from rescue.generator.pack.unpacking import is_pack
-from rescue.inventory.finish_at_work import ACTIVITY, chain_folder
 from rescue.inventory.launch_folder import find_place
 from rescue.inventory.liveness import CANNOT_TELL, live_run, may_be_live
+from rescue.inventory.running_finish import ACTIVITY, chain_folder
 from rescue.journal.locate import config_folder, find
 from rescue.journal.resume import continues_staged_agents
 from rescue.journal.setup.settings_files import why_a_fork_would_differ

@@ -6,7 +6,7 @@ from pathlib import Path
 from rescue.finish import armed
 from rescue.finish.armed import Consent, Followed
 from rescue.finish.model import Progress, Settings
-from rescue.inventory.finish_at_work import chain_folder
+from rescue.inventory.running_finish import chain_folder
 from rescue.journal.api_errors import trouble_of
 from rescue.journal.chain import read_chain
 from rescue.journal.locate import find

@@ -16,7 +16,7 @@ from pathlib import Path
 from rescue.errors import RescueError
 from rescue.finish.access import MODE_OF_THE_SETTINGS
 from rescue.finish.history import read_history
-from rescue.inventory.finish_at_work import chain_folder
+from rescue.inventory.running_finish import chain_folder
 from rescue.journal.child_scripts import ChildScripts
 from rescue.journal.locate import Archive, config_folder, project_name
 from rescue.journal.narrowed import CUT_SHORT

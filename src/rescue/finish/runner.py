@@ -20,8 +20,8 @@ from rescue.finish.progress import Watcher
 from rescue.finish.rounds import record_round
 from rescue.finish.sessions import CONVERSATION, Sessions
 from rescue.generator import names
-from rescue.inventory.finish_at_work import ACTIVITY, FinishAtWork
 from rescue.inventory.liveness import commands_left_running
+from rescue.inventory.running_finish import ACTIVITY, FinishAtWork
 from rescue.journal.api_errors import trouble_of
 from rescue.journal.chain import lineage
 from rescue.journal.headless import Headless

@@ -13,7 +13,7 @@ from rescue.journal.effects.model import Effect
 from rescue.journal.model import Attempt, Call, ToolCall
 from rescue.journal.transcripts.prompts import NOTE_HEADING
 from rescue.journal.transcripts.resumable import EARLIER_TOOL, STATELESS_TOOLS
-from rescue.planner.carrying import describe
+from rescue.planner.carry_salvage import describe
 from rescue.planner.model import Plan, PlannedCall, Salvage
 from rescue.support.documents import result_text
 from rescue.support.grouping import grouped

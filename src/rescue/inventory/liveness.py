@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from rescue.errors import MayBeLive
-from rescue.inventory.finish_at_work import finish_at_work_on
+from rescue.inventory.running_finish import finish_at_work_on
 from rescue.journal.chain import Chain
 from rescue.journal.effects.shell import split
 from rescue.journal.lines import moment, read_document

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from rescue.inventory.confirmation import Confirmer, effect_of_ticket
+from rescue.inventory.confirm_effects import Confirmer, effect_of_ticket
 from rescue.inventory.forge.query import ForgeAnswer, Lookup, Ticket
 from rescue.inventory.repository import Remotes
 from rescue.journal.effects.model import Certainty, Effect

@@ -8,7 +8,8 @@ from rescue.inventory.reconcile import duplicates
 from rescue.journal.api_errors import limit_of
 from rescue.journal.model import Call
 from rescue.journal.resume import continues_conversations, run_again_by_resume
-from rescue.planner.carrying import Carrier
+from rescue.planner.call_changes import Steering
+from rescue.planner.carry_salvage import Carrier
 from rescue.planner.case import Case as Case  # released at this path
 from rescue.planner.checkout_steps import checkout_steps, missing_from_reused
 from rescue.planner.choices import (
@@ -32,7 +33,6 @@ from rescue.planner.model import NOTHING_TO_LAUNCH, Outcome, Plan, PlannedAttemp
 from rescue.planner.narrowing.model import Narrowing, Verdict
 from rescue.planner.restore import hints_for
 from rescue.planner.revival import RetryState, why_afresh, why_revived
-from rescue.planner.steering import Steering
 from rescue.planner.steps import plan_steps
 from rescue.planner.warnings import about_dropped_choices, about_lost_choices, about_the_relaunch, about_the_salvage
 from rescue.support.secrets import mask

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from rescue.inventory.finish_at_work import finish_at_work_on
+from rescue.inventory.running_finish import finish_at_work_on
 from rescue.journal.chain import lineage
 from rescue.journal.effects.published import published_by
 from rescue.journal.locate import Archive, RunFiles, modified

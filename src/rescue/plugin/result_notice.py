@@ -26,7 +26,7 @@ def news_of_rescues(transcript: str, cwd: str) -> list[News]:
 
 
 def _news_of(run_id: str, session_id: str, told: str | None) -> News | None:
-    from rescue.inventory.finish_at_work import finish_at_work_on
+    from rescue.inventory.running_finish import finish_at_work_on
     from rescue.journal.locate import Archive
     from rescue.reports.overview import summaries_of_chain
     from rescue.support.text import one_line

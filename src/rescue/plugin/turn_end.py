@@ -28,7 +28,7 @@ def _ends_at_a_limit(transcript: str) -> bool:
 
 def _announce(run_ids: list[str]) -> str:
     from rescue.finish import armed
-    from rescue.inventory.finish_at_work import finish_at_work_on
+    from rescue.inventory.running_finish import finish_at_work_on
     from rescue.journal.locate import Archive
     from rescue.reports.overview import summary_of
     from rescue.support.text import one_line

@@ -12,8 +12,8 @@ from msgspec.structs import replace
 
 from rescue.errors import RescueError
 from rescue.generator import names
-from rescue.inventory.finish_at_work import finishes_at_work
 from rescue.inventory.liveness import live_among, standstill_of
+from rescue.inventory.running_finish import finishes_at_work
 from rescue.journal.api_errors import why_it_is_a_gap
 from rescue.journal.chain import lineage
 from rescue.journal.locate import Archive, RunFiles, modified

@@ -12,7 +12,7 @@ from msgspec.structs import fields
 
 from rescue.generator.progress.status import RescueStatus
 from rescue.journal.effects.model import Effect
-from rescue.planner.carrying import describe
+from rescue.planner.carry_salvage import describe
 from rescue.planner.findings.model import Finding
 from rescue.planner.model import Plan, PlannedCall, Salvage, Step, StepKind
 from rescue.reports.show import Risk, RunReport

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from rescue.inventory.liveness import activity_of
 from rescue.journal.model import Call
-from rescue.planner.carrying import describe
+from rescue.planner.carry_salvage import describe
 from rescue.planner.case import Case
 from rescue.planner.findings.check import at_least
 from rescue.planner.findings.model import Finding

@@ -6,8 +6,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from rescue.inventory.finish_at_work import finish_at_work_on
 from rescue.inventory.liveness import live_among
+from rescue.inventory.running_finish import finish_at_work_on
 from rescue.journal.locate import Archive, RunFiles, find
 from rescue.journal.model import CAUSE_WORDS, OWN_FAULTS, Attempt, Call, Run
 from rescue.journal.read import read_run

@@ -8,7 +8,7 @@ from rescue.cli.render.screen import Screen
 from rescue.generator import names
 from rescue.journal.api_errors import cause_in_words
 from rescue.journal.model import latest
-from rescue.planner.carrying import describe
+from rescue.planner.carry_salvage import describe
 from rescue.planner.model import NOTHING_TO_LAUNCH, Plan, PlannedCall, Salvage
 from rescue.planner.warnings import TO_KEEP_THAT
 from rescue.support.grouping import grouped

@@ -2,7 +2,7 @@
 
 from rescue.cli.render.screen import Screen
 from rescue.cli.wizard.asking import choose, read_through, tick
-from rescue.planner.carrying import describe
+from rescue.planner.carry_salvage import describe
 from rescue.planner.case import Case
 from rescue.planner.choices import Choices
 from rescue.planner.model import Plan, Salvage, SavedFile

@@ -11,12 +11,12 @@ from rescue.errors import BadUsage
 from rescue.generator import names
 from rescue.generator.handoff import handoff_in_one_piece
 from rescue.generator.store import make_room_for
+from rescue.planner.call_changes import is_a_stall_time, split_pair
 from rescue.planner.case import Case
 from rescue.planner.choices import Choices, laid_over, overrides_for
 from rescue.planner.model import Plan, PlannedCall
 from rescue.planner.narrowing.model import Override, Verdict
 from rescue.planner.questions import Question, call_in_a_flag, first_doubt, other_choice, questions_for, with_overrides
-from rescue.planner.steering import is_a_stall_time, split_pair
 from rescue.planner.user_input import read_answer
 from rescue.support.documents import result_text
 from rescue.support.secrets import mask

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from rescue import recover
-from rescue.cli.finishing import finish_and_show
+from rescue.cli.finish_flow import finish_and_show
 from rescue.cli.render import summary
 from rescue.cli.render.ending import show_ending
 from rescue.cli.render.screen import Screen, progress

@@ -12,10 +12,10 @@ from msgspec.structs import replace
 
 from rescue.generator import names
 from rescue.generator.checklist.playbooks import Playbook, playbooks_for
-from rescue.generator.progress.arrival import ARRIVAL_WORDS
+from rescue.generator.progress.salvage_arrival import ARRIVAL_WORDS
 from rescue.journal.effects.model import KIND_WORDS, Effect
 from rescue.journal.model import CAUSE_WORDS
-from rescue.planner.carrying import describe
+from rescue.planner.carry_salvage import describe
 from rescue.planner.model import (
     CHECKOUT_KINDS,
     REFUSED,

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from rescue.errors import RescueError
 from rescue.generator import names
-from rescue.generator.progress.arrival import Arrival, Gate, arrival_of, gate_seen, restored_at
+from rescue.generator.progress.salvage_arrival import Arrival, Gate, arrival_of, gate_seen, restored_at
 from rescue.generator.store import read_plan
 from rescue.inventory.liveness import activity_of
 from rescue.inventory.reconcile import duplicates

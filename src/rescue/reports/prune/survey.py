@@ -11,8 +11,8 @@ from rescue import recover
 from rescue.errors import BadUsage, RescueError
 from rescue.generator import names
 from rescue.generator.store import read_plan
-from rescue.inventory.finish_at_work import finish_at_work_on
 from rescue.inventory.repository import Repository, open_repository, read_remotes
+from rescue.inventory.running_finish import finish_at_work_on
 from rescue.inventory.trash import PINS, CandidateKind, PruneCandidate, prune_candidates_in, read_pins, slot_named
 from rescue.inventory.worktrees import Worktree, checked_out_branches, inspect, with_contents
 from rescue.journal.paths import PLANS, REVIVED, UNPACKED, names_in
