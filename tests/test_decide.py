@@ -2,7 +2,7 @@
 
 import pytest
 
-from rescue.finish.decide import Follow, Limits, RunSteps, Start, Wait, next_action, out_of_tries
+from rescue.finish.decide import Follow, Limits, RunSteps, Start, Wait, next_action, out_of_tries, safe_steps
 from rescue.finish.history import Failure, Round
 from rescue.finish.model import Stop
 from rescue.journal.setup.session import Setup
@@ -36,6 +36,7 @@ def outage(at=NOW):
 
 KILLED = call("a", attempt("process_killed"))
 HOPELESS = call("bad", attempt("api_error"), action="skip", reason=HELD, start="", ready=False)
+OPUS_ROUND = Round(NOW, failures=(Failure("usage_limit", "", NOW, NOW + 600, limited_model="opus"),))
 SWITCH = Step.to("switch", "main", "git switch main", False)
 
 
@@ -86,6 +87,10 @@ def test_it_stops(of, remembered, reason):
         (plan(call("a", attempt("api_error", trouble="login"))), {}),  # which may have been mended
         (plan(call("a", attempt("lacked_tool"))), {}),
         (plan(KILLED), {"rounds": [Round(NOW, not_launched="Done.")]}),
+        (plan(KILLED), {"rounds": [Round(NOW, not_launched="Done."), Round(NOW, advanced=True)]}),
+        (plan(KILLED), {"rounds": [Round(NOW, advanced=True), Round(NOW, not_launched="Done.")]}),
+        (plan(KILLED), {"followed": True}),  # it died, and nobody stopped it
+        (plan(call("a", attempt("lacked_tool"))), {"rounds": [Round(NOW, ("x",), advanced=True)]}),
         (plan(KILLED), {"rounds": [Round(NOW), Round(NOW), Round(NOW, advanced=True), Round(NOW)]}),
         (plan(KILLED), {"rounds": [Round(NOW, ("x",))] * 5}),  # each call's tries bound these
     ],
@@ -104,6 +109,19 @@ def test_it_follows_what_is_at_work_before_anything_else():
     assert decide(plan(outcome="nothing"), under_way=True) == Follow(ours=True)
     assert decide(plan(outcome="nothing", live=True)) == Follow(ours=False)
     assert decide(plan(KILLED, live=True), Limits(until=NOW)).reason == "until"
+    assert decide(plan(KILLED, live=True, stopped=True), followed=True) == Follow(ours=False)  # it was resumed
+
+
+def test_a_stop_says_what_went_wrong():
+    assert "x is not defined" in decide(plan(KILLED, will_throw=True, certain_error="x is not defined")).message
+    assert "529" in decide(plan(KILLED), rounds=[Round(NOW, failures=(outage(),))] * 8).message
+    assert "kept dying" in decide(plan(KILLED), rounds=[Round(NOW, crashed=True)] * 3).message
+
+
+def test_no_destructive_step_is_taken_and_a_revived_agent_keeps_its_branch():
+    free_a, free_b = (Step.to("free", name, "git", False, f"/{name}") for name in "ab")
+    steps = (free_a, free_b, Step.to("remove", "b", "mv", True, "/b"))
+    assert safe_steps(plan(call("a", attempt(), worktree="/a"), steps=steps)) == [free_b]
 
 
 def test_the_checkout_is_made_ready_after_the_wait():
@@ -122,6 +140,8 @@ def test_caps_count_what_this_finish_started():
     assert (labels(start.in_launch), start.max_calls) == (["a", "b"], 2)
     assert decide(of, Limits(until=NOW)).reason == "until"
     assert decide(plan(call("a", limited())), Limits(until=NOW + 500)).reason == "until"
+    assert isinstance(decide(plan(call("a", limited())), Limits(until=NOW + 700)), Wait)
+    assert isinstance(decide(plan(), Limits(max_calls=1), ours={new.id}), Start)  # for the result, with no agent
 
 
 @pytest.mark.parametrize(
@@ -137,7 +157,15 @@ def test_caps_count_what_this_finish_started():
         (plan(call("a", limited()), call("b", attempt("", at=NOW - 10))), {}, {}, 0),
         (plan(call("a", limited()), call("b", attempt("", at=NOW - 99.5))), {}, {}, 603),
         (plan(call("a", limited(), attempt("process_killed", at=NOW - 10, tool_calls=0))), {}, {}, 603),
+        (plan(call("a", limited(), attempt("process_killed", at=NOW - 10))), {}, {}, 0),
+        (plan(call("a", limited()), call("b", attempt("", at=NOW - 10, tool_calls=0))), {}, {}, 0),
         # A limit on one family of models
+        (plan(call("a", opus_limit()), call("b", attempt("", at=NOW - 10, model=OPUS.model))), {}, {}, 0),
+        (plan(call("a", opus_limit()), call("b", attempt("", at=NOW - 10, model=""))), {}, {}, 603),
+        (plan(call("a", attempt(model="haiku")), setup=OPUS), {}, {"rounds": [OPUS_ROUND]}, 0),
+        (plan(setup=OPUS), {}, {"rounds": [OPUS_ROUND]}, 603),
+        (plan(setup=OPUS), {"model": "sonnet"}, {"rounds": [OPUS_ROUND]}, 0),
+        (plan(setup=Setup(model="haiku")), {}, {"rounds": [OPUS_ROUND]}, 0),
         (plan(call("a", opus_limit()), setup=OPUS), {}, {}, 603),
         (plan(call("a", opus_limit()), setup=OPUS), {"model": "sonnet"}, {}, 0),
         (plan(call("a", opus_limit(), model="opus"), setup=OPUS), {"model": "sonnet"}, {}, 603),
@@ -168,6 +196,7 @@ def test_the_launcher_goes_to_the_model_that_the_person_chose():
     for_one = decide(plan(on_sonnet, setup=OPUS))
     assert [(it.model, it.only_these) for it in (for_all, for_one)] == [("sonnet", False), ("sonnet", True)]
     assert decide(plan(call("a", model="haiku"), setup=OPUS)).model == OPUS.model
+    assert decide(plan(on_sonnet, setup=OPUS), now=NOW + 700).model == OPUS.model
 
 
 def test_only_a_call_that_real_results_lead_to_is_started():
@@ -186,7 +215,8 @@ def test_where_each_agent_goes_on():
         4,
         12,
     )
-    assert not decide(plan(*isolated)).launches
+    assert start.launches and decide(plan()).launches and not decide(plan(*isolated)).launches
+    assert decide(plan(*isolated, max_parallel=9, choices=Choices(max_parallel=9))).sessions == 9
     assert labels(decide(plan(fresh, shared), Limits(forks=True)).apart) == ["shared"]
     assert labels(decide(plan(fresh, shared, kind="session", outcome="brief")).apart) == ["shared", "fresh"]
     one_at_a_time = decide(plan(fresh, *isolated, max_parallel=1, choices=Choices(max_parallel=1)))
@@ -227,3 +257,21 @@ def test_crashes_are_capped_and_a_person_who_was_told_gets_one_more_try():
 
     told = {"excused": {deaths[2].id}}
     assert [hopeless(2), hopeless(3), hopeless(3, **told), hopeless(4, **told)] == [False, True, False, True]
+
+
+def test_only_a_try_that_was_wasted_counts():
+    def is_hopeless(*tries, **fields):
+        of = plan(call("a", *tries, start="afresh", **fields))
+        return bool(out_of_tries(of, history(of, ours={it.id for it in tries})))
+
+    def thrice(cause, **fields):
+        return [attempt(cause, **fields) for _ in range(3)]
+
+    assert is_hopeless(*thrice("api_error", tool_calls=0))
+    assert not is_hopeless(*thrice("api_error", tool_calls=0, trouble="outage"))
+    assert not is_hopeless(*thrice("process_killed", tool_calls=0))
+    assert not is_hopeless(attempt(""), attempt(""), attempt("api_error"))
+    first = attempt()
+    second = attempt(revives=first.id)
+    assert not is_hopeless(first, second, attempt("api_error", revives=second.id))  # one conversation is one try
+    assert not is_hopeless(*thrice("api_error"), attempt(""))  # it completed, and is to run again

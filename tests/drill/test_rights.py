@@ -89,8 +89,10 @@ def test_an_agent_that_is_refused_a_program_of_the_run_is_stopped_and_goes_on_la
     stopped = night.finish_with("--", "--settings", '{"env": {"KEY": "hunter2"}}', status=5)
 
     assert stopped["stopped"] == "denied" and not night.turns_of("b") and "hunter2" not in night.said + str(stopped)
+    assert [run["cause"] for run in night.rescue("list", "--json")["runs"]] == ["lacked_tool"]
     report = night.follow(stopped["next"].replace("'[masked]'", "{}"))
     assert report["result"] == ["a took 3 steps", "b took 3 steps"] and night.repeated == 0
+    assert night.rescue("check", "--json", "--offline")["findings"] == []
 
 
 def test_a_step_that_ran_beside_a_refused_one_stays_in_the_conversation(world, night):

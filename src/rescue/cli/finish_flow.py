@@ -47,6 +47,9 @@ def finish_and_show(
     progress = TerminalProgress()
     try:
         report = finish(reference, choices, options, offered, progress, consent)
+    except KeyboardInterrupt:
+        progress.say("Nothing is lost. The same command goes on from here.")
+        raise
     finally:
         progress.show_agents([])
     print_or_show(as_json, report, _show_outcome)
@@ -61,7 +64,7 @@ def _answers(preview: Preview, was_typed: bool) -> Iterator[tuple[str, Settings 
     if not preview.proposed:
         yield "Yes, as before: it goes on with nobody watching", settings
     else:
-        yield "Yes, as before: an agent that lacks a right is stopped, and can go on later", settings
+        yield "Yes, as before: an agent that needs what is proposed is stopped until you allow it", settings
         flags = (*settings.flags, "--allowedTools", *preview.proposed)
         yield (
             f"Yes, and allow what is proposed: {shlex.join(preview.proposed)}",

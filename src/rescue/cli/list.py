@@ -63,7 +63,8 @@ def say_what_is_next() -> None:
     open_here = [run for run in here if run.is_open]
     if here:
         run = max(open_here or here, key=lambda run: run.ended)
-        paragraphs = _groups([replace(run, next=run.next.replace("rescue plan", "rescue finish"))])
+        command = run.next.replace("rescue plan", "rescue finish").replace("rescue show", "rescue results")
+        paragraphs = _groups([replace(run, name=run.name.removesuffix("-rescue"), next=command)])
         others = len(open_here) - 1
     else:
         paragraphs = [printable(f"No run was launched in {root}.")]

@@ -132,7 +132,7 @@ def _after_the_last_round(plan: Plan, history: History) -> Stop | None:
     lacking = [call for call in plan.calls if call.cause == "lacked_tool" and call.attempts[-1].id in last.attempts]
     if lacking:
         who = some(call.label for call in lacking)
-        message = f"{who} lacked what the run had, and was stopped before it could answer: {lacking[0].detail}"
+        message = f"Stopped before answering, for want of {lacking[0].detail}: {who}"
         return Stop("denied", message, allow=tuple(call.attempts[-1].id for call in lacking))
     # A model may fail to make the call once.
     if len(history.rounds) > 1 and last.not_launched and history.rounds[-2].not_launched:

@@ -115,7 +115,11 @@ class _CallReader:
 
     def _transcript(self, entry: JournalEntry) -> Transcript:
         """The agent's transcript, or a blank one if it is gone or this depth passes over it."""
-        if entry.agent_id not in self.sources.transcript_paths or (entry.returned and not self.reads_all):
+        has_a_result = entry.returned and entry.result not in (
+            None,
+            "",
+        )  # a hook that stops an agent leaves a blank one
+        if entry.agent_id not in self.sources.transcript_paths or (has_a_result and not self.reads_all):
             return Transcript()
 
         paths = [Path(path) for path in self.sources.transcript_paths[entry.agent_id]]

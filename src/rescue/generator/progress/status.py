@@ -205,7 +205,7 @@ def _next_step(plan: Plan, case: Case, steps: list[StepState], launched: bool, d
     newest = case.chain.newest
     activity, to_follow = activity_of(case.chain, case.live)
     if activity and not case.finished:
-        return f"{activity}. Follow it with: {to_follow}"
+        return f"{activity}. " + ("Leave it to that." if "status" in to_follow else f"Follow it with: {to_follow}")
     if launched and not case.finished:
         return f"Plan the rest with: rescue plan {newest.id}"
     if not launched and (advice := _before_launch(plan, steps)):

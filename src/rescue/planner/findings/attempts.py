@@ -92,7 +92,8 @@ def _missing_result(attempt: Attempt) -> Hit:
 
 def _about_tool_calls(attempt: Attempt) -> Iterator[Hit]:
     for index, tool in enumerate(attempt.tools):
-        if tool.fate not in _FINDING_OF_FATE:
+        was_stopped_for_it = tool.unapproved and attempt.ending.cause == "lacked_tool"  # its ending tells of that
+        if tool.fate not in _FINDING_OF_FATE or was_stopped_for_it:
             continue
         later = attempt.tools[index + 1 :]
         # A background command prints to a file whose name ends in .output.

@@ -84,6 +84,7 @@ def _about_attempts(run: Run, live: bool) -> Iterator[_PlacedHit]:
     if lost and (attempt := lost[0].standing):
         message = f"{count(len(lost), 'call')} completed, but the files that held the results are gone."
         yield _placed(run, lost[0], attempt, Hit("never-returned", message, *last_trace(attempt)))
+    was_rescued = bool(run.continues) and run.lost_nothing  # so that no result is still missing
     usual_seconds = {}
     completed = [call for call in run.calls if call.completed and call.origin == "recorded"]
     for phase, peers in grouped(completed, lambda call: call.phase).items():
@@ -99,7 +100,8 @@ def _about_attempts(run: Run, live: bool) -> Iterator[_PlacedHit]:
             if attempt is call.standing and attempt.completed and call.origin != "turn":
                 hits += wording.stylistic(call, attempt)
             # An attempt that is still at work leaves the same evidence as one that was killed.
-            if live and attempt.ending.cause == "process_killed":
+            is_at_work = live and attempt.ending.cause == "process_killed"
+            if is_at_work or (was_rescued and call.origin == "recorded"):
                 hits = [hit for hit in hits if hit.name != "never-returned"]
             for hit in hits:
                 yield _placed(run, call, attempt, hit)
