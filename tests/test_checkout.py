@@ -221,16 +221,19 @@ def test_a_name_with_brackets_is_missed_like_any_other(world, loss, action):
 
 
 @pytest.mark.parametrize("name", ["a.txt", "README.md"])
-def test_an_edit_made_after_planning_is_copied_before_work_is_brought_back(world, name):
+@pytest.mark.parametrize("hiding", ["config status.showUntrackedFiles no", "update-index --assume-unchanged README.md"])
+def test_an_edit_made_after_planning_is_copied_before_work_is_brought_back(world, name, hiding):
     run = built(world)
     work = work_in(world)
     world.plan(run)
     world.sh("git reset -q --hard && git clean -qfd")
     plan = world.plan(run)
     (world.repo / name).write_text("mine\n")
+    world.sh(f"git {hiding}")
     said = world.sh(steps_of(plan, "bring_back")[0]["command"])
     (kept,) = (world.repo / plan["out_dir"]).glob("overwritten-*/*")
     assert (kept.name, kept.read_text()) == (name, "mine\n") and str(kept) in said
+    world.sh("git config status.showUntrackedFiles all && git update-index --no-assume-unchanged README.md")
     assert work_in(world) == work
     world.plan(run)
     assert kept.exists()

@@ -8,6 +8,7 @@ from rescue import recover
 from rescue.finish import choices
 from rescue.finish.guard import why_it_stays_out
 from rescue.finish.history import History
+from rescue.finish.usage import is_not_found
 from rescue.generator.script import Order, Orders, Original, generate
 from rescue.journal.locate import find
 from rescue.journal.narrowed import CUT_SHORT
@@ -259,12 +260,35 @@ def test_the_short_form_stays_short_and_sends_nobody_to_a_terminal_for_little(wo
     assert "finish_is_better" not in world.plan(small, "--short")
 
 
-def test_prune_keeps_a_plan_with_a_file_of_the_persons(world):
+@pytest.mark.parametrize("name", ["notes.md", "handoff/notes.md"])
+def test_prune_keeps_a_plan_with_a_file_of_the_persons(world, name):
     first = play(world, "return agent('a')", failing("a"))
     plan = world.plan(first)
     play(world, plan)
     assert [item["needed"] for item in world.json("prune")["items"]] == [""]
-    world.sh(f"echo mine >{plan['out_dir']}/notes.md")
+    world.sh(f"mkdir -p handoff && echo mine >{name}", plan["out_dir"])
     assert [(item["command"], item["needed"]) for item in world.json("prune")["items"]] == [
-        ("", "it holds notes.md, which rescue did not write")
+        ("", f"it holds {name}, which rescue did not write")
     ]
+
+
+def test_a_choice_about_a_repeated_prompt_lands_on_the_call_that_it_names(world):
+    first = FakeRun(world, "const all = []; for (const n of [1, 2, 3]) all.push(await agent('test')); return all")
+    first.agent("test").hits_limit()
+    assert [it is None for it in play(world, world.plan(first, "--skip", "3")).result] == [False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("output", "is_missing"),
+    [
+        ("/bin/bash: line 1: /opt/bin/deploy: No such file or directory", True),
+        ("timeout: failed to run command 'deploy': No such file or directory", True),
+        ("sh: 1: deploy: not found", True),
+        ("(eval):1: no such file or directory: ./deploy", True),
+        ("zsh:1: command not found: deploy", True),
+        ("cat: deploy: No such file or directory", False),
+        ("bash: line 1: deploy.log: No such file or directory", False),
+    ],
+)
+def test_a_program_is_missing_only_if_what_was_to_start_it_says_so(output, is_missing):
+    assert is_not_found("deploy", output) == is_missing

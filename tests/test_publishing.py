@@ -176,3 +176,16 @@ def test_a_later_failure_does_not_take_back_what_was_published(command, output):
 
 def test_gitlabs_short_push_option_opens_a_merge_request():
     assert [effect.kind for effect in published("git push -o mr.create").effects] == ["push", "pr"]
+
+
+MCP_WRITES = (
+    "resolve_issue write_query post_status update_issue_status add_list_item restore_snapshot move_card_to_list"
+)
+MCP_READS = (
+    "get_post jira_search slack_list_channels issue_read browser_snapshot query resolve-library-id getIssueStatus"
+)
+
+
+@pytest.mark.parametrize("tool", [*MCP_WRITES.split(), *MCP_READS.split()])
+def test_a_reading_word_counts_only_as_the_verb_of_an_mcp_tool(tool):
+    assert bool(published("{}", tool=f"mcp__any__{tool}").effects) == (tool in MCP_WRITES.split())

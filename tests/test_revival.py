@@ -1,6 +1,7 @@
 """Which killed agents the plan revives, and how a revived conversation counts. tests/drill revives real ones."""
 
 import json
+import sys
 import time
 import uuid
 from pathlib import Path
@@ -108,6 +109,40 @@ def test_after_a_kill_in_a_command_the_contents_of_its_files_decide(world, since
     run.agent("a").edit("README.md", "widgets", "gadgets").claims_to_run("make slow", None)
     world.sh(f"sleep .1; {since}")
     assert start_of(world, run).startswith(expected)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "perl -pi -e s/widgets/x/ *.md",
+        "git ls-files | xargs perl -pi -e s/widgets/x/",
+        "find . -name README.md -exec perl -pi -e s/widgets/x/ {} +",
+        f"""{Path(sys.executable).with_name("python")} -c "open('README.md', 'a').write('x')" """,
+    ],
+    ids=["glob", "xargs", "find", "python"],
+)
+@pytest.mark.parametrize(
+    ("since", "is_revived"),
+    [
+        ("git stash -q", False),
+        ("git stash -q; git stash apply -q", True),
+        ("git stash; git stash apply; sleep 1; git commit -am x", True),  # git's times are whole seconds
+    ],
+)
+def test_a_stash_of_files_that_no_command_named_is_seen(world, command, since, is_revived):
+    run = FakeRun(world, "return agent('a')")
+    run.agent("a").bash(command).hits_limit()
+    world.sh(f"sleep .1; {since}")
+    assert (start_of(world, run) == "revive") == is_revived
+
+
+@pytest.mark.parametrize("tidying", ["find . -name scratch.txt -delete", "git clean -fq"])
+def test_a_file_that_it_swept_away_itself_is_not_lost(world, tidying):
+    run = FakeRun(world, "return agent('a')")
+    run.agent("a").write("scratch.txt", "x").bash(tidying).write("kept.txt", "x").hits_limit()
+    assert start_of(world, run) == "revive"
+    world.sh("rm kept.txt")
+    assert start_of(world, run).endswith("as it left them: kept.txt")
 
 
 def test_an_edit_by_a_command_that_has_been_undone_is_seen(world):

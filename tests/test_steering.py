@@ -331,6 +331,11 @@ def test_calls_whose_labels_hold_an_equals_sign_each_keep_what_they_were_told(wo
         ({"type": "string", "pattern": r"^\p{L}+$"}, "Żółw", "42"),
         ({"type": "string", "pattern": r"^(?<year>\d{4})-\k<year>$"}, "2026-2026", "2026-2027"),
         ({"type": "integer", "nullable": True}, None, "7"),
+        (
+            {"$schema": "http://json-schema.org/draft-07/schema#", "pattern": r"\p{L}", "items": {"$ref": "#"}},
+            ["é"],
+            ["1"],
+        ),
         ({"patternProperties": {r"^\p{Lu}": {"type": "integer"}}, "additionalProperties": False}, {"É": 1}, {"é": 1}),
     ],
 )

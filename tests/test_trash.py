@@ -127,7 +127,7 @@ def test_offline_fetches_nothing_in_a_partial_clone(world):
 
 
 @pytest.mark.parametrize("shell", ["sh", "zsh"])
-@pytest.mark.parametrize("since", ["nothing", "moved", "branch deleted", "branch moved"])
+@pytest.mark.parametrize("since", ["nothing", "moved", "branch deleted", "branch moved", "name taken"])
 def test_the_undo_brings_the_worktree_back_as_it_was(world, shell, since):
     if not shutil.which(shell):
         pytest.skip(f"{shell} is not installed")
@@ -140,7 +140,12 @@ def test_the_undo_brings_the_worktree_back_as_it_was(world, shell, since):
     assert not agent.worktree.exists()
     if since == "moved":
         world.repo = world.repo.rename(world.root / "moved away")
-    world.sh({"branch deleted": "git branch -qD feat", "branch moved": "git branch -f feat main"}.get(since, "true"))
+    changes = {
+        "branch deleted": "-qD feat",
+        "branch moved": "-f feat main",
+        "name taken": "-qD feat && git branch feat/x",
+    }
+    world.sh(f"git branch {changes.get(since, '')}")
 
     world.sh(f"{shell} {folder}/undo-clean-up.sh")
     assert world.sh("git log -1 --format=%s && git status -s", world.repo / worktree) == "mine\n?? draft.txt"
@@ -154,12 +159,13 @@ def test_an_undo_with_nothing_to_bring_back_fails(world):
     assert undone.returncode and "neither in the trash nor in its place" in undone.stdout
 
 
-def test_a_lock_that_was_set_after_planning_stops_the_removal(world):
+@pytest.mark.parametrize("reason", ["I need this", "claude agent review"])
+def test_a_lock_that_was_set_after_planning_stops_the_removal(world, reason):
     agent = killed_after(world, "echo d >draft.txt")
     step = removal(world.plan(agent.run))
-    world.sh(f"rm -f {agent.git_dir}/locked && git worktree lock --reason 'I need this' {agent.worktree}")
+    world.sh(f"rm -f {agent.git_dir}/locked && git worktree lock --reason '{reason}' {agent.worktree}")
     removed = world.try_sh(step["command"])
-    assert removed.returncode and "I need this" in removed.stdout and agent.worktree.exists()
+    assert removed.returncode and reason in removed.stdout and agent.worktree.exists()
 
 
 @pytest.mark.parametrize("index", [b"", b"DIRC\0\0", b"\0" * 200])
@@ -255,10 +261,12 @@ def test_what_only_the_last_fetch_saw_on_a_remote_is_kept(world, since):
     assert len(items) == 3 and not any(item["command"] for item in items)
 
 
-@pytest.mark.parametrize("url", [".", "$PWD", "file://$PWD/.git", "$(echo .claude/worktrees/*)"])
+@pytest.mark.parametrize(
+    "url", [".", "$PWD", "file://$PWD/.git", "file://localhost$PWD", "../twin", "$(echo .claude/worktrees/*)"]
+)
 def test_a_remote_that_is_the_repository_itself_holds_no_copy(world, url):
     rescued(world, "git add . && git commit -qm done")
-    world.sh(f"git remote add self {url} && git fetch -q self")
+    world.sh(f"ln -s repo/.git ../twin.git && git remote add self {url} && git fetch -q self")
     assert not any(item["command"] for item in world.json("prune")["items"] if item["kind"] in ("trash", "plan"))
 
 

@@ -9,7 +9,7 @@ import time
 import psutil
 import pytest
 
-from tests.drill.night import after, refusal, usage_limit, uses
+from tests.drill.night import after, refusal, says, usage_limit, uses
 from tests.drill.test_finish import eventually
 from tests.support.runs import META
 from tests.support.terminal import CTRL_C, ENTER, Terminal
@@ -224,3 +224,62 @@ def test_a_plain_subagent_that_cannot_be_revived_starts_afresh(world, night):
 
     assert night.finish()["result"] == [{"label": "look", "result": "a took 3 steps"}]
     assert "/handoff/" in night.turns_of("a")[0].text and not world.json("list")["runs"]
+
+
+def test_a_run_that_goes_on_after_clear_is_live(night):
+    at_work, released = held_at_its_second_step(night)
+    terminal = night.in_a_terminal(TWO, *BASH)
+    terminal.wait_until(at_work.is_set)
+    terminal.at("Waiting for", "/clear").at("/clear", ENTER)
+    (process_file,) = night.world.config.glob("sessions/*.json")
+    terminal.wait_until(lambda: night.session not in process_file.read_text())
+    try:
+        night.rescue("plan", night.run_id, "--yes", status=3)
+    finally:
+        terminal.close()
+        released.set()
+    night.rescue("plan", night.run_id, "--yes")
+
+
+def test_the_guard_leaves_a_run_that_its_session_has_launched_anew(guarded):
+    again = [uses("Workflow", script=META + TWO)]
+
+    def mishap(turn):
+        if turn.job and turn.seen and again:
+            return refusal(529, "overloaded_error")
+        return again.pop() if turn.is_lead and again and "task-notification>" in turn.text else None
+
+    guarded.mishap = mishap
+    terminal = guarded.in_a_terminal(TWO, *BASH)
+    terminal.wait_until(lambda: "has launched it again" in log(guarded) and guarded.steps_run["b3"])
+    terminal.close()
+    assert not any(turn.is_revived for turn in guarded.turns)
+
+
+def test_the_guard_covers_a_worktree_of_the_persons_and_knows_a_pipe_for_headless(world, guarded):
+    world.sh("git worktree add -q ../side")
+    at_work, released = held_at_its_second_step(guarded)
+    guarded.first_call = uses("Workflow", script=META + TWO)
+    command = [guarded.program, "Go", "--permission-mode", "default", "--allowedTools", "Workflow,Bash"]
+    nowhere = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}
+    with subprocess.Popen(command, cwd=world.root / "side", env=guarded.env, **nowhere) as claude:
+        eventually(lambda: at_work.is_set() and "Following" in log(guarded), 60)
+        claude.terminate()
+    released.set()
+    assert "Staying out" in log_once_the_guard_has_gone(guarded)
+
+
+def test_a_later_result_comes_home_too_and_the_launchers_stay_out_of_the_way(world, night):
+    night.install_the_plugin()
+    night.dies("return agent('JOB a')", after(1, usage_limit()))
+    night.finish()
+    assert "a took 3 steps" in resumed(night)
+
+    night.mishap = lambda turn: turn.job and says("a second opinion")
+    night.finish("--rerun", "1")
+    command = [night.program, "--continue", "-p", "And now?", "--output-format", "json"]
+    continued = subprocess.check_output(command, cwd=world.repo, env=night.env, stdin=subprocess.DEVNULL)
+    assert json.loads(continued)["session_id"] == night.session and "a second opinion" in night.turns[-1].text
+
+    night.finish()
+    assert resumed(night).count("data from agents") == 2

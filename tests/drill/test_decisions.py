@@ -186,3 +186,50 @@ def test_the_cap_on_crashes_outlasts_finish(night):
     assert night.finish(status=5)["stopped"] == "keeps_failing" and len(night.turns_of("a")) == 3
     night.mishap = lambda turn: None
     assert night.finish()["result"] == "a took 3 steps"
+
+
+def test_a_choice_follows_its_call_when_real_results_change_the_order(night):
+    script = """const c = await agent('JOB check'), todo = ['deploy', 'fix']
+    return parallel((c?.includes('3 steps') ? todo.reverse() : todo).map(job => () => agent(`JOB ${job} ${c}`)))"""
+    night.dies_in_a_terminal(script, after(1, usage_limit(3600)), "--allowedTools", "Bash")
+    assert night.finish("--now", "--skip", "2")["result"] == ["fix took 3 steps", None]
+
+
+def test_a_choice_whose_call_moves_to_another_branch_stops_it(night):
+    script = """const c = await agent('JOB check')
+    if (c?.includes('3 steps')) return agent('JOB deploy after ' + c)
+    return agent(`JOB deploy after ${c}`)"""
+    night.dies_in_a_terminal(script, after(1, usage_limit(3600)), "--allowedTools", "Bash")
+    assert night.finish("--now", "--skip", "2", status=5)["stopped"] == "unclear_choice" and not night.turns_of(
+        "deploy"
+    )
+
+
+def test_an_agent_is_revived_once_although_its_prompt_is_repeated(night):
+    script = "const all = []; for (const n of [1, 2, 3]) all.push(await agent('JOB a')); return all"
+    night.dies_in_a_terminal(script, after(1, usage_limit(3600)), "--allowedTools", "Bash")
+    assert night.finish("--now", "--skip", "3")["result"] == ["a took 3 steps", "a took 3 steps", None]
+    assert night.steps_run == {"a1": 2, "a2": 2, "a3": 2}
+
+
+def test_a_choice_for_every_call_reaches_those_that_were_not_foreseen(night):
+    script = "const a = await agent('JOB a'); return a?.includes('3 steps') && agent('JOB b', { model: 'opus' })"
+    night.dies(script, after(1, usage_limit()))
+    night.finish("--model", "*=haiku", "--tell", "*=Be brief.")
+    assert {("haiku" in turn.request["model"], "Be brief." in turn.text) for turn in night.turns_of("b")} == {
+        (True, True)
+    }
+
+
+def test_a_skill_that_was_loaded_at_the_last_moment_is_still_there(world, night):
+    (world.repo / ".claude/skills/style").mkdir(parents=True)
+    (world.repo / ".claude/skills/style/SKILL.md").write_text("---\nname: style\ndescription: How\n---\nUse tabs only.")
+    night.dies(ONE, lambda turn: turn.job and (usage_limit() if turn.used else uses("Skill", skill="style")))
+    night.finish()
+    assert night.turns_of("a")[0].is_revived and "Use tabs only." in night.turns_of("a")[0].text
+
+
+def test_the_persons_own_budget_is_not_given_anew(night):
+    night.dies("return [await agent('JOB a'), await agent('JOB b'), await agent('JOB c')]", after(0, usage_limit()))
+    report = night.finish_with("--", "--allowedTools", "Bash", "--max-budget-usd", "0.15", status=5)
+    assert report["stopped"] == "max_budget" and not night.steps_run["c3"]

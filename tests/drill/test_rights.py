@@ -179,3 +179,23 @@ def test_bypass_is_never_passed_on(world, night):
     )
 
     assert night.finish_with("--as-before", status=5)["stopped"] == "denied" and night.steps_run["a2"] == 0
+
+
+def test_a_right_that_the_run_had_and_never_used_is_missed_too(world, night):
+    night.install_the_plugin()
+    reads = uses("Read", file_path=str(world.repo / "README.md"))
+    night.dies_in_a_terminal(
+        ONE, lambda turn: turn.job and (usage_limit() if turn.used else reads), "--allowedTools", "Bash"
+    )
+    stopped = night.finish_with(status=5)
+    assert stopped["next"].endswith("--as-before") and night.follow(stopped["next"])["result"] == "a took 3 steps"
+
+
+def test_what_no_rule_can_allow_gets_no_flag_as_its_hint(world, night):
+    def writes(turn):
+        name = ".vscode/settings.json" if turn.used else "a.txt"
+        return turn.job and uses("Write", file_path=str(world.repo / name), content="{}")
+
+    night.dies(ONE, lambda turn: usage_limit() if turn.job and turn.used else writes(turn))
+    night.mishap = writes
+    assert "--tell 1=" in night.finish(status=5)["next"]

@@ -29,6 +29,8 @@ def hook(event, command, matcher=""):
 
 
 NO_TAGS = hook("PreToolUse", "grep -q 'git tag' && { echo 'No tags.' >&2; exit 2; }; true", "Bash")
+NO_SECRETS = {"permissions": {"deny": ["Read(/.env)"]}}
+SERVERS = json.dumps(json.loads(MCP)["mcpServers"])
 
 
 @dataclass
@@ -74,6 +76,31 @@ SETUPS = {
         options=ISOLATED,
         probes=(bash("cat REPO/.env"), bash("git tag JOB"), bash("git -C REPO branch JOB"), bash("cat JOB.txt")),
         refused=(True, True, True, False),
+    ),
+    "rules that start from a settings file": Setup(
+        flags=("--settings", "ci.json", *Setup.flags),
+        again=("--settings", "ci.json", *Setup.flags),
+        files={"ci.json": NO_SECRETS, ".env": "K=1"},
+        probes=(("Read", {"file_path": "REPO/.env"}),),
+        refused=(True,),
+    ),
+    "the main checkout from a worktree": Setup(
+        files={".claude/settings.json": NO_SECRETS, ".env": "K=1"},
+        options=ISOLATED,
+        probes=(bash("cat REPO/.env"), ("Read", {"file_path": "REPO/README.md"})),
+        refused=(True, False),
+    ),
+    "no reading of hidden folders": Setup(
+        files={".claude/settings.json": {"permissions": {"deny": ["Read(./.*/**)"]}}}
+    ),
+    "an agent type's own server": Setup(
+        files={
+            ".claude/agents/dba.md": f"---\nname: dba\ndescription: Migrates\nmcpServers: [{SERVERS}]\n---\nMigrate.\n"
+        },
+        flags=("--allowedTools", "mcp__db"),
+        again=("--allowedTools", "mcp__db"),
+        options={"agentType": "dba"},
+        first=("mcp__db__migrate", {}),
     ),
     "options": Setup(
         options={"bashCommandClamp": ["Bash(echo:*)", "Bash(cat:*)"], "disallowedTools": ["Write"], "effort": "low"},

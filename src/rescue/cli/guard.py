@@ -1,5 +1,4 @@
 import os
-from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -121,7 +120,7 @@ def follow(run_id: str) -> None:
     consent = armed.consent_for(armed.root_of(Path.cwd()))
     if not consent or not armed.read_followed(run_id):
         raise RescueError(f"The guard was not asked to follow {run_id}.\nTo finish it: rescue finish {run_id}")
-    with suppress(system.Locked), system.lock(armed.file_of(run_id, ".lock"), patience=0):
+    with system.lock(armed.file_of(run_id, ".lock")):  # after a resume, the guard of the earlier launch may hold it
         replace_file(armed.file_of(run_id, ".pid"), to_json(system.ProcessId.current()))
         with system.kept_awake(not consent["allow_sleep"]):
             settings = wait_for_a_death(run_id, TerminalProgress())

@@ -1,5 +1,6 @@
 """The mode, flags and settings of the sessions that `finish` starts: the run's own, and no right that it lacked."""
 
+import dataclasses
 import json
 import os
 import re
@@ -65,6 +66,13 @@ class Access:
     def of(cls, had: RunHad, settings: Settings) -> "Access":
         return cls(had, claude_flags.with_absolute_paths(parse_flags(settings.flags), os.getcwd()), settings.as_before)
 
+    @property
+    def withholds_rights(self) -> bool:
+        """Whether --as-before would grant anything more."""
+        as_before = dataclasses.replace(self, as_before=True)
+        has_fewer_flags = any(flag not in self.flags for flag in as_before.flags)
+        return has_fewer_flags or (as_before.mode, as_before.settings) != (self.mode, self.settings)
+
     def typed_value(self, name: str) -> str:
         return "".join(values_of(self.typed, name)[-1:])
 
@@ -102,7 +110,12 @@ class Access:
     @property
     def settings(self) -> dict[str, Any]:
         """What --settings gave the run and gives it now, as one object."""
-        kept = _merged_json("--settings", self.had.flags)
+        try:
+            kept = _merged_json("--settings", self.had.flags)
+        except BadUsage:
+            if not self.typed_value("--settings"):  # which stands in for a file that is gone
+                raise
+            kept = {}
         permissions = kept.get("permissions")
         if isinstance(permissions, dict) and not self.as_before:
             kept["permissions"] = {
@@ -138,13 +151,14 @@ def _merged_json(name: str, flags: list[Flag]) -> dict[str, Any]:
     for value in values_of(flags, name):
         is_inline = value.lstrip().startswith("{")
         try:
-            result = merged(result, dict(json.loads(value if is_inline else read_text(Path(value)))))
+            given = dict(json.loads(value if is_inline else read_text(Path(value))))
         except (OSError, ValueError, TypeError) as error:
             source = "its JSON" if is_inline else value
             why = getattr(error, "strerror", error)
             raise BadUsage(
-                f"Claude Code's {name} cannot be read from {source}: {why}.\nMend it and try again."
+                f"Claude Code's {name} cannot be read from {source}: {why}.\nMend it, or give another after `--`."
             ) from None
+        result = merged(result, given if is_inline else settings_files.anchored(given, Path(value).parent))
     return result
 
 

@@ -1,6 +1,7 @@
 """Which repositories the guard is armed for, and the runs that it follows. The hooks read this too."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -30,7 +31,15 @@ class Followed(TypedDict):
 
 
 def root_of(folder: str | Path) -> Path:
-    return checkout_root(Path(folder).resolve())
+    """The main checkout, also for a worktree that the person made. That counts only if the repository knows it."""
+    root = checkout_root(Path(folder).resolve())
+    with suppress(OSError):
+        git_dir = root / (root / ".git").read_text().removeprefix("gitdir:").strip()
+        if git_dir.parent.name == "worktrees" and (git_dir / (git_dir / "gitdir").read_text().strip()).parent.samefile(
+            root
+        ):
+            return git_dir.resolve().parents[2]
+    return root
 
 
 def is_inside(root: Path) -> bool:

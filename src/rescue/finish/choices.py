@@ -4,6 +4,7 @@ A call that has not started has only a forecast for its number, prompt and label
 """
 
 import os
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -62,6 +63,7 @@ def _bound(flag: str, choices: Choices, case: Case) -> Iterator[BoundChoice]:
             continue
         for verdict in (verdict for verdict in verdicts if verdict.call in calls):
             peers = [other for other in verdicts if other.site == verdict.site]
+            others = [_words(other) for other in verdicts if other is not verdict and not verdict.call.attempts]
             yield BoundChoice(
                 flag=flag,
                 pattern=pattern,
@@ -72,6 +74,7 @@ def _bound(flag: str, choices: Choices, case: Case) -> Iterator[BoundChoice]:
                 site=verdict.site,
                 place=peers.index(verdict),
                 peers=len(peers),
+                words=() if verdict.call.attempts else tuple(sorted(_words(verdict).difference(*others))),
                 script=_script_of(case),
             )
 
@@ -100,9 +103,24 @@ def find(choice: BoundChoice, case: Case) -> Found:
         return Found(choice, same_prompt, [])
     if len(same_label) == 1 and choice.label:
         return Found(choice, same_label, [])
-    if len(peers) == choice.peers and is_the_same_script:
-        return Found(choice, [peers[choice.place]], [])
-    return Found(choice, [], [verdict for verdict in peers if not verdict.call.completed])
+    if len(peers) == choice.peers and is_the_same_script:  # but real results may have changed their order
+        most = max(_words_shared(choice, peer) for peer in peers)
+        likest = [peer for peer in peers if _words_shared(choice, peer) == most]
+        if len(likest) == 1 or peers[choice.place] in likest:
+            return Found(choice, likest if len(likest) == 1 else [peers[choice.place]], [])
+    # Another branch of the script may make it now.
+    alike = [verdict for verdict in verdicts if 2 * _words_shared(choice, verdict) >= max(len(choice.words), 1)]
+    return Found(choice, [], [it for it in verdicts if (it in peers or it in alike) and not it.call.completed])
+
+
+def _words(verdict: Verdict) -> set[str]:
+    """Those of its label and prompt, without the stand-ins for results, such as <a result>."""
+    text = f"{_label(verdict)} {verdict.ask.prompt if verdict.ask else verdict.call.prompt}"
+    return set(re.findall(r"\w+", re.sub(r"<[^<>]*>", " ", text)))
+
+
+def _words_shared(choice: BoundChoice, verdict: Verdict) -> int:
+    return len(_words(verdict).intersection(choice.words))
 
 
 def in_force(history: History, case: Case) -> list[Found]:
@@ -154,8 +172,17 @@ def can_be_told_in_a_launch(found: Found, certain: frozenset[str], case: Case) -
         return True
     if choice.is_glob and any(ask.fingerprint not in certain for ask in case.by_default.trace.asks):
         return False  # it may fit a call that is still to come
-    is_known = [_fingerprint(it) in certain or _is_written_out(it, case) for it in found.verdicts]
+    is_known = [_is_known(verdict, certain, case) for verdict in found.verdicts]
     return all(is_known) and (bool(is_known) or choice.is_glob)
+
+
+def _is_known(verdict: Verdict, certain: frozenset[str], case: Case) -> bool:
+    """A call that the script has yet to reach is not, if an unfinished call before it has the same prompt."""
+    earlier = case.by_default.verdicts[: case.by_default.verdicts.index(verdict)]
+    has_a_twin = any(it.action == "run" and _fingerprint(it) == _fingerprint(verdict) for it in earlier)
+    if has_a_twin and (verdict.foreseen or verdict.waits_for_a_gap):
+        return False
+    return _fingerprint(verdict) in certain or _is_written_out(verdict, case)
 
 
 def _is_written_out(verdict: Verdict, case: Case) -> bool:

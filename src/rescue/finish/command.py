@@ -79,7 +79,7 @@ def finish(
     reference, case = _open(reference, options)
     with _chain_folder(case.chain.original_id, settings.dry_run) as folder, _signals_as_interrupts():
         history = read_history(chain_folder(case.chain.original_id))
-        planner = Planner(reference, options, folder, history)
+        planner = Planner(reference, options, folder, history, settings.by_the_guard)
         max_calls = choices.max_calls or (case.stored.choices.max_calls if case.stored else None)
         case = planner.take_choices(case, choices)
         history.begin(ids_in(case), limits_waived_at=time.time() if settings.now else 0.0)
@@ -134,6 +134,7 @@ def _preview(planner: Planner, case: Case, settings: Settings, max_calls: int | 
     planner.runtime = RetryState(
         version=found.version,
         agent_types=tuple(found.init.agents if found.init else ()),
+        enters_worktrees=not found.init or "EnterWorktree" in found.init.tools,
         fork_obstacle=why_a_fork_would_differ(case.launch_dir, None, config_folder(), access.settings),
     )
     version = found.version or case.runtime_version
@@ -141,7 +142,7 @@ def _preview(planner: Planner, case: Case, settings: Settings, max_calls: int | 
         until=settings.until,
         max_tokens=settings.max_tokens,
         max_calls=max_calls,
-        uncounted=frozenset(() if settings.caps_the_chain else history.ours),
+        uncounted=frozenset(() if settings.by_the_guard else history.ours),
         model=access.typed_value("--model"),
         forks=not continues_staged_agents(version),
     )

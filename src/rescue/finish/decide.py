@@ -8,7 +8,7 @@ from rescue.finish.model import Stop
 from rescue.generator import names
 from rescue.journal.model import OWN_FAULTS
 from rescue.planner.model import REFUSED, Plan, PlannedAttempt, PlannedCall, Step, why_there_is_no_script
-from rescue.planner.narrowing.model import HELD
+from rescue.planner.narrowing.model import BY_HAND, HELD
 from rescue.support.text import local_time, one_line, shell_word, some
 
 TRIES = 3  # for a call that fails on its own, or that Claude Code dies in
@@ -89,7 +89,7 @@ def _gives_way(plan: Plan, history: History) -> Stop | None:
     if history.followed and plan.stopped and not plan.live:
         message = "The run was stopped on purpose, so it was not taken over."
         return Stop("stopped_by_person", message, f"To finish it all the same: rescue finish {plan.run_id}")
-    if not {*plan.chain, *(attempt.id for attempt in _attempts(plan) if attempt.run_id)} <= history.known:
+    if not {*plan.chain, *(it.id for it in _attempts(plan) if not it.id.startswith(BY_HAND))} <= history.known:
         message = "The run has been relaunched by somebody else, so nothing more was started."
         return Stop("relaunched_by_person", message, f"See where it stands: rescue status {plan.run_id}")
     if history.changed_meanwhile:
@@ -125,6 +125,8 @@ def _after_the_last_round(plan: Plan, history: History) -> Stop | None:
         return None
     last = history.rounds[-1]
     troubles = {failure.trouble: one_line(failure.message, 300) for failure in last.failures}
+    if last.spent_its_budget:
+        return Stop("max_budget", "Claude Code has spent what --max-budget-usd allows.", _RUN_AGAIN)
     if "spend_limit" in troubles:
         return Stop("spend_limit", troubles["spend_limit"], "Raise the limit, and run this again.")
     if "login" in troubles:

@@ -81,7 +81,7 @@ def _settings(run_id: str, original_id: str, consent: Consent) -> Settings:
         as_before=True,
         notify=consent["notify"],
         allow_sleep=consent["allow_sleep"],
-        caps_the_chain=True,
+        by_the_guard=True,
         command=("rescue", "finish", run_id),
     )
 

@@ -31,6 +31,7 @@ class Round(Struct, frozen=True):
     crashed: bool = False  # Claude Code died
     failures: tuple[Failure, ...] = ()
     not_launched: str = ""  # what a launcher said, if it launched nothing and met no limit
+    spent_its_budget: bool = False  # the person's own --max-budget-usd
     threw: str = ""  # what the script threw, if no call was missing
 
 
@@ -47,6 +48,7 @@ class BoundChoice(Struct, frozen=True):
     site: str = ""  # where the script makes the call
     place: int = 0  # among the calls from there
     peers: int = 0  # how many those were
+    words: tuple[str, ...] = ()  # of its prompt and label, that no other call had
     script: str = ""  # the fingerprint of the script that `site` is in
 
 

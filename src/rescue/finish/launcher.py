@@ -51,6 +51,7 @@ class Session:
     message: str = ""
     orders: dict[str, Any] = field(default_factory=dict)  # for `launcher_hook`
     readable: list[Path] = field(default_factory=list)  # folders that its agents could read before
+    settings: dict[str, Any] = field(default_factory=dict)
     is_a_launcher: bool = True
     flags: list[str] = field(default_factory=list)
     agent_types: dict[str, Any] = field(default_factory=dict)
@@ -114,10 +115,10 @@ def python_hook(*arguments: str) -> list[dict[str, Any]]:
     return [{"hooks": [{"type": "command", "command": sys.executable, "args": list(arguments)}]}]
 
 
-def _our_settings(session: Session) -> dict[str, Any]:
+def _our_settings(session: Session) -> Any:
     handlers = python_hook("-P", "-m", "rescue", "hook", launcher_hook.EVENT)
     reads = [f"Read({in_a_rule(folder)}/**)" for folder in session.readable]
-    return {"hooks": dict.fromkeys(_HOOK_EVENTS, handlers), "permissions": {"allow": reads}}
+    return merged(session.settings, {"hooks": dict.fromkeys(_HOOK_EVENTS, handlers), "permissions": {"allow": reads}})
 
 
 def stage_without_a_hook(session: Session, folder: Path) -> None:
@@ -125,7 +126,7 @@ def stage_without_a_hook(session: Session, folder: Path) -> None:
     launcher_hook.stage(session.folder, config_folder() / "projects" / project_name(folder) / session.folder.name)
 
 
-def clear_up(child: Headless) -> None:
+def clear_up(child: Headless, run_started: float | None) -> None:
     """Once it has ended, keep what its records need, and take back a run that was staged and never launched."""
     (child.folder / _SETTINGS).unlink(missing_ok=True)
     transcript, run_id = child.session_transcript, child.launched_run()
@@ -133,6 +134,8 @@ def clear_up(child: Headless) -> None:
         draft = child.folder / "draft"
         shutil.copyfile(transcript, draft)
         draft.replace(child.folder / headless.TRANSCRIPT)
+    if transcript and run_started:  # `claude -p --continue` takes the newest, which should be the person's own
+        os.utime(transcript, (run_started - 1, run_started - 1))
     for run_folder in child.run_folders():
         session_folder = run_folder.parents[2]
         if not run_id:

@@ -101,7 +101,8 @@ def _what_it_lacks(given: Json, orders: Json) -> str:
             continue
         if "No such tool available" in response[:60] and call["tool_name"] in orders["tools"]:
             return f"the tool {call['tool_name']}"
-        if "command not found" in response and (program := _missing_program(call, response, orders)):
+        may_be_missing = "not found" in response or "o such file" in response
+        if may_be_missing and (program := _missing_program(call, response, orders)):
             return f"the program {program}"
         if len(response) < _LONGEST_REFUSAL and _wanted_approval(call, given) and _had_run_the_like(call, orders):
             return f"permission to use {call['tool_name']}"

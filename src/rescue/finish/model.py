@@ -18,6 +18,7 @@ StopReason = Literal[
     "until",
     "max_tokens",
     "max_calls",
+    "max_budget",
     "spend_limit",
     "login",
     "denied",
@@ -45,7 +46,7 @@ class Settings:
     now: bool = False  # a limit that has been met is not waited for
     notify: str | None = None
     allow_sleep: bool = False
-    caps_the_chain: bool = False  # `max_tokens` counts what earlier finishes used too
+    by_the_guard: bool = False  # so nobody asked just now, and `max_tokens` counts what earlier finishes used too
     command: tuple[str, ...] = ("rescue", "finish")  # what was typed before `--`, for hints
 
 

@@ -43,7 +43,7 @@ class NewRun:
 def begin_or_continue(name: str, args: str | None, flags: tuple[str, ...], fresh: bool) -> NewRun:
     """The unfinished run of this script and these args in this folder, or else a new one."""
     folder, archive = Path.cwd(), Archive()
-    is_a_path = os.path.exists(name) or name.endswith(".js") or os.sep in name
+    is_a_path = os.path.isfile(name) or name.endswith(".js") or os.sep in name
     script = read_given_script(Path(name)) if is_a_path else _saved_workflow(name, folder)
     identity = [str(folder), os.path.abspath(name) if is_a_path else name, json.loads(args or "null")]
     stem = "wf_" + hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:8]

@@ -18,7 +18,8 @@ from rescue.inventory.changes import digest_of
 from rescue.inventory.git import Git
 from rescue.inventory.liveness import open_sessions
 from rescue.journal.effects.written import absolute
-from rescue.journal.locate import config_folder
+from rescue.journal.locate import Archive, config_folder
+from rescue.journal.read import read_run
 from rescue.journal.revivals import ending_of_session
 from rescue.planner.case import Case
 from rescue.planner.choices import Choices
@@ -43,12 +44,15 @@ class Planned:
 
 
 class Planner:
-    def __init__(self, reference: str, options: recover.Options, folder: Path, history: History) -> None:
+    def __init__(
+        self, reference: str, options: recover.Options, folder: Path, history: History, by_the_guard: bool
+    ) -> None:
         """`folder` is the chain's, or a scratch folder in a dry run."""
         self.reference = reference
         self.options = options
         self.folder = folder
         self.history = history
+        self.by_the_guard = by_the_guard
         self.runtime = RetryState()
 
     def look(self) -> Case:
@@ -100,6 +104,7 @@ class Planner:
         calls = tuple(replace(call, ready=False) if call.id in waiting else call for call in plan.calls)
         carried = [it.choice for it in applied if it in found]
         objection = _unclear_choice(found, certain) or (None if self.options.force else _session_will_go_on(case))
+        objection = objection or (_launched_afresh(case) if self.by_the_guard else None)
         return Planned(case, shown, narrowing, replace(plan, calls=calls), carried, has_open_choices, objection)
 
     def _take_stored_plan(self, case: Case) -> Case:
@@ -166,6 +171,19 @@ def _session_will_go_on(case: Case) -> Stop | None:
         return None
     message = "Their session is still open, and will go on by itself at the reset. The work would be done twice."
     return Stop("session_open", message, "Leave it to that session, or close it and run this again.")
+
+
+def _launched_afresh(case: Case) -> Stop | None:
+    """Told that a run has failed, Claude may launch it anew. That is no rescue, so it is in no chain."""
+    first = case.chain.runs[0]
+    for files in Archive().runs.values():
+        in_its_session = any(Path(session).stem in first.sessions for session in files.sessions)
+        if in_its_session and not files.plain and files.id not in case.chain.run_ids:
+            other = read_run(files, "endings")
+            if (other.name, other.args) == (first.name, first.args) and (other.started or 0) > (first.ended or 0):
+                message = f"Its session has launched it again, as {other.id}, so nothing was started."
+                return Stop("relaunched_by_person", message, f"To finish it all the same: rescue finish {first.id}")
+    return None
 
 
 def _children_to_revive(case: Case, plan: Plan) -> dict[str, str]:

@@ -18,7 +18,8 @@ from rescue.journal.headless import StreamEvent, parse_event
 from rescue.journal.locate import config_folder
 from rescue.journal.resume import version_numbers
 from rescue.journal.setup import settings_files
-from rescue.journal.setup.agent_types import ORDINARY_TYPES
+from rescue.journal.setup.agent import agent_type_of
+from rescue.journal.setup.agent_types import ORDINARY_TYPES, find_definition
 from rescue.journal.setup.flags import Flag, as_words
 from rescue.planner.case import Case
 from rescue.support.subprocesses import run_within
@@ -126,6 +127,8 @@ def _about_missing_tools(case: Case, access: Access, init: StreamEvent, settings
     starting = [server.name for server in init.mcp_servers if server.status not in (*_SERVER_IS_OUT, "connected")]
     prefixes = {name.rpartition("__")[0] for name in used if name.startswith("mcp__")}
     servers = sorted(prefixes - {name.rpartition("__")[0] for name in init.tools})
+    brought_along = _servers_of_agent_types(case, access)
+    servers = [server for server in servers if server.removeprefix("mcp__") not in brought_along]
     if servers and not starting:
         names = some(server.removeprefix("mcp__") for server in servers)
         without = command_line(settings, Flag("--disallowedTools", tuple(servers)))
@@ -135,6 +138,13 @@ def _about_missing_tools(case: Case, access: Access, init: StreamEvent, settings
             mend = command_line(settings, Flag("--mcp-config", ("FILE",)))
         message = f"The agents used the MCP server {names}, which is missing or does not start."
         yield Stop("denied", message, f"{mend}\nOr, to go on without it: {without}")
+
+
+def _servers_of_agent_types(case: Case, access: Access) -> str:
+    """The `mcpServers` of the types that the run used, as text. The session itself does not list those."""
+    types = set(map(agent_type_of, case.run.attempts)).difference(ORDINARY_TYPES)
+    definitions = filter(None, (find_definition(name, case.launch_dir, config_folder()) for name in types))
+    return str([it.get("mcpServers") for it in (*access.agent_types.values(), *(it.settings for it in definitions))])
 
 
 def _about_missing_agent_types(shown: Prepared, init: StreamEvent, settings: Settings) -> Iterator[Stop]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from rescue.finish.model import Denial, FinishReport, Progress, Stop
 from rescue.finish.planning import Planned
 from rescue.finish.result import result_of
+from rescue.journal.transcripts.conversation import strings_in
 from rescue.planner.case import Case
 from rescue.planner.findings.empty_results import only_announces_or_asks
 from rescue.support.documents import to_json
@@ -53,8 +54,9 @@ def _denials(case: Case) -> Iterator[Denial]:
 
 def _hollow_results(case: Case) -> Iterator[str]:
     for call in case.calls:
-        if call.completed and only_announces_or_asks(call.result):
-            label, words = one_line(call.name, 40), one_line(call.result, 160)
+        texts = list(strings_in(call.result))  # a schema may only wrap the one text
+        if call.completed and len(texts) == 1 and only_announces_or_asks(texts[0]):
+            label, words = one_line(call.name, 40), one_line(texts[0], 160)
             yield (
                 f'The result of {label} only announces or asks: "{words}". To run it again with an answer: '
                 f"rescue finish {case.run.id} --rerun {call.number} --tell {call.number}=TEXT"

@@ -53,6 +53,7 @@ def record_round(
         crashed=crashed,
         failures=tuple(failures),
         not_launched=not_launched,
+        spent_its_budget=any(child.spent_its_budget for child in children),
         threw=newest.error if newest.id in ids and not newest.held_back else "",
     )
     if new or not (is_inherited or history.ended_by_us):

@@ -15,8 +15,10 @@ from rescue.journal.paths import in_a_rule
 from rescue.journal.setup.flags import Flag
 from rescue.journal.transcripts.tools import READING_TOOLS, WRITING_TOOLS
 from rescue.planner.case import Case
+from rescue.support.secrets import mask
+from rescue.support.text import one_line
 
-_ACCEPTED_AS_EDITS = ("mkdir", "touch", "rm", "rmdir", "mv", "cp", "sed")
+RULES_OF_ACCEPT_EDITS = [f"Bash({program}:*)" for program in ("mkdir", "touch", "rm", "rmdir", "mv", "cp", "sed")]
 _READING_GIT = ("status", "diff", "log", "show", "rev-parse", "ls-files", "blame")
 _TOOLS_THAT_NEVER_ASK = READING_TOOLS | {"StructuredOutput", "Agent", "Task", "TaskStop", "SendMessage"}
 # How many words after the program name what it does, as in `gh pr create`.
@@ -29,7 +31,7 @@ def proposed_rules(case: Case, access: Access, mode: str = "") -> list[str]:
     """The rules for what the agents did, less what the sessions will be allowed anyway. A pack proposes nothing."""
     root, allowed = case.root, access.allow_rules(case.launch_dir)
     if (mode or access.mode) == "acceptEdits":
-        allowed += [_edit_rule(".", root), *(f"Bash({program}:*)" for program in _ACCEPTED_AS_EDITS)]
+        allowed += [_edit_rule(".", root), *RULES_OF_ACCEPT_EDITS]
     steps = steps_that_ran(attempt for attempt in case.run.attempts if not attempt.from_a_pack)
     distinct = {(step.name, step.target): step for step in steps if step.name not in allowed}.values()
     return uncovered(sorted({rule for step in distinct for rule in _rules(step, root)}), allowed)
@@ -41,15 +43,25 @@ def with_the_way_to_allow(stop: Stop, case: Case, access: Access, settings: Sett
     refused = [tool for attempt in attempts for tool in attempt.tools if tool.fate == "denied" and tool.unapproved]
     if not refused:
         return stop._replace(next_step=f"Make that available, and then: {command_line(settings)}")
-    withheld = access.had.has_rights and not access.as_before
+    withheld = access.withholds_rights
     if withheld and (access.had.flags_are_known or all(tool.name in WRITING_TOOLS for tool in refused)):
         return stop._replace(next_step=command_line(settings, as_before=True))
 
     allowed = access.allow_rules(case.launch_dir)
     needed = [rule for tool in refused for rule in _rules_for_refused(tool, case.root, allowed)]
+    if not withheld and not uncovered(needed, allowed):  # as for a file under .claude/ or .vscode/
+        return stop._replace(next_step=_no_rule_allows(refused[0], case, stop.allow[0]))
     needed += proposed_rules(case, access, access.had.mode if withheld else "")
     narrowest = [rule for rule in dict.fromkeys(needed) if "(" not in rule or rule.partition("(")[0] not in needed]
     return stop._replace(next_step=command_line(settings, Flag("--allowedTools", tuple(narrowest)), as_before=withheld))
+
+
+def _no_rule_allows(tool: ToolCall, case: Case, attempt_id: str) -> str:
+    number = next(call.number for call in case.calls if any(it.id == attempt_id for it in call.attempts))
+    return (
+        f"Claude Code always asks a person before this, whatever the rules: {one_line(mask(tool.target), 120)}\n"
+        f"Do that yourself, and then run this again with: --tell {number}='That is done'"
+    )
 
 
 def _rules_for_refused(tool: ToolCall, root: Path, allowed: list[str]) -> list[str]:

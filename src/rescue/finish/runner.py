@@ -161,7 +161,8 @@ class Runner:
         self._tell_of_commands_left_running([*start.apart, *start.in_launch])
 
         shutil.rmtree(self.folder / _SESSIONS, ignore_errors=True)
-        sessions = Sessions(self.planned, start, self.access, self.folder / _SESSIONS, self.probe.hooks_run)
+        inline = any(past.not_launched for past in self.history.rounds)
+        sessions = Sessions(self.planned, start, self.access, self.folder / _SESSIONS, self.probe.hooks_run, inline)
         under_way = _UnderWay({}, self.planned.applied)
         groups = sessions.groups_apart(self.limits.forks)
         queue: list[Callable[[], None]] = [partial(self._start_apart, sessions, calls, under_way) for calls in groups]
@@ -226,7 +227,7 @@ class Runner:
     def _close_round(self, under_way: _UnderWay, watcher: Watcher, is_inherited: bool) -> None:
         children = _children(under_way)
         for child in children:
-            launcher.clear_up(child)
+            launcher.clear_up(child, self.planned.plan.started)
             (child.folder / CONVERSATION).unlink(missing_ok=True)
         watcher.close()
         case = self.planner.look()

@@ -1,6 +1,8 @@
 """Turn a `Start` into the sessions that carry it out: the launch, side runs, and forks."""
 
+import dataclasses
 import json
+import re
 import time
 import uuid
 from collections.abc import Iterator
@@ -11,7 +13,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from rescue.finish import launcher, usage
+from rescue.finish import launcher, rules, usage
 from rescue.finish.access import BYPASS, Access
 from rescue.finish.decide import Start
 from rescue.finish.launcher import Session
@@ -39,6 +41,7 @@ from rescue.support.state import make_private
 CONVERSATION = "conversation.jsonl"
 _LONGEST_HOOK_CONTEXT = 9000  # the runtime puts a longer one into a file
 _SIDE_RUN_META = "export const meta = { name: 'rescue-revival', description: 'Agents that were stopped go on' }\n"
+_STAND_IN = {"script": f"{_SIDE_RUN_META}return null"}
 _ONLY_THAT = (
     "The user started `rescue finish`, which wrote this and is waiting for it. Make each call exactly once, and use no "
     "other tool. Whatever comes of it, retry nothing and do none of the work yourself. Then reply with one word."
@@ -56,6 +59,7 @@ class Sessions:
     access: Access
     parent: Path  # of their folders
     hooks_run: bool
+    inline: bool  # the launch may read no file, so its script goes into the call
 
     def __post_init__(self) -> None:
         self.case, self.plan = self.planned.case, self.planned.plan
@@ -87,6 +91,9 @@ class Sessions:
         for path, text in (*files.items(), *generated.parts.items()):
             Path(path).write_bytes(text.encode("utf-8", "backslashreplace"))
         resume = {"resumeFromRunId": run_id} if revived else {}
+        if self.inline and self.hooks_run:
+            self._tell_to_launch(session, _STAND_IN, {"script": generated.script, **resume})
+            return session
         self._tell_to_launch(session, {"scriptPath": str(script)}, {"scriptPath": str(script), **resume})
         session.message = f"Run the Workflow tool with scriptPath {script}\n{session.message}"
         return session
@@ -117,10 +124,19 @@ class Sessions:
             f"{_SIDE_RUN_META}const agents = {literal(agents)}\n"
             "await Promise.allSettled(agents.map(([prompt, options]) => agent(prompt, options)))\n"
         )
+        if calls[0].worktree:
+            self._keep_the_launch_folder(session)
         # A session in a worktree may launch no file from outside it, so the script is inline.
         launch = {"script": script, "resumeFromRunId": run_id}
-        self._tell_to_launch(session, {"script": f"{_SIDE_RUN_META}return null"}, launch, calls[0].worktree)
+        self._tell_to_launch(session, _STAND_IN, launch, calls[0].worktree)
         return session
+
+    def _keep_the_launch_folder(self, session: Session) -> None:
+        """Once a session has entered a worktree, it takes that for its project. An agent with a worktree did not."""
+        folder = self.case.launch_dir
+        session.readable.append(folder)
+        project = [settings_files.anchored(settings, folder) for settings in settings_files.project_settings(folder)]
+        session.settings = {"permissions": {kind: settings_files.rules(project, kind) for kind in ("ask", "deny")}}
 
     def _tell_to_launch(
         self, session: Session, stand_in: dict[str, str], launch: dict[str, str], worktree: str = ""
@@ -236,16 +252,20 @@ class Sessions:
 
     @cached_property
     def _what_the_run_had(self) -> dict[str, Any]:
-        """The hook stops an agent that is refused one of these."""
+        """The hook stops an agent that is refused one of these: what was used, and what was allowed and is not now."""
         steps = usage.steps_that_ran(self.case.run.attempts)
-        tools = {step.name for step in steps}
         had, has = self.access.had.mode, self.access.mode
+        before = dataclasses.replace(self.access, as_before=True).allow_rules(self.case.launch_dir)
+        before += rules.RULES_OF_ACCEPT_EDITS if had == "acceptEdits" and has != had else []
+        withheld = usage.uncovered(before, self.access.allow_rules(self.case.launch_dir))
+        tools = {step.name for step in steps} | {rule.partition("(")[0] for rule in withheld}
         if had == "acceptEdits" or tools & WRITING_TOOLS:
             tools |= WRITING_TOOLS
+        programs = usage.programs_that_ran(steps) | set(re.findall(r"Bash\(([\w./+-]+)", " ".join(withheld)))
         return {
             "tools": sorted(tools),
-            "programs": sorted(usage.programs_that_ran(steps)),
-            "had_every_right": had in (BYPASS, "auto") and has != had,
+            "programs": sorted(programs),
+            "had_every_right": (had in (BYPASS, "auto") and has != had) or "Bash" in withheld,
         }
 
 

@@ -28,8 +28,12 @@ def programs_that_ran(tools: Iterable[ToolCall]) -> set[str]:
 
 
 def is_not_found(program: str, output: str) -> bool:
-    """Bash's words, and zsh's."""
-    return f"{program}: command not found" in output or f"command not found: {program}" in output
+    """Whether a shell, or a wrapper such as `env`, could not find it. zsh names the program last."""
+    name, missing = rf"\b{re.escape(program)}\b", "(?:(?:command )?not found|no such file or directory)"
+    complaint = (
+        rf"(?im)^(?:\S*sh|\(eval\)|env|timeout|xargs|nohup|sudo):.*(?:{name}\W?: {missing}|{missing}: \S*{name}$)"
+    )
+    return f"{program}: command not found" in output or re.search(complaint, output) is not None
 
 
 def uncovered(rules: Iterable[str], allowed: list[str]) -> list[str]:

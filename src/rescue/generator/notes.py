@@ -110,13 +110,13 @@ def _paragraphs(plan: Plan, call: PlannedCall, effects: list[Effect], salvage: l
     if call.set_aside:
         yield "\n".join(["More about the earlier attempt:", *(f"- {line}" for line in call.set_aside)])
     if call.told:
-        yield told(call)
+        yield told(call.told)
     if call.handoff:
         yield f"First read what the earlier attempt learned, and do not redo that work: {plan.out_dir}/{call.handoff}"
 
 
-def told(call: PlannedCall) -> str:
-    return f"From the person who relaunched the run, for this task:\n{call.told}" if call.told else ""
+def told(text: str) -> str:
+    return f"From the person who relaunched the run, for this task:\n{text}" if text else ""
 
 
 def about_own_effects(plan: Plan, call: PlannedCall, effects: list[Effect], lead: str) -> Iterator[str]:
@@ -200,7 +200,7 @@ def wake_up_message(check: RevivalCheck, call: PlannedCall, plan: Plan, notes: N
         notes.published_by_others(call.id),
         *(_about_child(child) for child in children if child.completed),
         notes.wording["correction"],
-        told(call),
+        told(call.told),
     ]
     if check.touched:
         paragraphs.append(f"These have been written since, so read them again: {some(check.touched, 30, 200)}")

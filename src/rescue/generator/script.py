@@ -11,10 +11,11 @@ import msgspec
 from rescue.generator import names
 from rescue.generator.data_scripts import PIECE_CHARACTERS, DataScripts
 from rescue.generator.literals import comment, is_plain_data, json_text, literal
-from rescue.generator.notes import Notes
+from rescue.generator.notes import Notes, told
 from rescue.journal import endings
 from rescue.journal.narrowed import CALLS_ARE_MISSING, CUT_SHORT, FORMAT, Header, Identity
 from rescue.journal.transcripts.prompts import fingerprint
+from rescue.planner.call_changes import for_every_call
 from rescue.planner.case import Case
 from rescue.planner.choices import Choices, inherited_from
 from rescue.planner.model import Plan
@@ -136,13 +137,16 @@ def _tables(plan: Plan, narrowing: Narrowing, notes: Notes, original: Original) 
     tables: Tables = {name: [] for name in _TABLES}
     for turn, entry in enumerate(narrowing.table):
         tables["remaining" if entry.answer.live else "completed"].append(entry.as_row(turn))
-    for call in plan.calls:
-        if call.id in notes.own or call.changes:
+    # Notes are handed out in order, so a call without one must use up the turn of its prompt.
+    noted = {narrowing.identities[call.id].prompt for call in plan.calls if call.id in notes.own or call.changes}
+    for call in plan.having("run"):
+        if narrowing.identities[call.id].prompt in noted:
             row = msgspec.to_builtins(narrowing.identities[call.id])
             row |= {"call": call.id, "name": call.label, "text": notes.own.get(call.id, "")}
             tables["notes"].append(row | ({"changes": call.changes} if call.changes else {}))
     tables["published"] = notes.published
-    tables["wording"] = [notes.wording]
+    text, changes = for_every_call(plan.choices)
+    tables["wording"] = [notes.wording | {"unforeseen": {"text": told(text), "changes": changes}}]
     if original.args is not None:
         tables["args"] = [json.loads(original.args)]
     return tables

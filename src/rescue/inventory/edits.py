@@ -4,6 +4,7 @@ A file's time only shows that nobody has touched it. A command can outlive its a
 back gives a file a new time, so where a file is newer than the agent its content decides.
 """
 
+import glob
 import os
 from functools import cached_property
 from pathlib import Path
@@ -21,7 +22,7 @@ from rescue.journal.transcripts.tools import WRITING_TOOLS
 from rescue.support.system import changed_at
 
 _SECONDS_OF_SLACK = 0.05  # between a file's time and a transcript's
-_PATTERN_SIGNS = frozenset("$*?{[")  # what the shell made of these is unknown
+_PATTERN_SIGNS = frozenset("$*?{[")
 
 
 class Edits(NamedTuple):
@@ -41,6 +42,8 @@ class Checkout:
 
     def edits_of(self, conversation: list[Attempt]) -> Edits:
         removed = [path for attempt in conversation for path in self.paths_named(attempt, removed=True)]
+        written = [self.activity.written(attempt) for attempt in conversation]
+        removed += filter(None, (self._relative(path, conversation[0]) for it in written for path in it.swept))
         last_edits = self._last_edits(conversation)
         # Git's times are whole seconds, so a commit of the agent's first second counts only if it made one.
         made_a_commit = any(commits(tool) for attempt in conversation for tool in attempt.tools)
@@ -54,12 +57,31 @@ class Checkout:
             elif not file.is_dir() and changed_at(file) > _end_of(conversation[-1]):
                 is_intact = self._still_has_the_edit(path, last_edits.get(path), since)
                 (edits.touched if is_intact else edits.lost).append(path)
+        if any(it.has_unseen_edits or it.unplaced or it.changed_unnamed_files for it in written):
+            edits.lost.extend(path for path in self._stashed_after(conversation[-1]) if path not in edits.lost)
         return edits
+
+    def _stashed_after(self, attempt: Attempt) -> list[str]:
+        """What a stash has taken out of this checkout since, and has not put back. Any of it may be the agent's."""
+        git = Git(self.root)
+        log = ("log", "-g", "--no-show-signature", "--format=%ct %H %P %gs", "refs/stash", "--")
+        paths = []
+        for made, rest in git.pairs(*log) if self.is_a_repository else ():
+            stash, base, *_ = rest.split()
+            branch = git.maybe("branch", "--show-current") or "(no branch)"
+            if int(made) >= int(attempt.ended or 0) and f" {branch}: " in rest:
+                committed_since = git.files_changed(base, "HEAD")
+                paths += sorted(
+                    self._as_in_head.intersection(git.files_changed(base, stash)).difference(committed_since)
+                )
+        return paths
 
     def paths_named(self, attempt: Attempt, removed: bool = False) -> list[str]:
         written = self.activity.written(attempt)
         paths = [self._relative(path, attempt) for path in (written.removed if removed else written.paths)]
-        return [path for path in paths if path and (_PATTERN_SIGNS.isdisjoint(path) or (self.root / path).exists())]
+        named = [path for path in paths if path and (_PATTERN_SIGNS.isdisjoint(path) or (self.root / path).exists())]
+        patterns = [path for path in paths if path and path not in named and not removed]
+        return named + [path for pattern in patterns for path in glob.glob(pattern, root_dir=self.root)]
 
     def _relative(self, path: str, attempt: Attempt) -> str | None:
         return inside(absolute(path, attempt.cwd), str(self.root))

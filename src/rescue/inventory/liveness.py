@@ -11,7 +11,8 @@ from rescue.errors import MayBeLive
 from rescue.inventory.running_finish import finish_at_work_on
 from rescue.journal.chain import Chain
 from rescue.journal.effects.shell import split
-from rescue.journal.lines import moment, read_document
+from rescue.journal.lenient_json import fit
+from rescue.journal.lines import moment, parse_line, read_document, read_lines
 from rescue.journal.locate import Archive, modified
 from rescue.journal.model import Attempt, Run, ToolCall
 from rescue.journal.paths import checkout_root, names_in
@@ -24,6 +25,8 @@ CANNOT_TELL = -1  # in place of a pid that belongs to another container or syste
 
 # claude agent wf_1c9e-3 (pid 4182 start 918273)
 _LOCK = re.compile(r"\(pid (?P<pid>\d{1,9})(?: start (?P<ticks>.+?))?\)")
+_LEAVES_A_SESSION = re.compile(r"/(?:clear|new|reset|resume)\b")
+_HISTORY_TAIL_BYTES = 2**20
 _SLACK_SECONDS = 3
 _SESSION_SLACK_SECONDS = 60
 
@@ -84,6 +87,15 @@ class _SessionFile(Struct, rename="camel"):
     proc_start: str | int = ""
     started_at: float | None = None
     pid_domain: str = ""
+    cwd: str = ""
+    session_since: float | None = None  # of a session that took another's place in this process
+
+
+class _Prompt(Struct, rename="camel"):
+    display: str = ""
+    timestamp: float = 0
+    project: str = ""
+    session_id: str = ""
 
 
 def open_sessions(config: Path) -> dict[str, tuple[int, float]]:
@@ -98,8 +110,21 @@ def open_sessions(config: Path) -> dict[str, tuple[int, float]]:
             if not _ended_with_its_rescue(session.session_id):
                 sessions[session.session_id] = (CANNOT_TELL, started)
         elif _is_still_that_process(session.pid, str(session.proc_start), started + _SESSION_SLACK_SECONDS):
-            sessions[session.session_id] = (session.pid, started)
+            sessions |= dict.fromkeys(
+                [*_sessions_it_has_left(session, config), session.session_id], (session.pid, started)
+            )
     return sessions
+
+
+def _sessions_it_has_left(session: _SessionFile, config: Path) -> Iterator[str]:
+    """After /clear a run goes on in the same process. Only the history of prompts ties that to the old session."""
+    if not session.session_since or not (config / "history.jsonl").is_file():
+        return
+    for raw in read_lines(config / "history.jsonl", _HISTORY_TAIL_BYTES):
+        prompt = fit(parse_line(raw), _Prompt) if b'"/' in raw else None
+        is_a_switch = prompt and _LEAVES_A_SESSION.match(prompt.display) and prompt.project == session.cwd
+        if prompt and is_a_switch and (session.started_at or 0) <= prompt.timestamp <= session.session_since:
+            yield prompt.session_id
 
 
 def _ended_with_its_rescue(session_id: str) -> bool:

@@ -1,6 +1,7 @@
 """The repository that a run worked in, and what its remotes have."""
 
 import os
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -139,8 +140,9 @@ def read_remotes(repository: Repository, offline: bool) -> Remotes:
 
 def _leads_back_to(repository: Repository, url: str) -> bool:
     """A remote that is this very repository, or one of its worktrees, holds no copy of anything."""
-    folder = repository.root / os.path.expanduser(unquote(url.removeprefix("file://")))
-    if not url or not os.path.exists(folder):
+    path = repository.root / os.path.expanduser(unquote(re.sub(r"^file://[^/]*", "", url)))
+    folder = next(filter(os.path.exists, [path, Path(f"{path}.git")]), None)  # git tries both
+    if not url or not folder:
         return False
     folder = folder if folder.is_dir() else folder.parent  # a worktree's .git is a file
     common = Git(folder).maybe("rev-parse", "--git-common-dir")

@@ -46,7 +46,7 @@ class Worktree(Struct, frozen=True):
     @property
     def is_locked_by_a_person(self) -> bool:
         """The runtime's own reason is `claude agent NAME (pid N start T)`."""
-        return self.lock is not None and not self.lock.startswith("claude ")
+        return self.lock is not None and not re.match(r"claude \w+ .*\(pid \d", self.lock)
 
     def take_branch_back(self) -> None:
         """Undo the step that freed its branch. This touches no file."""

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import Struct
 
 from rescue.journal.lenient_json import fit
-from rescue.journal.lines import parse_line, read_lines, read_text
+from rescue.journal.lines import parse_line, read_lines, read_text, text_or_empty
 from rescue.journal.markers import STAGED
 from rescue.journal.paths import RECORDS, RUN_FOLDERS
 from rescue.journal.record import read_records
@@ -97,6 +97,14 @@ class Headless:
         """Whether the record has been written to its end."""
         paths = Path(self.start.config).glob(f"projects/*/{self.start.session}/{RECORDS}/wf_*.json")
         return bool(read_records(list(map(str, paths)), []))
+
+    @property
+    def spent_its_budget(self) -> bool:
+        """Whether --max-budget-usd ended it. With a Workflow at work, it says so only on its standard error."""
+        errors = text_or_empty(self.folder / ERRORS)
+        return "Budget limit reached" in errors or any(
+            it.subtype == "error_max_budget_usd" for it in self.events("result")
+        )
 
     def events(self, kind: str) -> list[StreamEvent]:
         if not (self.folder / OUTPUT).exists():

@@ -71,6 +71,15 @@ class Steering:
         return bool(running)
 
 
+def for_every_call(choices: Choices) -> tuple[str, dict[str, Any]]:
+    """What `*=VALUE` tells a call and changes of it, for one that the plan did not foresee."""
+    values = {flag: pair.removeprefix("*=") for flag, pair in _pairs(choices) if pair.startswith("*=")}
+    changes: dict[str, Any] = {"model": values["--model"]} if "--model" in values else {}
+    if "--stall" in values:
+        changes["stallMs"] = _seconds(values["--stall"]) * _MILLISECONDS
+    return values.get("--tell", ""), changes
+
+
 def _pairs(choices: Choices) -> Iterator[tuple[str, str]]:
     for flag, pairs in (("--tell", choices.tell), ("--model", choices.model), ("--stall", choices.stall)):
         yield from ((flag, pair) for pair in pairs)

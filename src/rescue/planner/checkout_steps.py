@@ -45,7 +45,7 @@ def checkout_steps(
     git = f"git -C {root} --literal-pathspecs -c core.hooksPath=/dev/null"
     if aside := list(dict.fromkeys(file.path for item in salvage for file in item.files if file.set_aside)):
         stash = f"stash push --quiet --include-untracked --message {shell_word(SET_ASIDE + case.chain.runs[0].id)}"
-        command = f'test -z "$({git} status --porcelain -- {_words(aside)})" || {git} {stash} -- {_words(aside)}'
+        command = f'test -z "$({git} status --porcelain -uall -- {_words(aside)})" || {git} {stash} -- {_words(aside)}'
         yield Step.to("set_aside", some(aside), command, destructive=True)
     left = case.left_branch
     if case.unpacked_commits:
@@ -58,7 +58,9 @@ def checkout_steps(
         command = " && ".join(commands)
         packed = all(work.packed for _, work in missing)
         if packed:  # it only replaces what a commit holds
-            command = f'test -n "$({git} status --porcelain --ignored -- {_words(list(paths))})" || {{ {command}; }}'
+            command = (
+                f'test -n "$({git} status --porcelain -uall --ignored -- {_words(list(paths))})" || {{ {command}; }}'
+            )
         else:
             command = f"{_keep_edits(list(paths), case, git, root)} && {command}"
         yield Step.to("bring_back", some(paths), command, destructive=not packed)
@@ -66,7 +68,9 @@ def checkout_steps(
 
 def _keep_edits(paths: list[str], case: Case, git: str, root: str) -> str:
     """Copy those of the files that hold an uncommitted edit by the time that the step runs."""
-    has_nothing = f'{{ test ! -e {root}/"$file" || test -z "$({git} status --porcelain --ignored -- "$file")"; }}'
+    # Settings and index flags can hide an edit from `git status`, so the content is compared.
+    is_as_in_head = f'test "$({git} hash-object -- "$file" 2>&1)" = "$({git} rev-parse "HEAD:$file" 2>/dev/null)"'
+    has_nothing = f'{{ {{ test ! -e {root}/"$file" && test ! -L {root}/"$file"; }} || {is_as_in_head}; }}'
     copy = f'mkdir -p "$(dirname "$kept/$file")" && cp -pPR {root}/"$file" "$kept/$file"'
     tell = 'echo "Your own version is kept as $kept/$file"'
     each = f"for file in {_words(paths)}; do {has_nothing} || {{ {copy} && {tell}; }} || exit 1; done"

@@ -24,6 +24,7 @@ class RetryState:
     children: frozenset[str] = frozenset()  # subagents' own subagents that are to go on, by call id
     version: tuple[int, ...] = ()  # of the Claude Code that it will start
     agent_types: tuple[str, ...] = ()  # that this knows
+    enters_worktrees: bool = True  # it has the EnterWorktree tool
     fork_obstacle: str = ""  # in the flags that it will be given
 
 
@@ -58,7 +59,8 @@ def why_afresh(
     if not check.type_is_defined and check.agent_type not in retries.agent_types:
         return f"its agent type {one_line(check.agent_type, 60)} is not defined here"
     if continues_staged_agents(retries.version or case.runtime_version):
-        return ""
+        is_out_of_reach = check.attempt.worktree and not retries.enters_worktrees
+        return "your flags or rules take the EnterWorktree tool away" if is_out_of_reach else ""
     return _why_not_forked(verdict, check, retries)
 
 

@@ -134,7 +134,7 @@ def _undo(worktree: Worktree, case: Case) -> str:
     tip = f'"$(cat {git_dir}/{_TIP_FILE})"'
     # A branch that was deleted is made again. One that has moved on is left alone, and HEAD is detached.
     at_its_tip = (
-        f"{{ {git} rev-parse -q --verify HEAD >/dev/null || {git} update-ref HEAD {tip}; }} && "
+        f"{{ {git} rev-parse -q --verify HEAD >/dev/null || {git} update-ref HEAD {tip} || true; }} && "
         f'{{ test "$({git} rev-parse HEAD)" = {tip} || {git} update-ref --no-deref HEAD {tip}; }}'
     )
     commands = [

@@ -14,11 +14,11 @@ _OF_THAT_SESSION = ("CLAUDECODE", "CLAUDE_PID")
 
 def after_workflow(given: dict[str, Any]) -> None:
     run_id = given["tool_response"]["runId"]
-    words = note_how_it_was_started(run_id, given)
+    note_how_it_was_started(run_id, given)
     root = armed.root_of(given["cwd"])
     if not armed.consent_for(root):
         return
-    is_headless = "-p" in words or "--print" in words
+    is_headless = os.environ.get("CLAUDE_CODE_ENTRYPOINT") != "cli"  # with -p, a pipe, an SDK or an editor
     armed.write_followed(
         run_id, armed.Followed(root=str(root), claude_pid=claude_pid(), is_headless=is_headless, ended="")
     )
@@ -34,12 +34,10 @@ def after_workflow(given: dict[str, Any]) -> None:
         )
 
 
-def note_how_it_was_started(run_id: str, given: dict[str, Any]) -> list[str]:
-    """Return the session's command line, or nothing if that cannot be read."""
+def note_how_it_was_started(run_id: str, given: dict[str, Any]) -> None:
     process = system.process_info(claude_pid()) if claude_pid() else None
     if process:
         write_note(run_id, note_of_launch(process.command[1:], given["cwd"], given.get("permission_mode", "")))
-    return process.command if process else []
 
 
 def claude_pid() -> int:

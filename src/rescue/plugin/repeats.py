@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +53,11 @@ def what_a_subagent_would_repeat(tool_input: Mapping[str, Any], session: str) ->
     is_at_work = finish_at_work_on(session) is not None
     for call in read_run(archive.runs[session]).calls if session in archive.runs else ():
         was_taken_on = any(attempt.apart for attempt in call.attempts) or (is_at_work and not call.completed)
-        is_named = tool_input.get("description") == call.label or holds_prompt(tool_input.get("prompt"), call.prompt)
+        prompt = str(tool_input.get("prompt", ""))
+        is_reworded = (
+            not call.completed or SequenceMatcher(None, prompt.split(), (call.prompt or "").split()).ratio() > 0.5
+        )
+        is_named = (tool_input.get("description") == call.label and is_reworded) or holds_prompt(prompt, call.prompt)
         if was_taken_on and (is_named or any(attempt.id == tool_input.get("to") for attempt in call.attempts)):
             done = "has finished" if call.completed else "has taken on"
             return f"it {done} the task {one_line(call.name, 60)}. `rescue results {session}` has what is done."

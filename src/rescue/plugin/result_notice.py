@@ -21,8 +21,15 @@ def news_of_rescues(transcript: str, cwd: str) -> list[News]:
     run_ids = [os.path.basename(session), *names_in(f"{session}/{RUN_FOLDERS}")]
     taken_up = [it for it in run_ids if (state_folder() / "finish" / it).exists() or plan_folder(cwd, it).exists()]
     told = recall(_MEMORY) if taken_up else {}
-    found = [_news_of(run_id, run_ids[0], told.get(run_id)) for run_id in taken_up if told.get(run_id) != "finished"]
+    changed = [run_id for run_id in taken_up if not told.get(run_id, "").startswith(f"{_last_finish(run_id)} ")]
+    found = [_news_of(run_id, run_ids[0], told.get(run_id)) for run_id in changed]
     return [news for news in found if news]
+
+
+def _last_finish(run_id: str) -> float:
+    """When `finish` last worked on it. A later one may have another result."""
+    history = state_folder() / "finish" / run_id / "history.json"
+    return history.stat().st_mtime if history.exists() else 0
 
 
 def _news_of(run_id: str, session_id: str, told: str | None) -> News | None:
@@ -39,14 +46,15 @@ def _news_of(run_id: str, session_id: str, told: str | None) -> News | None:
     what = f"the Workflow {one_line(chain[0].name, 40)} ({run_id})" if is_a_workflow else "the work of your subagents"
     activity = finish_at_work_on(run_id)
     if chain[-1].status == "clean":
-        state, news = "finished", _result_of(run_id, session_id, what)
-    elif activity and activity.has_taken_over and not told:
+        news = _result_of(run_id, session_id, what)
+        state = f"{_last_finish(run_id)} {chain[-1].run_id}:{chain[-1].completed}"
+    elif activity and activity.has_taken_over and told != "at work":
         line = f"rescue: {what} is being finished: {activity.sentence}."
         state, news = "at work", News(line, f"{line} Do not resume, relaunch or redo it. You will be told its result.")
     else:
         return None
     with remembering(_MEMORY) as remembered:
-        is_new = remembered.get(run_id) != state
+        is_new = remembered.get(run_id, "").split()[-1:] != state.split()[-1:]
         remembered[run_id] = state
     return news if is_new else None
 

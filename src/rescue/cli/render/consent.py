@@ -100,11 +100,15 @@ def _show_setup(screen: Screen, preview: Preview, is_asking: bool) -> None:
     screen.table(rows, widest=60)
     if had.flags:
         screen.line(f"It had: {_shown(had.flags)}")
+    elif not had.flags_are_known:
+        screen.line(
+            "Its command line is not on record. If it had flags, such as --disallowedTools, give them after `--`."
+        )
     if flags := [flag for flag in access.flags if flag.name not in ("--permission-mode", "--model", "--effort")]:
         screen.line(f"It will have: {_shown(flags)}")
     if setup.request:
         screen.line(f"Every agent is told your request: {one_line(setup.request, 200)}")
-    if had.has_rights and not access.as_before:
+    if access.withholds_rights:
         screen.line("To give it the rights that it had, add --as-before.", "yellow")
     if had.mode == BYPASS and access.mode != BYPASS:
         screen.line(f"That mode is never passed on. To have it, add: -- --permission-mode {BYPASS}", "yellow")

@@ -9,12 +9,17 @@ from rescue.journal.model import ToolCall
 from rescue.support.patterns import regex
 from rescue.support.secrets import mask
 
-# get_issue, issue_read, mr_discussions
+# get_issue, jira_search, issue_read, browser_snapshot
 _READS = regex(
-    r"(?:^|_)(?:get|list|search|read|fetch|view|find|query|download|verify|describe|show|lookup|resolve|snapshot|screenshot|diagnostics|status)(?:_|$)|^mr_discussions$"
+    r"(?:[a-z\d]+_){0,2}(?:get|list|search|read|fetch|view|find|download|describe|show|lookup)_\w+"
+    r"|\w+_(?:read|search|list|get)|(?:get|list|search|read|fetch|query)(?:_\w+)?|verify_\w+|resolve_library_id"
+    r"|(?:browser_|take_|git_|mr_)*(?:snapshot|screenshot|diagnostics|status|discussions)"
 )
-# update_project_view, mark_all_notifications_read, get_or_create_issue: a word that can read does not decide here
-_WRITES = regex(r"^(?:create|update|delete|add|remove|set|mark|send)_|_(?:or|and)_(?:create|update|replace)")
+# A word that can read does not decide after one of these: add_list_item, mark_all_read, get_or_create_issue
+_WRITES = regex(
+    r"(?:^|_)(?:create|update|delete|add|remove|set|mark|send|move|write|edit|publish|archive|replace|execute|to)_"
+    r"(?:\w+_)?(?:get|list|search|read|view)(?:_|$)|_(?:or|and)_"
+)
 _FORGE_SERVER = regex(r"git_?(?:hub|lab)|gitea|bitbucket", re.IGNORECASE)
 # The first that matches decides.
 _KIND_OF_NAME: list[tuple[str, Kind]] = [
@@ -61,7 +66,7 @@ def is_understood(tool_name: str) -> bool:
 
 def _only_reads(tool_name: str) -> bool:
     name = _in_snake_case(tool_name)
-    return bool(_READS.search(name)) and not _WRITES.search(name)
+    return bool(_READS.fullmatch(name)) and not _WRITES.search(name)
 
 
 def _kind_of(tool_name: str) -> Kind | None:

@@ -19,7 +19,7 @@ _MAY_NAME_A_FILE = regex(r">(?!&|\s?/dev/)|sed\b|perl\b|tee\b|cp\b|mv\b|rm\b|tou
 # And ruff check --fix, gofmt -w .
 _MAY_WRITE = regex(
     rf"{_MAY_NAME_A_FILE.pattern}|(?:patch|ln|chmod|install|tar|unzip|python3?|node|sh|make|fmt|format|black|generate|gen"
-    r"|add|commit|apply|merge|rebase|restore|reset|checkout|stash|cherry-pick|--fix|--write)\b"
+    r"|add|commit|apply|merge|rebase|restore|reset|checkout|stash|clean|-delete|cherry-pick|--fix|--write)\b"
 )
 _PROGRAMS_THAT_CHANGE_EACH_OPERAND = frozenset({"tee", "touch", "rm", "mv"})
 _WRITING_PROGRAMS = frozenset({"patch", "ln", "chmod", "tar", "unzip", "black", "gofmt", "rustfmt"})
@@ -31,6 +31,7 @@ _INTERPRETERS = frozenset({"python", "python3", "node", "sh", "bash", "make", "p
 # python -m pytest, make lint, node --version
 _CHECK = regex(r"pytest|unittest|mypy|json\.tool|tests?|check|lint|--test|--check|--version|--help|-[Vvn]")
 _WRITES_IN_CODE = regex(r"open|write|dump|save|\.to_|\bos\b|shutil|subprocess|Path|\bfs\b|exec|system|unlink|>")
+_CHANGES_WHAT_IT_FINDS = regex(r" -delete\b| -exec(?:dir)? (?:rm|mv|sed -i|perl -\w*i)")
 _READING_PROGRAMS = frozenset({"grep", "rg", "echo", "cat", "ls"})
 _OPTIONS_WITH_A_VALUE = {
     "cp": ("-t", "--target-directory", "-S"),
@@ -54,6 +55,8 @@ class Written:
     certain: bool = False  # it did change something; a script that it ran only may have
     changed_unnamed_files: bool = False  # as a formatter or `git apply` does
     unplaced: bool = False  # it wrote somewhere that its commands do not show, such as "$out"
+    swept: set[str] = field(default_factory=set)  # written before a `git clean` or a `find -delete` of its own
+    has_unseen_edits: bool = False  # it ran something that may have changed files which it does not name
     worktrees: list[str] = field(default_factory=list)  # that it made itself
     commits_everything: bool = False  # as with `git add -A`, which takes other agents' files too
 
@@ -112,7 +115,7 @@ def written_by(attempt: Attempt, only_named: bool = False) -> Written:
 
 
 def _record_shell_call(tool: ToolCall, attempt: Attempt, written: Written) -> None:
-    may_have_written = False
+    may_have_written = is_piped_to = False
     for command, here in commands_in_place(tool.target, slashed(attempt.cwd)):
         if command.program == "git" and (folder := command.option("-C")):
             here = here.below(folder)
@@ -120,8 +123,14 @@ def _record_shell_call(tool: ToolCall, attempt: Attempt, written: Written) -> No
             written.worktrees += filter(
                 None, map(here.path_of, operands(command.git[2:], ("-b", "-B", "--reason"))[:1])
             )
-        if command.then in ("$(", "`"):  # the output of the next command is one more operand
+        if command.then in ("$(", "`") or (is_piped_to and "xargs" in tool.target):  # an output is one more operand
             command = replace(command, words=[*command.words, "$output"])
+        is_piped_to = command.then == "|"
+        if command.git_subcommand == "clean" or (
+            command.program == "find" and _CHANGES_WHAT_IT_FINDS.search(tool.target)
+        ):
+            written.swept.update(written.paths)
+            may_have_written = written.has_unseen_edits = True
         changed = changed_operands(command)
         if command.program != "rm" and f"\n{command.program}: " in f"\n{tool.output}":
             # It complained, so the files that it names may never have been there.
@@ -144,7 +153,7 @@ def _record_shell_call(tool: ToolCall, attempt: Attempt, written: Written) -> No
             else:
                 written.certain = written.changed_unnamed_files = True
         elif command.program in _INTERPRETERS and not _only_reads(command):
-            may_have_written = True
+            may_have_written = written.has_unseen_edits = True
         written.commits_everything = written.commits_everything or _stages_more_than_it_names(command)
     if may_have_written:
         written.commands.append(tool)

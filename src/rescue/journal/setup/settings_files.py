@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rescue.journal.lines import parse, read_text
-from rescue.journal.paths import CLAUDE_FOLDER, LOCAL_SETTINGS
+from rescue.journal.paths import CLAUDE_FOLDER, LOCAL_SETTINGS, in_a_rule
 
 Settings = dict[str, Any]
 
@@ -15,6 +15,7 @@ RIGHTS_IN_SETTINGS = ("allow", "additionalDirectories")
 # A main session meets the first, and never the others.
 _HOOKS_THAT_DIFFER = ("Stop", "SubagentStart", "SubagentStop")
 _RELATIVE_RULE = re.compile(r"(?:Read|Edit|Write)\((?!//|~)")  # Read(./.env)
+_FROM_ITS_FOLDER = re.compile(r"^(?:Read|Edit|Write)\((?=/(?!/))")  # the start of Read(/.env)
 _OUR_PLUGIN = "rescue"
 
 
@@ -35,6 +36,14 @@ def rules(settings: list[Settings], *kinds: str) -> list[str]:
     sections = [it["permissions"] for it in settings if isinstance(it.get("permissions"), dict)]
     lists = [section[kind] for section in sections for kind in kinds if isinstance(section.get(kind), list)]
     return [str(rule) for listed in lists for rule in listed]
+
+
+def anchored(settings: Settings, folder: Path) -> Settings:
+    """`Read(/x)` starts from a folder that depends on where its file is. This spells each such rule out."""
+    lists = {kind: rules([settings], kind) for kind in ("allow", "ask", "deny")}
+    start = in_a_rule(folder).rstrip("/")
+    spelt = {kind: [_FROM_ITS_FOLDER.sub(lambda found: found[0] + start, it) for it in lists[kind]] for kind in lists}
+    return settings | {"permissions": settings["permissions"] | spelt} if any(lists.values()) else settings
 
 
 def settings_in_force(folder: Path, config: Path) -> list[Settings]:

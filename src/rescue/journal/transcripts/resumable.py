@@ -32,6 +32,7 @@ def write_copy_for_agent(conversation: list[Attempt], agent_id: str, folder: Pat
     """Write the transcript and the meta file of `agent_id` into a run's folder."""
     attempt = conversation[-1]
     lines = _since_the_last_summary(_usable_lines(attempt, without_drafts=True))
+    _keep_a_skill_that_was_just_loaded(lines)
     for line in lines:
         line |= {"isSidechain": True, "agentId": agent_id}
         _disown_what_has_ended(line)
@@ -52,6 +53,15 @@ def write_copy_for_fork(attempt: Attempt, target: Path) -> None:
         line["isSidechain"] = False
         line.pop("agentId", None)
     _write(_chained(lines), target)
+
+
+def _keep_a_skill_that_was_just_loaded(lines: list[Line]) -> None:
+    """Its text follows the result of the Skill call, and the runtime drops all that follows the last result."""
+    last = max((place for place, line in enumerate(lines) if _blocks(line, "tool_result")), default=len(lines))
+    for line in lines[last + 1 :]:
+        if line.get("sourceToolUseID") and line.get("type") == "user":
+            result = _blocks(lines[last], "tool_result")[-1]
+            result["content"] = f"{text_of(result.get('content'))}\n\n{text_of(line['message'].get('content'))}"
 
 
 def _disown_what_has_ended(line: Line) -> None:

@@ -84,7 +84,7 @@ def _about_attempts(run: Run, live: bool) -> Iterator[_PlacedHit]:
     if lost and (attempt := lost[0].standing):
         message = f"{count(len(lost), 'call')} completed, but the files that held the results are gone."
         yield _placed(run, lost[0], attempt, Hit("never-returned", message, *last_trace(attempt)))
-    was_rescued = bool(run.continues) and run.lost_nothing  # so that no result is still missing
+    was_rescued = run.continues and run.came_to_its_end and not run.gaps and not run.held_back
     usual_seconds = {}
     completed = [call for call in run.calls if call.completed and call.origin == "recorded"]
     for phase, peers in grouped(completed, lambda call: call.phase).items():

@@ -103,6 +103,7 @@ class Fallbacks:
         if not becomes or call.prompt is None:
             return None
         shared = commonprefix([call.prompt[:_OPENING], becomes.prompt[:_OPENING]])  # noqa: RUF071 (not paths)
+        shared = shared.partition("<")[0]  # where a stand-in may begin
         # The last word may be a count that a real result would change.
         opens = shared[: max(shared.rfind(" "), shared.rfind("\n")) + 1]
         like_asks = (ask for ask in self.new_asks if ask.label == label and ask.prompt.startswith(opens))

@@ -37,7 +37,12 @@ class Draft:
 
     def settle(self) -> Rehearsal:
         """The rehearsal of the table that holds."""
-        rehearsal = rehearse(self._entries(), self.calls, self.past, in_place=False)
+        # A choice about a call that never started must not land on an earlier call with the same prompt.
+        chosen = {call.fingerprint for call in self.calls if call.origin == "replayed"}
+        in_place = any(
+            call.fingerprint in chosen and not call.completed and call.id not in self.skip for call in self.calls
+        )
+        rehearsal = rehearse(self._entries(), self.calls, self.past, in_place)
         for _ in range(_MAX_ROUNDS - 1):
             if not self._revise(rehearsal):
                 break

@@ -55,7 +55,8 @@ class Narrower:
             calls = [_answered(call, answers) for call in known]
             return Narrowing([_by_state_alone(call, overrides.get(call.id), dead) for call in calls])
         never_started = [call for call in known if call.origin == "replayed"]
-        settled = [call for call in never_started if overrides.get(call.id) in ("skip", "hold", "keep")]
+        prompts = {call.fingerprint for call in never_started if overrides.get(call.id) in ("skip", "hold", "keep")}
+        settled = [call for call in never_started if call.fingerprint in prompts]  # and those that share their prompts
         draft = Draft(self.past, [_answered(call, answers) for call in self.past.calls + settled], overrides)
         return conclude(draft, draft.settle(), {call.id: call.number for call in never_started})
 

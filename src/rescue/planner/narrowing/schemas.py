@@ -19,6 +19,8 @@ def misfit(result: Any, schema: Any) -> str:
 
     try:
         Draft7Validator.check_schema(schema, format_checker=FormatChecker(formats=()))  # Python would judge patterns
+        if isinstance(schema, dict):  # or a `$ref` back to the top would get the usual validator
+            schema = {name: value for name, value in schema.items() if name != "$schema"}
         # With an empty registry, no reference in the schema is fetched.
         _validator_like_the_runtimes()(schema, registry=Registry()).validate(result)
     except ValidationError as error:

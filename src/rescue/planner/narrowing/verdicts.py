@@ -179,13 +179,13 @@ def _never_started(rehearsal: Rehearsal) -> list[Verdict]:
     if filled.broken:
         return []
     old_calls_with_new_prompts = {ask.index for ask in rehearsal.becomes.values()}
-    certain_prompts = {ask.fingerprint for ask in rehearsal.certain.asks}
+    times_certain = Counter(ask.fingerprint for ask in rehearsal.certain.asks if not ask.call)
     times_asked: Counter[str] = Counter()
     verdicts = []
     for ask in filled.asks:
         if ask.call or ask.index in old_calls_with_new_prompts:
             continue
-        foreseen = ask.fingerprint not in certain_prompts
+        foreseen = times_asked[ask.fingerprint] >= times_certain[ask.fingerprint]
         if foreseen and filled.how == "runaway":  # stand-ins keep such a loop going, and real results may not
             continue
         times_asked[ask.fingerprint] += 1

@@ -92,7 +92,10 @@ class _Search:
         self.kept = _kept_earlier(chain, self.calls)
         distrusted = chain.distrusted
         self.usable = {it.id for it in self.calls if it.standing and it.completed and it.standing.id not in distrusted}
-        self.by_prompt = grouped(self.calls, lambda call: call.fingerprint)
+        # A call that a later one took over from is that call, and must not pass for another with the same prompt.
+        taken_over = {call.follows for call in self.calls}
+        distinct = [call for call in self.calls if taken_over.isdisjoint(attempt.id for attempt in call.attempts)]
+        self.by_prompt = grouped(distinct, lambda call: call.fingerprint)
         self.replayer = replayer
         self.preference = self._ordered(self._in_place if self.relaunched else list)
         self.trace = self._play(replayer, self.preference)

@@ -142,7 +142,7 @@ function narrow(plan, runtime) {
   let giveUp
   const givenUp = new Promise(resolve => (giveUp = resolve))
 
-  function briefed(call, note) {
+  function briefed(call, note = plan.wording.unforeseen) {
     const others = plan.published.filter(item => item.call !== note?.call).map(item => item.text)
     const published = others.length && [plan.wording.published, ...others].join('\n')
     const parts = [plan.wording.request, note?.text, published, plan.wording.correction]

@@ -153,6 +153,9 @@ def _only_here(folder: Path, plan: Plan) -> str:
     if plan.kind == "session" and names_in(folder / REVIVED):  # no later script holds such a result
         return "it has the only copy of a revived agent's result"
     own_files = [name for name in names_in(folder) if name not in names.WRITTEN_BY_RESCUE]
+    ours = {path for call in plan.calls for path in (call.fact, call.handoff, call.handoff.removesuffix(".md"))}
+    inside = [f"{part}/{name}" for part in (names.FACTS, names.HANDOFF) for name in names_in(folder / part)]
+    own_files += [path for path in inside if path not in ours]
     return f"it holds {some(own_files)}, which rescue did not write" if own_files else ""
 
 
