@@ -8,10 +8,10 @@ import glob
 import os
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rescue.inventory.git import Git
-from rescue.inventory.repository import paths_committed
+from rescue.inventory.repository import Repository, paths_committed
 from rescue.inventory.status import read_status
 from rescue.journal.effects.activity import Activity
 from rescue.journal.effects.published import commits
@@ -33,10 +33,10 @@ class Edits(NamedTuple):
 class Checkout:
     """The shared checkout or a worktree, and the attempts that worked in it."""
 
-    def __init__(self, root: Path, attempts: list[Attempt], activity: Activity, is_a_repository: bool) -> None:
+    def __init__(self, root: Path, attempts: list[Attempt], activity: Activity, repository: Repository | None) -> None:
         self.root = root
         self.activity = activity
-        self.is_a_repository = is_a_repository
+        self.repository = repository
         self.first_agent_started = min(attempt.started or 0 for attempt in attempts)
         self.last_agent_ended = max(_end_of(attempt) for attempt in attempts)
 
@@ -44,37 +44,37 @@ class Checkout:
         removed = [path for attempt in conversation for path in self.paths_named(attempt, removed=True)]
         written = [self.activity.written(attempt) for attempt in conversation]
         removed += filter(None, (self._relative(path, conversation[0]) for it in written for path in it.swept))
-        last_edits = self._last_edits(conversation)
         # Git's times are whole seconds, so a commit of the agent's first second counts only if it made one.
         made_a_commit = any(commits(tool) for attempt in conversation for tool in attempt.tools)
         since = int(conversation[0].started or 0) + (0 if made_a_commit else 1)
-        edits = Edits([], [])
+        edits, newer = Edits([], []), []
         for path in dict.fromkeys(path for attempt in conversation for path in self.paths_named(attempt)):
             file = self.root / path
             if not os.path.lexists(file):
                 if not any(Path(path).is_relative_to(gone) for gone in removed):
                     edits.lost.append(path)
             elif not file.is_dir() and changed_at(file) > _end_of(conversation[-1]):
-                is_intact = self._still_has_the_edit(path, last_edits.get(path), since)
-                (edits.touched if is_intact else edits.lost).append(path)
+                newer.append(path)
+        by_text = self._compare_texts(conversation, newer)
+        for path in newer:
+            is_intact = by_text[path] if path in by_text else self._is_changed_or_committed(path, since)
+            (edits.touched if is_intact else edits.lost).append(path)
         if any(it.has_unseen_edits or it.unplaced or it.changed_unnamed_files for it in written):
             edits.lost.extend(path for path in self._stashed_after(conversation[-1]) if path not in edits.lost)
         return edits
 
     def _stashed_after(self, attempt: Attempt) -> list[str]:
         """What a stash has taken out of this checkout since, and has not put back. Any of it may be the agent's."""
-        git = Git(self.root)
-        log = ("log", "-g", "--no-show-signature", "--format=%ct %H %P %gs", "refs/stash", "--")
-        paths = []
-        for made, rest in git.pairs(*log) if self.is_a_repository else ():
-            stash, base, *_ = rest.split()
-            branch = git.maybe("branch", "--show-current") or "(no branch)"
-            if int(made) >= int(attempt.ended or 0) and f" {branch}: " in rest:
-                committed_since = git.files_changed(base, "HEAD")
-                paths += sorted(
-                    self._as_in_head.intersection(git.files_changed(base, stash)).difference(committed_since)
-                )
+        git, paths = Git(self.root), []
+        for stash in self.repository.stashes if self.repository else ():
+            if stash.made >= int(attempt.ended or 0) and stash.branch == self._branch:
+                taken = self._as_in_head.intersection(git.files_changed(stash.base, stash.commit))
+                paths += sorted(taken.difference(git.files_changed(stash.base, "HEAD")))
         return paths
+
+    @cached_property
+    def _branch(self) -> str:
+        return Git(self.root).maybe("branch", "--show-current") or "HEAD"
 
     def paths_named(self, attempt: Attempt, removed: bool = False) -> list[str]:
         written = self.activity.written(attempt)
@@ -86,11 +86,21 @@ class Checkout:
     def _relative(self, path: str, attempt: Attempt) -> str | None:
         return inside(absolute(path, attempt.cwd), str(self.root))
 
-    def _still_has_the_edit(self, path: str, last_edit: ToolCall | None, since: int) -> bool:
-        no_agent_wrote_it = changed_at(self.root / path) > self.last_agent_ended
-        if no_agent_wrote_it and last_edit:
-            return _holds_the_text_of(last_edit, self.root / path)
-        if not self.is_a_repository or path not in self._as_in_head:
+    def _compare_texts(self, conversation: list[Attempt], paths: list[str]) -> dict[str, bool]:
+        """Whether each file holds its last Write or Edit. Only those that no agent wrote last can be judged so."""
+        last_edits = self._last_edits(conversation)
+        path_of = {
+            last_edits[path]: path
+            for path in paths
+            if path in last_edits and changed_at(self.root / path) > self.last_agent_ended
+        }
+        return {
+            path_of[edit]: _holds_the_text_of(edit, given, self.root / path_of[edit])
+            for edit, given in full_inputs(list(path_of))
+        }
+
+    def _is_changed_or_committed(self, path: str, since: int) -> bool:
+        if not self.repository or path not in self._as_in_head:
             return True
         return self._last_commits.get(path, -1) >= since
 
@@ -119,14 +129,13 @@ class Checkout:
         return last
 
 
-def _holds_the_text_of(tool: ToolCall, file: Path) -> bool:
+def _holds_the_text_of(edit: ToolCall, given: dict[str, Any], file: Path) -> bool:
     try:
         content = file.read_text(encoding="utf-8", errors="replace")
-        inputs = [given for _, given in full_inputs([tool])]
     except OSError:
         return False
-    texts = [str(given.get("content", given.get("new_string", ""))).replace("\r\n", "\n") for given in inputs]
-    return all(text == content if tool.name == "Write" else text in content for text in texts)
+    text = str(given.get("content", given.get("new_string", ""))).replace("\r\n", "\n")
+    return text == content if edit.name == "Write" else text in content
 
 
 def _end_of(attempt: Attempt) -> float:

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from rescue.errors import GitFailed
@@ -12,6 +13,7 @@ from rescue.inventory.git import Git, revisions
 from rescue.support.secrets import mask
 
 REMOTE_SECONDS = 20
+_STASH_FORMAT = "--format=%ct %H %P%x09%gs"
 
 
 @dataclass
@@ -26,6 +28,19 @@ class Remotes:
     is_behind: bool = False  # a remote has a branch at a commit that has not been fetched
     default_tips: tuple[str, ...] = ()  # of those, the default branch now and at the last fetch
     not_checked: str = ""  # why `branches` is only what the last fetch saw
+
+
+class StashEntry(NamedTuple):
+    made: int
+    commit: str
+    base: str  # the commit that it was made on
+    untracked: list[str]  # the commit of its untracked files, if it has any
+    message: str
+
+    @property
+    def branch(self) -> str:
+        # "WIP on feat/a: 3f2a9c1 Add the parser", or "On (no branch): draft"
+        return self.message.partition(":")[0].replace("(no branch)", "HEAD").rpartition(" ")[2]
 
 
 @dataclass
@@ -45,6 +60,16 @@ class Repository:
     @cached_property
     def tracked(self) -> set[str]:
         return set(self.git.fields("ls-files", "-z"))
+
+    @cached_property
+    def stashes(self) -> list[StashEntry]:
+        """Newest first. All worktrees share them."""
+        entries = []
+        for made, rest in self.git.pairs("log", "-g", "--no-show-signature", _STASH_FORMAT, "refs/stash", "--"):
+            commits, _, message = rest.partition("\t")
+            commit, base, _index, *untracked = commits.split()
+            entries.append(StashEntry(int(made), commit, base, untracked, message))
+        return entries
 
 
 def open_repository(folder: Path) -> Repository | None:

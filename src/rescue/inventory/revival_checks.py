@@ -88,7 +88,7 @@ class RevivalChecks:
             shared = repository.root if repository else self.launch_dir
             attempts = [attempt for attempt in self.attempts if attempt.worktree == name]
             root = Path(worktree.path) if worktree else shared
-            self.checkouts[name] = Checkout(root, attempts, self.activity, repository is not None)
+            self.checkouts[name] = Checkout(root, attempts, self.activity, repository)
         return self.checkouts[name]
 
     def _obstacle(self, attempt: Attempt, setup: AgentSetup, worktree: Worktree | None) -> str:

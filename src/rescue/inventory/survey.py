@@ -145,13 +145,5 @@ def _in_parallel(read: Callable[[str], _Result], names: list[str]) -> dict[str, 
 def _stashes_made_during(run: Run, repository: Repository) -> list[Stash]:
     """All worktrees share one stash, so only the time ties an entry to the run."""
     start, end = span_of(run)
-    stashes = []
-    for made, rest in repository.git.pairs(
-        "log", "-g", "--no-show-signature", "--format=%ct %H %gs", "refs/stash", "--"
-    ):
-        commit, _, message = rest.partition(" ")
-        # "WIP on feat/a: 3f2a9c1 Add the parser", or "On (no branch): draft"
-        branch = message.partition(":")[0].replace("(no branch)", "HEAD").rpartition(" ")[2]
-        if start <= float(made) <= end:
-            stashes.append(Stash(commit, branch, message, float(made)))
-    return stashes
+    during = [entry for entry in repository.stashes if start <= entry.made <= end]
+    return [Stash(entry.commit, entry.branch, entry.message, float(entry.made)) for entry in during]

@@ -154,11 +154,9 @@ class MissingWorkFinder:
     @cached_property
     def stashed(self) -> dict[str, str]:
         """For each path in a stash from the run or after it, the newest commit that has it."""
-        listing = self.git.maybe("log", "-g", "--no-show-signature", "--format=%ct %H %P", "refs/stash", "--")
         stashed: dict[str, str] = {}
-        for line in reversed(listing.splitlines()):
-            made, stash, base, _index, *untracked = line.split()
-            if float(made) >= self.started:
+        for made, stash, base, untracked, _ in reversed(self.repository.stashes):
+            if made >= self.started:
                 self.bases |= dict.fromkeys([stash, *untracked], base)
                 stashed |= dict.fromkeys(self.git.files_changed(base, stash), stash)
                 for commit in untracked:

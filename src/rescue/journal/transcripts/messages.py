@@ -45,7 +45,7 @@ class Message(Struct, gc=False):
     def text(self) -> str:
         if isinstance(self.content, str):
             return self.content
-        return "\n".join(block.text for block in self.content if block.type == "text")
+        return "\n".join([block.text for block in self.content if block.type == "text"])
 
     @property
     def blocks(self) -> list[Block]:
@@ -74,19 +74,21 @@ class Line(Struct, rename="camel", gc=False):
 
 
 AnyLine = TypeVar("AnyLine", bound=Line)
-_decode_line = msgspec.json.Decoder(Line).decode
 
 
 def decode(raw: bytes) -> Line | None:
-    """Decode a line, or return None if it is not JSON. A field of a type that we do not know is left out."""
-    try:
-        return _decode_line(raw)
-    except (ValueError, RecursionError, msgspec.DecodeError):
-        return decode_as(raw, Line)
+    return decode_as(raw, Line)
 
 
 def decode_as(raw: bytes, shape: type[AnyLine]) -> AnyLine | None:
-    """The slow way, which also takes a shape with more fields than `Line` has."""
+    """Decode a line, or return None if it is not JSON. A field of a type that we do not know is left out."""
+    try:
+        return msgspec.json.decode(raw, type=shape)
+    except (ValueError, RecursionError, msgspec.DecodeError):
+        return _decode_what_fits(raw, shape)
+
+
+def _decode_what_fits(raw: bytes, shape: type[AnyLine]) -> AnyLine | None:
     try:
         value = parse(raw.decode("utf-8", "replace"))
     except ValueError:

@@ -283,7 +283,7 @@ class _Reader:
         transcript = self.transcript
         if usage := message.usage:
             earlier = self.usage_by_message.get(message.id)
-            if not earlier or usage.tokens > earlier.tokens:  # each line has the running count
+            if not earlier or (usage != earlier and usage.tokens > earlier.tokens):  # each line has the running count
                 self.usage_by_message[message.id] = usage
         if line.is_api_error_message:
             self._take_api_error(line, message)

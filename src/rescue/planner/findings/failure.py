@@ -70,7 +70,7 @@ _OWNS_UP = regex(
 _SIGNS_OF_FAILING = ("fail", "block", "broken", "still red", "t pass")
 
 # Testing for a word is far quicker than splitting a command.
-_SIGNS_OF_A_TEST_COMMAND = ("test", "jest", "rspec", "phpunit", "tox")
+_SIGN_OF_A_TEST_COMMAND = regex(r"test|jest|rspec|phpunit|tox")
 # uv run pytest, npm test
 _TEST_COMMAND = regex(
     r"(?:\S+ ){0,4}(?:pytest|jest|vitest|rspec|phpunit|unittest|tox|ctest)\b"
@@ -161,8 +161,8 @@ def _claim_of_passing(words: str, fields: Fields) -> str:
 
 
 def _last_test_run_if_it_failed(attempt: Attempt) -> ToolCall | None:
-    for tool in reversed(attempt.tools):
-        if tool.name != "Bash" or not any(sign in tool.target for sign in _SIGNS_OF_A_TEST_COMMAND):
+    for tool in reversed([tool for tool in attempt.tools if tool.name == "Bash"]):
+        if not _SIGN_OF_A_TEST_COMMAND.search(tool.target):
             if _shows_a_clean_run(tool):  # as `make check` may
                 return None
             continue
@@ -178,7 +178,7 @@ def _last_test_run_if_it_failed(attempt: Attempt) -> ToolCall | None:
 
 
 def _shows_a_clean_run(tool: ToolCall) -> bool:
-    has_passed = tool.name == "Bash" and tool.outcome == "ok" and _COUNT_OF_PASSES.search(tool.output)
+    has_passed = tool.outcome == "ok" and " pass" in tool.output and _COUNT_OF_PASSES.search(tool.output)
     return bool(has_passed) and not _COUNT_OF_FAILURES.search(tool.output)
 
 
