@@ -1,9 +1,11 @@
 """A copy that an earlier plan saved is dropped only if the new copy holds all of it."""
 
+import os
 from pathlib import Path
 
 import pytest
 
+from tests.support.runs import FakeRun
 from tests.test_trash import killed_after
 
 DRAFT = "echo draft >f"
@@ -74,3 +76,42 @@ def test_a_worktree_that_has_moved_on_is_not_covered(world, first, then, complai
     world.plan(agent.run)
     world.sh(then, agent.worktree)
     assert complaint in world.rescue("verify", str(agent.worktree), status=1).output
+
+
+def test_a_copy_whose_manifest_cannot_be_read_covers_nothing_and_is_kept(world):
+    agent = killed_after(world, DRAFT)
+    (copy,) = copies(world.plan(agent.run))
+    (copy / "manifest.json").write_text("{")
+    assert "f is not saved" in world.rescue("verify", str(agent.worktree), status=1).output
+    assert len(copies(world.plan(agent.run))) == 2
+
+
+def offers_an_earlier_copy(plan):
+    return any("--restore-from" in warning for warning in plan["warnings"])
+
+
+@pytest.mark.parametrize(
+    ("then", "is_offered"),
+    [("rm f", True), ("echo more >h", False), ("git add f && git commit -qm done", False)],
+)
+def test_an_earlier_copy_is_offered_only_if_work_has_gone_since(world, then, is_offered):
+    agent = killed_after(world, "echo 1 >f && echo 2 >g")
+    world.plan(agent.run)
+    world.sh(then, agent.worktree)
+    assert offers_an_earlier_copy(world.plan(agent.run)) == is_offered
+
+
+def test_a_copy_from_before_the_agents_last_work_is_not_offered(world):
+    agent = killed_after(world, "echo 1 >f && echo 2 >g")
+    (copy,) = copies(world.plan(agent.run))
+    os.utime(copy / "manifest.json", (0, 0))
+    world.sh("rm f", agent.worktree)
+    assert not offers_an_earlier_copy(world.plan(agent.run))
+
+
+def test_the_copy_of_another_worktree_is_not_offered(world):
+    run = FakeRun(world, "return parallel(['a', 'b'].map(x => () => agent(x, { label: x, isolation: 'worktree' })))")
+    for name in "ab":
+        world.sh(f"echo 1 >{name}", run.isolated(name, name).worktree)
+    world.plan(run)
+    assert not offers_an_earlier_copy(world.plan(run))
