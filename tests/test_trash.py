@@ -1,5 +1,6 @@
 """A removal moves and can be undone, and `prune` offers to delete only what a remote holds."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -314,3 +315,29 @@ def test_a_repository_that_git_cannot_read_gives_a_message(world):
     (broken := world.root / "broken").mkdir()
     (broken / ".git").write_text("gitdir: /gone\n")
     assert "git failed" in world.rescue("prune", cwd=broken, status=1).output
+
+
+@pytest.mark.parametrize("since", ["true", "rm -rf *.git", "rm -rf *[0-9]"], ids=["whole", "folder", "git dir"])
+def test_a_worktree_of_the_same_name_gets_a_place_of_its_own_in_the_trash(world, since):
+    agent = killed_after(world, "echo first >draft.txt")
+    world.follow_steps(world.plan(agent.run))
+    trash = world.repo / ".git/rescue-trash"
+    world.sh(since, trash)
+    world.sh(f"git worktree add -q --detach {agent.worktree} && echo second >{agent.worktree}/draft.txt")
+    world.follow_steps(world.plan(agent.run))
+    assert (trash / f"{agent.worktree.name}~1/draft.txt").read_text() == "second\n"
+
+
+def test_a_worktree_that_a_live_agent_has_locked_since_is_not_removed(world):
+    agent = killed_after(world, "echo draft >draft.txt")
+    step = removal(world.plan(agent.run))
+    (agent.git_dir / "locked").write_text(f"claude agent {agent.worktree.name} (pid {os.getpid()})")
+    assert world.try_sh(step["command"]).returncode and (agent.worktree / "draft.txt").exists()
+
+
+def test_another_folder_with_the_name_of_a_saved_worktree_is_not_taken_for_it(world):
+    agent = killed_after(world, "echo draft >draft.txt")
+    world.plan(agent.run)
+    namesake = world.repo / agent.worktree.name
+    namesake.mkdir()
+    assert "not a worktree that an agent made" in world.rescue("verify", str(namesake), status=1).output
