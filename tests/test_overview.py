@@ -7,6 +7,7 @@ from rescue.cli.main import COMMANDS, cli
 from rescue.journal.transcripts.reader import read_end, read_transcript
 from tests.support.runs import FakeRun
 from tests.support.simulator import failing, play
+from tests.support.world import RESCUE
 
 FOUR = "return parallel([...'abcd'].map(x => () => agent(x)))"
 
@@ -134,3 +135,8 @@ def test_help_leads_with_six_commands_and_leaves_out_no_flag(world):
     for name in COMMANDS:
         flags = [flag for option in cli.get_command(None, name).params for flag in option.opts if flag[0] == "-"]
         assert all(flag in world.rescue(name, "--help").stdout for flag in flags)
+
+
+def test_a_shell_in_a_removed_folder_is_told_so(world):
+    done = world.try_sh(f"mkdir gone && cd gone && rmdir ../gone && {RESCUE} list")
+    assert done.returncode == 1 and "The current folder has been removed" in done.stdout

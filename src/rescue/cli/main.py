@@ -58,6 +58,8 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise  # click ends quietly when the reader, such as `head`, has gone
         except OSError as error:
+            if isinstance(error, FileNotFoundError) and not error.filename:  # as `os.getcwd` raises it
+                _fail("The current folder has been removed.\nGo to your repository, and run this again.", 1)
             file = error.filename or "A file"
             _fail(f"{file}: {error.strerror or error}.\nMend that and run this again.", 1)
 
