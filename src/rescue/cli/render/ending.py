@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from pathlib import Path
 
 from rescue.cli.render.screen import Screen
 from rescue.generator import names
@@ -86,7 +87,8 @@ def _show_built_in_resume(screen: Screen, plan: Plan) -> None:
 def _show_launch(screen: Screen, plan: Plan) -> None:
     if plan.launch_sentence and not plan.will_throw:
         session = "Claude Code" if plan.launch_command == "claude" else f"`{plan.launch_command}`"
-        screen.heading(f"Run `rescue finish`, or in {session} in {plan.launch_dir} paste, only once:")
+        where = "here" if Path(plan.launch_dir) == Path.cwd() else f"in {plan.launch_dir}"
+        screen.heading(f"Run `rescue finish`, or start {session} {where} and paste, only once:")
         screen.command(plan.launch_sentence, "bold green")
     elif plan.outcome == "nothing":
         screen.heading(f"Written to {plan.out_dir}", style="")
