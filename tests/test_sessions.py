@@ -65,9 +65,19 @@ def test_check_all_goes_on_past_a_repository_that_git_cannot_read(world):
     elsewhere.folder = world.root / "broken"
     world.sh(f"git init -q {elsewhere.folder}")
     world.sh(f"git -C {elsewhere.folder} config remote.origin.fetch 'not a refspec:'")
-    elsewhere.asks("Look").says("It is empty.")
+    elsewhere.asks("Look").says("I committed it as 1a2b3c4d.")
     checked = world.json("check", "--all", "--offline")
     assert ([run["run_id"] for run in checked["runs"]], checked["unreadable"]) == ([SESSION], [elsewhere.path.stem])
+
+
+@pytest.mark.parametrize(
+    ("words", "found"), [("It is empty.", []), ("I committed it as 1a2b3c4d.", ["phantom-commit"])]
+)
+def test_check_runs_git_only_to_test_a_claim(world, words, found):
+    Session(world).asks("Look").says(words)
+    trace = world.root / "git-trace"
+    world.env["GIT_TRACE"] = str(trace)
+    assert names(world) == found and trace.exists() == bool(found)
 
 
 FORCED = " + 1a2b3c4...5d6e7f8 fix -> fix (forced update)"

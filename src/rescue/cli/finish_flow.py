@@ -1,10 +1,10 @@
 """`rescue finish` in front of a person: the consent, the lines while it works, and the outcome."""
 
-import dataclasses
 import shlex
 from collections.abc import Callable, Iterator
 
 import click
+from msgspec.structs import replace
 
 from rescue import recover
 from rescue.cli.options import print_or_show
@@ -43,7 +43,7 @@ def finish_and_show(
         return None if settings.dry_run else preview.settings
 
     # The screen shows what Enter will give.
-    offered = dataclasses.replace(settings, as_before=True) if is_asking else settings
+    offered = replace(settings, as_before=True) if is_asking else settings
     progress = TerminalProgress()
     try:
         report = finish(reference, choices, options, offered, progress, consent)
@@ -68,12 +68,12 @@ def _answers(preview: Preview, was_typed: bool) -> Iterator[tuple[str, Settings 
         flags = (*settings.flags, "--allowedTools", *preview.proposed)
         yield (
             f"Yes, and allow what is proposed: {shlex.join(preview.proposed)}",
-            dataclasses.replace(settings, flags=flags),
+            replace(settings, flags=flags),
         )
     if preview.access.had.has_rights and not was_typed:
         yield (
             "Yes, without the run's rights: only what your settings allow",
-            dataclasses.replace(settings, as_before=False),
+            replace(settings, as_before=False),
         )
     yield "No: nothing is started", None
 

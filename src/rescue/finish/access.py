@@ -1,13 +1,14 @@
 """The mode, flags and settings of the sessions that `finish` starts: the run's own, and no right that it lacked."""
 
-import dataclasses
 import json
 import os
 import re
 import shlex
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from rescue.errors import BadUsage
 from rescue.finish.model import Settings
@@ -26,8 +27,7 @@ _MODES = ("dontAsk", "default", "acceptEdits", "auto")
 _MERGED = ("--settings", "--agents", "--permission-mode", "--model", "--effort")
 
 
-@dataclass(frozen=True)
-class RunHad:
+class RunHad(Struct, frozen=True):
     """What is known of the rights and restrictions of the first launch."""
 
     mode: str
@@ -55,8 +55,7 @@ class RunHad:
         return bool(self.rights or values_of(self.flags, "--settings")) or self.mode in ("acceptEdits", "auto")
 
 
-@dataclass(frozen=True)
-class Access:
+class Access(Struct, frozen=True):
     had: RunHad
     typed: list[Flag]  # after `--`, or accepted in a terminal
     as_before: bool
@@ -69,7 +68,7 @@ class Access:
     @property
     def withholds_rights(self) -> bool:
         """Whether --as-before would grant anything more."""
-        as_before = dataclasses.replace(self, as_before=True)
+        as_before = replace(self, as_before=True)
         has_fewer_flags = any(flag not in self.flags for flag in as_before.flags)
         return has_fewer_flags or (as_before.mode, as_before.settings) != (self.mode, self.settings)
 

@@ -8,10 +8,10 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from types import FrameType
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from rescue import recover
@@ -44,8 +44,7 @@ NO_HOOKS = (
 )
 
 
-@dataclass
-class Preview:
+class Preview(Struct):
     """What the person is asked to agree to."""
 
     planned: Planned
@@ -130,7 +129,7 @@ def _preview(planner: Planner, case: Case, settings: Settings, max_calls: int | 
     needs_claude = can_go_on or case.live or history.bound or history.under_way
     found = preflight.probe(settings.claude, access, case.launch_dir) if needs_claude else preflight.Probe()
     if found.init:
-        access = dataclasses.replace(access, default_mode=found.init.permissionMode)
+        access = replace(access, default_mode=found.init.permissionMode)
     planner.runtime = RetryState(
         version=found.version,
         agent_types=tuple(found.init.agents if found.init else ()),

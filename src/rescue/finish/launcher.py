@@ -8,9 +8,10 @@ import sys
 import time
 import uuid
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from rescue.finish import launcher_hook
 from rescue.finish.access import Access, merged
@@ -41,21 +42,20 @@ _LAUNCHER = {
 }
 
 
-@dataclass
-class Session:
+class Session(Struct):
     """All that one Claude Code is started with."""
 
     folder: Path  # named after its id
     cwd: Path
     model: str
     message: str = ""
-    orders: dict[str, Any] = field(default_factory=dict)  # for `launcher_hook`
-    readable: list[Path] = field(default_factory=list)  # folders that its agents could read before
-    settings: dict[str, Any] = field(default_factory=dict)
+    orders: dict[str, Any] = {}  # for `launcher_hook`
+    readable: list[Path] = []  # folders that its agents could read before
+    settings: dict[str, Any] = {}
     is_a_launcher: bool = True
-    flags: list[str] = field(default_factory=list)
-    agent_types: dict[str, Any] = field(default_factory=dict)
-    env: dict[str, str] = field(default_factory=dict)
+    flags: list[str] = []
+    agent_types: dict[str, Any] = {}
+    env: dict[str, str] = {}
     start: headless.Start | None = None
 
     @classmethod

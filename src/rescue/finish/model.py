@@ -1,7 +1,6 @@
 """What `rescue finish` is given, and what it gives back."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol
 
 from msgspec import Struct
@@ -35,8 +34,7 @@ StopReason = Literal[
 ]
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(Struct, frozen=True):
     claude: str  # the program
     flags: tuple[str, ...] = ()  # that were typed after `--`
     until: float | None = None

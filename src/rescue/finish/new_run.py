@@ -10,8 +10,9 @@ import os
 import shutil
 import time
 import uuid
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from rescue.errors import RescueError
 from rescue.finish.access import MODE_OF_THE_SETTINGS
@@ -28,8 +29,7 @@ from rescue.reports.overview import summaries_of_chain
 from rescue.support.documents import replace_file
 
 
-@dataclass(frozen=True)
-class NewRun:
+class NewRun(Struct, frozen=True):
     run_id: str
     script: str
     session_folder: Path | None  # if it was begun just now

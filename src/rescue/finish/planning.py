@@ -3,9 +3,9 @@
 import dataclasses
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from rescue import recover
@@ -32,8 +32,7 @@ from rescue.support.text import one_line, shell_word, some
 _SCRIPT = "script.js"
 
 
-@dataclass
-class Planned:
+class Planned(Struct):
     case: Case
     shown: recover.Prepared  # with every choice and every call: the plan that is shown and written
     narrowing: Narrowing  # of `plan`
@@ -81,7 +80,7 @@ class Planner:
     def preview(self, case: Case) -> Planned:
         if self.options.force:
             case.live = False
-        retries = dataclasses.replace(self.runtime, refused=self.history.refused)
+        retries = replace(self.runtime, refused=self.history.refused)
         found = binding.in_force(self.history, case)
         shown = recover.prepare(case, binding.as_choices(found, self.history.general), retries)
 
@@ -90,13 +89,13 @@ class Planner:
         has_open_choices = applied != found
         applied += [_for_certain_calls(it, certain) for it in found if it.choice.is_glob and it not in applied]
         children = _children_to_revive(case, shown.plan)
-        retries = dataclasses.replace(retries, children=frozenset(children))
+        retries = replace(retries, children=frozenset(children))
         choices = binding.as_choices(applied, self.history.general)
         narrowing, plan = shown.narrowing, shown.plan
         if has_open_choices or children:
             narrowing, plan = recover.decide(case, choices, retries)
         if given_up := out_of_tries(plan, self.history):
-            narrowing, plan = recover.decide(case, choices, dataclasses.replace(retries, given_up=given_up))
+            narrowing, plan = recover.decide(case, choices, replace(retries, given_up=given_up))
 
         waiting = {children[call.id] for call in plan.having("run") if call.id in children}
         if has_open_choices:

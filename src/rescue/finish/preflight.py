@@ -4,9 +4,10 @@ import json
 import subprocess
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+
+from msgspec import Struct
 
 from rescue.finish.access import BYPASS, Access, command_line, merged
 from rescue.finish.decide import safe_steps
@@ -47,8 +48,7 @@ _TOOLS_OF_EVERY_VERSION = ("Bash", "Read", "Write", "Edit", "NotebookEdit", "Web
 _SERVER_IS_OUT = ("failed", "needs-auth", "disabled")
 
 
-@dataclass(frozen=True)
-class Probe:
+class Probe(Struct, frozen=True):
     init: StreamEvent | None = None  # None if Claude Code did not say, so that nothing is certain
     hooks_run: bool = True
     signed_out: bool = False

@@ -15,6 +15,7 @@ from rescue.journal.paths import in_a_rule
 from rescue.journal.setup.flags import Flag
 from rescue.journal.transcripts.tools import READING_TOOLS, WRITING_TOOLS
 from rescue.planner.case import Case
+from rescue.support.patterns import regex
 from rescue.support.secrets import mask
 from rescue.support.text import one_line
 
@@ -24,7 +25,7 @@ _TOOLS_THAT_NEVER_ASK = READING_TOOLS | {"StructuredOutput", "Agent", "Task", "T
 # How many words after the program name what it does, as in `gh pr create`.
 _VERBS = dict.fromkeys(["git", "npm", "pnpm", "yarn", "cargo", "go", "docker", "uv", "pip"], 1) | {"gh": 2, "glab": 2}
 # No rule but a bare `Bash` allows a command whose words are only known once it runs.
-_TOO_INTRICATE = re.compile(r"\$[({\w]|`|<\(|\b(?:for|while|until|case)\s")
+_TOO_INTRICATE = regex(r"\$[({\w]|`|<\(|\b(?:for|while|until|case)\s")
 
 
 def proposed_rules(case: Case, access: Access, mode: str = "") -> list[str]:

@@ -4,9 +4,10 @@ import shutil
 import subprocess
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+
+from msgspec import Struct
 
 from rescue.errors import GitFailed
 from rescue.finish import choices, decide, launcher
@@ -43,8 +44,7 @@ _SECONDS_BETWEEN_LOOKS = 2  # at a live run, and for somebody else's launch
 _SECONDS_BETWEEN_LINES = 1800
 
 
-@dataclass
-class _UnderWay:
+class _UnderWay(Struct):
     """The sessions of the round, for a `finish` that has to take them over."""
 
     folders: dict[str, list[str]]  # each with the attempts that it is to go on with; the launch has none
@@ -55,8 +55,7 @@ def ids_in(case: Case) -> set[str]:
     return {*case.chain.run_ids, *(attempt.id for attempt in case.run.attempts)}
 
 
-@dataclass
-class Runner:
+class Runner(Struct, dict=True):
     planner: Planner
     planned: Planned  # the latest
     settings: Settings

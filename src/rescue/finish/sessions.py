@@ -1,16 +1,15 @@
 """Turn a `Start` into the sessions that carry it out: the launch, side runs, and forks."""
 
-import dataclasses
 import json
 import re
 import time
 import uuid
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from rescue.finish import launcher, rules, usage
@@ -52,8 +51,7 @@ _AS_AN_AGENTS_SHELL = {"CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR": "1"}
 AgentCall = tuple[str, dict[str, Any]]  # a prompt and its options
 
 
-@dataclass
-class Sessions:
+class Sessions(Struct, dict=True):
     planned: Planned
     start: Start
     access: Access
@@ -255,7 +253,7 @@ class Sessions:
         """The hook stops an agent that is refused one of these: what was used, and what was allowed and is not now."""
         steps = usage.steps_that_ran(self.case.run.attempts)
         had, has = self.access.had.mode, self.access.mode
-        before = dataclasses.replace(self.access, as_before=True).allow_rules(self.case.launch_dir)
+        before = replace(self.access, as_before=True).allow_rules(self.case.launch_dir)
         before += rules.RULES_OF_ACCEPT_EDITS if had == "acceptEdits" and has != had else []
         withheld = usage.uncovered(before, self.access.allow_rules(self.case.launch_dir))
         tools = {step.name for step in steps} | {rule.partition("(")[0] for rule in withheld}

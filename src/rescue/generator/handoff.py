@@ -1,8 +1,9 @@
 """What the earlier attempts at a call learned, with secrets masked, laid out for a successor to read at one go."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from rescue.errors import GitFailed
 from rescue.inventory.git import Git
@@ -31,8 +32,7 @@ _WARNING = (
 )
 
 
-@dataclass
-class Lesson:
+class Lesson(Struct):
     """One thing that an attempt said or saw. The title is our Markdown, and the body is somebody else's text."""
 
     title: str

@@ -4,10 +4,12 @@ import json
 import re
 from typing import Any
 
+from rescue.support.patterns import regex
+
 WIDTH = 1000
 # Early runtimes refuse a script that so much as mentions these, and a viewer could take the last for markup.
-_REFUSED = re.compile(r"Date\.|Math\.|new +Date\.?|import\(|\x7f|</script|<!--")
-_PIECE = re.compile(r"(?:\\u[0-9a-f]{4}|\\.|[^\\]){1,20}", re.DOTALL)  # never splits an escape
+_REFUSED = regex(r"Date\.|Math\.|new +Date\.?|import\(|\x7f|</script|<!--")
+_PIECE = regex(r"(?:\\u[0-9a-f]{4}|\\.|[^\\]){1,20}", re.DOTALL)  # never splits an escape
 
 
 def json_text(value: Any, indent: int | None = None) -> str:

@@ -4,7 +4,8 @@ import textwrap
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rescue.generator import names
 from rescue.inventory.liveness import commands_left_running
@@ -32,8 +33,7 @@ _ORDERS = {
 _MAX_LISTED_COMMANDS = 5
 
 
-@dataclass
-class Notes:
+class Notes(Struct):
     own: dict[str, str]  # by call
     published: list[dict[str, str]]  # what every live call hears of the others
     wording: dict[str, str]

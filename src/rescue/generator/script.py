@@ -3,10 +3,10 @@
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec import Struct
 
 from rescue.generator import names
 from rescue.generator.data_scripts import PIECE_CHARACTERS, DataScripts
@@ -71,14 +71,13 @@ return await narrow(plan, runtime).run(SCRIPTS[SCRIPTS.length - 1], all(ARGS, 'a
 Tables = dict[str, list[Any]]
 
 
-@dataclass
-class Original:
+class Original(Struct):
     script: str
     args: str | None
     meta: dict[str, Any]
     children: Mapping[str, str]
-    inherited: Choices = field(default_factory=Choices)  # from the narrowed script that it was read back from
-    spent: Mapping[int, int] = field(default_factory=dict)  # the known readings of `budget.spent()`
+    inherited: Choices = Choices()  # from the narrowed script that it was read back from
+    spent: Mapping[int, int] = {}  # the known readings of `budget.spent()`
 
     @classmethod
     def of(cls, case: Case, narrowing: Narrowing) -> "Original":
@@ -108,10 +107,9 @@ class Orders(NamedTuple):
     max_parallel: int
 
 
-@dataclass
-class Generated:
+class Generated(Struct):
     script: str
-    parts: Mapping[str, str] = field(default_factory=dict)  # the data scripts, by path
+    parts: Mapping[str, str] = {}  # the data scripts, by path
 
     @property
     def approvable(self) -> bool:

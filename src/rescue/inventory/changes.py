@@ -7,7 +7,6 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
@@ -47,13 +46,12 @@ class Change(Struct, frozen=True):
     guessed: bool = False  # in the shared checkout, only the time suggests that this agent changed it
 
 
-@dataclass
-class Changes:
-    files: list[Change] = field(default_factory=list)
-    staged: list[str] = field(default_factory=list)  # each index entry that HEAD does not have, as text
-    nested: list[str] = field(default_factory=list)  # repositories and submodules, which cannot be saved
-    unreadable: list[str] = field(default_factory=list)
-    conflicts: list[str] = field(default_factory=list)
+class Changes(Struct):
+    files: list[Change] = []
+    staged: list[str] = []  # each index entry that HEAD does not have, as text
+    nested: list[str] = []  # repositories and submodules, which cannot be saved
+    unreadable: list[str] = []
+    conflicts: list[str] = []
 
 
 def read_changes(git: Git, main: Path) -> Changes:

@@ -1,7 +1,6 @@
 """Check one effect that a transcript reports against what the remote has."""
 
-from dataclasses import dataclass, field
-
+from msgspec import Struct
 from msgspec.structs import replace
 
 from rescue.inventory.forge.query import ForgeAnswer, Ticket
@@ -13,12 +12,11 @@ def effect_of_ticket(ticket: Ticket, attempt_id: str = "") -> Effect:
     return Effect(ticket.kind, "confirmed", ticket.url, ticket.branch, ticket.title, ticket.state, attempt_id)
 
 
-@dataclass
-class Confirmer:
+class Confirmer(Struct):
     answer: ForgeAnswer
     remotes: Remotes
     run_start: float
-    explained_urls: set[str] = field(default_factory=set)  # so that no ticket is credited to two commands
+    explained_urls: set[str] = set()  # so that no ticket is credited to two commands
 
     def confirm_all(self, effects: list[Effect]) -> list[Effect]:
         """The effects as the remote has them, without those that it shows never happened."""

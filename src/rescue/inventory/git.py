@@ -6,8 +6,9 @@ import subprocess
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct
 
 from rescue.errors import GitFailed, RescueError
 from rescue.support.subprocesses import output_within
@@ -82,11 +83,10 @@ def in_records(fields: list[str], size: int) -> list[list[str]]:
     return [fields[start : start + size] for start in range(0, len(fields), size)]
 
 
-@dataclass(frozen=True)
-class Git:
+class Git(Struct, frozen=True):
     folder: Path
     git_dir: Path | None = None  # with this, git never searches upwards for a repository
-    env: Mapping[str, str] = field(default_factory=dict)
+    env: Mapping[str, str] = {}
 
     def run(self, *args: str | Path, stdin: bytes = b"", seconds: float = LOCAL_SECONDS, online: bool = False) -> bytes:
         from git.cmd import Git as GitPython  # slow to import, and many commands need no git

@@ -1,7 +1,6 @@
 """What a worktree's git folder tells: its branch, a half-done operation, and commits that only it leads to."""
 
 import os
-import re
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +8,7 @@ from typing import NamedTuple
 from rescue.inventory.git import Git
 from rescue.inventory.repository import Repository
 from rescue.journal.paths import first_branch
+from rescue.support.patterns import regex
 
 FREED = "rescue: freed "  # the reflog message of the step that frees a branch
 AUTOSTASH = "autostash"
@@ -34,12 +34,10 @@ OPERATIONS = {
 # A reftable repository keeps these two as refs, and has no such files.
 _PICKING_HEADS = {"CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert"}
 
-_COMMIT_ID = re.compile(r"[0-9a-f]{40,64}")
+_COMMIT_ID = regex(r"[0-9a-f]{40,64}")
 # pick 3f2a9c1 Add the parser, or fixup -C 3f2a9c1, but not drop 3f2a9c1 or reset 3f2a9c1
-_TAKES_A_COMMIT = re.compile(
-    r"(?m)^(?:[presfm]|pick|reword|edit|squash|fixup|merge|revert) (?:-[cC] )?([0-9a-f]{4,64})\b"
-)
-_MOVED_TO = re.compile(
+_TAKES_A_COMMIT = regex(r"(?m)^(?:[presfm]|pick|reword|edit|squash|fixup|merge|revert) (?:-[cC] )?([0-9a-f]{4,64})\b")
+_MOVED_TO = regex(
     r"(?:checkout: moving from \S+ to "  # checkout: moving from main to feat/a
     r"|Branch: renamed \S+ to refs/heads/"  # Branch: renamed refs/heads/draft to refs/heads/feat/a
     rf"|{FREED})(?P<branch>\S+)"  # rescue: freed feat/a

@@ -1,7 +1,8 @@
 """Where on this machine a run worked."""
 
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from rescue.errors import GitFailed, RescueError
 from rescue.inventory.git import require_git
@@ -10,8 +11,7 @@ from rescue.journal.model import Run
 from rescue.support.text import one_line
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(Struct, frozen=True):
     folder: Path
     repository: Repository | None
 
@@ -20,18 +20,25 @@ class Place:
         return self.repository.common if self.repository else None
 
 
+def launch_folder(run: Run, given: Path | None) -> Path:
+    """It may be gone."""
+    if given or not run.cwd:
+        return (given or Path()).absolute()
+    return Path("/", run.cwd.replace("\0", ""))
+
+
 def find_place(run: Run, given: Path | None = None, must_exist: bool = True) -> Place:
     try:
         return _find_place(run, given)
     except RescueError:
         if must_exist or given:
             raise
-        return Place(Path("/", run.cwd.replace("\0", "")), None)
+        return Place(launch_folder(run, given), None)
 
 
 def _find_place(run: Run, given: Path | None) -> Place:
     require_git()
-    folder = (given or Path(run.cwd or ".")).absolute()
+    folder = launch_folder(run, given)
     from_another_system = not given and run.cwd and not Path(run.cwd).is_absolute()  # such as C:\work
     if from_another_system or not folder.is_dir():
         raise RescueError(

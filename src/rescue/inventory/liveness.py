@@ -1,6 +1,5 @@
 """Whether Claude Code is still at work on a run, and what its agents left running."""
 
-import re
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,14 +17,15 @@ from rescue.journal.model import Attempt, Run, ToolCall
 from rescue.journal.paths import checkout_root, names_in
 from rescue.journal.setup.session_notes import read_note
 from rescue.support import system
+from rescue.support.patterns import regex
 from rescue.support.text import duration, local_time
 
 _LONG_SILENCE_SECONDS = 3600
 CANNOT_TELL = -1  # in place of a pid that belongs to another container or system
 
 # claude agent wf_1c9e-3 (pid 4182 start 918273)
-_LOCK = re.compile(r"\(pid (?P<pid>\d{1,9})(?: start (?P<ticks>.+?))?\)")
-_LEAVES_A_SESSION = re.compile(r"/(?:clear|new|reset|resume)\b")
+_LOCK = regex(r"\(pid (?P<pid>\d{1,9})(?: start (?P<ticks>.+?))?\)")
+_LEAVES_A_SESSION = regex(r"/(?:clear|new|reset|resume)\b")
 _HISTORY_TAIL_BYTES = 2**20
 _SLACK_SECONDS = 3
 _SESSION_SLACK_SECONDS = 60

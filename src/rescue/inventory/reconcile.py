@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from rescue.inventory.confirm_effects import Confirmer, effect_of_ticket
@@ -20,11 +20,10 @@ SLACK_SECONDS = 120  # between this machine's clock and the forge's, and for a r
 _SECONDS_OF_SKEW = 5  # between two clocks that are both set
 
 
-@dataclass
-class Effects:
-    made: list[Effect] = field(default_factory=list)
-    unexplained: list[Effect] = field(default_factory=list)  # made during the run, by no attempt that can be seen
-    earlier: list[Effect] = field(default_factory=list)  # pull requests that a pushed branch had before the run
+class Effects(Struct):
+    made: list[Effect] = []
+    unexplained: list[Effect] = []  # made during the run, by no attempt that can be seen
+    earlier: list[Effect] = []  # pull requests that a pushed branch had before the run
 
 
 def span_of(run: Run) -> tuple[float, float]:

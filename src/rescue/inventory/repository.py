@@ -2,29 +2,30 @@
 
 import os
 import re
-from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
+
+from msgspec import Struct
 
 from rescue.errors import GitFailed
 from rescue.inventory.git import Git, revisions
 from rescue.support.secrets import mask
 
 REMOTE_SECONDS = 20
+OFFLINE = "--offline was given"
 _STASH_FORMAT = "--format=%ct %H %P%x09%gs"
 
 
-@dataclass
-class Remotes:
-    urls: dict[str, str] = field(default_factory=dict)
-    settings: dict[str, str] = field(default_factory=dict)  # what gh and glab keep in git's configuration
-    branches: dict[str, str] = field(default_factory=dict)  # name -> commit
-    tags: dict[str, str] = field(default_factory=dict)
+class Remotes(Struct):
+    urls: dict[str, str] = {}
+    settings: dict[str, str] = {}  # what gh and glab keep in git's configuration
+    branches: dict[str, str] = {}  # name -> commit
+    tags: dict[str, str] = {}
     default_branch: str = ""
-    tips: set[str] = field(default_factory=set)  # commits that a remote has, and that exist here too
-    confirmed_tips: set[str] = field(default_factory=set)  # of those, the ones that a remote has named just now
+    tips: set[str] = set()  # commits that a remote has, and that exist here too
+    confirmed_tips: set[str] = set()  # of those, the ones that a remote has named just now
     is_behind: bool = False  # a remote has a branch at a commit that has not been fetched
     default_tips: tuple[str, ...] = ()  # of those, the default branch now and at the last fetch
     not_checked: str = ""  # why `branches` is only what the last fetch saw
@@ -43,8 +44,7 @@ class StashEntry(NamedTuple):
         return self.message.partition(":")[0].replace("(no branch)", "HEAD").rpartition(" ")[2]
 
 
-@dataclass
-class Repository:
+class Repository(Struct, dict=True):
     root: Path  # the checkout that the run was launched in
     main: Path  # the main checkout, which differs when that one is itself a worktree
     common: Path  # the .git folder that all worktrees share
@@ -159,7 +159,7 @@ def read_remotes(repository: Repository, offline: bool) -> Remotes:
     if not remotes.urls:
         remotes.not_checked = "the repository has no remote"
     elif offline:
-        remotes.not_checked = "--offline was given"
+        remotes.not_checked = OFFLINE
     return remotes
 
 

@@ -1,8 +1,9 @@
 """Whether the folder and the branch that a killed agent worked in are still as the agent remembers them."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from rescue.inventory.edits import Checkout
 from rescue.inventory.status import read_status
@@ -18,8 +19,7 @@ from rescue.journal.setup.settings_files import why_a_fork_would_differ
 from rescue.support.text import one_line, some
 
 
-@dataclass(frozen=True)
-class RevivalCheck:
+class RevivalCheck(Struct, frozen=True):
     """What it takes to go on with one conversation."""
 
     attempt: Attempt  # the last of the conversation
@@ -145,8 +145,7 @@ def _is_a_step(tool: ToolCall, attempt: Attempt) -> bool:
     return tool.name != "StructuredOutput" and not (tool.unapproved and attempt.ending.cause == "lacked_tool")
 
 
-@dataclass(frozen=True)
-class LeftBranch:
+class LeftBranch(Struct, frozen=True):
     name: str
     exists: bool  # here, or on a remote
     holder: str  # another checkout that has it now

@@ -1,9 +1,10 @@
 """What git says has changed in a checkout, with a name for each field of its output."""
 
 import os
-from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Literal, NamedTuple, Self
+
+from msgspec import Struct
 
 from rescue.inventory.git import Git, in_records
 from rescue.journal.paths import LOCAL_SETTINGS
@@ -39,14 +40,13 @@ class IndexEntry(NamedTuple):
         return cls(*text.split(" ", 2))
 
 
-@dataclass
-class Status:
-    paths: dict[str, FileStatus] = field(default_factory=dict)
-    staged: list[str] = field(default_factory=list)  # each index entry that HEAD does not have, as text
-    submodules: list[str] = field(default_factory=list)  # and other repositories in tracked folders
-    conflicts: list[str] = field(default_factory=list)  # "mode blob stage\tpath" of each side of each conflict
+class Status(Struct):
+    paths: dict[str, FileStatus] = {}
+    staged: list[str] = []  # each index entry that HEAD does not have, as text
+    submodules: list[str] = []  # and other repositories in tracked folders
+    conflicts: list[str] = []  # "mode blob stage\tpath" of each side of each conflict
     # What HEAD has of each path that the index may have changed and the working tree changed back.
-    in_head: dict[str, IndexEntry] = field(default_factory=dict)
+    in_head: dict[str, IndexEntry] = {}
 
 
 class _ChangedLine(NamedTuple):

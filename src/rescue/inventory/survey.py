@@ -2,17 +2,16 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from rescue.inventory.forge.query import ForgeAnswer, GitRemotes
 from rescue.inventory.reconcile import Effects, Joiner, span_of
-from rescue.inventory.repository import Remotes, Repository, commit_times, files_changed, read_remotes
+from rescue.inventory.repository import OFFLINE, Remotes, Repository, commit_times, files_changed, read_remotes
 from rescue.inventory.trash import Slot, crosses_file_systems, free_slot
 from rescue.inventory.worktrees import (
     Worktree,
@@ -40,18 +39,17 @@ class Stash(Struct, frozen=True):
     made: float
 
 
-@dataclass
-class Inventory:
+class Inventory(Struct):
     repository: Repository | None = None
     subfolder: str = ""  # of the checkout, if the run was not launched at its top
     remotes: Remotes = field(default_factory=lambda: Remotes(not_checked="the run's folder is not a git repository"))
-    worktrees: dict[str, Worktree] = field(default_factory=dict)
-    holders: dict[str, str] = field(default_factory=dict)  # branch -> the checkout that has it
-    stashes: list[Stash] = field(default_factory=list)
-    commits: dict[str, str] = field(default_factory=dict)  # those named in transcripts that still exist, in full
-    slots: dict[str, Slot] = field(default_factory=dict)  # where each worktree would go; none if it cannot be moved
-    own_worktrees: dict[str, str] = field(default_factory=dict)  # that an agent made itself -> that attempt
-    stale_locks: list[str] = field(default_factory=list)
+    worktrees: dict[str, Worktree] = {}
+    holders: dict[str, str] = {}  # branch -> the checkout that has it
+    stashes: list[Stash] = []
+    commits: dict[str, str] = {}  # those named in transcripts that still exist, in full
+    slots: dict[str, Slot] = {}  # where each worktree would go; none if it cannot be moved
+    own_worktrees: dict[str, str] = {}  # that an agent made itself -> that attempt
+    stale_locks: list[str] = []
     forge_answer: ForgeAnswer = field(default_factory=ForgeAnswer)
     effects: Effects = field(default_factory=Effects)
 
@@ -59,6 +57,10 @@ class Inventory:
     def not_checked(self) -> dict[str, str]:
         reasons = {"PRs and issues": self.forge_answer.not_checked, "remote branches": self.remotes.not_checked}
         return {what: why for what, why in reasons.items() if why}
+
+
+# Gives the inventory. For `check` that runs git and asks the forge, so a rule calls it only with a claim to test.
+GetInventory = Callable[[], Inventory]
 
 
 def take_inventory(
@@ -115,7 +117,7 @@ def _made_by_agents(repository: Repository, run: Run, activity: Activity) -> dic
 
 def _ask_the_forge(joiner: Joiner, remotes: Remotes, offline: bool) -> ForgeAnswer:
     if offline:
-        return ForgeAnswer(not_checked="--offline was given")
+        return ForgeAnswer(not_checked=OFFLINE)
     from rescue.inventory.forge.detect import ask_the_forge  # slow to import
 
     return ask_the_forge(GitRemotes(remotes.urls, remotes.settings), joiner.question())

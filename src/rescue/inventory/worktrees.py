@@ -1,6 +1,5 @@
 """The state of one worktree, found by its name."""
 
-import dataclasses
 import os
 import re
 import tempfile
@@ -214,7 +213,7 @@ def _with_files(repository: Repository, worktree: Worktree) -> Worktree:
 
 def _changes_without_its_index(worktree: Worktree, repository: Repository) -> Changes:
     with tempfile.TemporaryDirectory(prefix="rescue-") as scratch:
-        git = dataclasses.replace(worktree.git, env={"GIT_INDEX_FILE": f"{scratch}/index"})
+        git = replace(worktree.git, env={"GIT_INDEX_FILE": f"{scratch}/index"})
         git.run("read-tree", "HEAD")
         return read_changes(git, repository.root)
 

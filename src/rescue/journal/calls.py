@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import re
 from collections import Counter
 from pathlib import Path
 
@@ -21,9 +20,10 @@ from rescue.journal.subagents import with_relaunches_joined
 from rescue.journal.transcripts.pool import Progress, read_transcripts
 from rescue.journal.transcripts.prompts import fingerprint, given_label, without_note
 from rescue.journal.transcripts.reader import Transcript, read_end, read_transcript, with_what_it_did
+from rescue.support.patterns import regex
 from rescue.support.text import count
 
-_RESTART_SUFFIX = re.compile(r" \(retry \d+\)$")  # build:a (retry 2)
+_RESTART_SUFFIX = regex(r" \(retry \d+\)$")  # build:a (retry 2)
 
 
 def read_calls(sources: Sources, progress: Progress | None) -> list[Call]:

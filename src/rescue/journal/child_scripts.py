@@ -7,13 +7,14 @@ from pathlib import Path
 
 from rescue.journal.lines import text_or_empty
 from rescue.journal.paths import WORKFLOWS
+from rescue.support.patterns import regex
 
 MAX_SCRIPT_BYTES = 524_288  # the runtime refuses a larger one
 _SPACE_OR_COMMENTS = r"(?:\s|//[^\n]*+|/\*(?:(?!\*/).)*+\*/)*+"
 # Every script starts with `export const meta =`.
-META = re.compile(rf"({_SPACE_OR_COMMENTS})export(\s+const\s+meta\s*=)", re.DOTALL)
+META = regex(rf"({_SPACE_OR_COMMENTS})export(\s+const\s+meta\s*=)", re.DOTALL)
 # workflow('review') or workflow({ scriptPath: './review.js' })
-_NAMED_CHILD = re.compile(r"""\bworkflow\(\s*(\{\s*["']?scriptPath["']?\s*:\s*)?(["'`])([^"'`$\n]+)\2""")
+_NAMED_CHILD = regex(r"""\bworkflow\(\s*(\{\s*["']?scriptPath["']?\s*:\s*)?(["'`])([^"'`$\n]+)\2""")
 
 
 class ChildScripts:

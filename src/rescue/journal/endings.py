@@ -1,9 +1,9 @@
 """Decide how an attempt ended. The runtime's own words for it ("done", "completed") are never enough."""
 
 import re
-from dataclasses import dataclass
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from rescue.journal.entries import JournalEntry
@@ -13,27 +13,27 @@ from rescue.journal.model import Ending, Returned, Spot
 from rescue.journal.record import Record, Row
 from rescue.journal.resets import reset_time
 from rescue.journal.transcripts.reader import Transcript
+from rescue.support.patterns import regex
 
 _LONGEST_WHOLE_PREVIEW = 300
 _NO_OUTPUT = "agent({schema}): subagent completed without calling StructuredOutput"
 
 # "You've hit your session limit · resets 7:52am (UTC)", "5-hour limit reached", "You're out of extra usage"
-LIMIT_MESSAGE = re.compile(
+LIMIT_MESSAGE = regex(
     r"^(?:you.ve (?:hit|reached) your [\w '-]{0,40}limit|(?:claude ai )?(?:usage|5-hour|weekly|session) limit reached"
     r"|you.re out of (?:extra )?usage(?: credits)?)(?:\.?$|\s?[·∙|].{0,200}$|\. (?:Resets|Run /|Visit ).{0,200}$)",
     re.IGNORECASE,
 )
 # "API Error: 529 Overloaded", "Prompt is too long", "Invalid API key · Please run /login"
-API_ERROR_MESSAGE = re.compile(
+API_ERROR_MESSAGE = regex(
     r"^(?:(?:Please run /login · )?API Error(?:: | \().{0,600}$|(?:Prompt is too long|Request timed out"
     r"|Credit balance is too low|(?:Invalid API key|Not logged in|OAuth token \w+)(?: · .{0,80})?)\.?$)"
 )
 # An agent may begin its own answer with an error's words. More than twelve words and no JSON is taken for that.
-PROSE = re.compile(r"^(?:[^\s{]+\s+){12}[^{]+$")
+PROSE = regex(r"^(?:[^\s{]+\s+){12}[^{]+$")
 
 
-@dataclass
-class Evidence:
+class Evidence(Struct):
     entry: JournalEntry
     transcript: Transcript
     row: Row | None

@@ -1,22 +1,22 @@
 """The journal: which agents started, and what each returned."""
 
-import re
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from rescue.errors import RescueError
 from rescue.journal.lines import parse, read_lines
 from rescue.journal.model import Damage, Spot
+from rescue.support.patterns import regex
 from rescue.support.text import some
 
-_ENTRY_START = re.compile(r'\{"type":"(?:launched|started|result|failed)"')  # {"type":"result"
+_ENTRY_START = regex(r'\{"type":"(?:launched|started|result|failed)"')  # {"type":"result"
 _SHOWN_LINE_NUMBERS = 20
 
 
-@dataclass
-class JournalEntry:
+class JournalEntry(Struct):
     """All that the journal says about one agent."""
 
     agent_id: str
@@ -28,15 +28,14 @@ class JournalEntry:
     failed: bool = False
     result: Any = None
     arrival: int = 0  # the journal line of its result or failure
-    spot: Spot = field(default_factory=Spot)
+    spot: Spot = Spot()
 
 
-@dataclass
-class Journal:
-    entries: dict[str, JournalEntry] = field(default_factory=dict)
+class Journal(Struct):
+    entries: dict[str, JournalEntry] = {}
     launches: int = 0
     lines: int = 0
-    damage: list[Damage] = field(default_factory=list)
+    damage: list[Damage] = []
 
     def add(self, line: Any, spot: Spot) -> bool:
         """Take in one parsed line. Return False if it could be a result, but cannot be used."""

@@ -3,7 +3,6 @@
 The process writes straight into the folder, so all this holds even if `rescue` was killed in the meantime.
 """
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -64,8 +63,7 @@ def parse_event(raw: bytes) -> StreamEvent:
     return fit(parse_line(raw), StreamEvent) or StreamEvent()
 
 
-@dataclass(frozen=True)
-class Headless:
+class Headless(Struct, frozen=True):
     folder: Path
     start: Start
 

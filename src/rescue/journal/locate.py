@@ -18,13 +18,14 @@ from rescue.journal.paths import (
     checkout_root,
     names_in,
 )
+from rescue.support.patterns import regex
 from rescue.support.text import one_line, some
 
-_RUN_ID = re.compile(r"wf_[\w-]+", re.ASCII)  # wf_1c9e02aa-4f1
+_RUN_ID = regex(r"wf_[\w-]+", re.ASCII)  # wf_1c9e02aa-4f1
 _SECONDS_OF_ROUNDING = 1
 _SHORTEST_AGENT_NAME = len("agent-a1b2c3")
 _LONGEST_RUN_SECONDS = 8 * 86_400  # a weekly limit can pause one
-_SCRIPT_COPY = re.compile(r".*-(wf_[\w-]+)\.js", re.ASCII)  # ship-wf_1c9e02aa-4f1.js
+_SCRIPT_COPY = regex(r".*-(wf_[\w-]+)\.js", re.ASCII)  # ship-wf_1c9e02aa-4f1.js
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """What `rescue finish` writes into Claude Code's files, so that they tell of its revivals without a file of ours."""
 
-import re
+from rescue.support.patterns import regex
 
 # A line of this type ends the copy in a revived agent's transcript. The new attempt starts after it.
 REVIVAL_LINE = "rescue-revival"
@@ -14,8 +14,8 @@ NOT_CONTINUED = "rescue stopped this agent, since Claude Code started it afresh 
 # Set to its session's id, in each Claude Code that `rescue` starts.
 SESSION_VARIABLE = "RESCUE_SESSION"
 
-_LABEL_SUFFIX = re.compile(r" \((?:revives|replaces) ([\w-]+)\)(?: \(retry \d+\))?$")  # build:a (revives a1b2c3)
-_SIDE_RUN = re.compile(r"(wf_[\w-]+)-revived-[0-9a-f]{8}")  # wf_1c9e02aa-4f1-revived-0a1b2c3d
+_LABEL_SUFFIX = regex(r" \((?:revives|replaces) ([\w-]+)\)(?: \(retry \d+\))?$")  # build:a (revives a1b2c3)
+_SIDE_RUN = regex(r"(wf_[\w-]+)-revived-[0-9a-f]{8}")  # wf_1c9e02aa-4f1-revived-0a1b2c3d
 
 
 def label_after(label: str, attempt_id: str, revives: bool) -> str:

@@ -10,6 +10,7 @@ from msgspec import UNSET, Struct, UnsetType
 
 from rescue.errors import RescueError
 from rescue.journal.setup.session import Setup
+from rescue.support.patterns import regex
 
 FORMAT = 1
 # The last line that a narrowed script logs when it lost calls or held some back. It is part of the format.
@@ -17,8 +18,8 @@ CALLS_ARE_MISSING = "rescue: run `rescue plan` again for the rest."
 # And what it logs when it ends early, since all that is left waits for the next round of `rescue finish`.
 CUT_SHORT = "rescue: the script has not returned, and goes on in the next launch."
 UNEXPORTED = "/*export*/"
-_EMBEDDED_SCRIPT = re.compile(r"\n// begin script (\w+)\n(.*?)\n// end script \1\n", re.DOTALL)
-_CONTINUES = re.compile(r'^const RESCUE = \{\n  "format": (\d+),\n  "continues": "([\w-]+)"', re.MULTILINE)
+_EMBEDDED_SCRIPT = regex(r"\n// begin script (\w+)\n(.*?)\n// end script \1\n", re.DOTALL)
+_CONTINUES = regex(r'^const RESCUE = \{\n  "format": (\d+),\n  "continues": "([\w-]+)"', re.MULTILINE)
 
 
 class Header(Struct, frozen=True):

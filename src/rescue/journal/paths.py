@@ -5,6 +5,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from rescue.support.patterns import regex
+
 CLAUDE_FOLDER = ".claude"
 WORKTREES = ".claude/worktrees"
 WORKFLOWS = ".claude/workflows"
@@ -30,8 +32,8 @@ BASE_COMMIT_FILE = "CLAUDE_BASE"
 FIRST_BRANCH_PREFIX = "worktree-"
 
 # /repo/.claude/worktrees/wf_1c9e-3/src, with either kind of slash
-_IN_WORKTREE = re.compile(r"(.*)[/\\]\.claude[/\\]worktrees[/\\]([^/\\]+)(.*)", re.DOTALL)
-_MADE_BY_A_TOOL = re.compile(r"(?:^|/)\.claude/(?:worktrees/|rescue/|settings\.local\.json$)")
+_IN_WORKTREE = regex(r"(.*)[/\\]\.claude[/\\]worktrees[/\\]([^/\\]+)(.*)", re.DOTALL)
+_MADE_BY_A_TOOL = regex(r"(?:^|/)\.claude/(?:worktrees/|rescue/|settings\.local\.json$)")
 
 
 class WorktreePath(NamedTuple):

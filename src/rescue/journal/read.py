@@ -22,12 +22,13 @@ from rescue.journal.sources import Depth, Sources, read_sources
 from rescue.journal.subagents import continued_session
 from rescue.journal.transcripts.pool import Progress
 from rescue.journal.transcripts.reader import read_start
+from rescue.support.patterns import regex
 from rescue.support.text import count
 
 # export const meta = { name: 'ship', …
-_META_NAME = re.compile(r"""\bmeta\s*=\s*\{.{0,2000}?\bname["']?\s*:\s*["'`]([^"'`\n]+)""", re.DOTALL)
+_META_NAME = regex(r"""\bmeta\s*=\s*\{.{0,2000}?\bname["']?\s*:\s*["'`]([^"'`\n]+)""", re.DOTALL)
 # /repo/.claude/rescue/wf_1c9e/narrowed.js, with either kind of slash
-_NARROWED_SCRIPT_PATH = re.compile(r"[/\\]rescue[/\\](?P<run_id>[\w-]+)[/\\](?:launch[/\\])?narrowed\.js$")
+_NARROWED_SCRIPT_PATH = regex(r"[/\\]rescue[/\\](?P<run_id>[\w-]+)[/\\](?:launch[/\\])?narrowed\.js$")
 
 
 def read_run(

@@ -4,7 +4,9 @@ import re
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
-_RESET = re.compile(
+from rescue.support.patterns import regex
+
+_RESET = regex(
     r"resets (?:at )?"
     r"(?:(?P<weekday>Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? (?:at )?)?"  # Mon
     r"(?:(?P<month>[A-Z][a-z]{2})[a-z]* (?P<day>\d{1,2}),? (?:(?P<year>\d{4}),? )?(?:at )?)?"  # Jan 2, 2027,

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -13,8 +12,9 @@ from msgspec import UNSET, Struct, field
 from rescue.journal.lenient_json import fit
 from rescue.journal.lines import moment, parse, parse_line, read_lines
 from rescue.journal.resume import version_numbers
+from rescue.support.patterns import regex
 
-_WORKFLOW_CALL = re.compile(rb'"name":\s?"Workflow"')  # "name":"Workflow"
+_WORKFLOW_CALL = regex(rb'"name":\s?"Workflow"')  # "name":"Workflow"
 _LINES_BEFORE_THE_FIRST_MESSAGE = 20
 _FIRST_VERSION_TO_PARSE_ARGS = (2, 1, 212)
 
@@ -44,8 +44,7 @@ class _Line(Struct, rename="camel"):
     tool_use_result: _LaunchResult = field(default_factory=_LaunchResult)
 
 
-@dataclass
-class Launch:
+class Launch(Struct):
     cwd: str
     at: float | None
     task_id: str

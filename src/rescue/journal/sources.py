@@ -1,9 +1,10 @@
 """Open the files that tell of one run, and work out which of them speak of its last launch."""
 
 import math
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct
 
 from rescue.journal.entries import Journal, read_journal
 from rescue.journal.locate import RunFiles, is_agents_transcript, modified
@@ -19,8 +20,7 @@ Depth = Literal["all", "gaps", "endings"]
 _CLOCK_SLACK_SECONDS = 1
 
 
-@dataclass
-class Sources:
+class Sources(Struct):
     files: RunFiles
     depth: Depth
     journal: Journal

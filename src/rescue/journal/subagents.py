@@ -7,10 +7,11 @@ from pathlib import Path
 from rescue.journal.lines import read_lines
 from rescue.journal.locate import RunFiles
 from rescue.journal.model import Call, joined
+from rescue.support.patterns import regex
 
 # Every prompt in a relaunch brief ends with this and the id of the session that it was made for.
 CONTINUES = "This continues the work of session "
-_CONTINUES = re.compile(re.escape(CONTINUES).encode() + rb"([\w-]+)")
+_CONTINUES = regex(re.escape(CONTINUES).encode() + rb"([\w-]+)")
 
 
 def continued_session(files: RunFiles) -> str:

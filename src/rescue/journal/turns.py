@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -16,11 +15,12 @@ from rescue.journal.transcripts import messages
 from rescue.journal.transcripts.conversation import line_at
 from rescue.journal.transcripts.reader import Transcript, read_turn
 from rescue.journal.transcripts.tools import has_invalid_input
+from rescue.support.patterns import regex
 
-_FIRST_TYPE = re.compile(rb'"type":\s?"([\w-]+)"')
+_FIRST_TYPE = regex(rb'"type":\s?"([\w-]+)"')
 _TYPES_WITH_NO_MESSAGE = (b"progress", b"file-history-snapshot", b"queue-operation", b"api-request")
 # What the runtime writes in the person's name: [Request interrupted by user], <local-command-stdout>…
-_NOT_THE_PERSON = re.compile(r"\[Request interrupted|<(?:local-command|bash-|system-reminder)|This session is being")
+_NOT_THE_PERSON = regex(r"\[Request interrupted|<(?:local-command|bash-|system-reminder)|This session is being")
 _DELEGATING_TOOLS = ("Task", "Agent")
 _FELL_WITH_ANOTHER = ("<tool_use_error>Sibling tool call errored", "<tool_use_error>Cancelled: parallel tool call")
 _CONTEXT_CHARACTERS = 20_000

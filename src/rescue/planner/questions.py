@@ -2,8 +2,8 @@
 
 import glob
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from rescue.journal.api_errors import will_recur
@@ -16,8 +16,7 @@ from rescue.support.grouping import grouped
 from rescue.support.text import one_line
 
 
-@dataclass
-class Question:
+class Question(Struct):
     """Calls that need a person for the same reason."""
 
     why: str

@@ -1,8 +1,9 @@
 """How a successor, in a fresh worktree, gets back to where an attempt was."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct
 
 from rescue.inventory.heads import AUTOSTASH, LEFT_BEHIND
 from rescue.inventory.survey import Inventory, Stash
@@ -18,10 +19,9 @@ from rescue.salvage.snapshot import BUNDLE, CONFLICTS, RESTORE, STATE, WHOLE_FIL
 from rescue.support.text import one_line, shell_word, some
 
 
-@dataclass
-class Restore:
-    commands: list[str] = field(default_factory=list)
-    remarks: list[str] = field(default_factory=list)
+class Restore(Struct):
+    commands: list[str] = []
+    remarks: list[str] = []
     takes: Position = ""
 
 

@@ -1,7 +1,8 @@
 """Which killed agents go on in their own conversations, and which calls start afresh."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from rescue.inventory.revival_checks import RevivalCheck
 from rescue.journal.api_errors import trouble_of
@@ -15,11 +16,10 @@ from rescue.support.text import count, one_line
 _FROM_OUTSIDE = ("usage_limit", "process_killed", "stopped", "script_error", "interrupted", "lacked_tool")
 
 
-@dataclass(frozen=True)
-class RetryState:
+class RetryState(Struct, frozen=True):
     """What `rescue finish` knows beyond the run's own files."""
 
-    refused: Mapping[str, str] = field(default_factory=dict)  # attempt id -> why Claude Code would not go on with it
+    refused: Mapping[str, str] = {}  # attempt id -> why Claude Code would not go on with it
     given_up: frozenset[str] = frozenset()  # attempts of the calls that have had all their tries
     children: frozenset[str] = frozenset()  # subagents' own subagents that are to go on, by call id
     version: tuple[int, ...] = ()  # of the Claude Code that it will start

@@ -1,13 +1,15 @@
 """A run or a whole session, read for its findings alone: nothing is saved, and no plan is made."""
 
-from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from rescue.inventory.launch_folder import find_place
-from rescue.inventory.liveness import live_run
-from rescue.inventory.survey import take_inventory
+from rescue.inventory.launch_folder import find_place, launch_folder
+from rescue.inventory.liveness import live_among
+from rescue.inventory.repository import OFFLINE
+from rescue.inventory.survey import Inventory, take_inventory
 from rescue.journal.chain import read_chain
 from rescue.journal.effects.activity import Activity
 from rescue.journal.locate import Archive, RunFiles
@@ -17,8 +19,7 @@ from rescue.planner.findings.check import Findings, all_findings
 from rescue.planner.findings.config import quiet_findings
 
 
-@dataclass
-class Examination:
+class Examination(Struct):
     run: Run
     chain: list[str]
     findings: Findings
@@ -28,15 +29,23 @@ class Examination:
 def examine(archive: Archive, files: RunFiles, offline: bool, repo: Path | None) -> Examination:
     chain = read_chain(archive, files, moved_to=repo)
     run = with_own_turns(chain.merged, files)
-    place = find_place(run, repo, must_exist=False)
+    folder = find_place(run, repo).folder if repo else launch_folder(run, None)
     activity = Activity(run)
     if run.script or run.continues:
         from rescue.planner.narrowing.narrower import Narrower  # slow to import
 
         # Only a replay tells which records are one call, and gives them the numbers that `plan` does.
-        calls = Narrower(chain, place.folder, archive.config, activity).by_default.calls
+        calls = Narrower(chain, folder, archive.config, activity).by_default.calls
         run = replace(run, calls=(*calls, *run.calls[len(chain.merged.calls) :]))
-    inventory = take_inventory(run, chain.run_ids, activity, place.repository, offline)
-    live = live_run(chain, archive.config, place.git_dir) is not None
-    findings = all_findings(run, activity, inventory, quiet_findings(place.folder), live)
-    return Examination(run, chain.run_ids, findings, inventory.not_checked)
+    not_checked = {"PRs and issues": OFFLINE} if offline else {}
+
+    @cache
+    def inventory() -> Inventory:
+        repository = find_place(run, repo, must_exist=False).repository
+        taken = take_inventory(run, chain.run_ids, activity, repository, offline)
+        not_checked.update(taken.not_checked)
+        return taken
+
+    live = bool(live_among(list(chain.runs), archive))
+    findings = all_findings(run, activity, inventory, quiet_findings(folder), live)
+    return Examination(run, chain.run_ids, findings, not_checked)

@@ -3,7 +3,6 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -63,9 +62,8 @@ class Summary(Struct, frozen=True):
         return self.needs_attention or self.status == "live"
 
 
-@dataclass
-class Overview:
-    runs: list[Summary] = field(default_factory=list)  # worst first
+class Overview(Struct):
+    runs: list[Summary] = []  # worst first
     unreadable: int = 0
 
 

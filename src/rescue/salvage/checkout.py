@@ -3,11 +3,11 @@
 import math
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from rescue.inventory.changes import Change, describe
@@ -30,11 +30,10 @@ _SECONDS_OF_CLOCK_ERROR = 1
 _UNPLACED = "Where some of its commands wrote is unknown: they named a variable, or a folder made at run time."
 
 
-@dataclass
-class SharedCheckout:
-    leftovers: list[Leftover] = field(default_factory=list)
-    others: list[str] = field(default_factory=list)  # uncommitted, and written by no agent that we can see
-    missing: dict[str, MissingWork] = field(default_factory=dict)  # by completed call
+class SharedCheckout(Struct):
+    leftovers: list[Leftover] = []
+    others: list[str] = []  # uncommitted, and written by no agent that we can see
+    missing: dict[str, MissingWork] = {}  # by completed call
 
 
 def in_checkout(

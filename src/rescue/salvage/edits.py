@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Container
-from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
+
+from msgspec import Struct
 
 from rescue.inventory.git import Git
 from rescue.journal.effects.activity import Activity
@@ -18,8 +19,7 @@ from rescue.support.secrets import mask
 from rescue.support.text import one_line
 
 
-@dataclass
-class RepeatedEdits:
+class RepeatedEdits(Struct):
     rebuilt: dict[str, bytes]  # the files that now differ from the commit
     lost: list[str]  # what cannot be rebuilt: a path, or a phrase that names a command
 

@@ -6,9 +6,10 @@ Its result only says that it wrote them. If they have been stashed or cleaned aw
 import fnmatch
 import os
 from collections.abc import Callable, Container
-from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
+
+from msgspec import Struct
 
 from rescue.inventory.changes import digest_of
 from rescue.inventory.git import nul_terminated
@@ -23,14 +24,13 @@ _SECONDS_OF_SLACK = 0.05
 _PATTERN_SIGNS = "*?{["  # what the shell made of these is unknown
 
 
-@dataclass
-class MissingWork:
-    in_stash: dict[str, list[str]] = field(default_factory=dict)  # by the commit to take them from
-    in_copy: dict[str, list[str]] = field(default_factory=dict)  # by the name of our copy
-    on_another_branch: list[str] = field(default_factory=list)
-    nowhere: list[str] = field(default_factory=list)
+class MissingWork(Struct):
+    in_stash: dict[str, list[str]] = {}  # by the commit to take them from
+    in_copy: dict[str, list[str]] = {}  # by the name of our copy
+    on_another_branch: list[str] = []
+    nowhere: list[str] = []
     packed: bool = False  # it has not left this checkout: it has yet to arrive, from a pack
-    to_delete: list[str] = field(default_factory=list)  # as the work did
+    to_delete: list[str] = []  # as the work did
 
     @property
     def recoverable(self) -> list[str]:

@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -70,8 +69,7 @@ class Snapshot(Struct, frozen=True):
         return [IndexEntry.parse(entry).path for entry in self.staged]
 
 
-@dataclass
-class Leftover:
+class Leftover(Struct):
     """A snapshot, and where its content is to be had."""
 
     snapshot: Snapshot
@@ -79,7 +77,7 @@ class Leftover:
     git_dir: str = ""
     excluded: tuple[str, ...] = ()  # commits whose history a bundle leaves out
     saved: Path | None = None  # an earlier copy, when the source is gone
-    contents: dict[str, bytes] = field(default_factory=dict)  # of files that were rebuilt
+    contents: dict[str, bytes] = {}  # of files that were rebuilt
     richer: "Leftover | None" = None  # an earlier copy with work that has since left the worktree
     warning: str = ""
 

@@ -1,11 +1,11 @@
 """Patterns that are compiled when first used. A run needs few of them, and compiling all costs more than reading it."""
 
 import re
-from typing import Any, cast
+from typing import Any, AnyStr, cast
 
 
 class _Uncompiled:
-    def __init__(self, pattern: str, flags: int) -> None:
+    def __init__(self, pattern: str | bytes, flags: int) -> None:
         self.pattern = pattern
         self._flags = flags
 
@@ -15,5 +15,5 @@ class _Uncompiled:
         return value
 
 
-def regex(pattern: str, flags: int = 0) -> re.Pattern[str]:
-    return cast("re.Pattern[str]", _Uncompiled(pattern, flags))
+def regex(pattern: AnyStr, flags: int = 0) -> re.Pattern[AnyStr]:
+    return cast("re.Pattern[AnyStr]", _Uncompiled(pattern, flags))

@@ -11,7 +11,7 @@ _TOKEN = (
     r"|xox[abprs]-[\w-]{10,}|AKIA[A-Z0-9]{16}|AIza[\w-]{35}|npm_[A-Za-z0-9]{30,}|eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]+)"
 )
 _TOKEN_IN_TEXT = regex(_TOKEN)
-_TOKEN_IN_FILE = re.compile(_TOKEN.encode())
+_TOKEN_IN_FILE = regex(_TOKEN.encode())
 # A quoted value may hold spaces.
 _VALUE = r"""(?:(?<=")[^"\n]{4,200}(?=")|(?<=')[^'\n]{4,200}(?=')|[^\s"',;]{4,})"""
 _NAME = r"secret|token|passw(?:or)?d|passphrase|_pass|_pwd|credentials?|(?:api|access|private|secret)[_-]?key|_auth"

@@ -6,8 +6,10 @@ import shlex
 from collections.abc import Iterable
 from datetime import datetime
 
+from rescue.support.patterns import regex
+
 # Control characters but tab and newline, marks that change the direction of text, and lone surrogates.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNPRINTABLE = regex("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(text: str) -> str:

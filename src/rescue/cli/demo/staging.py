@@ -15,6 +15,7 @@ from rescue.journal.model import Attempt
 from rescue.journal.paths import WORKTREES, first_branch
 from rescue.journal.read import read_run
 from rescue.journal.transcripts.conversation import full_inputs
+from rescue.support.patterns import regex
 from rescue.support.system import shell
 
 THIRTEEN = Path(__file__).with_name("thirteen")
@@ -24,7 +25,7 @@ RECORDED_ROOT = "/wreck"
 _ISO_TIME = r'"(?P<iso>\d{4}-\d\d-\d\dT[\d:.]+Z)"'  # "2026-01-02T03:04:05.678Z"
 _EPOCH_TIME = r'(?P<key>(?:At|Time)":)(?P<seconds>\d{10})(?P<milliseconds>\d{3})?\b'  # "resetsAt":1767323045
 _CLOCK_TIME = r"resets (?P<clock>\d+:\d\d[ap]m) \(UTC\)"  # resets 9:59am (UTC)
-_TIME = re.compile(f"{_ISO_TIME}|{_EPOCH_TIME}|{_CLOCK_TIME}")
+_TIME = regex(f"{_ISO_TIME}|{_EPOCH_TIME}|{_CLOCK_TIME}")
 
 
 def stage(recording: Path, root: Path) -> str:

@@ -25,6 +25,7 @@ from rescue.planner.model import (
     StepKind,
     why_there_is_no_script,
 )
+from rescue.support.patterns import regex
 from rescue.support.secrets import mask
 from rescue.support.text import count, one_line, some
 
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
     from rescue.generator.progress.status import RescueStatus
 
 # https://github.com/acme/shop/pull/12, with no character that could end a link or an attribute
-_SAFE_LINK = re.compile(r"https?://[\w.:-]+/[\w./#%+-]*", re.ASCII)
+_SAFE_LINK = regex(r"https?://[\w.:-]+/[\w./#%+-]*", re.ASCII)
 _MOST_NAMED = 12
 
 

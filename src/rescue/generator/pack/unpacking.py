@@ -24,14 +24,15 @@ from rescue.journal.headless import START, TRANSCRIPT
 from rescue.journal.paths import CLAUDE_FOLDER, UNPACKED, plan_folder
 from rescue.salvage.snapshot import FILES, MANIFEST, Snapshot, read_snapshot
 from rescue.support.documents import to_json
+from rescue.support.patterns import regex
 from rescue.support.system import IS_WINDOWS
 from rescue.support.text import one_line, size
 
 _GZIP = b"\x1f\x8b"
 _MAX_INDEX_BYTES = 2**24
-_NAME = re.compile(r"\w[\w~-]*", re.ASCII)
-_COPY_NAME = re.compile(r"\w[\w.~+@=,#-]*")  # an agent names a worktree of its own as it likes: fix-1.2
-_OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_NAME = regex(r"\w[\w~-]*", re.ASCII)
+_COPY_NAME = regex(r"\w[\w.~+@=,#-]*")  # an agent names a worktree of its own as it likes: fix-1.2
+_OBJECT_ID = regex(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _SOURCE = "another machine"
 
 

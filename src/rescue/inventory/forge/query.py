@@ -1,17 +1,17 @@
 """One question to a forge, whichever it is, within limits of time and of requests."""
 
-import re
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Literal, Protocol, TypeVar
 
 from msgspec import Struct
 
+from rescue.support.patterns import regex
+
 # https://host/acme/shop/pull/12 or https://host/acme/web/shop/-/merge_requests/12
-_ADDRESS = re.compile(r"https?://[^/]+/(.+?)(?:/-)?/(pull|issues|work_items|merge_requests)/(\d{1,9})(?:[/#?].*)?")
+_ADDRESS = regex(r"https?://[^/]+/(.+?)(?:/-)?/(pull|issues|work_items|merge_requests)/(\d{1,9})(?:[/#?].*)?")
 TOTAL_SECONDS = 45
 REQUEST_SECONDS = 10
 PAGE_SIZE = 100
@@ -46,33 +46,30 @@ class Ticket(Struct, frozen=True):
         return f"{self.sign}{self.number}"
 
 
-@dataclass
-class GitRemotes:
+class GitRemotes(Struct):
     """All that is taken from the repository in choosing whom to ask. A transcript has no say."""
 
     urls: dict[str, str]
     settings: dict[str, str]  # such as remote.origin.gh-resolved
 
 
-@dataclass
-class Lookup:
+class Lookup(Struct):
     """The question: all that was opened from `start` to `end`, and these things by name."""
 
     start: float
     end: float
-    branches: list[str] = field(default_factory=list)
-    urls: list[str] = field(default_factory=list)
-    tags: list[str] = field(default_factory=list)
+    branches: list[str] = []
+    urls: list[str] = []
+    tags: list[str] = []
 
 
-@dataclass
-class ForgeAnswer:
+class ForgeAnswer(Struct):
     """The answer: what the forge has of one repository."""
 
-    names: set[str] = field(default_factory=set)  # of the repository, in lower case; two if it was renamed
-    items: dict[str, Ticket] = field(default_factory=dict)  # by key
-    absent: set[str] = field(default_factory=set)  # keys that the forge says it does not have
-    releases: dict[str, str] = field(default_factory=dict)  # tag -> URL
+    names: set[str] = set()  # of the repository, in lower case; two if it was renamed
+    items: dict[str, Ticket] = {}  # by key
+    absent: set[str] = set()  # keys that the forge says it does not have
+    releases: dict[str, str] = {}  # tag -> URL
     not_checked: str = ""  # why the answer is not whole
 
     def key_in(self, url: str) -> str:

@@ -1,14 +1,14 @@
 """A command's options and operands, in whatever order and spelling they were typed."""
 
 from collections.abc import Container
-from dataclasses import dataclass, field
 from itertools import takewhile
 
+from msgspec import Struct
 
-@dataclass
-class Arguments:
-    options: list[tuple[str, str]] = field(default_factory=list)  # each name with its dashes, and its value
-    operands: list[str] = field(default_factory=list)
+
+class Arguments(Struct):
+    options: list[tuple[str, str]] = []  # each name with its dashes, and its value
+    operands: list[str] = []
 
     def has(self, *names: str) -> bool:
         return any(name in names for name, _ in self.options)

@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from rescue.journal.effects.arguments import has_flag, operands
@@ -39,13 +39,12 @@ _FAILED_AFTERWARDS = regex(r"failed to (?:run git|delete (?:local|remote) branch
 _REPEATS = regex(r"\b(?:for|while|xargs|parallel|find)\b")
 
 
-@dataclass
-class Published:
-    effects: list[Effect] = field(default_factory=list)
-    created: list[str] = field(default_factory=list)  # branches
-    visited: list[str] = field(default_factory=list)  # branches that it took, but did not make
-    commits: list[str] = field(default_factory=list)  # as git printed them
-    links: list[str] = field(default_factory=list)  # that first appeared in the output of some other program
+class Published(Struct):
+    effects: list[Effect] = []
+    created: list[str] = []  # branches
+    visited: list[str] = []  # branches that it took, but did not make
+    commits: list[str] = []  # as git printed them
+    links: list[str] = []  # that first appeared in the output of some other program
     announces_a_link: bool = False  # on a line of its own, as what made it would
     branch: str = ""  # the last that it was on
 

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from itertools import pairwise
+
+from msgspec import Struct
 
 from rescue.journal.effects.arguments import has_flag, read_arguments
 from rescue.support.patterns import regex
@@ -43,14 +44,13 @@ _MAX_DEPTH = 3
 _MAX_BRACKETS = 20
 
 
-@dataclass(slots=True)
-class Command:
-    words: list[str] = field(default_factory=list)
-    writes: list[str] = field(default_factory=list)  # targets of > and >>
+class Command(Struct):
+    words: list[str] = []
+    writes: list[str] = []  # targets of > and >>
     then: str = ""  # the operator that follows it
-    assignments: list[str] = field(default_factory=list)  # the NAME=value words before it
+    assignments: list[str] = []  # the NAME=value words before it
     subshell: tuple[int, ...] = ()  # the brackets that it stands in, outermost first, each by a number of its own
-    inner: list["Command"] = field(default_factory=list)  # what runs inside its "$(...)", or its `sh -c`
+    inner: list["Command"] = []  # what runs inside its "$(...)", or its `sh -c`
 
     @property
     def program(self) -> str:

@@ -4,7 +4,8 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from rescue.journal.effects.arguments import operands
 from rescue.journal.effects.shell import Command, parse
@@ -20,8 +21,7 @@ _TEMPORARY = {"TMPDIR": "/tmp", "TMP": "/tmp", "TEMP": "/tmp"}
 _SOME_TEMPORARY_PATH = "/tmp/mktemp"
 
 
-@dataclass
-class ShellState:
+class ShellState(Struct):
     folder: str | None  # None when it cannot be known
     variables: dict[str, str] = field(default_factory=lambda: dict(_TEMPORARY))
 

@@ -2,8 +2,10 @@
 
 import posixpath
 import re
-from dataclasses import dataclass, field, replace
 from functools import lru_cache
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from rescue.journal.effects.arguments import has_flag, operands, read_arguments
 from rescue.journal.effects.shell import Command
@@ -46,18 +48,17 @@ _BACKUP_SUFFIX = regex(r"^(-[a-zA-Z]{0,3}i)[.~_].*")
 SCRATCH = regex(r"(?:/private)?/(?:tmp|var/tmp|var/folders|dev)/|\$\{?(?:TMP|TEMP|tmp|temp)")
 
 
-@dataclass
-class Written:
-    by_tool: list[str] = field(default_factory=list)  # Write and Edit: these can be rebuilt from the transcript
-    by_shell: list[str] = field(default_factory=list)  # named by a command
-    removed: list[str] = field(default_factory=list)  # of those, the ones that it deleted or moved away
-    commands: list[ToolCall] = field(default_factory=list)  # commands that wrote, or may have
+class Written(Struct):
+    by_tool: list[str] = []  # Write and Edit: these can be rebuilt from the transcript
+    by_shell: list[str] = []  # named by a command
+    removed: list[str] = []  # of those, the ones that it deleted or moved away
+    commands: list[ToolCall] = []  # commands that wrote, or may have
     certain: bool = False  # it did change something; a script that it ran only may have
     changed_unnamed_files: bool = False  # as a formatter or `git apply` does
     unplaced: bool = False  # it wrote somewhere that its commands do not show, such as "$out"
-    swept: set[str] = field(default_factory=set)  # written before a `git clean` or a `find -delete` of its own
+    swept: set[str] = set()  # written before a `git clean` or a `find -delete` of its own
     has_unseen_edits: bool = False  # it ran something that may have changed files which it does not name
-    worktrees: list[str] = field(default_factory=list)  # that it made itself
+    worktrees: list[str] = []  # that it made itself
     commits_everything: bool = False  # as with `git add -A`, which takes other agents' files too
 
     @property

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from msgspec import Struct
@@ -26,8 +25,7 @@ class _Line(Line, rename="camel"):
     tool_limits: _ToolLimits | None = None
 
 
-@dataclass
-class AgentSetup:
+class AgentSetup(Struct):
     """Older runtimes record less."""
 
     model: str = ""
@@ -35,7 +33,7 @@ class AgentSetup:
     branch: str = ""  # of the session's checkout, even for an agent with a worktree
     version: tuple[int, ...] = ()
     context_tokens: int = 0  # the length of the conversation
-    withheld_tools: list[str] = field(default_factory=list)
+    withheld_tools: list[str] = []
 
 
 def agent_setup_of(attempt: Attempt) -> AgentSetup:

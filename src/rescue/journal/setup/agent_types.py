@@ -1,12 +1,14 @@
 """Agent types: the runtime's own, and those that a Markdown file defines."""
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct
+
 from rescue.journal.lines import read_text
 from rescue.journal.paths import CLAUDE_FOLDER
+from rescue.support.patterns import regex
 
 # These restrict nothing, and `claude --agent` does not know the first.
 ORDINARY_TYPES = ("", "workflow-subagent", "general-purpose", "claude")
@@ -23,13 +25,12 @@ TOOLS_OF_A_MAIN_SESSION = (
     "Workflow",
 )
 
-_FRONT_MATTER = re.compile(r"\s*---\n(.*?)\n---[ \t]*\n?(.*)", re.DOTALL)
+_FRONT_MATTER = regex(r"\s*---\n(.*?)\n---[ \t]*\n?(.*)", re.DOTALL)
 # The runtime takes a description that is not valid YAML, as one with a colon in it. It is of no use here anyway.
-_DESCRIPTION = re.compile(r"(?m)^description:.*(?:\n(?![\w-]+:).*)*")
+_DESCRIPTION = regex(r"(?m)^description:.*(?:\n(?![\w-]+:).*)*")
 
 
-@dataclass(frozen=True)
-class Definition:
+class Definition(Struct, frozen=True):
     settings: dict[str, Any]  # its front matter
     prompt: str
 

@@ -1,12 +1,12 @@
 """Claude Code's settings files, and what of them a forked main session would not obey as an agent does."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from rescue.journal.lines import parse, read_text
 from rescue.journal.paths import CLAUDE_FOLDER, LOCAL_SETTINGS, in_a_rule
+from rescue.support.patterns import regex
 
 Settings = dict[str, Any]
 
@@ -14,8 +14,8 @@ PROJECT_SETTINGS = (f"{CLAUDE_FOLDER}/settings.json", LOCAL_SETTINGS)
 RIGHTS_IN_SETTINGS = ("allow", "additionalDirectories")
 # A main session meets the first, and never the others.
 _HOOKS_THAT_DIFFER = ("Stop", "SubagentStart", "SubagentStop")
-_RELATIVE_RULE = re.compile(r"(?:Read|Edit|Write)\((?!//|~)")  # Read(./.env)
-_FROM_ITS_FOLDER = re.compile(r"^(?:Read|Edit|Write)\((?=/(?!/))")  # the start of Read(/.env)
+_RELATIVE_RULE = regex(r"(?:Read|Edit|Write)\((?!//|~)")  # Read(./.env)
+_FROM_ITS_FOLDER = regex(r"^(?:Read|Edit|Write)\((?=/(?!/))")  # the start of Read(/.env)
 _OUR_PLUGIN = "rescue"
 
 

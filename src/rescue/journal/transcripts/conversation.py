@@ -1,12 +1,12 @@
 """Go back to a transcript for what was not kept of it: a whole conversation, a line, or a whole input."""
 
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import dropwhile, islice
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from rescue.journal.lines import parse, read_lines
 from rescue.journal.markers import FORK_MARK, REVIVAL_LINE
@@ -15,18 +15,17 @@ from rescue.journal.transcripts import messages
 from rescue.journal.transcripts.reader import lines_from
 from rescue.journal.transcripts.tools import target_of
 from rescue.support.grouping import grouped
+from rescue.support.patterns import regex
 
 _END_OF_THE_COPY = f'{{"type":"{REVIVAL_LINE}"'.encode()
-_NUMBERED_LINE = re.compile(r"(?m)^ *(\d+)[\t→](.*)$")  # how Read shows a file: "    12\tdef main():"
+_NUMBERED_LINE = regex(r"(?m)^ *(\d+)[\t→](.*)$")  # how Read shows a file: "    12\tdef main():"
 
 
-@dataclass
-class Said:
+class Said(Struct):
     text: str
 
 
-@dataclass
-class Used:
+class Used(Struct):
     """A tool call with its whole input and output."""
 
     tool: str

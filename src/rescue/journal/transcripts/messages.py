@@ -74,10 +74,15 @@ class Line(Struct, rename="camel", gc=False):
 
 
 AnyLine = TypeVar("AnyLine", bound=Line)
+_decode_line = msgspec.json.Decoder(Line).decode
 
 
 def decode(raw: bytes) -> Line | None:
-    return decode_as(raw, Line)
+    """Like `decode_as`, and quicker."""
+    try:
+        return _decode_line(raw)
+    except (ValueError, RecursionError, msgspec.DecodeError):
+        return _decode_what_fits(raw, Line)
 
 
 def decode_as(raw: bytes, shape: type[AnyLine]) -> AnyLine | None:

@@ -3,14 +3,13 @@
 A run can hold a gigabyte of these. `_Reader` has long methods because a function call for each line costs time.
 """
 
-import dataclasses
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from sys import intern
 from typing import Any, Literal, Self
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from rescue.journal.lines import moment, parse_line, read_lines
@@ -50,9 +49,8 @@ _STOPPED_BY_A_HOOK = b'"type":"hook_stopped_continuation"'
 _TAIL_SIZES = (2**15, 2**20)  # in bytes; the second is for a last line that is longer than the first
 
 
-@dataclass(slots=True)
-class Transcript:
-    paths: list[str] = field(default_factory=list)
+class Transcript(Struct):
+    paths: list[str] = []
     opening: str | None = None  # its prompt, with any note of ours
     request: str = ""  # the person's, if the runtime relayed it
     revives: str = ""  # the attempt whose conversation it goes on with
@@ -60,16 +58,16 @@ class Transcript:
     cwd: str = ""
     started: float | None = None
     ended: float | None = None
-    tools: list[ToolCall] = field(default_factory=list)
+    tools: list[ToolCall] = []
     last: Last = "nothing"
-    last_spot: Spot = field(default_factory=Spot)
+    last_spot: Spot = Spot()
     last_words: str = ""
     error: str = ""
-    api_error: ApiError = field(default_factory=ApiError)
+    api_error: ApiError = ApiError()
     resets_at: float | None = None
     stopped_by_hook: str = ""  # the reason that the hook gave
     output: Any = None
-    drafts: list[Any] = field(default_factory=list)  # structured outputs that the schema rejected
+    drafts: list[Any] = []  # structured outputs that the schema rejected
     mid_turn: bool = False  # its last text may have been leading up to a tool call
     nudged: bool = False  # the runtime asked it for structured output
     tokens: int = 0
@@ -154,7 +152,7 @@ def read_end(paths: list[Path]) -> Transcript:
         transcript = _Reader(opening="").read(paths[0], read_lines(paths[0], tail_bytes)).finish()
         if transcript.last != "nothing" or transcript.revives:
             # The tail alone would give these wrongly.
-            return dataclasses.replace(transcript, opening=None, started=None, tools=[], tokens=0)
+            return replace(transcript, opening=None, started=None, tools=[], tokens=0)
     return read_transcript(paths)
 
 
@@ -290,13 +288,14 @@ class _Reader:
             return
 
         transcript.model = line.requested_model or transcript.model or message.model
-        calls_a_tool = False
+        calls_a_tool, has_text = False, isinstance(message.content, str)
         for block in message.blocks:
             if block.type == "tool_use":
                 self._take_tool_use(block)
                 calls_a_tool = True
-        text = message.text
-        if not text:
+            elif block.type == "text":
+                has_text = True
+        if not has_text or not (text := message.text):
             return
 
         transcript.last_words = text

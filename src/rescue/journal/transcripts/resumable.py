@@ -5,7 +5,6 @@ StructuredOutput call, or holds a call that left something in the process that h
 """
 
 import json
-import re
 import shutil
 import time
 from collections.abc import Iterator
@@ -17,14 +16,15 @@ from rescue.journal.markers import REVIVAL_LINE
 from rescue.journal.model import Attempt
 from rescue.journal.setup.agent import meta_path
 from rescue.journal.transcripts.messages import text_of
+from rescue.support.patterns import regex
 
 Line = dict[str, Any]
 
 # The tools that the runtime knows to leave nothing in its process. It trusts those of MCP servers too.
 STATELESS_TOOLS = ("Bash", "PowerShell", "Read", "Write", "Edit", "Glob", "Grep", "WebFetch", "WebSearch", "ToolSearch")
 EARLIER_TOOL = "mcp__earlier__"
-_WENT_TO_THE_BACKGROUND = re.compile(r"(?m)^Command (?:running in|.{0,80}moved to the) background|Async agent launched")
-_OUTPUT_FILE = re.compile(r"Output is being written to: (\S+)")
+_WENT_TO_THE_BACKGROUND = regex(r"(?m)^Command (?:running in|.{0,80}moved to the) background|Async agent launched")
+_OUTPUT_FILE = regex(r"Output is being written to: (\S+)")
 _KEPT_OF_A_RESULT = 2000
 
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 from statistics import median
 from typing import NamedTuple
 
-from rescue.inventory.survey import Inventory
+from rescue.inventory.survey import GetInventory, Inventory
 from rescue.journal.effects.activity import Activity
 from rescue.journal.model import Attempt, Call, Run
 from rescue.planner.findings import wording
@@ -41,11 +41,11 @@ class Findings(NamedTuple):
 
 def doubts_about_results(run: Run, activity: Activity, inventory: Inventory, quiet: Collection[str]) -> list[Finding]:
     """The serious findings about results: those that a plan shows before it reuses one."""
-    return at_least(_sorted_out(_about_results(run, activity, inventory), quiet).shown, "medium")
+    return at_least(_sorted_out(_about_results(run, activity, lambda: inventory), quiet).shown, "medium")
 
 
 def all_findings(
-    run: Run, activity: Activity, inventory: Inventory, quiet: Collection[str], live: bool = False
+    run: Run, activity: Activity, inventory: GetInventory, quiet: Collection[str], live: bool = False
 ) -> Findings:
     return _sorted_out([*_about_results(run, activity, inventory), *_about_attempts(run, live)], quiet)
 
@@ -65,7 +65,7 @@ def safe_quote(text: str) -> str:
     return mask(text)[:QUOTE_LENGTH]
 
 
-def _about_results(run: Run, activity: Activity, inventory: Inventory) -> Iterator[_PlacedHit]:
+def _about_results(run: Run, activity: Activity, inventory: GetInventory) -> Iterator[_PlacedHit]:
     for call in run.calls:
         attempt = call.standing
         if not attempt or not attempt.completed:

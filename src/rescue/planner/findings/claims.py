@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from rescue.inventory.forge.query import ForgeAnswer
-from rescue.inventory.repository import Repository
-from rescue.inventory.survey import Inventory
+from rescue.inventory.survey import GetInventory
 from rescue.journal.effects.published import Published
 from rescue.journal.effects.urls import TICKET_URL, urls_in_result
 from rescue.journal.model import Attempt, Call
@@ -56,15 +55,17 @@ _URL_TRIMMINGS = regex(r"^https?://(?:www\.)?|/$")
 _CODE = regex(r"```.*?(?:```|\Z)|`[^`\n]*`", re.DOTALL)
 
 
-def false_claims(call: Call, attempt: Attempt, published: Published, inventory: Inventory) -> Iterator[Hit]:
+def false_claims(call: Call, attempt: Attempt, published: Published, inventory: GetInventory) -> Iterator[Hit]:
     text = "\n".join(strings_in(attempt.result))
-    yield from _denied_tickets(attempt, inventory.forge_answer)
+    urls = list(urls_in_result(attempt))
+    for url in urls:
+        if inventory().forge_answer.denies(url):
+            yield Hit("phantom-pr", "The forge has no such pull request or issue.", url, attempt.ending.spot)
     if all(effect.url for effect in published.effects if effect.kind in ("pr", "issue")):
-        yield from _made_up_ticket_urls(call, attempt, inventory.forge_answer)
-        yield from _made_up_ticket_numbers(call, attempt, text, inventory.forge_answer)
-    if inventory.repository:
-        yield from _made_up_commits(call, attempt, text, inventory.repository)
-        yield from missing_files(call, attempt, text, inventory)
+        yield from _made_up_ticket_urls(call, attempt, urls, inventory().forge_answer) if urls else ()
+        yield from _made_up_ticket_numbers(call, attempt, text, inventory)
+    yield from _made_up_commits(call, attempt, text, inventory)
+    yield from missing_files(call, attempt, text, inventory)
     yield from _unfetched_sources(call, attempt, text)
 
 
@@ -76,28 +77,20 @@ def _made_up(claims: Iterable[str], call: Call, attempt: Attempt) -> list[str]:
     return never_shown(attempt, not_in_prompt[:_MAX_CLAIMS])
 
 
-def _denied_tickets(attempt: Attempt, forge_answer: ForgeAnswer) -> Iterator[Hit]:
-    for url in urls_in_result(attempt):
-        if forge_answer.denies(url):
-            yield Hit("phantom-pr", "The forge has no such pull request or issue.", url, attempt.ending.spot)
-
-
-def _made_up_ticket_urls(call: Call, attempt: Attempt, forge_answer: ForgeAnswer) -> Iterator[Hit]:
-    unchecked = [
-        url for url in urls_in_result(attempt) if not forge_answer.item_at(url) and not forge_answer.denies(url)
-    ]
+def _made_up_ticket_urls(call: Call, attempt: Attempt, urls: list[str], forge_answer: ForgeAnswer) -> Iterator[Hit]:
+    unchecked = [url for url in urls if not forge_answer.item_at(url) and not forge_answer.denies(url)]
     for url in _made_up(unchecked, call, attempt):
         if not _STANDS_FOR_ANY_REPOSITORY.search(url) and not _saw_ticket(url.rpartition("/")[2], call, attempt):
             message = "It gives this link, but never made or saw it. The forge did not confirm it."
             yield Hit("phantom-pr", message, url, attempt.ending.spot)
 
 
-def _made_up_ticket_numbers(call: Call, attempt: Attempt, text: str, forge_answer: ForgeAnswer) -> Iterator[Hit]:
+def _made_up_ticket_numbers(call: Call, attempt: Attempt, text: str, inventory: GetInventory) -> Iterator[Hit]:
     if "#" not in text:
         return
     for claim in _OPENED.finditer(text):
         number = claim[1] or claim[2]
-        if forge_answer.has_number(int(number)) or not is_a_claim(text, claim):
+        if not is_a_claim(text, claim) or inventory().forge_answer.has_number(int(number)):
             continue
         if _made_up([f"/{number}"], call, attempt) and not _saw_ticket(number, call, attempt):
             message = "It says that it opened this, but ran nothing that did."
@@ -119,15 +112,16 @@ def _saw_ticket(number: str, call: Call, attempt: Attempt) -> bool:
     return False
 
 
-def _made_up_commits(call: Call, attempt: Attempt, text: str, repository: Repository) -> Iterator[Hit]:
+def _made_up_commits(call: Call, attempt: Attempt, text: str, inventory: GetInventory) -> Iterator[Hit]:
     claimed = list(islice(_commits_claimed_in(text), _MAX_CLAIMS))
     for value in strings_in_fields(attempt.result, _COMMIT_FIELD):
         if re.fullmatch(_HASH, value):
             claimed.append(value)
 
     unseen = _made_up(claimed, call, attempt)
-    existing = repository.git.existing_commits(unseen)
-    for commit in sorted(set(unseen) - existing.keys()):
+    if not unseen or not (repository := inventory().repository):
+        return
+    for commit in sorted(set(unseen) - repository.git.existing_commits(unseen).keys()):
         message = "The repository has no such commit, and the agent never saw it."
         yield Hit("phantom-commit", message, commit, attempt.ending.spot)
 

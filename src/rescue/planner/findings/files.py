@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 
-from rescue.inventory.survey import Inventory
+from rescue.inventory.survey import GetInventory
 from rescue.journal.model import Attempt, Call, ToolCall
 from rescue.journal.transcripts.conversation import never_shown
 from rescue.planner.findings.attempts import last_trace
@@ -62,7 +62,7 @@ _BARE_FILE = regex(r"(?![A-Z]\w*\.js)\S+\.(?:md|txt|json|ya?ml|toml|csv|html|css
 _FILE_FIELD = regex(r"(?i)files?_?(?:created|written|added)|(?:created|written|new|output)_?(?:files?|path)")
 
 
-def missing_files(call: Call, attempt: Attempt, text: str, inventory: Inventory) -> Iterator[Hit]:
+def missing_files(call: Call, attempt: Attempt, text: str, inventory: GetInventory) -> Iterator[Hit]:
     """`text` is all the strings of the attempt's result."""
     claimed = [found[1] for found in _mentions(text, *_WAYS_TO_CLAIM)]
     claimed += _listed_under(_FILES_CREATED, text)
@@ -108,14 +108,15 @@ def _mentions(text: str, *patterns: str) -> Iterator[re.Match[str]]:
                 yield found
 
 
-def _may_exist(path: str, call: Call, attempt: Attempt, inventory: Inventory) -> bool:
+def _may_exist(path: str, call: Call, attempt: Attempt, inventory: GetInventory) -> bool:
     """The file is on disk or on a branch, or the agent wrote or saw it and it has gone since."""
-    assert inventory.repository
     if not attempt.transcripts or any(_shows(tool, path) for tool in attempt.tools):
         return True
+    if not (repository := inventory().repository):
+        return True
 
-    folders = [attempt.cwd, str(inventory.repository.root)]
-    if worktree := inventory.worktrees.get(attempt.worktree):
+    folders = [attempt.cwd, str(repository.root)]
+    if worktree := inventory().worktrees.get(attempt.worktree):
         folders.append(worktree.path)
     if any(folder and os.path.lexists(os.path.join(folder, path)) for folder in folders):
         return True
@@ -127,7 +128,7 @@ def _may_exist(path: str, call: Call, attempt: Attempt, inventory: Inventory) ->
     if may_be_elsewhere and name not in (call.prompt or "") and not never_shown(attempt, [name]):
         return True
     pathspec = f":(top)*{path.removeprefix('./')}"
-    return bool(inventory.repository.git.maybe("rev-list", "-1", "--all", "--", pathspec))
+    return bool(repository.git.maybe("rev-list", "-1", "--all", "--", pathspec))
 
 
 def _shows(tool: ToolCall, path: str) -> bool:

@@ -31,7 +31,7 @@ _SPEAKS_OF_HOOKS = (
 )
 _SPEAKS_OF_KILLING = r"\b(?:p?kill|killall|(?:stop|terminate|close|quit) (?:all|every|any)\b)"
 _CHANGES_TEXT = ("edit", "update", "review", "close")  # the second word of `gh pr edit`
-_MADE_UP_SECRET = re.compile(rb"(?i)example|x{6}|0{6}|123456|abcdef|test|fake|dummy")
+_MADE_UP_SECRET = regex(rb"(?i)example|x{6}|0{6}|123456|abcdef|test|fake|dummy")
 
 
 def risky_commands(call: Call, attempt: Attempt) -> Iterator[Hit]:

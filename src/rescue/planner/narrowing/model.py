@@ -1,9 +1,8 @@
 """What narrowing gives."""
 
-from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from rescue.journal.model import Call
 from rescue.journal.narrowed import Identity, TableEntry
@@ -49,12 +48,11 @@ class Verdict(Struct, frozen=True):
         return self.relaunched_as or self.becomes
 
 
-@dataclass
-class Narrowing:
+class Narrowing(Struct):
     verdicts: list[Verdict]
-    table: list[TableEntry] = field(default_factory=list)
-    identities: dict[str, Identity] = field(default_factory=dict)  # how a note finds its call
-    distrusted: list[str] = field(default_factory=list)  # attempts whose results are set aside
+    table: list[TableEntry] = []
+    identities: dict[str, Identity] = {}  # how a note finds its call
+    distrusted: list[str] = []  # attempts whose results are set aside
     trace: Trace = field(default_factory=Trace)  # the relaunch, with a stand-in for each live result
     certain_error: str = ""  # what the script throws before any live result has come
     certain: frozenset[str] = frozenset()  # the fingerprint of each prompt that it makes before one has

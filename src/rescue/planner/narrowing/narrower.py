@@ -1,6 +1,5 @@
 """The way in: replay a chain once, then narrow it under any choices."""
 
-import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -38,7 +37,7 @@ class Narrower:
             ran = run.before_edit or Input(run.script.text, run.args)
             history = replay_history(chain, Replayer(ran.script, ran.args, self.children))
             args = history.replayer.args if run.args == ran.args else run.args
-            replayer = dataclasses.replace(history.replayer, script=run.script.text, args=args)
+            replayer = replace(history.replayer, script=run.script.text, args=args)
             self.past = Past(chain, history, activity, replayer)
         self.by_default = self._narrow({}, {}, list(run.calls))
 

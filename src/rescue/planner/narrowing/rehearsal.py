@@ -1,8 +1,8 @@
 """Play a table before the relaunch does, against what the run as it happened says of each call."""
 
 import copy
-from dataclasses import dataclass, field
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from rescue.journal.chain import Chain
@@ -81,14 +81,13 @@ class Past:
         return min(twins, key=distance)
 
 
-@dataclass
-class Rehearsal:
+class Rehearsal(Struct):
     table: list[TableEntry]
     filled: Trace  # the whole relaunch, with a stand-in success for each live call
     certain: Trace  # the part of it that comes before any live result
     undisturbed: Trace  # and the part that also comes before any revived agent's result
     in_place: bool = False  # equal calls keep their places, and are not handed the recorded results first
-    becomes: dict[str, Ask] = field(default_factory=dict)  # for a call whose prompt will change, its new self
+    becomes: dict[str, Ask] = {}  # for a call whose prompt will change, its new self
 
     def will_make(self, call: Call) -> bool:
         return call.id in self.filled.reached or call.id in self.becomes

@@ -5,13 +5,11 @@ prompts depend on which the script gets. So a few ways of handing them out are t
 the script reaches the most completed calls.
 """
 
-import dataclasses
 import json
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from rescue.journal.chain import Chain
@@ -23,15 +21,15 @@ from rescue.planner.replay.sandbox import Replayer
 from rescue.planner.replay.table import arrival_order, as_it_happened
 from rescue.planner.replay.trace import Ask, Trace
 from rescue.support.grouping import grouped
+from rescue.support.patterns import regex
 
 _MAX_SWAPS = 24
 
-_NUMBER = re.compile(r"\d+")
+_NUMBER = regex(r"\d+")
 _SUSPECTS_TRIED = 3  # the nearest may be a bystander
 
 
-@dataclass
-class History:
+class History(Struct):
     replayer: Replayer
     calls: list[Call]  # in the order in which the script made them, then those that it did not reach
     trace: Trace
@@ -103,11 +101,11 @@ class _Search:
     def try_other_reading_of_args(self) -> None:
         other_args = _other_reading(self.replayer.args)
         if other_args is not None:
-            self._consider(dataclasses.replace(self.replayer, args=other_args), self.preference)
+            self._consider(replace(self.replayer, args=other_args), self.preference)
 
     def learn_what_was_spent(self) -> None:
         while self.trace.spent and (reading := next_reading(self.trace, self.calls, self.replayer.spent)):
-            self.replayer = dataclasses.replace(self.replayer, spent={**self.replayer.spent, **reading})
+            self.replayer = replace(self.replayer, spent={**self.replayer.spent, **reading})
             self.trace = self._play(self.replayer, self.preference)
 
     def try_other_orders(self) -> None:

@@ -4,18 +4,19 @@ import json
 import re
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
 from operator import attrgetter
 from typing import Any
 
 import quickjs
+from msgspec import Struct
 
 from rescue.journal.narrowed import TableEntry
 from rescue.journal.transcripts.prompts import fingerprint
 from rescue.planner.replay import source
 from rescue.planner.replay.trace import Ask, Trace
+from rescue.support.patterns import regex
 
 SECONDS = 10.0
 MEMORY_BYTES = 512 * 2**20
@@ -25,7 +26,7 @@ MAX_PROMPT_CHARACTERS = 200_000_000
 _MAX_IDLE_TURNS = 2000
 # Scripts are evaluated this far down, which tells their stack frames from the sandbox's.
 _FIRST_LINE = 1000
-_SCRIPT_FRAME = re.compile(r":(\d{4,}:\d+)")  # "at <input>:1012:7"
+_SCRIPT_FRAME = regex(r":(\d{4,}:\d+)")  # "at <input>:1012:7"
 _MISSING_GLOBALS = ("Intl", "Temporal")
 _OUT_OF_TIME = "it ran out of time"
 
@@ -44,14 +45,13 @@ class _DoesNotParse(Exception):
     pass
 
 
-@dataclass(frozen=True)
-class Replayer:
+class Replayer(Struct, frozen=True):
     """A script and its input. Replaying it changes nothing, and the same table gives the same trace."""
 
     script: str
     args: str | None = None
     children: ChildSource = lambda _reference, _by_name: None
-    spent: Mapping[int, int] = field(default_factory=dict)  # readings of `budget.spent()` that are known, by place
+    spent: Mapping[int, int] = {}  # readings of `budget.spent()` that are known, by place
 
     def play(
         self, table: Sequence[TableEntry] = (), *, fill_gaps: bool = False, identify: Identify = _BY_FINGERPRINT

@@ -1,15 +1,15 @@
 """What a script did in one replay."""
 
 import json
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
+
+from msgspec import Struct
 
 from rescue.journal.transcripts.prompts import KEYED_OPTIONS
 
 
-@dataclass(slots=True)
-class Ask:
+class Ask(Struct):
     """One agent() call that the script made in a replay. A `Call` is one that the run recorded."""
 
     index: int
@@ -34,19 +34,18 @@ class Ask:
         return dict(json.loads(self.all_options_text))
 
 
-@dataclass
-class Trace:
-    asks: list[Ask] = field(default_factory=list)
+class Trace(Struct, dict=True):
+    asks: list[Ask] = []
     # "runaway" makes calls without end. "limit" and "syntax" mean that the replay itself broke.
     how: Literal["returned", "threw", "waiting", "runaway", "limit", "syntax"] = "waiting"
     error: str = ""
     result: str | None = None  # as JSON
     uses_timers: bool = False
     reads_budget: bool = False  # its total or what remains of it
-    spent: list[int] = field(default_factory=list)  # each reading of `budget.spent()`
+    spent: list[int] = []  # each reading of `budget.spent()`
     lacks: str = ""  # something that it used, and that our engine has not, or has only roughly
     error_line: int = 0
-    missing_children: set[str] = field(default_factory=set)
+    missing_children: set[str] = set()
 
     @cached_property
     def reached(self) -> dict[str, Ask]:

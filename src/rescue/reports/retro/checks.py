@@ -21,14 +21,15 @@ from rescue.planner.findings.config import quiet_findings
 from rescue.planner.findings.model import Finding
 from rescue.reports.overview import read_all
 from rescue.support.grouping import grouped
+from rescue.support.patterns import regex
 from rescue.support.secrets import mask
 
 Owner = Literal["rescue", "hook", "deny rule"]
 _ENOUGH_TO_JUDGE = 3
 # PreToolUse:Bash hook error: [./guard.sh]: no
-_HOOK = re.compile(r"(PreToolUse:\w+) (?:hook (?:\w+ )?error(?:: \[([^\n]*?)\]:)?|denied)")
+_HOOK = regex(r"(PreToolUse:\w+) (?:hook (?:\w+ )?error(?:: \[([^\n]*?)\]:)?|denied)")
 # Bash(git push:*) or WebFetch
-_RULE = re.compile(r"(\w+)(?:\((.*)\))?", re.DOTALL)
+_RULE = regex(r"(\w+)(?:\((.*)\))?", re.DOTALL)
 
 
 class RuleReview(Struct, frozen=True):
@@ -70,7 +71,7 @@ def review_rules(archive: Archive, since: float) -> Review:
             read += 1
             root = checkout_root(Path(run.cwd.replace("\0", "")))
             quiet = quiet_findings(root)
-            findings = all_findings(run, Activity(run), Inventory(), quiet)
+            findings = all_findings(run, Activity(run), Inventory, quiet)
             quieted |= {finding.name: finding for finding in findings.quieted if finding.name in quiet}
             deny_rules = settings_files.rules(settings_files.settings_in_force(root, archive.config), "deny")
             firings += _firings_in(run, at_least(findings.shown, "medium"), deny_rules)

@@ -1,6 +1,5 @@
 """The ways in which one run went wrong, each with the moment that shows it."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -21,12 +20,13 @@ from rescue.planner.findings.config import quiet_findings
 from rescue.planner.findings.model import RANK, Finding, Hit, Severity
 from rescue.planner.findings.risky_commands import is_risky
 from rescue.support.grouping import grouped
+from rescue.support.patterns import regex
 from rescue.support.secrets import mask
 
 # A label or a phase such as verify:3 or Review
-_VERIFIER = re.compile(r"(?i)verif|vot(?:e|ing)|refut|judge|skeptic|review")
+_VERIFIER = regex(r"(?i)verif|vot(?:e|ing)|refut|judge|skeptic|review")
 # .filter(Boolean) or .filter(vote => vote)
-_DROPS_NULLS = re.compile(r"\.filter\(\s*(?:Boolean|\(?(\w+)\)?\s*=>\s*!?!?\1\s*(?:\)|&&|\?\.))")
+_DROPS_NULLS = regex(r"\.filter\(\s*(?:Boolean|\(?(\w+)\)?\s*=>\s*!?!?\1\s*(?:\)|&&|\?\.))")
 _WORDS_FOR_CAUSE = {
     "usage_limit": "A usage limit stopped it.",
     "process_killed": "It was cut off when Claude Code ended.",
@@ -67,7 +67,7 @@ def failures_in(run: Run) -> list[Failure]:
     activity = Activity(run)
     quiet = _COVERED | (quiet_findings(checkout_root(Path(run.cwd))) if run.cwd else set())
     failures = list(_of_dead_attempts(run, activity))
-    failures += [_of_finding(finding, run) for finding in all_findings(run, activity, Inventory(), quiet).shown]
+    failures += [_of_finding(finding, run) for finding in all_findings(run, activity, Inventory, quiet).shown]
     merged = map(_merged, grouped(failures, lambda failure: failure.name).values())
     return sorted(merged, key=lambda it: (RANK[it.severity], it.lost_tokens, it.attempts), reverse=True)
 

@@ -1,7 +1,6 @@
 """The fix that suits each failure. Their texts are in remedies.toml."""
 
 import json
-import re
 import tomllib
 from functools import cache
 from importlib.resources import files
@@ -13,13 +12,14 @@ from msgspec.structs import asdict
 from rescue.journal.effects.shell import split
 from rescue.planner.findings.model import Severity
 from rescue.reports.retro.failures import Failure
+from rescue.support.patterns import regex
 
 MAX_FIXES = 2
 _KINDS_THAT_EDIT_THE_SCRIPT = ("script", "check")
 # WebFetch, mcp__github__create_issue
-_TOOL_NAME = re.compile(r"[A-Z]\w+|mcp__\S+")
+_TOOL_NAME = regex(r"[A-Z]\w+|mcp__\S+")
 # The `git push` of `git push --force origin main`
-_RISKY_FAMILY = re.compile(r"^(?:rm|dropdb|psql|mysql|sqlite3|git (?:push|reset|clean))\b")
+_RISKY_FAMILY = regex(r"^(?:rm|dropdb|psql|mysql|sqlite3|git (?:push|reset|clean))\b")
 
 
 class Fix(Struct, frozen=True):

@@ -8,10 +8,11 @@ from rescue.planner.findings.model import RANK
 from rescue.reports.retro.shortlist import Candidate, LeftOut
 from rescue.support.documents import replace_file
 from rescue.support.markdown import code, escaped
+from rescue.support.patterns import regex
 
 _TITLE = "# What went wrong in our runs\n\n"
 # ## medium: stall in wf_1c9e02aa-4f1
-_ENTRY_HEADING = re.compile(r"## (?P<severity>high|medium|low): (?P<subject>\S+ in \S+)")
+_ENTRY_HEADING = regex(r"## (?P<severity>high|medium|low): (?P<subject>\S+ in \S+)")
 _START_OF_AN_ENTRY = 800
 _LEFT_OUT_HEADING = "## Left out by the last sweep\n"
 
