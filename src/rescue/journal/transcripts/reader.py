@@ -10,7 +10,7 @@ from sys import intern
 from typing import Any, Literal, Self
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from rescue.journal.lines import moment, parse_line, read_lines
 from rescue.journal.markers import REVIVAL_LINE
@@ -214,11 +214,12 @@ class _Reader:
         if self.undecoded and (line := messages.decode(self.undecoded)):
             self.timestamp = line.timestamp or self.timestamp
         transcript.ended = moment(self.timestamp)
-        for usage in self.usage_by_message.values():
-            transcript.tokens += usage.tokens
-            transcript.output_tokens += usage.output_tokens or 0
-            transcript.cache_writes += usage.cache_creation_input_tokens or 0
-            transcript.cache_reads += usage.cache_read_input_tokens or 0
+        columns = zip(*map(astuple, self.usage_by_message.values()), strict=True)
+        total = Usage(*(sum(filter(None, column)) for column in columns))
+        transcript.tokens = total.tokens
+        transcript.output_tokens = total.output_tokens or 0
+        transcript.cache_writes = total.cache_creation_input_tokens or 0
+        transcript.cache_reads = total.cache_read_input_tokens or 0
         transcript.last_spot = Spot(self.file, self.line_number)
         return transcript
 
@@ -288,14 +289,17 @@ class _Reader:
             return
 
         transcript.model = line.requested_model or transcript.model or message.model
-        calls_a_tool, has_text = False, isinstance(message.content, str)
-        for block in message.blocks:
-            if block.type == "tool_use":
-                self._take_tool_use(block)
-                calls_a_tool = True
-            elif block.type == "text":
-                has_text = True
-        if not has_text or not (text := message.text):
+        text, calls_a_tool = "", False
+        if isinstance(message.content, str):
+            text = message.content
+        else:
+            for block in message.content:
+                if block.type == "tool_use":
+                    self._take_tool_use(block)
+                    calls_a_tool = True
+                elif block.type == "text":
+                    text = f"{text}\n{block.text}" if text else block.text
+        if not text:
             return
 
         transcript.last_words = text

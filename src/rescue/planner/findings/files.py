@@ -22,7 +22,8 @@ _PATH = r"(?:/|\./)?(?:[\w.@-]+/)*[\w@-][\w.@-]*\.[A-Za-z]\w{0,7}"
 _NAMED = rf"[`*@]{{0,3}}+({_PATH})(?![\w/(])[`*]{{0,3}}+"
 # The "a new helper script" of "Added a new helper script", but not the "support for" of "Added support for"
 _SOMETHING = r"(?:\ (?!(?:for|from|of|that|when|on|with|about|and|by|to|in|at)\b)[a-z-]+){0,4}"
-_WROTE = r"(?i:created|wrote|written|saved|added|generated|exported|drafted|put\ together)"
+_WRITE_VERBS = ("created", "wrote", "written", "saved", "added", "generated", "exported", "drafted", "put together")
+_WROTE = rf"(?i:{'|'.join(map(re.escape, _WRITE_VERBS))})"
 _FILES_CREATED = r"(?i:files?\ (?:created|added|written)|created\ files?)"
 _NEW_FILES = r"(?i:new\ files?)"
 _WAYS_TO_CLAIM = (
@@ -64,7 +65,9 @@ _FILE_FIELD = regex(r"(?i)files?_?(?:created|written|added)|(?:created|written|n
 
 def missing_files(call: Call, attempt: Attempt, text: str, inventory: GetInventory) -> Iterator[Hit]:
     """`text` is all the strings of the attempt's result."""
-    claimed = [found[1] for found in _mentions(text, *_WAYS_TO_CLAIM)]
+    lower_case = text.lower()
+    may_claim = any(verb in lower_case for verb in _WRITE_VERBS)  # far quicker than the patterns
+    claimed = [found[1] for found in _mentions(text, *_WAYS_TO_CLAIM)] if may_claim else []
     claimed += _listed_under(_FILES_CREATED, text)
     if len(text) < _SHORT_TEXT:
         claimed += [found[1] for found in _mentions(text, *_LISTED_AS_NEW)]
