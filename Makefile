@@ -3,7 +3,7 @@ BIN = .venv/bin
 
 WINE ?= $(or $(TMPDIR),/tmp)/rescue-wine
 # What needs no POSIX shell, and so can run on Windows
-ON_WINDOWS = -m "" tests/windows tests/test_decide.py tests/test_nights.py
+ON_WINDOWS = -m "" tests/windows tests/finish/test_decide.py tests/finish/test_simulated_nights.py
 
 .PHONY: demo test drill windows lint bench fixtures
 

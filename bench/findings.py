@@ -12,9 +12,9 @@ from collections import Counter
 from itertools import cycle
 from pathlib import Path
 
-from rescue.journal.locate import Archive, RunFiles
-from rescue.journal.session import first_folder_of
-from rescue.planner.findings.check import at_least
+from rescue.claude.locate import Archive, RunFiles
+from rescue.claude.runs.launches import first_folder_of
+from rescue.findings.check import at_least
 from rescue.reports.check import examine
 
 # The made-up credentials have a ¦ in them, so that no scanner takes them for real ones.

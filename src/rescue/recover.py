@@ -15,11 +15,15 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from rescue.claude.locate import Archive, RunFiles, find
+from rescue.claude.paths import plan_folder
+from rescue.claude.setup.agent import agent_setup_of
 from rescue.errors import GitFailed, RescueError
+from rescue.findings.check import doubts_about_results
+from rescue.findings.config import quiet_findings
 from rescue.generator import names
 from rescue.generator.dry_run import dry_run
 from rescue.generator.notes import write_notes
-from rescue.generator.pack.unpacking import is_pack, unpack
 from rescue.generator.script import MAX_CHARACTERS, MAX_LINE, Original, generate
 from rescue.generator.store import read_plan
 from rescue.generator.writing import Prepared, write
@@ -29,15 +33,11 @@ from rescue.inventory.revival_checks import RevivalChecks, left_branch
 from rescue.inventory.survey import take_inventory
 from rescue.journal.chain import read_chain
 from rescue.journal.effects.activity import Activity
-from rescue.journal.locate import Archive, RunFiles, find
 from rescue.journal.model import Run
-from rescue.journal.paths import plan_folder
-from rescue.journal.setup.agent import agent_setup_of
+from rescue.pack.unpacking import is_pack, unpack
 from rescue.planner.case import Case
 from rescue.planner.checkout_steps import calls_to_redo
 from rescue.planner.choices import Choices, overrides_for
-from rescue.planner.findings.check import doubts_about_results
-from rescue.planner.findings.config import quiet_findings
 from rescue.planner.model import Plan
 from rescue.planner.narrowing.model import Narrowing, Override
 from rescue.planner.narrowing.narrower import Narrower

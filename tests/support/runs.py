@@ -10,7 +10,7 @@ import uuid
 from datetime import UTC, datetime
 from pathlib import Path
 
-from rescue.journal.transcripts.prompts import journal_key
+from rescue.claude.transcripts.prompts import journal_key
 
 META = "export const meta = { name: 'ship', description: 'Ship it' }\n"
 LIMIT = "You've hit your session limit · resets 7:52am (UTC)"

@@ -1,7 +1,7 @@
 import click
 
+from rescue.claude.locate import find
 from rescue.cli import options
-from rescue.journal.locate import find
 from rescue.plugin.launch import permit
 
 

@@ -3,13 +3,13 @@ from pathlib import Path
 
 import click
 
+from rescue.claude.locate import Archive, find
 from rescue.cli import options
 from rescue.cli.render.findings import show_findings
 from rescue.cli.render.screen import Screen
 from rescue.errors import BadUsage, GitFailed, RescueError
-from rescue.journal.locate import Archive, find
-from rescue.planner.findings.check import at_least
-from rescue.planner.findings.model import RANK, Finding
+from rescue.findings.check import at_least
+from rescue.findings.model import RANK, Finding
 from rescue.reports.check import Examination, examine
 from rescue.reports.overview import or_newest_session
 from rescue.support.text import count, one_line, some

@@ -17,7 +17,6 @@ from rescue.cli.wizard.decisions import Decisions
 from rescue.errors import BadUsage, RescueError
 from rescue.generator import names
 from rescue.generator.store import make_room_for, read_script
-from rescue.journal.lines import read_text
 from rescue.planner.case import Case
 from rescue.planner.choices import Choices, laid_over, overrides_for, that_still_apply
 from rescue.planner.model import Plan
@@ -26,6 +25,7 @@ from rescue.planner.questions import call_in_a_flag
 from rescue.planner.user_input import from_flags, read_given_script
 from rescue.planner.warnings import about_lost_choices
 from rescue.reports.overview import or_newest
+from rescue.support.lines import read_text
 from rescue.support.text import one_line, some
 
 

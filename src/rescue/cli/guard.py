@@ -3,6 +3,7 @@ from pathlib import Path
 
 import click
 
+from rescue.claude.setup.flags import as_words, parse_flags, with_absolute_paths
 from rescue.cli import finish_options as shared
 from rescue.cli.finish_flow import finish_and_show
 from rescue.cli.options import in_a_terminal, json_option, print_json, seconds_in
@@ -13,7 +14,6 @@ from rescue.errors import BadUsage, RescueError
 from rescue.finish import armed
 from rescue.finish.command import find_claude
 from rescue.finish.guard import guards_at_work, wait_for_a_death
-from rescue.journal.setup.flags import as_words, parse_flags, with_absolute_paths
 from rescue.planner.choices import Choices
 from rescue.recover import Options
 from rescue.support import system

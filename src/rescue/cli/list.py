@@ -5,9 +5,9 @@ from pathlib import Path
 import click
 from msgspec.structs import replace
 
+from rescue.claude.locate import Archive
+from rescue.claude.paths import checkout_root
 from rescue.cli import options
-from rescue.journal.locate import Archive
-from rescue.journal.paths import checkout_root
 from rescue.reports.overview import Summary, is_here, overview, sessions_in
 from rescue.support.text import count, duration, one_line, printable
 

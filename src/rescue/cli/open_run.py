@@ -5,7 +5,7 @@ from pathlib import Path
 from rescue import recover
 from rescue.cli.options import scratch_folder
 from rescue.cli.render.screen import progress
-from rescue.generator.pack.unpacking import is_pack
+from rescue.pack.unpacking import is_pack
 from rescue.planner.case import Case
 
 

@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 
 import click
 
+from rescue.claude.locate import Archive
 from rescue.cli.render.screen import Screen
-from rescue.journal.locate import Archive
 from rescue.support.documents import to_json
 
 Report = TypeVar("Report")

@@ -3,10 +3,10 @@ from pathlib import Path
 import click
 
 from rescue import recover
+from rescue.claude.locate import find
 from rescue.cli import options
 from rescue.cli.render.screen import Screen, progress
-from rescue.generator.pack.packing import write_pack
-from rescue.journal.locate import find
+from rescue.pack.packing import write_pack
 from rescue.reports.overview import or_newest
 from rescue.support.text import count, shell_word, size, some
 

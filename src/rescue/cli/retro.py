@@ -4,11 +4,11 @@ from pathlib import Path
 import click
 from msgspec.structs import asdict
 
+from rescue.claude.locate import Archive
 from rescue.cli import options
 from rescue.cli.options import print_or_show
 from rescue.cli.render.screen import Screen
 from rescue.errors import BadUsage
-from rescue.journal.locate import Archive
 from rescue.reports.retro.checks import Review, review_rules
 from rescue.reports.retro.fixes import Fix
 from rescue.reports.retro.propose import NO_FIX, Proposal, propose, run_to_look_back_on, take_answer

@@ -4,11 +4,11 @@ from pathlib import Path
 import click
 from msgspec.structs import asdict, astuple
 
+from rescue.claude.locate import Archive
+from rescue.claude.paths import checkout_root
 from rescue.cli import options
 from rescue.cli.render.screen import Screen, TableRow, progress
 from rescue.inventory.liveness import live_among
-from rescue.journal.locate import Archive
-from rescue.journal.paths import checkout_root
 from rescue.reports.overview import is_here, read_all
 from rescue.reports.retro.propose import FixRecord, outcomes_of_fixes
 from rescue.reports.stats import Loss, Stats, stats_of

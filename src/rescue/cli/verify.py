@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from rescue.errors import MayBeLive, RescueError
-from rescue.inventory.running_finish import finishes_at_work
+from rescue.journal.finishes import finishes_at_work
 from rescue.salvage.verify import unsaved_work
 from rescue.support.text import printable
 

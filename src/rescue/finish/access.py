@@ -10,15 +10,15 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from rescue.claude.locate import config_folder
+from rescue.claude.setup import flags as claude_flags
+from rescue.claude.setup import settings_files
+from rescue.claude.setup.flags import Flag, parse_flags, values_of
+from rescue.claude.setup.session_notes import read_note
 from rescue.errors import BadUsage
 from rescue.finish.model import Settings
-from rescue.journal.lines import read_text
-from rescue.journal.locate import config_folder
-from rescue.journal.setup import flags as claude_flags
-from rescue.journal.setup import settings_files
-from rescue.journal.setup.flags import Flag, parse_flags, values_of
-from rescue.journal.setup.session_notes import read_note
 from rescue.planner.case import Case
+from rescue.support.lines import read_text
 
 BYPASS = "bypassPermissions"
 MODE_OF_THE_SETTINGS = "your default"  # that of a run which `rescue run` launched without one

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypedDict
 
-from rescue.journal.paths import checkout_root, names_in
+from rescue.claude.paths import checkout_root, names_in
 from rescue.support.state import make_private, recall, remembering, state_folder
 
 _MEMORY = "guard"

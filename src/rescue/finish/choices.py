@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from rescue.claude.transcripts.prompts import fingerprint
 from rescue.finish.history import BoundChoice, History
-from rescue.journal.transcripts.prompts import fingerprint
 from rescue.planner.call_changes import split_pair
 from rescue.planner.case import Case
 from rescue.planner.choices import (

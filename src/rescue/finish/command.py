@@ -15,6 +15,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rescue import recover
+from rescue.claude.locate import config_folder, find
+from rescue.claude.setup.settings_files import why_a_fork_would_differ
+from rescue.claude.versions import continues_staged_agents
 from rescue.errors import BadUsage, GitFailed, MayBeLive, RescueError
 from rescue.finish import decide, preflight, reporting, rules
 from rescue.finish.access import BYPASS, Access, RunHad
@@ -23,13 +26,10 @@ from rescue.finish.model import FinishReport, Progress, Settings, Stop
 from rescue.finish.planning import Planned, Planner
 from rescue.finish.result import resume_command, save_result
 from rescue.finish.runner import LOCK, Runner, ids_in
-from rescue.generator.pack.unpacking import is_pack
 from rescue.inventory.launch_folder import find_place
 from rescue.inventory.liveness import CANNOT_TELL, live_run, may_be_live
-from rescue.inventory.running_finish import ACTIVITY, chain_folder
-from rescue.journal.locate import config_folder, find
-from rescue.journal.resume import continues_staged_agents
-from rescue.journal.setup.settings_files import why_a_fork_would_differ
+from rescue.journal.finishes import ACTIVITY, chain_folder
+from rescue.pack.unpacking import is_pack
 from rescue.planner.case import Case
 from rescue.planner.choices import Choices
 from rescue.planner.revival import RetryState

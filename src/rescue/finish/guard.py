@@ -3,17 +3,17 @@
 import time
 from pathlib import Path
 
+from rescue.claude.api_errors import trouble_of
+from rescue.claude.locate import find
+from rescue.claude.runs.read import read_run
+from rescue.claude.setup.flags import OWN_CAPS
+from rescue.claude.setup.session_notes import read_note
 from rescue.finish import armed
 from rescue.finish.armed import Consent, Followed
 from rescue.finish.model import Progress, Settings
-from rescue.inventory.running_finish import chain_folder
-from rescue.journal.api_errors import trouble_of
 from rescue.journal.chain import read_chain
-from rescue.journal.locate import find
+from rescue.journal.finishes import chain_folder
 from rescue.journal.model import Run
-from rescue.journal.read import read_run
-from rescue.journal.setup.flags import OWN_CAPS
-from rescue.journal.setup.session_notes import read_note
 from rescue.reports.overview import summaries_of_chain
 from rescue.support import system
 from rescue.support.documents import load, replace_file, to_json

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from rescue.journal.api_errors import Trouble
+from rescue.claude.api_errors import Trouble
 from rescue.planner.choices import Choices
 from rescue.support.documents import load, replace_file, to_json
 

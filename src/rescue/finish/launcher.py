@@ -13,15 +13,15 @@ from typing import Any
 
 from msgspec import Struct
 
+from rescue.claude.launch import headless
+from rescue.claude.launch.headless import Headless
+from rescue.claude.locate import config_folder, project_name
+from rescue.claude.markers import SESSION_VARIABLE
+from rescue.claude.paths import SCRIPT_COPIES, in_a_rule
+from rescue.claude.setup.flags import as_words
+from rescue.claude.setup.session_notes import SessionNote, write_note
 from rescue.finish import launcher_hook
 from rescue.finish.access import Access, merged
-from rescue.journal import headless
-from rescue.journal.headless import Headless
-from rescue.journal.locate import config_folder, project_name
-from rescue.journal.markers import SESSION_VARIABLE
-from rescue.journal.paths import SCRIPT_COPIES, in_a_rule
-from rescue.journal.setup.flags import as_words
-from rescue.journal.setup.session_notes import SessionNote, write_note
 from rescue.support.documents import replace_file, to_json
 from rescue.support.state import make_private
 from rescue.support.system import ProcessId, detached

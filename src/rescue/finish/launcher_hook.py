@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from rescue.journal import markers
+from rescue.claude import markers
 
 EVENT = "Launcher"
 ORDERS = "orders.json"

@@ -14,16 +14,16 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from rescue.claude.locate import Archive, config_folder, project_name
+from rescue.claude.paths import RECORDS, WORKFLOWS
+from rescue.claude.runs.child_scripts import ChildScripts
+from rescue.claude.setup.flags import parse_flags, values_of
+from rescue.claude.setup.session_notes import note_of_launch, write_note
 from rescue.errors import RescueError
 from rescue.finish.access import MODE_OF_THE_SETTINGS
 from rescue.finish.history import read_history
-from rescue.inventory.running_finish import chain_folder
-from rescue.journal.child_scripts import ChildScripts
-from rescue.journal.locate import Archive, config_folder, project_name
+from rescue.journal.finishes import chain_folder
 from rescue.journal.narrowed import CUT_SHORT
-from rescue.journal.paths import RECORDS, WORKFLOWS
-from rescue.journal.setup.flags import parse_flags, values_of
-from rescue.journal.setup.session_notes import note_of_launch, write_note
 from rescue.planner.user_input import read_given_script
 from rescue.reports.overview import summaries_of_chain
 from rescue.support.documents import replace_file

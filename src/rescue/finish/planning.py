@@ -9,6 +9,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rescue import recover
+from rescue.claude.locate import Archive, config_folder
+from rescue.claude.runs.read import read_run
+from rescue.claude.runs.revivals import ending_of_session
 from rescue.finish import choices as binding
 from rescue.finish.decide import out_of_tries
 from rescue.finish.history import BoundChoice, History
@@ -18,9 +21,6 @@ from rescue.inventory.changes import digest_of
 from rescue.inventory.git import Git
 from rescue.inventory.liveness import open_sessions
 from rescue.journal.effects.written import absolute
-from rescue.journal.locate import Archive, config_folder
-from rescue.journal.read import read_run
-from rescue.journal.revivals import ending_of_session
 from rescue.planner.case import Case
 from rescue.planner.choices import Choices
 from rescue.planner.model import Plan, PlannedCall

@@ -9,19 +9,19 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from rescue.claude.launch.headless import StreamEvent, parse_event
+from rescue.claude.locate import config_folder
+from rescue.claude.setup import settings_files
+from rescue.claude.setup.agent import agent_type_of
+from rescue.claude.setup.agent_types import ORDINARY_TYPES, find_definition
+from rescue.claude.setup.flags import Flag, as_words
+from rescue.claude.versions import version_numbers
 from rescue.finish.access import BYPASS, Access, command_line, merged
 from rescue.finish.decide import safe_steps
 from rescue.finish.launcher import environment, python_hook
 from rescue.finish.model import Settings, Stop
 from rescue.finish.usage import steps_that_ran, uncovered
 from rescue.generator.writing import Prepared
-from rescue.journal.headless import StreamEvent, parse_event
-from rescue.journal.locate import config_folder
-from rescue.journal.resume import version_numbers
-from rescue.journal.setup import settings_files
-from rescue.journal.setup.agent import agent_type_of
-from rescue.journal.setup.agent_types import ORDINARY_TYPES, find_definition
-from rescue.journal.setup.flags import Flag, as_words
 from rescue.planner.case import Case
 from rescue.support.subprocesses import run_within
 from rescue.support.system import NO_SHELL, find_shell

@@ -4,12 +4,12 @@ import time
 from collections.abc import Set
 
 from rescue import recover
+from rescue.claude.api_errors import cause_in_words, limit_of, trouble_of
+from rescue.claude.locate import find
+from rescue.claude.runs.read import read_run
 from rescue.finish.model import AgentAtWork, Progress
-from rescue.journal.api_errors import cause_in_words, limit_of, trouble_of
 from rescue.journal.chain import lineage
-from rescue.journal.locate import find
 from rescue.journal.model import Attempt, Call, Run
-from rescue.journal.read import read_run
 from rescue.support.text import count, duration, one_line
 
 SILENCE_SECONDS = 600  # a line for each so long that an agent says nothing

@@ -3,12 +3,12 @@
 import subprocess
 from collections.abc import Iterator
 
+from rescue.claude.transcripts.conversation import strings_in
+from rescue.findings.empty_results import only_announces_or_asks
 from rescue.finish.model import Denial, FinishReport, Progress, Stop
 from rescue.finish.planning import Planned
 from rescue.finish.result import result_of
-from rescue.journal.transcripts.conversation import strings_in
 from rescue.planner.case import Case
-from rescue.planner.findings.empty_results import only_announces_or_asks
 from rescue.support.documents import to_json
 from rescue.support.subprocesses import run_within
 from rescue.support.text import one_line

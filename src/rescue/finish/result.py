@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from rescue.claude.paths import plan_folder
 from rescue.generator import names
 from rescue.journal.chain import Chain
-from rescue.journal.paths import plan_folder
 from rescue.support.documents import replace_file, result_text
 from rescue.support.text import shell_word
 

@@ -2,12 +2,12 @@
 
 import time
 
+from rescue.claude.api_errors import limited_model, trouble_of
+from rescue.claude.launch.headless import ERRORS, Headless
+from rescue.claude.runs.revivals import ending_of_session, read_fork
 from rescue.finish.decide import failure_of
 from rescue.finish.history import Failure, History, Round
-from rescue.journal.api_errors import limited_model, trouble_of
-from rescue.journal.headless import ERRORS, Headless
 from rescue.journal.model import Run
-from rescue.journal.revivals import ending_of_session, read_fork
 from rescue.planner.case import Case
 from rescue.planner.model import PlannedAttempt
 

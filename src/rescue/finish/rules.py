@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from rescue.claude.paths import in_a_rule
+from rescue.claude.setup.flags import Flag
+from rescue.claude.transcripts.tools import READING_TOOLS, WRITING_TOOLS
 from rescue.finish.access import Access, command_line
 from rescue.finish.model import Settings, Stop
 from rescue.finish.usage import NEED_NO_RULE, steps_that_ran, uncovered
 from rescue.journal.effects.shell import Command, split
 from rescue.journal.effects.written import absolute, changed_operands
 from rescue.journal.model import ToolCall
-from rescue.journal.paths import in_a_rule
-from rescue.journal.setup.flags import Flag
-from rescue.journal.transcripts.tools import READING_TOOLS, WRITING_TOOLS
 from rescue.planner.case import Case
 from rescue.support.patterns import regex
 from rescue.support.secrets import mask

@@ -9,6 +9,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from rescue.claude.api_errors import trouble_of
+from rescue.claude.launch.headless import Headless
+from rescue.claude.locate import Archive, RunFiles, find
+from rescue.claude.runs.revivals import ending_of_session
 from rescue.errors import GitFailed
 from rescue.finish import choices, decide, launcher
 from rescue.finish.access import Access
@@ -22,12 +26,8 @@ from rescue.finish.rounds import record_round
 from rescue.finish.sessions import CONVERSATION, Sessions
 from rescue.generator import names
 from rescue.inventory.liveness import commands_left_running
-from rescue.inventory.running_finish import ACTIVITY, FinishAtWork
-from rescue.journal.api_errors import trouble_of
 from rescue.journal.chain import lineage
-from rescue.journal.headless import Headless
-from rescue.journal.locate import Archive, RunFiles, find
-from rescue.journal.revivals import ending_of_session
+from rescue.journal.finishes import ACTIVITY, FinishAtWork
 from rescue.planner.case import Case
 from rescue.planner.model import PlannedCall, Step
 from rescue.reports.overview import summaries_of_chain

@@ -12,6 +12,18 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from rescue.claude import markers
+from rescue.claude.launch import headless
+from rescue.claude.launch.resumable import write_copy_for_agent, write_copy_for_fork
+from rescue.claude.locate import config_folder
+from rescue.claude.paths import SUBAGENTS, TOOL_RESULTS
+from rescue.claude.runs.revivals import forks_folder
+from rescue.claude.setup import settings_files
+from rescue.claude.setup.agent import agent_type_of
+from rescue.claude.setup.agent_types import ORDINARY_TYPES, TOOLS_OF_A_MAIN_SESSION
+from rescue.claude.transcripts.prompts import NOTE_HEADING, fingerprint, journal_key
+from rescue.claude.transcripts.reader import read_start
+from rescue.claude.transcripts.tools import WRITING_TOOLS
 from rescue.finish import launcher, rules, usage
 from rescue.finish.access import BYPASS, Access
 from rescue.finish.decide import Start
@@ -22,18 +34,7 @@ from rescue.generator import names
 from rescue.generator.literals import literal
 from rescue.generator.notes import wake_up_message, write_notes
 from rescue.generator.script import Order, Orders, Original, generate
-from rescue.journal import headless, markers
-from rescue.journal.locate import config_folder
 from rescue.journal.narrowed import Identity
-from rescue.journal.paths import SUBAGENTS, TOOL_RESULTS
-from rescue.journal.revivals import forks_folder
-from rescue.journal.setup import settings_files
-from rescue.journal.setup.agent import agent_type_of
-from rescue.journal.setup.agent_types import ORDINARY_TYPES, TOOLS_OF_A_MAIN_SESSION
-from rescue.journal.transcripts.prompts import NOTE_HEADING, fingerprint, journal_key
-from rescue.journal.transcripts.reader import read_start
-from rescue.journal.transcripts.resumable import write_copy_for_agent, write_copy_for_fork
-from rescue.journal.transcripts.tools import WRITING_TOOLS
 from rescue.planner.model import PlannedCall
 from rescue.support.state import make_private
 

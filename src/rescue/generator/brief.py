@@ -2,11 +2,11 @@
 
 import json
 
+from rescue.claude.runs.subagents import CONTINUES
+from rescue.claude.setup.agent import agent_type_of
+from rescue.claude.transcripts.prompts import NOTE_HEADING
 from rescue.generator.notes import Notes
 from rescue.journal.model import MODEL_FAMILIES, Call
-from rescue.journal.setup.agent import agent_type_of
-from rescue.journal.subagents import CONTINUES
-from rescue.journal.transcripts.prompts import NOTE_HEADING
 from rescue.planner.model import Plan
 from rescue.support.markdown import code, fenced
 

@@ -3,9 +3,9 @@
 import json
 from collections import Counter
 
+from rescue.claude.transcripts.prompts import fingerprint, normalise, without_note
 from rescue.errors import RescueError
 from rescue.generator.script import Generated
-from rescue.journal.transcripts.prompts import fingerprint, normalise, without_note
 from rescue.planner.narrowing.model import Narrowing
 from rescue.planner.replay.sandbox import Replayer
 from rescue.planner.replay.trace import Trace

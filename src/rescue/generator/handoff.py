@@ -5,16 +5,16 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from rescue.claude.paths import split_worktree_path
+from rescue.claude.transcripts.conversation import Said, Used, still_reads_the_same, turns_of
+from rescue.claude.transcripts.tools import WRITING_TOOLS
 from rescue.errors import GitFailed
 from rescue.inventory.git import Git
 from rescue.journal.effects.written import inside, slashed
-from rescue.journal.lines import read_text
 from rescue.journal.model import CAUSE_WORDS, Attempt, Call
-from rescue.journal.paths import split_worktree_path
-from rescue.journal.transcripts.conversation import Said, Used, still_reads_the_same, turns_of
-from rescue.journal.transcripts.tools import WRITING_TOOLS
 from rescue.salvage.edits import recorded_root
 from rescue.support.documents import result_text
+from rescue.support.lines import read_text
 from rescue.support.markdown import code, fenced
 from rescue.support.secrets import mask, names_secret_file
 from rescue.support.text import count, one_line, printable

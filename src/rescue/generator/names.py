@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from rescue.journal.paths import REVIVED, UNPACKED, previous_plan
+from rescue.claude.paths import REVIVED, UNPACKED, previous_plan
 
 PLAN = "plan.json"
 CHECKLIST = "CHECKLIST.md"

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from rescue.claude.launch.resumable import EARLIER_TOOL, STATELESS_TOOLS
+from rescue.claude.transcripts.prompts import NOTE_HEADING
 from rescue.generator import names
 from rescue.inventory.liveness import commands_left_running
 from rescue.inventory.revival_checks import RevivalCheck
 from rescue.journal.effects.model import Effect
 from rescue.journal.model import Attempt, Call, ToolCall
-from rescue.journal.transcripts.prompts import NOTE_HEADING
-from rescue.journal.transcripts.resumable import EARLIER_TOOL, STATELESS_TOOLS
 from rescue.planner.carry_salvage import describe
 from rescue.planner.model import Plan, PlannedCall, Salvage
 from rescue.support.documents import result_text

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct
 
+from rescue.claude.runs import endings
+from rescue.claude.transcripts.prompts import fingerprint
 from rescue.generator import names
 from rescue.generator.data_scripts import PIECE_CHARACTERS, DataScripts
 from rescue.generator.literals import comment, is_plain_data, json_text, literal
 from rescue.generator.notes import Notes, told
-from rescue.journal import endings
 from rescue.journal.narrowed import CALLS_ARE_MISSING, CUT_SHORT, FORMAT, Header, Identity
-from rescue.journal.transcripts.prompts import fingerprint
 from rescue.planner.call_changes import for_every_call
 from rescue.planner.case import Case
 from rescue.planner.choices import Choices, inherited_from

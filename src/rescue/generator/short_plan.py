@@ -4,8 +4,8 @@ import time
 from collections import Counter
 from typing import Any
 
+from rescue.claude.api_errors import cause_in_words
 from rescue.generator import names
-from rescue.journal.api_errors import cause_in_words
 from rescue.planner.model import Plan
 from rescue.support.text import one_line, shell_word, some
 

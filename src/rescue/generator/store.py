@@ -8,13 +8,13 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from rescue.claude.paths import PLANS, UNPACKED, previous_plan
 from rescue.errors import RescueError
 from rescue.generator.names import ANSWERS, EDITED, IGNORE_FILE, PLAN, SCRIPT, current
-from rescue.journal.lines import text_or_empty
 from rescue.journal.narrowed import Narrowed, read_narrowed
-from rescue.journal.paths import PLANS, UNPACKED, previous_plan
 from rescue.planner.model import Plan, Step, StepKind
 from rescue.support.documents import load
+from rescue.support.lines import text_or_empty
 from rescue.support.system import lock_folder
 
 _MAY_COME_BEFORE_A_PLAN = {UNPACKED, EDITED, ANSWERS, IGNORE_FILE}

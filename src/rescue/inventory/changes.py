@@ -13,6 +13,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
+from rescue.claude.paths import LOCAL_SETTINGS
 from rescue.errors import GitFailed
 from rescue.inventory.caches import is_cache
 from rescue.inventory.git import Git
@@ -27,7 +28,6 @@ from rescue.inventory.status import (
     filtered_paths,
     read_status,
 )
-from rescue.journal.paths import LOCAL_SETTINGS
 from rescue.support.secrets import SNIFFED_BYTES, looks_secret, tokens_in
 from rescue.support.system import is_link
 

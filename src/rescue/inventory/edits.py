@@ -10,6 +10,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from rescue.claude.transcripts.conversation import full_inputs
+from rescue.claude.transcripts.tools import WRITING_TOOLS
 from rescue.inventory.git import Git
 from rescue.inventory.repository import Repository, paths_committed
 from rescue.inventory.status import read_status
@@ -17,8 +19,6 @@ from rescue.journal.effects.activity import Activity
 from rescue.journal.effects.published import commits
 from rescue.journal.effects.written import absolute, inside
 from rescue.journal.model import Attempt, ToolCall
-from rescue.journal.transcripts.conversation import full_inputs
-from rescue.journal.transcripts.tools import WRITING_TOOLS
 from rescue.support.system import changed_at
 
 _SECONDS_OF_SLACK = 0.05  # between a file's time and a transcript's

@@ -5,9 +5,9 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+from rescue.claude.paths import first_branch
 from rescue.inventory.git import Git
 from rescue.inventory.repository import Repository
-from rescue.journal.paths import first_branch
 from rescue.support.patterns import regex
 
 FREED = "rescue: freed "  # the reflog message of the step that frees a branch

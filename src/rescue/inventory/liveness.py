@@ -6,17 +6,17 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from rescue.claude.locate import Archive, modified
+from rescue.claude.paths import checkout_root, names_in
+from rescue.claude.setup.session_notes import read_note
 from rescue.errors import MayBeLive
-from rescue.inventory.running_finish import finish_at_work_on
 from rescue.journal.chain import Chain
 from rescue.journal.effects.shell import split
-from rescue.journal.lenient_json import fit
-from rescue.journal.lines import moment, parse_line, read_document, read_lines
-from rescue.journal.locate import Archive, modified
+from rescue.journal.finishes import finish_at_work_on
 from rescue.journal.model import Attempt, Run, ToolCall
-from rescue.journal.paths import checkout_root, names_in
-from rescue.journal.setup.session_notes import read_note
 from rescue.support import system
+from rescue.support.lenient_json import fit
+from rescue.support.lines import moment, parse_line, read_document, read_lines
 from rescue.support.patterns import regex
 from rescue.support.text import duration, local_time
 

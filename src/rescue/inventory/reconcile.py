@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from msgspec import Struct
 from msgspec.structs import replace
 
+from rescue.claude.paths import first_branch
 from rescue.inventory.confirm_effects import Confirmer, effect_of_ticket
 from rescue.inventory.forge.query import ForgeAnswer, Lookup, Ticket
 from rescue.inventory.repository import Remotes
@@ -13,7 +14,6 @@ from rescue.journal.effects.model import Certainty, Effect
 from rescue.journal.effects.published import Published, claimed_urls, may_have_printed, ran_programs
 from rescue.journal.effects.urls import kind_of_url, urls_in_result
 from rescue.journal.model import Attempt, Call, Run
-from rescue.journal.paths import first_branch
 from rescue.support.grouping import grouped
 
 SLACK_SECONDS = 120  # between this machine's clock and the forge's, and for a request that outlived the kill

@@ -5,17 +5,17 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from rescue.claude.locate import modified
+from rescue.claude.paths import is_made_by_a_tool, is_read_by_claude_code
+from rescue.claude.setup.agent import AgentSetup, agent_setup_of, agent_type_of
+from rescue.claude.setup.agent_types import BUILT_IN_TYPES, ORDINARY_TYPES, Definition, find_definition
+from rescue.claude.setup.settings_files import why_a_fork_would_differ
 from rescue.inventory.edits import Checkout
 from rescue.inventory.status import read_status
 from rescue.inventory.survey import Inventory
 from rescue.inventory.worktrees import Worktree
 from rescue.journal.effects.activity import Activity
-from rescue.journal.locate import modified
 from rescue.journal.model import Attempt, Call, Run, ToolCall
-from rescue.journal.paths import is_made_by_a_tool, is_read_by_claude_code
-from rescue.journal.setup.agent import AgentSetup, agent_setup_of, agent_type_of
-from rescue.journal.setup.agent_types import BUILT_IN_TYPES, ORDINARY_TYPES, Definition, find_definition
-from rescue.journal.setup.settings_files import why_a_fork_would_differ
 from rescue.support.text import one_line, some
 
 
@@ -142,7 +142,7 @@ class RevivalChecks:
 
 def _is_a_step(tool: ToolCall, attempt: Attempt) -> bool:
     """Whether the call stays in the copy that the agent goes on from."""
-    return tool.name != "StructuredOutput" and not (tool.unapproved and attempt.ending.cause == "lacked_tool")
+    return tool.name != "StructuredOutput" and not (tool.fate == "denied" and attempt.ending.at_a_refusal)
 
 
 class LeftBranch(Struct, frozen=True):

@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple, Self
 
 from msgspec import Struct
 
+from rescue.claude.paths import LOCAL_SETTINGS
 from rescue.inventory.git import Git, in_records
-from rescue.journal.paths import LOCAL_SETTINGS
 
 FileStatus = Literal["untracked", "modified", "deleted", "ignored", "conflicted", "reconstructed"]
 

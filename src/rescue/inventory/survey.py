@@ -9,6 +9,7 @@ from typing import TypeVar
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from rescue.claude.paths import call_of_worktree
 from rescue.inventory.forge.query import ForgeAnswer, GitRemotes
 from rescue.inventory.reconcile import Effects, Joiner, span_of
 from rescue.inventory.repository import OFFLINE, Remotes, Repository, commit_times, files_changed, read_remotes
@@ -24,7 +25,6 @@ from rescue.inventory.worktrees import (
 from rescue.journal.effects.activity import Activity
 from rescue.journal.effects.written import inside
 from rescue.journal.model import Run
-from rescue.journal.paths import call_of_worktree
 
 _MAX_LISTED_FILES = 200
 _GIT_PROCESSES = 4

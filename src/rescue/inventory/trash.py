@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from rescue.claude.paths import FIRST_BRANCH_PREFIX, call_of_worktree, names_in
 from rescue.inventory.repository import Repository
 from rescue.inventory.worktrees import worktree_names
-from rescue.journal.paths import FIRST_BRANCH_PREFIX, call_of_worktree, names_in
 
 PINS = "refs/rescue"  # then the worktree's name, and the commit
 _FOLDER = "rescue-trash"

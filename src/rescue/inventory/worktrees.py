@@ -9,6 +9,7 @@ from pathlib import Path, PureWindowsPath
 from msgspec import Struct
 from msgspec.structs import replace
 
+from rescue.claude.paths import BASE_COMMIT_FILE, WORKTREES, names_in
 from rescue.errors import GitFailed
 from rescue.inventory import heads
 from rescue.inventory.changes import Change, Changes, read_changes
@@ -16,7 +17,6 @@ from rescue.inventory.git import Git
 from rescue.inventory.heads import read_git_file
 from rescue.inventory.repository import Remotes, Repository
 from rescue.inventory.status import staged_in_index
-from rescue.journal.paths import BASE_COMMIT_FILE, WORKTREES, names_in
 from rescue.support.text import some
 
 

@@ -1,1 +1,1 @@
-"""Find runs and read what Claude Code left of them. Nothing outside this package knows its file formats."""
+"""Our own model of a run: its calls, attempts and effects, and the chain of its rescues."""

@@ -5,16 +5,16 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rescue.journal.calls import numbered
-from rescue.journal.locate import Archive, RunFiles
-from rescue.journal.model import Attempt, Call, Damage, Ending, Run, Script
+from rescue.claude.locate import Archive, RunFiles
+from rescue.claude.runs.calls import numbered
+from rescue.claude.runs.launches import read_launches
+from rescue.claude.runs.read import parent_of, read_run, read_script
+from rescue.claude.runs.record import read_records
+from rescue.claude.runs.subagents import with_relaunches_joined
+from rescue.claude.setup.launch_setup import read_setup
+from rescue.claude.transcripts.pool import Progress
+from rescue.journal.model import Attempt, Call, Damage, Ending, Run, Script, Setup
 from rescue.journal.narrowed import Narrowed, in_lines_of_the_original, read_narrowed
-from rescue.journal.read import parent_of, read_run, read_script
-from rescue.journal.record import read_records
-from rescue.journal.session import read_launches
-from rescue.journal.setup.session import Setup, read_setup
-from rescue.journal.subagents import with_relaunches_joined
-from rescue.journal.transcripts.pool import Progress
 from rescue.support.grouping import grouped
 
 _CLOCK_SLACK = 86_400  # copies and restores shuffle modification times

@@ -23,6 +23,7 @@ Cause = Literal[
     "launch_failed",
     "lacked_tool",
     "not_continued",
+    "unverified",
 ]
 Fate = Literal["", "denied", "timed_out", "backgrounded", "interrupted"]
 Returned = Literal["value", "null", "throw", "nothing"]
@@ -50,6 +51,7 @@ CAUSE_WORDS: dict[Cause, str] = {
     "result_lost": "completed, result lost",
     "lacked_tool": "stopped for want of a tool that the run had",
     "not_continued": "not taken up again by Claude Code",
+    "unverified": "stopped, since rescue could not tell whether it had been continued",
 }
 MODEL_FAMILIES = ("opus", "sonnet", "haiku", "fable")
 _LONGEST_COMMAND_SECONDS = 600
@@ -109,6 +111,7 @@ class Ending(Struct, frozen=True):
     resets_at: float | None = None
     spot: Spot = Spot()
     error: ApiError = ApiError()
+    at_a_refusal: bool = False  # it goes on from before its last tool calls, which were refused
 
 
 class Attempt(Struct, frozen=True):
@@ -239,6 +242,22 @@ def joined(call: Call, earlier: Call) -> Call:
     if failures and not call.completed:
         standing = failures[-1]
     return replace(call, attempts=attempts, number=number, standing=standing)
+
+
+class Setup(Struct, frozen=True):
+    """How the session that launched a run was set up.
+
+    An empty field is not known. It is a part of plan.json, so fields may only be added.
+    """
+
+    model: str = ""  # as requested, so with `[1m]` or as a gateway's alias
+    effort: str = ""
+    request: str = ""  # the person's own words, which the runtime relayed to every agent
+    mode: str = ""  # the permission mode
+    folders: tuple[str, ...] = ()  # added with --add-dir or /add-dir
+
+    def without_rights(self) -> "Setup":
+        return replace(self, mode="", folders=())
 
 
 class Script(Struct, frozen=True):

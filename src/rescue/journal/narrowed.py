@@ -9,7 +9,7 @@ import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
 from rescue.errors import RescueError
-from rescue.journal.setup.session import Setup
+from rescue.journal.model import Setup
 from rescue.support.patterns import regex
 
 FORMAT = 1

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from rescue.claude.paths import first_branch, worktree_of_call
 from rescue.errors import BadUsage
 from rescue.inventory.changes import Change
 from rescue.inventory.survey import Inventory
 from rescue.journal.effects.activity import Activity
 from rescue.journal.model import Attempt, Call
-from rescue.journal.paths import first_branch, worktree_of_call
 from rescue.planner.choices import Choices, names_path
 from rescue.planner.model import Salvage, SavedFile
 from rescue.planner.narrowing.model import Verdict

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from rescue.findings.model import Finding
 from rescue.inventory.revival_checks import LeftBranch, RevivalCheck
 from rescue.inventory.survey import Inventory
 from rescue.journal.chain import Chain
 from rescue.journal.effects.activity import Activity
 from rescue.journal.model import Call, Run
-from rescue.planner.findings.model import Finding
 from rescue.planner.model import Outcome, Plan
 from rescue.planner.narrowing.model import Narrowing
 from rescue.planner.narrowing.narrower import Narrower

@@ -4,13 +4,12 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from rescue.claude.api_errors import Limit, Trouble, limited_model, trouble_of
+from rescue.findings.model import Finding
 from rescue.inventory.survey import Stash
-from rescue.journal.api_errors import Limit, Trouble, limited_model, trouble_of
 from rescue.journal.effects.model import Effect
-from rescue.journal.model import CAUSE_WORDS, Attempt, Cause, State
-from rescue.journal.setup.session import Setup
+from rescue.journal.model import CAUSE_WORDS, Attempt, Cause, Setup, State
 from rescue.planner.choices import Choices
-from rescue.planner.findings.model import Finding
 from rescue.planner.narrowing.model import Action, Edit
 from rescue.support.text import shell_word
 

@@ -4,10 +4,10 @@ import json
 
 from msgspec.structs import replace
 
+from rescue.claude.api_errors import limit_of
+from rescue.claude.versions import continues_conversations, run_again_by_resume
 from rescue.inventory.reconcile import duplicates
-from rescue.journal.api_errors import limit_of
 from rescue.journal.model import Call
-from rescue.journal.resume import continues_conversations, run_again_by_resume
 from rescue.planner.call_changes import Steering
 from rescue.planner.carry_salvage import Carrier
 from rescue.planner.case import Case as Case  # released at this path

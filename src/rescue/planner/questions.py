@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rescue.journal.api_errors import will_recur
+from rescue.claude.api_errors import will_recur
+from rescue.findings.model import Finding
 from rescue.journal.model import CAUSE_WORDS, Call
 from rescue.planner.choices import Choices, names_path
-from rescue.planner.findings.model import Finding
 from rescue.planner.model import Plan, PlannedCall, Salvage, SavedFile
 from rescue.planner.narrowing.model import Override
 from rescue.support.grouping import grouped

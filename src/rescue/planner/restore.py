@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from rescue.claude.paths import first_branch
 from rescue.inventory.heads import AUTOSTASH, LEFT_BEHIND
 from rescue.inventory.survey import Inventory, Stash
 from rescue.journal.effects.activity import Activity
@@ -12,7 +13,6 @@ from rescue.journal.effects.published import commits
 from rescue.journal.effects.shell import split
 from rescue.journal.effects.written import slashed
 from rescue.journal.model import Attempt, Call
-from rescue.journal.paths import first_branch
 from rescue.planner.model import Position
 from rescue.salvage.edits import recorded_root
 from rescue.salvage.snapshot import BUNDLE, CONFLICTS, RESTORE, STATE, WHOLE_FILES, Snapshot

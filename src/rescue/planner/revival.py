@@ -4,16 +4,16 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
+from rescue.claude.api_errors import trouble_of
+from rescue.claude.versions import continues_staged_agents
 from rescue.inventory.revival_checks import RevivalCheck
-from rescue.journal.api_errors import trouble_of
 from rescue.journal.model import CAUSE_WORDS, Attempt
-from rescue.journal.resume import continues_staged_agents
 from rescue.planner.case import Case
 from rescue.planner.choices import Choices, names_path
 from rescue.planner.narrowing.model import CHOSE_TO_RERUN, Override, Verdict
 from rescue.support.text import count, one_line
 
-_FROM_OUTSIDE = ("usage_limit", "process_killed", "stopped", "script_error", "interrupted", "lacked_tool")
+_FROM_OUTSIDE = ("usage_limit", "process_killed", "stopped", "script_error", "interrupted", "lacked_tool", "unverified")
 
 
 class RetryState(Struct, frozen=True):

@@ -7,10 +7,10 @@ import json
 import re
 from pathlib import Path
 
+from rescue.claude.paths import FIRST_BRANCH_PREFIX, PLANS, first_branch
 from rescue.inventory.heads import FREED
 from rescue.inventory.trash import PINS
 from rescue.inventory.worktrees import Worktree
-from rescue.journal.paths import FIRST_BRANCH_PREFIX, PLANS, first_branch
 from rescue.planner.case import Case
 from rescue.planner.model import Kept, Salvage, Step
 from rescue.planner.narrowing.model import Verdict

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from rescue.errors import BadUsage, RescueError
 from rescue.journal.chain import Chain
-from rescue.journal.lines import read_text, text_or_empty
 from rescue.journal.model import Input, Run, Script
 from rescue.planner.call_changes import split_pair
 from rescue.planner.choices import Choices, overrides_for
@@ -17,6 +16,7 @@ from rescue.planner.narrowing.model import Narrowing, Verdict
 from rescue.planner.narrowing.schemas import misfit
 from rescue.planner.replay import source
 from rescue.planner.replay.sandbox import Replayer
+from rescue.support.lines import read_text, text_or_empty
 from rescue.support.text import one_line, shell_word
 
 

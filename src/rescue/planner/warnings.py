@@ -3,9 +3,9 @@
 import time
 from collections.abc import Iterator, Sequence
 
+from rescue.claude.api_errors import limit_of, limited_model, trouble_of, will_recur
+from rescue.claude.paths import WORKFLOWS, is_read_by_claude_code
 from rescue.inventory.revival_checks import LeftBranch
-from rescue.journal.api_errors import limit_of, limited_model, trouble_of, will_recur
-from rescue.journal.paths import WORKFLOWS, is_read_by_claude_code
 from rescue.planner.case import Case
 from rescue.planner.choices import Choices, call_in, calls_named, laid_over
 from rescue.planner.model import Salvage

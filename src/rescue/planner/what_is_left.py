@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from rescue.claude.locate import Archive
+from rescue.claude.runs.read import read_run
+from rescue.claude.transcripts.reader import read_start
 from rescue.journal.chain import Chain, chain_of, lineage
-from rescue.journal.locate import Archive
 from rescue.journal.model import Call, Run, holds_prompt
-from rescue.journal.read import read_run
-from rescue.journal.transcripts.reader import read_start
 
 if TYPE_CHECKING:
     from rescue.planner.choices import Choices

@@ -5,7 +5,7 @@ import os
 import sys
 from typing import Any
 
-from rescue.journal.markers import SESSION_VARIABLE
+from rescue.claude.markers import SESSION_VARIABLE
 
 
 def run_hook(event: str) -> None:

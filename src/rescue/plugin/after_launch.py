@@ -5,8 +5,8 @@ import subprocess
 import sys
 from typing import Any
 
+from rescue.claude.setup.session_notes import note_of_launch, write_note
 from rescue.finish import armed
-from rescue.journal.setup.session_notes import note_of_launch, write_note
 from rescue.support import system
 
 _OF_THAT_SESSION = ("CLAUDECODE", "CLAUDE_PID")

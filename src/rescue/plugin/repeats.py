@@ -6,15 +6,15 @@ from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any
 
-from rescue.inventory.running_finish import finish_at_work_on
+from rescue.claude.locate import Archive, RunFiles, modified
+from rescue.claude.runs.read import read_run
+from rescue.claude.setup.agent import agent_setup_of
+from rescue.claude.versions import goes_on_in_its_conversation, run_again_by_resume
 from rescue.journal.chain import lineage
 from rescue.journal.effects.published import published_by
-from rescue.journal.locate import Archive, RunFiles, modified
+from rescue.journal.finishes import finish_at_work_on
 from rescue.journal.model import Call, Run, holds_prompt
 from rescue.journal.narrowed import continued_run
-from rescue.journal.read import read_run
-from rescue.journal.resume import goes_on_in_its_conversation, run_again_by_resume
-from rescue.journal.setup.agent import agent_setup_of
 from rescue.support.text import one_line, some
 
 

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from rescue.journal.paths import RUN_FOLDERS, names_in, plan_folder
+from rescue.claude.paths import RUN_FOLDERS, names_in, plan_folder
 from rescue.support.state import recall, remembering, state_folder
 
 _MEMORY = "brought-home"
@@ -33,8 +33,8 @@ def _last_finish(run_id: str) -> float:
 
 
 def _news_of(run_id: str, session_id: str, told: str | None) -> News | None:
-    from rescue.inventory.running_finish import finish_at_work_on
-    from rescue.journal.locate import Archive
+    from rescue.claude.locate import Archive
+    from rescue.journal.finishes import finish_at_work_on
     from rescue.reports.overview import summaries_of_chain
     from rescue.support.text import one_line
 
@@ -61,9 +61,9 @@ def _news_of(run_id: str, session_id: str, told: str | None) -> News | None:
 
 def _result_of(run_id: str, session_id: str, what: str) -> News | None:
     """None if this session has seen the result itself."""
+    from rescue.claude.locate import find
     from rescue.finish.result import result_of, save_result
     from rescue.journal.chain import read_chain
-    from rescue.journal.locate import find
     from rescue.support.documents import result_text
     from rescue.support.markdown import fenced
 

@@ -4,8 +4,8 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rescue.journal.locate import Archive, RunFiles, project_name
-from rescue.journal.paths import checkout_root
+from rescue.claude.locate import Archive, RunFiles, project_name
+from rescue.claude.paths import checkout_root
 from rescue.support.state import recall, remembering
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 import os
 
-from rescue.journal.paths import RECORDS, RUN_FOLDERS, SUBAGENTS, names_in
+from rescue.claude.paths import RECORDS, RUN_FOLDERS, SUBAGENTS, names_in
 from rescue.support.state import recall, remembering
 
 _MEMORY = "announced-at-once"
@@ -27,9 +27,9 @@ def _ends_at_a_limit(transcript: str) -> bool:
 
 
 def _announce(run_ids: list[str]) -> str:
+    from rescue.claude.locate import Archive
     from rescue.finish import armed
-    from rescue.inventory.running_finish import finish_at_work_on
-    from rescue.journal.locate import Archive
+    from rescue.journal.finishes import finish_at_work_on
     from rescue.reports.overview import summary_of
     from rescue.support.text import one_line
 

@@ -6,17 +6,17 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
+from rescue.claude.locate import Archive, RunFiles
+from rescue.claude.runs.turns import with_own_turns
+from rescue.findings.check import Findings, all_findings
+from rescue.findings.config import quiet_findings
 from rescue.inventory.launch_folder import find_place, launch_folder
 from rescue.inventory.liveness import live_among
 from rescue.inventory.repository import OFFLINE
 from rescue.inventory.survey import Inventory, take_inventory
 from rescue.journal.chain import read_chain
 from rescue.journal.effects.activity import Activity
-from rescue.journal.locate import Archive, RunFiles
 from rescue.journal.model import Run
-from rescue.journal.turns import with_own_turns
-from rescue.planner.findings.check import Findings, all_findings
-from rescue.planner.findings.config import quiet_findings
 
 
 class Examination(Struct):

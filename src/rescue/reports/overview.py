@@ -9,19 +9,19 @@ from typing import Literal, get_args
 from msgspec import Struct
 from msgspec.structs import replace
 
+from rescue.claude.api_errors import why_it_is_a_gap
+from rescue.claude.locate import Archive, RunFiles, modified
+from rescue.claude.paths import WORKTREES, checkout_root, plan_folder
+from rescue.claude.runs.launches import first_folder_of
+from rescue.claude.runs.read import read_run
+from rescue.claude.runs.sources import Depth
+from rescue.claude.runs.turns import with_own_turns
 from rescue.errors import RescueError
 from rescue.generator import names
 from rescue.inventory.liveness import live_among, standstill_of
-from rescue.inventory.running_finish import finishes_at_work
-from rescue.journal.api_errors import why_it_is_a_gap
 from rescue.journal.chain import lineage
-from rescue.journal.locate import Archive, RunFiles, modified
+from rescue.journal.finishes import finishes_at_work
 from rescue.journal.model import Cause, Run
-from rescue.journal.paths import WORKTREES, checkout_root, plan_folder
-from rescue.journal.read import read_run
-from rescue.journal.session import first_folder_of
-from rescue.journal.sources import Depth
-from rescue.journal.turns import with_own_turns
 from rescue.planner.what_is_left import is_finished
 from rescue.support.text import count, one_line
 

@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 from msgspec import Struct
 from msgspec.structs import fields
 
+from rescue.findings.model import Finding
 from rescue.generator.progress.status import RescueStatus
 from rescue.journal.effects.model import Effect
 from rescue.planner.carry_salvage import describe
-from rescue.planner.findings.model import Finding
 from rescue.planner.model import Plan, PlannedCall, Salvage, Step, StepKind
 from rescue.reports.show import Risk, RunReport
 

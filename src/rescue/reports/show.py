@@ -4,12 +4,12 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from rescue.findings.check import at_least
+from rescue.findings.model import Finding
 from rescue.inventory.liveness import activity_of
 from rescue.journal.model import Call
 from rescue.planner.carry_salvage import describe
 from rescue.planner.case import Case
-from rescue.planner.findings.check import at_least
-from rescue.planner.findings.model import Finding
 from rescue.planner.model import Plan, PlannedAttempt, PlannedCall
 from rescue.support.secrets import mask
 

@@ -6,7 +6,7 @@ from datetime import date, timedelta
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rescue.journal.locate import Archive
+from rescue.claude.locate import Archive
 from rescue.journal.model import Attempt, Run
 from rescue.planner.what_is_left import is_finished
 from rescue.support.grouping import grouped

@@ -5,15 +5,15 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from rescue import recover
+from rescue.claude.locate import find
 from rescue.errors import MayBeLive
+from rescue.findings.check import with_the_rest
+from rescue.findings.config import quiet_findings, read_config
+from rescue.findings.model import Finding
 from rescue.generator.progress.status import RescueStatus, status_of, stored_plan
-from rescue.journal.locate import find
 from rescue.journal.model import Call
 from rescue.planner.case import Case
 from rescue.planner.choices import Choices
-from rescue.planner.findings.check import with_the_rest
-from rescue.planner.findings.config import quiet_findings, read_config
-from rescue.planner.findings.model import Finding
 from rescue.planner.model import Plan, PlannedAttempt, PlannedCall
 from rescue.planner.revival import RetryState
 from rescue.reports.check import examine

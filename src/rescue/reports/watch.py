@@ -6,12 +6,12 @@ from typing import Literal
 
 from msgspec import Struct
 
+from rescue.claude.locate import Archive, RunFiles, find
+from rescue.claude.runs.read import read_run
+from rescue.claude.transcripts.reader import read_start
 from rescue.inventory.liveness import live_among
-from rescue.inventory.running_finish import finish_at_work_on
-from rescue.journal.locate import Archive, RunFiles, find
+from rescue.journal.finishes import finish_at_work_on
 from rescue.journal.model import CAUSE_WORDS, OWN_FAULTS, Attempt, Call, Run
-from rescue.journal.read import read_run
-from rescue.journal.transcripts.reader import read_start
 from rescue.reports.overview import summary_of
 from rescue.support.text import count, local_time, one_line
 

@@ -10,13 +10,13 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
+from rescue.claude.paths import is_made_by_a_tool
 from rescue.inventory.changes import Change, describe
 from rescue.inventory.repository import Repository
 from rescue.inventory.status import FileStatus, read_status
 from rescue.journal.effects.activity import Activity
 from rescue.journal.effects.written import absolute, inside, slashed
 from rescue.journal.model import Attempt, Run
-from rescue.journal.paths import is_made_by_a_tool
 from rescue.salvage.edits import recorded_root
 from rescue.salvage.leftovers import within_limit
 from rescue.salvage.missing_work import MissingWork, MissingWorkFinder, name_of_copy

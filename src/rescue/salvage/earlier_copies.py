@@ -6,10 +6,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from rescue.claude.locate import modified
 from rescue.inventory.changes import Change, digest_of, git_mode
 from rescue.inventory.repository import Repository
 from rescue.inventory.status import IndexEntry
-from rescue.journal.locate import modified
 from rescue.salvage.snapshot import (
     BUNDLE,
     FILES,

@@ -7,14 +7,14 @@ from typing import Any
 
 from msgspec import Struct
 
+from rescue.claude.paths import LOCAL_SETTINGS
+from rescue.claude.transcripts.conversation import full_inputs
+from rescue.claude.transcripts.tools import WRITING_TOOLS
 from rescue.inventory.git import Git
 from rescue.journal.effects.activity import Activity
 from rescue.journal.effects.published import commits
 from rescue.journal.effects.written import Written, absolute, inside, slashed
 from rescue.journal.model import Attempt, ToolCall
-from rescue.journal.paths import LOCAL_SETTINGS
-from rescue.journal.transcripts.conversation import full_inputs
-from rescue.journal.transcripts.tools import WRITING_TOOLS
 from rescue.support.secrets import mask
 from rescue.support.text import one_line
 

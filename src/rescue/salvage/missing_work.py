@@ -11,12 +11,12 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from rescue.claude.locate import modified
+from rescue.claude.transcripts.tools import WRITING_TOOLS
 from rescue.inventory.changes import digest_of
 from rescue.inventory.git import nul_terminated
 from rescue.inventory.repository import Repository, paths_committed
-from rescue.journal.locate import modified
 from rescue.journal.model import Attempt, Call, Run
-from rescue.journal.transcripts.tools import WRITING_TOOLS
 from rescue.salvage.snapshot import FILES, MANIFEST, read_snapshot
 from rescue.support.text import file_name
 

@@ -8,13 +8,13 @@ import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from rescue.claude.locate import Archive, project_name
+from rescue.claude.paths import WORKTREES, first_branch
+from rescue.claude.runs.read import read_run
+from rescue.claude.transcripts.conversation import full_inputs
 from rescue.errors import RescueError
 from rescue.inventory.git import require_git
-from rescue.journal.locate import Archive, project_name
 from rescue.journal.model import Attempt
-from rescue.journal.paths import WORKTREES, first_branch
-from rescue.journal.read import read_run
-from rescue.journal.transcripts.conversation import full_inputs
 from rescue.support.patterns import regex
 from rescue.support.system import shell
 

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
+from rescue.claude.setup.flags import Flag, as_words, masked, parse_flags
 from rescue.cli.render import summary
 from rescue.cli.render.screen import Screen, TableRow
 from rescue.finish.access import BYPASS
@@ -11,7 +12,6 @@ from rescue.finish.armed import Consent
 from rescue.finish.command import NO_HOOKS, Preview
 from rescue.finish.decide import Wait, safe_steps
 from rescue.finish.model import Stop
-from rescue.journal.setup.flags import Flag, as_words, masked, parse_flags
 from rescue.support import system
 from rescue.support.text import count, duration, local_time, one_line, some
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from rescue.cli.render.screen import Screen
-from rescue.planner.findings.model import Finding
+from rescue.findings.model import Finding
 from rescue.support.grouping import grouped
 from rescue.support.text import count, one_line, some
 

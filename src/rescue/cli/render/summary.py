@@ -3,10 +3,10 @@
 import time
 from collections.abc import Iterable, Iterator
 
+from rescue.claude.api_errors import cause_in_words
 from rescue.cli.render.ending import show_ending
 from rescue.cli.render.screen import Screen
 from rescue.generator import names
-from rescue.journal.api_errors import cause_in_words
 from rescue.journal.model import latest
 from rescue.planner.carry_salvage import describe
 from rescue.planner.model import NOTHING_TO_LAUNCH, Plan, PlannedCall, Salvage

@@ -9,6 +9,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from rescue import recover
+from rescue.claude.locate import Archive
+from rescue.claude.paths import checkout_root
 from rescue.cli.finish_flow import finish_and_show
 from rescue.cli.render import summary
 from rescue.cli.render.ending import show_ending
@@ -19,9 +21,7 @@ from rescue.cli.wizard.decisions import Decisions
 from rescue.finish.command import find_claude
 from rescue.finish.model import Settings
 from rescue.generator.checklist.playbooks import playbooks_for
-from rescue.journal.locate import Archive
 from rescue.journal.model import CAUSE_WORDS
-from rescue.journal.paths import checkout_root
 from rescue.planner.case import Case
 from rescue.planner.choices import Choices, laid_over
 from rescue.planner.model import NOTHING_TO_LAUNCH, Plan, PlannedCall

@@ -16,7 +16,7 @@ from rescue.inventory.forge.query import (
     iso_time,
     repository_in,
 )
-from rescue.journal.lines import moment
+from rescue.support.lines import moment
 from rescue.support.text import local_time, one_line
 
 

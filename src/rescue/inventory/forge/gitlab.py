@@ -15,7 +15,7 @@ from rescue.inventory.forge.query import (
     Ticket,
     iso_time,
 )
-from rescue.journal.lines import moment
+from rescue.support.lines import moment
 from rescue.support.text import one_line
 
 _ENDPOINT_OF_SIGN = {"!": "merge_requests", "#": "issues"}

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from rescue.claude.paths import checkout_root
 from rescue.journal.effects.published import Published, published_by
 from rescue.journal.effects.written import Written, absolute, inside, written_by
 from rescue.journal.model import Attempt, Run
-from rescue.journal.paths import checkout_root
 
 
 class NamedFiles(NamedTuple):

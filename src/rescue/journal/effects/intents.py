@@ -3,12 +3,12 @@
 import re
 from functools import lru_cache
 
+from rescue.claude.transcripts.tools import READING_TOOLS, WRITING_TOOLS
 from rescue.journal.effects.arguments import read_arguments
 from rescue.journal.effects.mcp import is_understood
 from rescue.journal.effects.model import Effect, Kind, without_owner
 from rescue.journal.effects.requests import effect_of_request, request_of_client, request_of_curl, request_of_wget
 from rescue.journal.effects.shell import Command, split
-from rescue.journal.transcripts.tools import READING_TOOLS, WRITING_TOOLS
 from rescue.support.secrets import mask
 
 FORGE_CLIENTS = ("gh", "glab")

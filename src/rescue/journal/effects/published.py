@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 from msgspec.structs import replace
 
+from rescue.claude.paths import first_branch
 from rescue.journal.effects.arguments import has_flag, operands
 from rescue.journal.effects.intents import FORGE_CLIENTS, intended_effect, only_reads, unwrapped
 from rescue.journal.effects.mcp import effect_of_mcp_call
@@ -21,7 +22,6 @@ from rescue.journal.effects.urls import (
     without_urls_that_existed,
 )
 from rescue.journal.model import Attempt, Call, ToolCall
-from rescue.journal.paths import first_branch
 from rescue.support.patterns import regex
 
 # Any command that can publish or change branch has one of these: gh pr create, git switch fix

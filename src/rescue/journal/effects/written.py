@@ -7,12 +7,12 @@ from functools import lru_cache
 from msgspec import Struct
 from msgspec.structs import replace
 
+from rescue.claude.paths import split_worktree_path
+from rescue.claude.transcripts.tools import WRITING_TOOLS
 from rescue.journal.effects.arguments import has_flag, operands, read_arguments
 from rescue.journal.effects.shell import Command
 from rescue.journal.effects.shell_state import commands_in_place
 from rescue.journal.model import Attempt, ToolCall
-from rescue.journal.paths import split_worktree_path
-from rescue.journal.transcripts.tools import WRITING_TOOLS
 from rescue.support.patterns import regex
 
 # Splitting is slow, so it is kept for commands with one of these. Anchoring the start of a word would be slow too.

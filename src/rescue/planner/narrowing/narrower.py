@@ -6,12 +6,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from rescue.journal.api_errors import why_it_is_a_gap
+from rescue.claude.api_errors import why_it_is_a_gap
+from rescue.claude.runs.child_scripts import ChildScripts
+from rescue.claude.transcripts.prompts import fingerprint
 from rescue.journal.chain import Chain
-from rescue.journal.child_scripts import ChildScripts
 from rescue.journal.effects.activity import Activity
 from rescue.journal.model import Attempt, Call, Ending, Input
-from rescue.journal.transcripts.prompts import fingerprint
 from rescue.planner.narrowing.draft import Draft
 from rescue.planner.narrowing.model import (
     BY_HAND,

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
+from rescue.claude.transcripts.prompts import MADE_UP_LABEL_LENGTH, journal_key, normalise
 from rescue.journal.model import Call
 from rescue.journal.narrowed import Fallback
-from rescue.journal.transcripts.prompts import MADE_UP_LABEL_LENGTH, journal_key, normalise
 from rescue.planner.replay.trace import Ask
 
 # For each prompt's fingerprint, the recorded calls in the order to hand them out. A lost prompt has the empty one.

@@ -12,10 +12,10 @@ from contextlib import suppress
 from msgspec import Struct
 from msgspec.structs import replace
 
+from rescue.claude.transcripts.prompts import normalise
 from rescue.journal.chain import Chain
 from rescue.journal.model import Call, Ending, holds_prompt
 from rescue.journal.narrowed import Answer, Identity, TableEntry
-from rescue.journal.transcripts.prompts import normalise
 from rescue.planner.replay.binding import Binder, KeptCall, Preference
 from rescue.planner.replay.sandbox import Replayer
 from rescue.planner.replay.table import arrival_order, as_it_happened

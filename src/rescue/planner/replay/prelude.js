@@ -138,6 +138,7 @@ function narrow(plan, runtime) {
   let children = 0
   let cutShort = false
   let stopped = false
+  let begun = false
   let ended = false
   let giveUp
   const givenUp = new Promise(resolve => (giveUp = resolve))
@@ -206,19 +207,21 @@ function narrow(plan, runtime) {
   function endIfOnlyParkedCallsAreLeft(hasMoreToRelease) {
     if (!parked) return
     runtime.setTimeout(() => {
-      if (ended || running.size || children || hasMoreToRelease()) return
+      if (!begun || ended || running.size || children || hasMoreToRelease()) return
       cutShort = true
       giveUp(null)
     }, 0)
   }
 
-  // The runtime knows a staged agent by a key that depends on every call before it, so these start first.
-  function startRevivals() {
+  // The runtime knows a staged agent by a key that depends on every call before it, and that holds only outside
+  // `parallel` and `pipeline`. So the script begins only once the last of these has started.
+  async function startRevivals() {
     for (const order of plan.orders.filter(order => order.start)) {
       const call = { name: order.start[1].label }
       order.result = new Promise((resolve, reject) => queue.push({ call, order, resolve, reject }))
     }
     dispatch()
+    while (queue.length) await Promise.race(running)
   }
 
   async function answer(original, options) {
@@ -283,9 +286,12 @@ function narrow(plan, runtime) {
   }
 
   async function run(script, args) {
-    if (plan.unattended) startRevivals()
+    if (plan.unattended) await startRevivals()
+    begun = true
     try {
-      return await Promise.race([enter(script, { agent: answer, workflow: nest, args, budget }), givenUp])
+      const result = enter(script, { agent: answer, workflow: nest, args, budget })
+      if (parked) inOrder(Infinity) // the script may wait only for calls that were parked before it began
+      return await Promise.race([result, givenUp])
     } finally {
       // Ending now would interrupt the agents in flight, and their work would need rescue again.
       ended = true

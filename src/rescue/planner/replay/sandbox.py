@@ -12,8 +12,8 @@ from typing import Any
 import quickjs
 from msgspec import Struct
 
+from rescue.claude.transcripts.prompts import fingerprint
 from rescue.journal.narrowed import TableEntry
-from rescue.journal.transcripts.prompts import fingerprint
 from rescue.planner.replay import source
 from rescue.planner.replay.trace import Ask, Trace
 from rescue.support.patterns import regex

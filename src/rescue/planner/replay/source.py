@@ -2,7 +2,7 @@
 
 from importlib.resources import files
 
-from rescue.journal.child_scripts import META
+from rescue.claude.runs.child_scripts import META
 from rescue.journal.narrowed import UNEXPORTED
 
 

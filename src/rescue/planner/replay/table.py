@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from rescue.claude.transcripts.prompts import fingerprint
 from rescue.journal.model import Attempt, Call
 from rescue.journal.narrowed import Answer, Identity
-from rescue.journal.transcripts.prompts import fingerprint
 from rescue.planner.replay.trace import Trace
 
 LIVE = Answer(live=True)

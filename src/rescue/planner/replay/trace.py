@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from rescue.journal.transcripts.prompts import KEYED_OPTIONS
+from rescue.claude.transcripts.prompts import KEYED_OPTIONS
 
 
 class Ask(Struct):

@@ -8,14 +8,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rescue import recover
+from rescue.claude.paths import PLANS, REVIVED, UNPACKED, names_in
 from rescue.errors import BadUsage, RescueError
 from rescue.generator import names
 from rescue.generator.store import read_plan
 from rescue.inventory.repository import Repository, open_repository, read_remotes
-from rescue.inventory.running_finish import finish_at_work_on
 from rescue.inventory.trash import PINS, CandidateKind, PruneCandidate, prune_candidates_in, read_pins, slot_named
 from rescue.inventory.worktrees import Worktree, checked_out_branches, inspect, with_contents
-from rescue.journal.paths import PLANS, REVIVED, UNPACKED, names_in
+from rescue.journal.finishes import finish_at_work_on
 from rescue.planner.model import Plan
 from rescue.reports.prune.remote_copies import RemoteCopies
 from rescue.support.system import WHY_NO_REMOVALS

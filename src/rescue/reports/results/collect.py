@@ -7,11 +7,11 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from rescue.claude.api_errors import why_it_is_a_gap
+from rescue.claude.locate import find
 from rescue.generator.handoff import AS_DATA, lessons_of
-from rescue.journal.api_errors import why_it_is_a_gap
 from rescue.journal.chain import read_chain
 from rescue.journal.effects.activity import Activity
-from rescue.journal.locate import find
 from rescue.journal.model import Call, State
 from rescue.planner.choices import select_calls
 from rescue.planner.narrowing.model import is_by_hand

@@ -8,17 +8,17 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from rescue.claude.locate import Archive
+from rescue.claude.paths import REPOSITORY_CONFIG, checkout_root
+from rescue.claude.setup import settings_files
+from rescue.findings.check import all_findings, at_least, safe_quote
+from rescue.findings.config import quiet_findings
+from rescue.findings.model import Finding
 from rescue.inventory.liveness import live_among
 from rescue.inventory.survey import Inventory
 from rescue.journal.effects.activity import Activity
 from rescue.journal.effects.shell import split
-from rescue.journal.locate import Archive
 from rescue.journal.model import Attempt, Run, ToolCall
-from rescue.journal.paths import REPOSITORY_CONFIG, checkout_root
-from rescue.journal.setup import settings_files
-from rescue.planner.findings.check import all_findings, at_least, safe_quote
-from rescue.planner.findings.config import quiet_findings
-from rescue.planner.findings.model import Finding
 from rescue.reports.overview import read_all
 from rescue.support.grouping import grouped
 from rescue.support.patterns import regex

@@ -6,19 +6,19 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
+from rescue.claude.paths import checkout_root
+from rescue.claude.transcripts.conversation import text_at
+from rescue.claude.transcripts.tools import WRITING_TOOLS
+from rescue.findings.attempts import last_trace
+from rescue.findings.check import all_findings, safe_quote
+from rescue.findings.config import quiet_findings
+from rescue.findings.model import RANK, Finding, Hit, Severity
+from rescue.findings.risky_commands import is_risky
 from rescue.inventory.survey import Inventory
 from rescue.journal.effects.activity import Activity
 from rescue.journal.effects.shell import split
 from rescue.journal.effects.written import Written
 from rescue.journal.model import Attempt, Call, Run, Spot, ToolCall
-from rescue.journal.paths import checkout_root
-from rescue.journal.transcripts.conversation import text_at
-from rescue.journal.transcripts.tools import WRITING_TOOLS
-from rescue.planner.findings.attempts import last_trace
-from rescue.planner.findings.check import all_findings, safe_quote
-from rescue.planner.findings.config import quiet_findings
-from rescue.planner.findings.model import RANK, Finding, Hit, Severity
-from rescue.planner.findings.risky_commands import is_risky
 from rescue.support.grouping import grouped
 from rescue.support.patterns import regex
 from rescue.support.secrets import mask

@@ -9,8 +9,8 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from rescue.findings.model import Severity
 from rescue.journal.effects.shell import split
-from rescue.planner.findings.model import Severity
 from rescue.reports.retro.failures import Failure
 from rescue.support.patterns import regex
 

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from rescue.errors import RescueError
-from rescue.planner.findings.model import RANK
+from rescue.findings.model import RANK
 from rescue.reports.retro.shortlist import Candidate, LeftOut
 from rescue.support.documents import replace_file
 from rescue.support.markdown import code, escaped

@@ -10,13 +10,13 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
+from rescue.claude.locate import Archive, find
+from rescue.claude.paths import checkout_root
+from rescue.claude.runs.read import read_run
+from rescue.claude.runs.turns import with_own_turns
 from rescue.errors import BadUsage, MayBeLive
 from rescue.inventory.liveness import live_among
-from rescue.journal.locate import Archive, find
 from rescue.journal.model import Run
-from rescue.journal.paths import checkout_root
-from rescue.journal.read import read_run
-from rescue.journal.turns import with_own_turns
 from rescue.reports.overview import is_here, or_newest, read_all
 from rescue.reports.retro.failures import failures_in
 from rescue.reports.retro.fixes import MAX_FIXES, Fix, fix_for

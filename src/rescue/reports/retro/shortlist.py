@@ -6,7 +6,7 @@ from collections.abc import Collection
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rescue.planner.findings.model import RANK
+from rescue.findings.model import RANK
 from rescue.reports.retro.failures import Failure
 from rescue.reports.retro.fixes import lesson_for
 from rescue.reports.retro.judge import weigh

@@ -9,12 +9,12 @@ from statistics import median
 import msgspec
 from msgspec.structs import replace
 
+from rescue.claude.locate import Archive
+from rescue.findings.attempts import last_trace
+from rescue.findings.check import safe_quote
+from rescue.findings.model import BY_WORDING, CATALOGUE
 from rescue.inventory.liveness import live_among
-from rescue.journal.locate import Archive
 from rescue.journal.model import Attempt, Run
-from rescue.planner.findings.attempts import last_trace
-from rescue.planner.findings.check import safe_quote
-from rescue.planner.findings.model import BY_WORDING, CATALOGUE
 from rescue.reports.overview import read_all
 from rescue.reports.retro.failures import Failure, failures_in
 from rescue.reports.retro.ledger import add_to_ledger, filed_in

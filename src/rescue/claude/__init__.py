@@ -1,0 +1,1 @@
+"""All that is private to Claude Code: its files, flags, settings and hooks, and how to start it."""

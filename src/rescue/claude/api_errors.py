@@ -1,0 +1,98 @@
+"""What a limit or an API error says about trying again. The runtime's fields decide, and then its wording."""
+
+import re
+from typing import Literal
+
+from rescue.journal.model import CAUSE_WORDS, MODEL_FAMILIES, Call, Cause, Ending
+
+# Trouble that has nothing to do with the request, so that the same request may succeed later.
+Trouble = Literal["", "usage_limit", "spend_limit", "throttling", "outage", "login", "usage_credits"]
+Limit = Literal["", "throttling", "5-hour", "weekly", "spend", "usage"]
+
+_TROUBLE_OF_KIND: dict[str, Trouble] = {
+    "billing_error": "spend_limit",
+    "authentication_failed": "login",
+    "server_error": "outage",
+}
+_TROUBLE_OF_STATUS: dict[int, Trouble] = {401: "login", 402: "spend_limit", 403: "login"}
+_TROUBLE_IN_WORDS: list[tuple[Trouble, str]] = [
+    # You've hit your monthly spend limit · … · your 5-hour limit resets 4:52am
+    ("usage_limit", r"your [\w-]+ limit resets"),
+    # Server is temporarily limiting requests (not your usage limit); API Error: Request rejected (429)
+    ("throttling", r"not your usage limit|API Error:? (?:Request rejected )?\(?429\b|rate limit"),
+    # Credit balance is too low; You have reached your specified API usage limits
+    (
+        "spend_limit",
+        r"spend(?:ing)? (?:limit|cap)|credit balance|usage credits|monthly (?:usage )?limit|API usage limit",
+    ),
+    # Invalid API key · Please run /login; API Error: 401
+    ("login", r"/login|not logged in|failed to authenticate|invalid api key|oauth token|Error:? \(?40[13]\b"),
+]
+_REJECTED_KINDS = ("invalid_request", "max_output_tokens", "model_not_found")
+_REJECTED_STATUSES = (400, 404, 413, 422)
+_REJECTED_IN_WORDS = r"Error:? \(?4(?:00|04|13|22)\b|too (?:long|large)|content filter|usage policy|token maximum"
+_OUTAGE_IN_WORDS = r"API Error|overloaded|connect|timed out|server error|stopped arriving|ENOTFOUND|to sleep"
+_LIMIT_WORDS: dict[Limit, str] = {
+    "throttling": "throttled by the server",
+    "5-hour": "stopped by a usage limit (5-hour)",
+    "weekly": "stopped by a usage limit (weekly)",
+    "spend": "stopped by a spend limit",
+}
+
+
+def trouble_of(ending: Ending) -> Trouble:
+    """What stopped the attempt from outside, or "" if it was no limit or API error, or was the request's own fault."""
+    if ending.cause not in ("usage_limit", "api_error"):
+        return ""
+    error = ending.error
+    if error.quota:
+        return "spend_limit" if error.quota == "overage" else "usage_limit"
+    if trouble := _TROUBLE_OF_KIND.get(error.kind) or _TROUBLE_OF_STATUS.get(error.status):
+        return trouble
+    for trouble, words in _TROUBLE_IN_WORDS:
+        if _says(words, ending):
+            return trouble
+    if ending.cause == "usage_limit":
+        return "usage_limit"
+    if error.kind in _REJECTED_KINDS or error.status in _REJECTED_STATUSES or _says(_REJECTED_IN_WORDS, ending):
+        return ""
+    return "outage" if error.kind or _says(_OUTAGE_IN_WORDS, ending) else ""
+
+
+def _says(words: str, ending: Ending) -> bool:
+    return re.search(words, ending.message, re.IGNORECASE) is not None
+
+
+def will_recur(cause: Cause, trouble: Trouble) -> bool:
+    """Whether the call brought this ending on itself, so that running it unchanged will probably end the same way."""
+    return cause in ("api_error", "stall", "no_structured_output") and not trouble
+
+
+def limit_of(ending: Ending) -> Limit:
+    """Which limit it met. The runtime reports them all as `rate_limit`, and each has another remedy."""
+    trouble = trouble_of(ending)
+    if trouble == "throttling":
+        return "throttling"
+    if trouble == "spend_limit":
+        return "spend"
+    if trouble != "usage_limit":
+        return ""
+    if ending.error.quota.startswith("seven_day") or _says(r"\bweekly|7-day", ending):
+        return "weekly"
+    if ending.error.quota == "five_hour" or _says(r"5-hour|session limit", ending):
+        return "5-hour"
+    return "usage"
+
+
+def limited_model(ending: Ending) -> str:
+    """The family, such as "opus", of a limit that holds for those models alone."""
+    named = [it for it in MODEL_FAMILIES if ending.error.quota.endswith(it) or _says(rf"your {it}\b", ending)]
+    return named[0] if named and trouble_of(ending) == "usage_limit" else ""
+
+
+def cause_in_words(cause: Cause, limit: Limit) -> str:
+    return _LIMIT_WORDS.get(limit) or CAUSE_WORDS[cause]
+
+
+def why_it_is_a_gap(call: Call) -> str:
+    return cause_in_words(call.cause, limit_of(call.standing.ending) if call.standing else "")

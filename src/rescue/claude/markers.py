@@ -1,0 +1,52 @@
+"""What `rescue finish` writes into Claude Code's files, so that they tell of its revivals without a file of ours."""
+
+from rescue.support.patterns import regex
+
+# A line of this type ends the copy in a revived agent's transcript. The new attempt starts after it.
+REVIVAL_LINE = "rescue-revival"
+# A field of the journal lines that we wrote, and the runtime did not.
+STAGED = "stagedByRescue"
+# A forked main session has no such line, so there its message starts with this.
+FORK_MARK = "[rescue: going on as {attempt}]"
+# Our hook stops an agent with one of these, and the runtime notes that in the agent's transcript.
+LACKED_TOOL = "rescue stopped this agent, since it lacks what the run had: "
+NOT_CONTINUED = "rescue stopped this agent, since Claude Code started it afresh and not from its conversation."
+CANNOT_TELL_IF_CONTINUED = "rescue stopped this agent, since it cannot tell whether Claude Code continued it."
+CLASSIFIER_IS_OUT = "rescue stopped this agent, since auto mode's classifier could not be reached."
+# Set to its session's id, in each Claude Code that `rescue` starts.
+SESSION_VARIABLE = "RESCUE_SESSION"
+
+_LABEL_SUFFIX = regex(r" \((?:revives|replaces) ([\w-]+)\)(?: \(retry \d+\))?$")  # build:a (revives a1b2c3)
+_SIDE_RUN = regex(r"(wf_[\w-]+)-revived-[0-9a-f]{8}")  # wf_1c9e02aa-4f1-revived-0a1b2c3d
+
+
+def label_after(label: str, attempt_id: str, revives: bool) -> str:
+    """The label of an agent that takes over from this attempt."""
+    return f"{label} ({'revives' if revives else 'replaces'} {attempt_id})"
+
+
+def split_label(label: str) -> tuple[str, str]:
+    """The script's own label, and the id of the attempt that the agent took over from, if any."""
+    found = _LABEL_SUFFIX.search(label)
+    return (label[: found.start()], found[1]) if found else (label, "")
+
+
+def is_label_of_a_revival(label: str) -> bool:
+    found = _LABEL_SUFFIX.search(label)
+    return found is not None and found[0].startswith(" (revives")
+
+
+def script_copy_name(run_id: str) -> str:
+    """Return the name of our copy of a script that a hook put in place of the one that Claude gave."""
+    return f"rescue-launch-{run_id}.js"
+
+
+def side_run_id(run_id: str, suffix: str) -> str:
+    """The id of a run that only takes some agents of `run_id` on. A session's id lacks the prefix that it needs."""
+    return f"wf_{run_id.removeprefix('wf_')}-revived-{suffix[:8]}"
+
+
+def owners_of_side_run(run_id: str) -> tuple[str, ...]:
+    """The ids that its run or session may have. Empty if this is no side run."""
+    found = _SIDE_RUN.fullmatch(run_id) if "-revived-" in run_id else None
+    return (found[1], found[1].removeprefix("wf_")) if found else ()

@@ -1,0 +1,176 @@
+"""Join what the journal, the record and the transcripts say of each agent into attempts, and those into calls."""
+
+import itertools
+import os
+from collections import Counter
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from rescue.claude.markers import split_label
+from rescue.claude.paths import call_of_worktree, split_worktree_path
+from rescue.claude.runs.endings import Evidence, judge
+from rescue.claude.runs.entries import JournalEntry
+from rescue.claude.runs.record import Record, Row
+from rescue.claude.runs.sources import Sources
+from rescue.claude.runs.subagents import with_relaunches_joined
+from rescue.claude.setup.agent import AgentMeta, read_meta
+from rescue.claude.transcripts.pool import Progress, read_transcripts
+from rescue.claude.transcripts.prompts import fingerprint, given_label, without_note
+from rescue.claude.transcripts.reader import Transcript, read_end, read_transcript, with_what_it_did
+from rescue.journal.model import Attempt, Call, Damage
+from rescue.support.lines import moment
+from rescue.support.patterns import regex
+from rescue.support.text import count
+
+_RESTART_SUFFIX = regex(r" \(retry \d+\)$")  # build:a (retry 2)
+
+
+def read_calls(sources: Sources, progress: Progress | None) -> list[Call]:
+    """The run's calls, by number. What is wrong with their transcripts is added to `sources.damage`."""
+    queued_rows = [row for row in (sources.current_record or Record()).rows if not row.agent_id and not row.cached]
+    reader = _CallReader(sources, progress)
+    calls = [reader.read_call(entries) for entries in _entries_of_each_call(sources, queued_rows)]
+    calls += [_queued_call(sources.files.id, row) for row in queued_rows]
+    if not sources.journal.entries:
+        calls.sort(key=lambda call: (call.standing and (call.standing.started or call.standing.ended)) or 0)
+    if sources.files.plain:
+        calls = with_relaunches_joined(calls)
+    return numbered(calls)
+
+
+def numbered(calls: list[Call]) -> list[Call]:
+    """Keep the runtime's numbers where it gave each call its own, and fill the rest in the order given."""
+    uses = Counter(call.number for call in calls)
+    kept_numbers = {number for number in uses if number > 0 and uses[number] == 1}
+    free_numbers = (number for number in itertools.count(1) if number not in kept_numbers)
+    numbered_calls = [it if it.number in kept_numbers else replace(it, number=next(free_numbers)) for it in calls]
+    return sorted(numbered_calls, key=lambda call: call.number)
+
+
+def _queued_call(run_id: str, row: Row) -> Call:
+    return Call(
+        id=f"{run_id}#{row.index}",
+        number=row.index,
+        label=given_label(row.label, row.prompt_preview),
+        phase=row.phase_title,
+        preview=without_note(row.prompt_preview),
+    )
+
+
+def _entries_of_each_call(sources: Sources, queued_rows: list[Row]) -> list[list[JournalEntry]]:
+    """Agents that share a key are attempts at one call. One that the journal lacks gets a blank entry."""
+    entries = dict(sources.journal.entries)
+    for agent_id in (*sources.rows, *sources.transcript_paths):
+        entries.setdefault(agent_id, JournalEntry(agent_id))
+
+    by_key: dict[str, list[JournalEntry]] = {}
+    for entry in entries.values():
+        left_a_trace = entry.arrival or entry.agent_id in sources.transcript_paths or entry.agent_id in sources.rows
+        if queued_rows and not left_a_trace:
+            continue  # a stop journals the calls that were still queued as started
+        by_key.setdefault(entry.key or entry.agent_id, []).append(entry)
+    return list(by_key.values())
+
+
+class _CallReader:
+    def __init__(self, sources: Sources, progress: Progress | None) -> None:
+        self.sources = sources
+        self.reads_all = sources.depth == "all"
+        self.read_ahead = read_transcripts(sources.transcript_paths, progress) if self.reads_all else {}
+
+    def read_call(self, entries: list[JournalEntry]) -> Call:
+        attempts = []
+        prompt = None
+        is_plain = self.sources.files.plain
+        # An attempt with no row or meta file of its own keeps that of the attempt before.
+        row = Row()
+        meta = AgentMeta()
+        for entry in entries:
+            transcript = self._transcript(entry)
+            if prompt is None:
+                prompt = transcript.prompt
+            row = self.sources.rows.get(entry.agent_id, row)
+            if is_plain or (self.reads_all and (not row.label or row.isolation == "worktree")):
+                meta = read_meta(self.sources.transcript_paths.get(entry.agent_id, ())) or meta
+            attempts.append(self._attempt(entry, transcript, meta, restarted=entry is not entries[-1]))
+
+        preview = without_note(row.prompt_preview)
+        label, follows = split_label(entries[0].label or row.label or meta.description)
+        if len(entries) > 1:
+            label = _RESTART_SUFFIX.sub("", label)
+        return Call(
+            id=attempts[0].id,
+            number=row.index or (0 if is_plain else call_of_worktree(attempts[-1].worktree).number),
+            label=given_label(label, prompt or preview),
+            phase=entries[-1].phase or row.phase_title or meta.workflow_phase,
+            prompt=prompt,
+            preview=preview,
+            fingerprint="" if prompt is None else fingerprint(prompt),
+            model=row.model or meta.model,
+            attempts=tuple(attempts),
+            standing=next((attempt for attempt in reversed(attempts) if attempt.completed), attempts[-1]),
+            follows=follows,
+        )
+
+    def _transcript(self, entry: JournalEntry) -> Transcript:
+        """The agent's transcript, or a blank one if it is gone or this depth passes over it."""
+        has_a_result = entry.returned and entry.result not in (
+            None,
+            "",
+        )  # a hook that stops an agent leaves a blank one
+        if entry.agent_id not in self.sources.transcript_paths or (has_a_result and not self.reads_all):
+            return Transcript()
+
+        paths = [Path(path) for path in self.sources.transcript_paths[entry.agent_id]]
+        if entry.agent_id in self.read_ahead:
+            transcript = self.read_ahead.pop(entry.agent_id)
+        elif self.sources.depth == "endings":
+            transcript = read_end(paths)
+        else:
+            transcript = read_transcript(paths)
+        self._note_damage(transcript, paths[0])
+        return transcript
+
+    def _note_damage(self, transcript: Transcript, path: Path) -> None:
+        if transcript.unread:
+            message = f"Could not read {count(transcript.unread, 'line')} of {path}."
+            self.sources.damage.append(Damage("unreadable_lines", message))
+        elif self.reads_all and transcript.prompt is None and transcript.last == "nothing":
+            message = f"The transcript {path} is empty: what that attempt did is unknown."
+            self.sources.damage.append(Damage("no_transcript", message))
+
+    def _attempt(self, entry: JournalEntry, transcript: Transcript, meta: AgentMeta, restarted: bool) -> Attempt:
+        row = self.sources.rows.get(entry.agent_id)
+        ending, result = judge(Evidence(entry, transcript, row, self.sources.current_record, restarted))
+        started, ended = transcript.started, transcript.ended
+        if row and (started := started or moment(row.started_at)):
+            ended = ended or moment(started + row.duration_ms / 1000)
+        attempt = Attempt(
+            id=entry.agent_id,
+            run_id=self.sources.files.id,
+            ending=ending,
+            result=result,
+            journalled=entry.returned,
+            key=entry.key,
+            arrival=entry.arrival,
+            cwd=transcript.cwd,
+            worktree=self._worktree_name(entry, transcript, meta, row),
+            started=started,
+            ended=ended,
+            tokens=row.tokens if row else 0,
+            started_by=meta.parent_agent_id,
+        )
+        return with_what_it_did(attempt, transcript)
+
+    def _worktree_name(self, entry: JournalEntry, transcript: Transcript, meta: AgentMeta, row: Row | None) -> str:
+        if self.sources.owns_worktree(entry.worktree):
+            return entry.worktree
+        for folder in (transcript.cwd, meta.worktree_path):
+            worktree = split_worktree_path(folder)
+            if worktree and self.sources.owns_worktree(worktree.name):
+                return worktree.name
+        # A WorktreeCreate hook can put it anywhere, under any name.
+        name = os.path.basename(meta.worktree_path or transcript.cwd)
+        is_isolated = meta.worktree_path or (row and row.isolation == "worktree") or self.sources.owns_worktree(name)
+        return name if is_isolated and not split_worktree_path(transcript.cwd) else ""

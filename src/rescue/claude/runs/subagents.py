@@ -1,0 +1,51 @@
+"""Plain subagents have no journal to tie attempts together, so their prompts must."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from rescue.claude.locate import RunFiles
+from rescue.journal.model import Call, joined
+from rescue.support.lines import read_lines
+from rescue.support.patterns import regex
+
+# Every prompt in a relaunch brief ends with this and the id of the session that it was made for.
+CONTINUES = "This continues the work of session "
+_CONTINUES = regex(re.escape(CONTINUES).encode() + rb"([\w-]+)")
+
+
+def continued_session(files: RunFiles) -> str:
+    """The id of the session whose relaunch brief these subagents were started from, or an empty string."""
+    for folder in files.folders:
+        for path in Path(folder).glob("agent-*.jsonl"):
+            with suppress(OSError):
+                found = _CONTINUES.search(next(read_lines(path, only_some=True), b""))
+                if found and found[1].decode() != files.id:
+                    return found[1].decode()
+    return ""
+
+
+def with_relaunches_joined(calls: list[Call]) -> list[Call]:
+    """A subagent that was started again after it died is one call. `calls` are oldest first."""
+    kept: list[Call] = []
+    for call in calls:
+        for place, earlier in enumerate(kept):
+            if _is_relaunch_of(call, earlier):
+                kept[place] = joined(call, earlier)
+                break
+        else:
+            kept.append(call)
+    return kept
+
+
+def _is_relaunch_of(call: Call, earlier: Call) -> bool:
+    if earlier.completed or not call.standing or not earlier.standing:
+        return False
+    earlier_ended = earlier.standing.ended or 0
+    started = call.standing.started or call.standing.ended or 0
+    # Two that were at work at the same time are two tasks, however alike.
+    if earlier_ended >= started:
+        return False
+    if call.fingerprint and earlier.fingerprint:
+        return call.fingerprint == earlier.fingerprint
+    return call.label == earlier.label and bool(call.fingerprint or call.label)

@@ -1,0 +1,364 @@
+"""One agent's transcript: its prompt, its tool calls and how it ends. Only a small part of each line is kept.
+
+A run can hold a gigabyte of these. `_Reader` has long methods because a function call for each line costs time.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from sys import intern
+from typing import Any, Literal, Self
+
+from msgspec import Struct
+from msgspec.structs import astuple, replace
+
+from rescue.claude.markers import REVIVAL_LINE
+from rescue.claude.transcripts import messages
+from rescue.claude.transcripts.messages import Block, Line, Message, Usage
+from rescue.claude.transcripts.prompts import relayed_request, unframe, without_note
+from rescue.claude.transcripts.tools import (
+    READING_TOOLS,
+    WRITING_TOOLS,
+    excerpt_of,
+    fate_of,
+    target_of,
+    wanted_approval,
+)
+from rescue.journal.model import ApiError, Attempt, Fate, Spot, ToolCall
+from rescue.support.lines import moment, parse_line, read_lines
+
+# What a transcript ends with.
+Last = Literal[
+    "nothing",  # at most its prompt
+    "waiting",  # something that the model has yet to answer or go on from
+    "tool",  # a tool call with no result
+    "text",  # a reply
+    "output",  # an accepted structured output, which no later line undoes
+    "limit",  # a usage limit
+    "error",  # another API error
+    "interrupted",
+]
+
+_QUIET_TOOLS = READING_TOOLS | WRITING_TOOLS  # their output is kept only if it is an error
+_BOOKKEEPING = b'{"type":"api-request'  # a third of the lines that newer runtimes write
+_KEPT_LAST_WORDS = 4000
+_START_OF_LINE = 400
+_LONGER_THAN_AN_ERROR = 1500  # of a tool that reads; one that edits may quote all that it was given
+_IS_ERROR = b'"is_error":true'  # inside a text, its quotes would be escaped
+_STOPPED_BY_A_HOOK = b'"type":"hook_stopped_continuation"'
+_TAIL_SIZES = (2**15, 2**20)  # in bytes; the second is for a last line that is longer than the first
+
+
+class Transcript(Struct):
+    paths: list[str] = []
+    opening: str | None = None  # its prompt, with any note of ours
+    request: str = ""  # the person's, if the runtime relayed it
+    revives: str = ""  # the attempt whose conversation it goes on with
+    model: str = ""
+    cwd: str = ""
+    started: float | None = None
+    ended: float | None = None
+    tools: list[ToolCall] = []
+    last: Last = "nothing"
+    last_spot: Spot = Spot()
+    last_words: str = ""
+    error: str = ""
+    api_error: ApiError = ApiError()
+    resets_at: float | None = None
+    stopped_by_hook: str = ""  # the reason that the hook gave
+    output: Any = None
+    drafts: list[Any] = []  # structured outputs that the schema rejected
+    mid_turn: bool = False  # its last text may have been leading up to a tool call
+    nudged: bool = False  # the runtime asked it for structured output
+    tokens: int = 0
+    output_tokens: int = 0
+    cache_writes: int = 0
+    cache_reads: int = 0
+    cut_off_start: str = ""  # what its last reply said before it met the output limit and went on
+    said: list[tuple[int, str]] | None = None  # each text with its line; kept only for a session's own turn
+    unread: int = 0  # how many lines could not be read
+
+    @property
+    def prompt(self) -> str | None:
+        return None if self.opening is None else without_note(self.opening)
+
+    def move_to(self, last: Last) -> None:
+        if self.last != "output":
+            self.last = last
+
+
+def with_what_it_did(attempt: Attempt, transcript: Transcript) -> Attempt:
+    words_are_the_result = transcript.last_words == attempt.result
+    return replace(
+        attempt,
+        transcripts=tuple(transcript.paths),
+        revives=transcript.revives,
+        model=transcript.model,
+        tokens=transcript.tokens if transcript.revives else transcript.tokens or attempt.tokens,
+        cache_writes=transcript.cache_writes,
+        cache_reads=transcript.cache_reads,
+        output_tokens=transcript.output_tokens,
+        tools=tuple(transcript.tools),
+        drafts=tuple(transcript.drafts),
+        last_words="" if words_are_the_result else transcript.last_words[-_KEPT_LAST_WORDS:],
+        cut_off_start=transcript.cut_off_start if words_are_the_result else "",
+    )
+
+
+def read_transcript(files: Iterable[str | Path]) -> Transcript:
+    """Read an agent's transcript, which `/clear` may have split between sessions."""
+    paths = list(map(Path, files))
+    if len(paths) > 1:
+        paths.sort(key=lambda path: read_start(path).started or 0)
+    reader = _Reader()
+    for path in paths:
+        reader.read(path, read_lines(path))
+    return reader.finish()
+
+
+def read_continuation(path: Path, mark: bytes) -> Transcript:
+    """Read a conversation from the message that holds `mark`. What comes before is a copy of another transcript."""
+    return _Reader().read(path, lines_from(path, mark)).finish()
+
+
+def read_turn(path: Path, first_line: int, lines: list[bytes]) -> Transcript:
+    """Read a part of a main transcript that begins with what the person said."""
+    return _Reader(said=[]).read(path, iter(lines), first_line).finish()
+
+
+def lines_from(path: Path, mark: bytes) -> Iterator[bytes]:
+    """The file's lines, with those before the marked message left blank so that the rest keep their numbers."""
+    lines = read_lines(path)
+    for raw in lines:
+        line = messages.decode(raw) if mark in raw else None
+        if line and line.type == "user":
+            yield raw
+            yield from lines
+            return
+        yield b"\n"
+
+
+def read_start(path: Path) -> Transcript:
+    """Read only the prompt, the folder and the time at which an agent started."""
+    return _Reader().read(path, islice(read_lines(path, only_some=True), 3)).finish()
+
+
+def read_end(paths: list[Path]) -> Transcript:
+    """Read only how a transcript ends, for views that cover many runs."""
+    if len(paths) > 1:
+        return read_transcript(paths)
+    for tail_bytes in _TAIL_SIZES:
+        # With an opening, no message in the tail is taken for the prompt.
+        transcript = _Reader(opening="").read(paths[0], read_lines(paths[0], tail_bytes)).finish()
+        if transcript.last != "nothing" or transcript.revives:
+            # The tail alone would give these wrongly.
+            return replace(transcript, opening=None, started=None, tools=[], tokens=0)
+    return read_transcript(paths)
+
+
+class _Reader:
+    def __init__(self, **known: Any) -> None:
+        self.transcript = Transcript(**known)
+        self.open_calls: dict[str, int] = {}  # each one's place in transcript.tools, by tool use id
+        self.awaited_answer = b""  # how the answer to the last call starts, if that is of a quiet tool
+        self.offered_outputs: dict[str, Any] = {}  # by tool use id
+        self.usage_by_message: dict[str, Usage] = {}
+        self.prompt_goes_on = False
+        self.file = ""
+        # These are of the latest message.
+        self.line_number = 0
+        self.timestamp: str | float | None = None
+        self.undecoded = b""
+
+    def read(self, path: Path, lines: Iterator[bytes], first_line: int = 1) -> Self:
+        self.file = str(path)
+        self.transcript.paths.append(self.file)
+        try:
+            for number, raw in enumerate(lines, first_line):
+                is_awaited = self.awaited_answer and raw.find(self.awaited_answer, 0, _START_OF_LINE) >= 0
+                if (is_awaited and self._take_success_undecoded(raw, number)) or raw.startswith(_BOOKKEEPING):
+                    continue
+                line = messages.decode(raw)
+                if line is None:
+                    # A last line that was cut short is what any kill leaves, and is no damage.
+                    if raw.endswith(b"\n") and not raw.isspace():
+                        self.transcript.unread += 1
+                elif line.message and line.type in ("assistant", "user"):
+                    self.line_number = number
+                    self.undecoded = b""
+                    self.timestamp = line.timestamp or self.timestamp
+                    if line.type == "assistant":
+                        self._take_assistant(line, line.message)
+                    else:
+                        self._take_user(line, line.message)
+                elif line.type == REVIVAL_LINE:
+                    self._start_anew(line, number)
+                elif line.type == "attachment" and raw.find(_STOPPED_BY_A_HOOK, 0, _START_OF_LINE) >= 0:
+                    self.transcript.stopped_by_hook = str(parse_line(raw)["attachment"].get("message"))
+        except OSError:
+            self.transcript.unread += 1
+        return self
+
+    def _start_anew(self, line: Line, number: int) -> None:
+        """Forget the copy of an earlier attempt that this transcript starts with, but for its prompt and folder."""
+        copy = self.transcript
+        self.transcript = Transcript(copy.paths, copy.opening, copy.request, line.revives, cwd=copy.cwd)
+        self.transcript.started = moment(line.timestamp)
+        self.open_calls.clear()
+        self.usage_by_message.clear()
+        self.awaited_answer = self.undecoded = b""
+        self.line_number, self.timestamp = number, line.timestamp
+
+    def finish(self) -> Transcript:
+        transcript = self.transcript
+        if self.undecoded and (line := messages.decode(self.undecoded)):
+            self.timestamp = line.timestamp or self.timestamp
+        transcript.ended = moment(self.timestamp)
+        columns = zip(*map(astuple, self.usage_by_message.values()), strict=True)
+        total = Usage(*(sum(filter(None, column)) for column in columns))
+        transcript.tokens = total.tokens
+        transcript.output_tokens = total.output_tokens or 0
+        transcript.cache_writes = total.cache_creation_input_tokens or 0
+        transcript.cache_reads = total.cache_read_input_tokens or 0
+        transcript.last_spot = Spot(self.file, self.line_number)
+        return transcript
+
+    def _take_success_undecoded(self, raw: bytes, number: int) -> bool:
+        """Most of the bytes in a transcript are files that were read. All that we need of them is that it worked.
+
+        Return False if the line must be decoded after all.
+        """
+        transcript = self.transcript
+        knows_its_folder = transcript.started is not None  # at the end of a transcript, only such a line may tell it
+        if len(self.open_calls) != 1 or not raw.endswith(b"}\n") or not knows_its_folder:
+            return False
+        call = transcript.tools[-1]
+        if (len(raw) < _LONGER_THAN_AN_ERROR or call.name in WRITING_TOOLS) and raw.rfind(_IS_ERROR) >= 0:
+            return False
+        self.open_calls.clear()
+        transcript.tools[-1] = ToolCall(call.name, call.target, call.file, call.line, "ok", "", number)
+        self.line_number = number
+        self.undecoded = raw
+        self.awaited_answer = b""
+        transcript.move_to("waiting")
+        return True
+
+    def _take_user(self, line: Line, message: Message) -> None:
+        transcript = self.transcript
+        if transcript.started is None:
+            transcript.started = moment(line.timestamp)
+            transcript.cwd = line.cwd
+
+        has_tool_result = False
+        for block in message.blocks:
+            if block.type == "tool_result":
+                self._take_tool_result(block, line)
+                has_tool_result = True
+        if has_tool_result:
+            return
+
+        text = message.text
+        if text.startswith("[Request interrupted by user"):
+            transcript.move_to("interrupted")
+        elif line.is_meta or (text.startswith("<system-reminder>") and text.endswith("</system-reminder>")):
+            if "StructuredOutput" in text and transcript.last == "text":
+                transcript.nudged = True
+        elif (transcript.opening is None or self.prompt_goes_on) and transcript.last == "nothing":
+            self._take_prompt(text, line)
+        elif transcript.last != "output":
+            if "StructuredOutput" in text:
+                transcript.nudged = True
+            transcript.last = "waiting"
+
+    def _take_prompt(self, text: str, line: Line) -> None:
+        part = unframe(text)
+        if part is None:
+            self.transcript.request = self.transcript.request or relayed_request(text)
+        else:
+            self.transcript.opening = (self.transcript.opening or "") + part
+            self.prompt_goes_on = bool(line.shared_head_blocks)
+
+    def _take_assistant(self, line: Line, message: Message) -> None:
+        transcript = self.transcript
+        if usage := message.usage:
+            earlier = self.usage_by_message.get(message.id)
+            if not earlier or (usage != earlier and usage.tokens > earlier.tokens):  # each line has the running count
+                self.usage_by_message[message.id] = usage
+        if line.is_api_error_message:
+            self._take_api_error(line, message)
+            return
+
+        transcript.model = line.requested_model or transcript.model or message.model
+        text, calls_a_tool = "", False
+        if isinstance(message.content, str):
+            text = message.content
+        else:
+            for block in message.content:
+                if block.type == "tool_use":
+                    self._take_tool_use(block)
+                    calls_a_tool = True
+                elif block.type == "text":
+                    text = f"{text}\n{block.text}" if text else block.text
+        if not text:
+            return
+
+        transcript.last_words = text
+        if transcript.said is not None:
+            transcript.said.append((self.line_number, text))
+        if calls_a_tool or transcript.last == "output":
+            return
+        if message.stop_reason == "max_tokens":
+            transcript.cut_off_start += text
+        transcript.last = "waiting" if message.stop_reason in ("tool_use", "max_tokens") else "text"
+        transcript.mid_turn = message.stop_reason is None
+
+    def _take_api_error(self, line: Line, message: Message) -> None:
+        transcript = self.transcript
+        if transcript.last == "output":
+            return
+        transcript.last = "limit" if line.error == "rate_limit" else "error"
+        transcript.error = message.text
+        quota = line.quota_limits or messages.Quota()
+        transcript.api_error = ApiError(str(line.error or ""), line.api_error_status, quota.rate_limit_type)
+        transcript.resets_at = moment(quota.resets_at)
+
+    def _take_tool_use(self, block: Block) -> None:
+        transcript = self.transcript
+        transcript.cut_off_start = ""
+        self.open_calls[block.id] = len(transcript.tools)
+        self.awaited_answer = b'"tool_use_id":"%b"' % block.id.encode() if block.name in _QUIET_TOOLS else b""
+        if block.name == "StructuredOutput":
+            self.offered_outputs[block.id] = messages.value_of(block.input)
+        transcript.tools.append(ToolCall(intern(block.name), target_of(block), self.file, self.line_number))
+        transcript.move_to("tool")
+
+    def _take_tool_result(self, block: Block, line: Line) -> None:
+        transcript = self.transcript
+        transcript.move_to("waiting")
+        self.awaited_answer = b""
+        index = self.open_calls.pop(block.tool_use_id, None)
+        if index is None:
+            return
+
+        call = transcript.tools[index]
+        outcome: Literal["ok", "error"] = "error" if block.is_error else "ok"
+        excerpt = ""
+        fate: Fate = ""
+        if block.is_error or call.name not in _QUIET_TOOLS:
+            output = messages.text_of(block.content)
+            excerpt = excerpt_of(call, output)
+            fate = fate_of(call, output, outcome)
+            if not fate and block.is_error and line.tool_denial_kind:
+                fate = "denied"
+        unapproved = fate == "denied" and wanted_approval(excerpt, line.tool_denial_kind)
+        transcript.tools[index] = ToolCall(
+            call.name, call.target, call.file, call.line, outcome, excerpt, self.line_number, fate, unapproved
+        )
+
+        if call.name == "StructuredOutput":
+            offered = self.offered_outputs.pop(block.tool_use_id, None)
+            if block.is_error:
+                transcript.drafts.append(offered)
+            else:
+                transcript.last = "output"
+                transcript.output = offered

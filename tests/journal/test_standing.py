@@ -1,0 +1,113 @@
+"""Every command gives the same answer to "is anything left to do?"."""
+
+import json
+import os
+import random
+
+import pytest
+
+from tests.planner.test_random_scripts import Agents, Scripts
+from tests.support.runs import FakeRun
+from tests.support.simulator import echo, failing, play
+
+
+def who_says_finished(world, run_ids):
+    """`run_ids` is a whole chain, and any of them may be asked about."""
+    first, newest = run_ids[0], run_ids[-1]
+    listed = world.json("list", "--all")["runs"]
+    ended = json.loads(world.rescue("watch", first, "--json").stdout.splitlines()[-1])
+    shown = world.json("show", newest, "--offline")
+    answers = {
+        "plan": world.plan(first, "--offline", "--dry-run")["outcome"] == "nothing",
+        "list": all(run["status"] in ("clean", "rescued") for run in listed),
+        "show": not any(step.startswith(("rescue plan", "rescue status")) for step in shown["next_steps"]),
+        "watch": not ended["next"].startswith("rescue plan"),
+        "hook": not world.rescue("hook", "SessionStart", stdin=json.dumps({"cwd": str(world.repo)})).stdout,
+    }
+    if run_ids[1:]:
+        answers["status"] = world.json("status", first, "--offline")["done"]
+    return answers
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("RESCUE_SEEDS", 25))))
+def test_all_commands_agree_on_every_run_of_a_random_chain(world, seed):
+    rng = random.Random(f"standing {seed}")
+    script, agents, run_ids = Scripts(rng).script(), Agents(rng), []
+    if rng.random() < 0.2:
+        script = script.replace("\nreturn { value", "\nif (seen.every(it => it.result)) throw 'no'\nreturn { value")
+    for _ in range(3):
+        agents.failure_rate = rng.choice([0, 0.1, 0.3])
+        run_ids.append(play(world, script, agents, pick=rng.choice, kill_after=rng.choice([None, None, 3])).id)
+        answers = who_says_finished(world, run_ids)
+        assert len(set(answers.values())) == 1, answers
+        script = world.plan(run_ids[0], "--offline")
+        if not script["launch"]:
+            break
+
+
+def fails_once(task):
+    failures = [failing(task)]
+    return lambda agent: (failures.pop() if failures and agent.prompt.startswith(task) else echo)(agent)
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "return await agent('a') ?? await agent('a')",
+        "await agent('first'); return await agent('a') ?? await agent('x'.repeat(600) + ' Again: a')",
+        "for (let n = 0; n < 3; n++) if (await agent('a')) break; return agent('last')",
+    ],
+)
+def test_a_failure_that_the_script_made_good_leaves_nothing_to_do(world, script):
+    run = play(world, script, fails_once("a"))
+    assert all(who_says_finished(world, [run.id]).values())
+    assert world.json("stats")["interrupted"] == 0
+
+
+def test_the_next_item_of_a_loop_makes_nothing_good(world):
+    run = play(world, "for (const task of ['a', 'a too']) await agent(task)", fails_once("a"))
+    assert not any(who_says_finished(world, [run.id]).values())
+
+
+def test_of_two_launches_of_one_script_the_later_stands_for_both(world):
+    first = play(world, "await agent('a')", failing("a"))
+    plan = world.plan(first)
+    died, finished = play(world, plan, failing("a")), play(world, plan)
+    assert all(who_says_finished(world, [first.id, died.id, finished.id]).values())
+
+
+def test_a_relaunch_that_throws_on_its_last_line_is_not_done(world):
+    first = play(world, "if (await agent('a')) throw new Error('the last line')", failing("a"))
+    relaunch = play(world, world.plan(first))
+
+    assert not any(who_says_finished(world, [first.id, relaunch.id]).values())
+    for command in ("status", "show"):
+        assert "the last line" in world.json(command, first.id)["error"]
+        assert "The script threw: Error: the last line" in world.rescue(command, first.id).stdout
+
+
+def test_a_relaunch_that_is_killed_after_its_last_agent_is_not_done(world):
+    first = play(world, "await agent('a')", failing("a"))
+    relaunch = FakeRun(world, script_path=world.plan(first)["launch"]["scriptPath"]).agent("a").returns("A").run
+    assert not any(who_says_finished(world, [first.id, relaunch.id]).values())
+
+
+@pytest.mark.parametrize(
+    ("result", "is_lost"),
+    [
+        ("You're out of extra usage", True),
+        ("You've hit your weekly limit · resets Sep 23, 1 pm (Asia/Tokyo)", True),
+        (" 5-hour limit reached ∙ resets 3pm\n", True),
+        ("API Error: 529 Overloaded", True),
+        ("Prompt is too long", True),
+        ("You've hit your stride, and the limit is far off", False),
+        ("API Error: is what the client prints when the server is down, and I have now mended it", False),
+    ],
+)
+def test_the_script_and_the_plan_agree_on_what_is_no_answer(world, result, is_lost):
+    first = FakeRun(world, "for (let n = 0; n < 8; n++) await agent('t' + n)").agent("t0").run
+    relaunch = play(world, world.plan(first, "--stop-after", "2"), lambda agent: agent.returns(result))
+
+    assert len(relaunch.tasks) == (2 if is_lost else 8)
+    assert ("rescue: no call is missing." in relaunch.logs) != is_lost
+    assert (world.plan(first)["outcome"] == "relaunch") == is_lost
