@@ -23,6 +23,8 @@ RUN_FOLDERS = "subagents/workflows"
 RECORDS = "workflows"
 SCRIPT_COPIES = "workflows/scripts"
 TOOL_RESULTS = "tool-results"
+# In a run's folder
+JOURNAL = "journal.jsonl"
 # In a checkout
 INSTRUCTION_FILES = ("CLAUDE.md", "CLAUDE.local.md", ".claude/CLAUDE.md", "AGENTS.md")
 MCP_SERVERS = ".mcp.json"

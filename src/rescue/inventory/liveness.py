@@ -4,31 +4,21 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from msgspec import Struct
-
-from rescue.claude.locate import Archive, modified
-from rescue.claude.paths import checkout_root, names_in
-from rescue.claude.setup.session_notes import read_note
+from rescue.claude.locate import Archive
+from rescue.claude.paths import checkout_root
+from rescue.claude.sessions import CANNOT_TELL as CANNOT_TELL
+from rescue.claude.sessions import OpenSession, lock_holder
+from rescue.claude.sessions import open_sessions as open_sessions
 from rescue.errors import MayBeLive
 from rescue.journal.chain import Chain
 from rescue.journal.effects.shell import split
 from rescue.journal.finishes import finish_at_work_on
 from rescue.journal.model import Attempt, Run, ToolCall
 from rescue.support import system
-from rescue.support.lenient_json import fit
-from rescue.support.lines import moment, parse_line, read_document, read_lines
-from rescue.support.patterns import regex
 from rescue.support.text import duration, local_time
 
 _LONG_SILENCE_SECONDS = 3600
-CANNOT_TELL = -1  # in place of a pid that belongs to another container or system
-
-# claude agent wf_1c9e-3 (pid 4182 start 918273)
-_LOCK = regex(r"\(pid (?P<pid>\d{1,9})(?: start (?P<ticks>.+?))?\)")
-_LEAVES_A_SESSION = regex(r"/(?:clear|new|reset|resume)\b")
-_HISTORY_TAIL_BYTES = 2**20
 _SLACK_SECONDS = 3
-_SESSION_SLACK_SECONDS = 60
 
 
 def live_among(runs: list[Run], archive: Archive) -> set[str]:
@@ -81,59 +71,7 @@ def may_be_live(run: Run, pid: int) -> MayBeLive:
     )
 
 
-class _SessionFile(Struct, rename="camel"):
-    pid: int = 0
-    session_id: str = ""
-    proc_start: str | int = ""
-    started_at: float | None = None
-    pid_domain: str = ""
-    cwd: str = ""
-    session_since: float | None = None  # of a session that took another's place in this process
-
-
-class _Prompt(Struct, rename="camel"):
-    display: str = ""
-    timestamp: float = 0
-    project: str = ""
-    session_id: str = ""
-
-
-def open_sessions(config: Path) -> dict[str, tuple[int, float]]:
-    """The pid and start of each session whose process is alive, or may be."""
-    sessions = {}
-    for path in (config / "sessions" / name for name in names_in(config / "sessions") if name.endswith(".json")):
-        session = read_document(path, _SessionFile)
-        if not session or not session.pid:
-            continue
-        started = moment(session.started_at) or modified(path)
-        if system.is_another_pid_domain(session.pid_domain):
-            if not _ended_with_its_rescue(session.session_id):
-                sessions[session.session_id] = (CANNOT_TELL, started)
-        elif _is_still_that_process(session.pid, str(session.proc_start), started + _SESSION_SLACK_SECONDS):
-            sessions |= dict.fromkeys(
-                [*_sessions_it_has_left(session, config), session.session_id], (session.pid, started)
-            )
-    return sessions
-
-
-def _sessions_it_has_left(session: _SessionFile, config: Path) -> Iterator[str]:
-    """After /clear a run goes on in the same process. Only the history of prompts ties that to the old session."""
-    if not session.session_since or not (config / "history.jsonl").is_file():
-        return
-    for raw in read_lines(config / "history.jsonl", _HISTORY_TAIL_BYTES):
-        prompt = fit(parse_line(raw), _Prompt) if b'"/' in raw else None
-        is_a_switch = prompt and _LEAVES_A_SESSION.match(prompt.display) and prompt.project == session.cwd
-        if prompt and is_a_switch and (session.started_at or 0) <= prompt.timestamp <= session.session_since:
-            yield prompt.session_id
-
-
-def _ended_with_its_rescue(session_id: str) -> bool:
-    """A lock is seen from any container that shares the folder, and a pid is not."""
-    lock = read_note(session_id).lock
-    return bool(lock) and not system.is_locked(Path(lock))
-
-
-def _live_process(run: Run, sessions: dict[str, tuple[int, float]], git_dir: Path | None = None) -> int | None:
+def _live_process(run: Run, sessions: dict[str, OpenSession], git_dir: Path | None = None) -> int | None:
     """The pid that may still be running `run`. A run that is over is not live, however long Claude Code stays open."""
     if run.reviver:
         return run.reviver
@@ -145,33 +83,16 @@ def _live_process(run: Run, sessions: dict[str, tuple[int, float]], git_dir: Pat
 
     own_ends = [attempt.ended or 0 for attempt in run.attempts if not attempt.apart]
     last_activity = max([run.touched, *own_ends])
-    for pid, started in (sessions[session_id] for session_id in run.sessions if session_id in sessions):
+    for session in (sessions[session_id] for session_id in run.sessions if session_id in sessions):
         # `claude --resume` opens the session again, but not the run that died with it.
-        if started <= last_activity + _SLACK_SECONDS and not (pid == CANNOT_TELL and run.is_from_a_pack):
-            return pid
+        if session.started <= last_activity + _SLACK_SECONDS and not (
+            session.pid == CANNOT_TELL and run.is_from_a_pack
+        ):
+            return session.pid
 
     worktrees = [attempt.worktree for attempt in run.attempts if attempt.worktree]
     holders = (lock_holder(git_dir / "worktrees" / name / "locked") for name in worktrees if git_dir)
     return next(filter(None, holders), None)
-
-
-def lock_holder(lock_file: Path) -> int | None:
-    """The live process that locked a worktree. Locks outlive a killed one."""
-    try:
-        lock = _LOCK.search(lock_file.read_text(errors="replace"))
-    except OSError:
-        return None
-    if lock and _is_still_that_process(int(lock["pid"]), lock["ticks"] or "", modified(lock_file) + _SLACK_SECONDS):
-        return int(lock["pid"])
-    return None
-
-
-def _is_still_that_process(pid: int, recorded_ticks: str, started_by: float) -> bool:
-    """On Linux the start in ticks settles it. Elsewhere a process that is too young only has the same pid."""
-    process = system.running_process(pid)
-    if process and recorded_ticks.isdigit() and (ticks := system.start_ticks(pid)):
-        return ticks == recorded_ticks
-    return process is not None and process.create_time() <= started_by
 
 
 def commands_left_running(attempt: Attempt) -> Iterator[tuple[int, ToolCall]]:

@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rescue.claude.paths import BASE_COMMIT_FILE, WORKTREES, names_in
+from rescue.claude.sessions import is_the_runtimes_lock
 from rescue.errors import GitFailed
 from rescue.inventory import heads
 from rescue.inventory.changes import Change, Changes, read_changes
@@ -44,8 +45,7 @@ class Worktree(Struct, frozen=True):
 
     @property
     def is_locked_by_a_person(self) -> bool:
-        """The runtime's own reason is `claude agent NAME (pid N start T)`."""
-        return self.lock is not None and not re.match(r"claude \w+ .*\(pid \d", self.lock)
+        return self.lock is not None and not is_the_runtimes_lock(self.lock)
 
     def take_branch_back(self) -> None:
         """Undo the step that freed its branch. This touches no file."""

@@ -10,7 +10,7 @@ from rescue.inventory.reconcile import duplicates
 from rescue.journal.model import Call
 from rescue.planner.call_changes import Steering
 from rescue.planner.carry_salvage import Carrier
-from rescue.planner.case import Case as Case  # released at this path
+from rescue.planner.case import Case
 from rescue.planner.checkout_steps import checkout_steps, missing_from_reused
 from rescue.planner.choices import (
     DEFAULT_MAX_PARALLEL,

@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 
 from rescue.claude.paths import PLANS, WORKTREES
+from rescue.claude.sessions import lock_holder
 from rescue.errors import GitFailed, RescueError
 from rescue.inventory.git import require_git
-from rescue.inventory.liveness import lock_holder
 from rescue.inventory.repository import Remotes, Repository, open_repository, read_remotes
 from rescue.inventory.trash import crosses_file_systems
 from rescue.inventory.worktrees import inspect, locate

@@ -6,13 +6,14 @@ from typing import Any
 
 from msgspec import Struct
 
+from rescue.claude.runs.journal_lines import FAILED, LAUNCHED, LINE_START, RESULT, STARTED, JournalLine, journal_line
 from rescue.errors import RescueError
 from rescue.journal.model import Damage, Spot
 from rescue.support.lines import parse, read_lines
 from rescue.support.patterns import regex
 from rescue.support.text import some
 
-_ENTRY_START = regex(r'\{"type":"(?:launched|started|result|failed)"')  # {"type":"result"
+_LINE_START = regex(LINE_START)
 _SHOWN_LINE_NUMBERS = 20
 
 
@@ -37,36 +38,36 @@ class Journal(Struct):
     lines: int = 0
     damage: list[Damage] = []
 
-    def add(self, line: Any, spot: Spot) -> bool:
+    def add(self, fields: Any, spot: Spot) -> bool:
         """Take in one parsed line. Return False if it could be a result, but cannot be used."""
-        if not isinstance(line, dict):
+        if not isinstance(fields, dict):
             return False
-        kind = line.get("type")
-        if kind == "launched":
+        line = journal_line(fields)
+        if line.kind == LAUNCHED:
             self.launches += 1
-        if kind not in ("started", "result", "failed"):
+        if line.kind not in (STARTED, RESULT, FAILED):
             # Each release adds types, which do no harm unless they hold a result.
-            return isinstance(kind, str) and "result" not in line
+            return bool(line.kind) and not line.has_result
 
-        entry = self._entry_for(_text(line, "agentId"), _text(line, "key"), starting=kind == "started")
-        if entry is None or (kind == "result" and "result" not in line):
+        entry = self._entry_for(line.agent_id, line.key, starting=line.kind == STARTED)
+        if entry is None or (line.kind == RESULT and not line.has_result):
             return False
         self._update(entry, line, spot)
         return True
 
-    def _update(self, entry: JournalEntry, line: dict[str, Any], spot: Spot) -> None:
-        entry.key = entry.key or _text(line, "key")
-        entry.label = entry.label or _text(line, "label")
-        entry.phase = entry.phase or _text(line, "phase")
-        entry.worktree = entry.worktree or _text(line, "worktree")
-        if line["type"] == "started":
+    def _update(self, entry: JournalEntry, line: JournalLine, spot: Spot) -> None:
+        entry.key = entry.key or line.key
+        entry.label = entry.label or line.label
+        entry.phase = entry.phase or line.phase
+        entry.worktree = entry.worktree or line.worktree
+        if line.kind == STARTED:
             if not entry.arrival:
                 entry.spot = spot
             return
 
-        if line["type"] == "result":
+        if line.kind == RESULT:
             entry.returned = True
-            entry.result = line["result"]
+            entry.result = line.result
         else:
             entry.failed = True
         entry.arrival = entry.arrival or self.lines
@@ -82,11 +83,6 @@ class Journal(Struct):
                     return entry
         agent_id = agent_id or f"line{self.lines}"
         return self.entries.setdefault(agent_id, JournalEntry(agent_id))
-
-
-def _text(line: dict[str, Any], name: str) -> str:
-    value = line.get(name)
-    return value if isinstance(value, str) else ""
 
 
 def read_journal(paths: list[Path]) -> Journal:
@@ -119,7 +115,7 @@ def _take_line(journal: Journal, raw: bytes, spot: Spot) -> bool:
     with suppress(ValueError):
         return journal.add(parse(text), spot)
     # A resume appends straight after a line that the kill cut short, so the end of this one may be whole.
-    for found in list(_ENTRY_START.finditer(text, 1))[-3:]:
+    for found in list(_LINE_START.finditer(text, 1))[-3:]:
         with suppress(ValueError):
             journal.add(parse(text[found.start() :]), spot)
             break

@@ -1,12 +1,21 @@
 """The run record, which the runtime writes only when a run ends."""
 
+import json
+import time
+import uuid
 from pathlib import Path
 from typing import Any
 
 from msgspec import UNSET, Struct
 
+from rescue.claude.locate import project_name
+from rescue.claude.paths import RECORDS
 from rescue.journal.model import Damage
+from rescue.journal.narrowed import CUT_SHORT
+from rescue.support.documents import replace_file
 from rescue.support.lines import moment, read_document
+
+_LONGEST_PROJECT_NAME = 200
 
 
 class Row(Struct, rename="camel"):
@@ -64,3 +73,28 @@ def read_records(paths: list[str], damage: list[Damage]) -> list[Record]:
         else:
             damage.append(Damage("unreadable_record", f"The run record {path} could not be read."))
     return sorted(records, key=lambda record: record.ended or 0)
+
+
+def write_record_of_a_new_run(
+    config: Path, launch_dir: Path, run_id: str, script: str, args: str | None, model: str
+) -> Path:
+    """Record a run that was cut short before its first call, and return the session folder that was made for it.
+
+    `args` are JSON, or None if there are none.
+    """
+    record = {
+        "runId": run_id,
+        "script": script,
+        "status": "completed",
+        "logs": [CUT_SHORT],
+        "cwd": str(launch_dir),
+        "defaultModel": model,
+        "startTime": time.time(),
+        "timestamp": time.time(),
+    }
+    if args is not None:
+        record["args"] = json.loads(args)
+    session_folder = config / "projects" / project_name(launch_dir)[:_LONGEST_PROJECT_NAME] / str(uuid.uuid4())
+    (session_folder / RECORDS).mkdir(parents=True)
+    replace_file(session_folder / RECORDS / f"{run_id}.json", json.dumps(record))
+    return session_folder
