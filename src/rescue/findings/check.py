@@ -1,13 +1,16 @@
 """Apply the rules to a run."""
 
 from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+from rescue.errors import RescueError
 from rescue.findings import wording
 from rescue.findings.admissions import about_admissions
 from rescue.findings.attempts import about_attempt, last_trace
 from rescue.findings.claims import false_claims
+from rescue.findings.config import quiet_findings
 from rescue.findings.damage import unmentioned_damage
 from rescue.findings.empty_results import hollow, quote_of_giving_up
 from rescue.findings.failure import done_but_failing
@@ -48,6 +51,19 @@ def all_findings(
     run: Run, activity: Activity, inventory: GetInventory, quiet: Collection[str], live: bool = False
 ) -> Findings:
     return _sorted_out([*_about_results(run, activity, inventory), *_about_attempts(run, live)], quiet)
+
+
+def high_findings_in(run: Run) -> list[Finding]:
+    """Return the high findings that the transcripts alone prove, worst first. This runs no git and asks no forge.
+
+    The run may still be going. Findings that the settings quiet are left out.
+    """
+    try:
+        quiet = quiet_findings(Path(run.cwd))
+    except RescueError:  # `check` says what is wrong with the settings, and a hook has no way to
+        quiet = set()
+    findings = all_findings(run, Activity(run), Inventory, quiet, live=True)
+    return at_least(findings.shown, "high")
 
 
 def with_the_rest(doubts: list[Finding], run: Run, quiet: Collection[str], live: bool) -> list[Finding]:
