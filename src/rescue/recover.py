@@ -15,7 +15,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from rescue.claude.locate import Archive, RunFiles, find
+from rescue.claude.accounts import configs_of_chain, remember_shared_chain
+from rescue.claude.locate import Archive, RunFiles, config_folder, find
 from rescue.claude.paths import plan_folder
 from rescue.claude.setup.agent import agent_setup_of
 from rescue.errors import GitFailed, RescueError
@@ -113,6 +114,7 @@ def open_case(reference: str, options: Options | None = None, report: Announce =
     stored = read_plan(out_dir)
     return Case(
         chain=chain,
+        config=archive.config,
         launch_dir=place.folder,
         out_dir=out_dir,
         activity=activity,
@@ -164,6 +166,15 @@ def decide(case: Case, choices: Choices, retries: RetryState) -> tuple[Narrowing
             overrides[call.id] = "hold"
     narrowing = case.narrower.narrow(overrides, read_answers(choices, case.by_default))
     return narrowing, make_plan(case, choices, narrowing, what_is_left(case.chain, narrowing, choices), retries)
+
+
+def share_between_accounts(case: Case) -> None:
+    """Remember that the run goes on under this account, if another holds a part of it, so that both see the whole."""
+    chain = case.chain
+    run_ids = list(dict.fromkeys([chain.original_id, *chain.run_ids]))
+    is_from_elsewhere = chain.merged.is_from_a_pack or case.config.resolve() != config_folder().resolve()
+    if is_from_elsewhere or configs_of_chain(run_ids):
+        remember_shared_chain(run_ids, [case.config, config_folder()])
 
 
 def _find(reference: str, options: Options) -> tuple[Archive, RunFiles]:

@@ -5,8 +5,10 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from rescue.claude.accounts import SharedChain, shared_chains
 from rescue.claude.markers import STAGED, owners_of_side_run
 from rescue.claude.paths import (
+    JOURNAL,
     PACKED_SESSIONS,
     PLANS,
     RECORDS,
@@ -50,12 +52,13 @@ class RunFiles:
 
     @property
     def journals(self) -> list[Path]:
-        return [path for folder in self.folders if os.path.exists(path := Path(folder, "journal.jsonl"))]
+        paths = [Path(folder, JOURNAL) for folder in self.folders]
+        return list(filter(os.path.exists, paths))
 
     @property
     def touched(self) -> float:
         """When its journal or record last changed, or failing those its folder or script."""
-        journals = [f"{folder}/journal.jsonl" for folder in self.folders]
+        journals = [f"{folder}/{JOURNAL}" for folder in self.folders]
         return _last_modified(journals + self.records) or _last_modified(self.folders + self.scripts)
 
     @property
@@ -108,11 +111,18 @@ def is_agents_transcript(name: str) -> bool:
 class Archive:
     """Every run under one Claude Code configuration folder, indexed by name alone."""
 
-    def __init__(self, config: Path | None = None, project_prefix: str = "", near: Path | None = None) -> None:
-        """Packs that were unpacked for the folder `near`, by default this one, count too."""
+    def __init__(
+        self, config: Path | None = None, project_prefix: str = "", near: Path | None = None, alone: bool = False
+    ) -> None:
+        """Index the folder.
+
+        Unless it is to be read `alone`, two more kinds of run count: those in packs that were unpacked for the folder
+        `near`, by default this one, and those with which another account went on with one of its chains.
+        """
         self.config = config or config_folder()
         self.runs: dict[str, RunFiles] = {}
         self._side_runs: dict[str, RunFiles] = {}
+        self._project_prefix = project_prefix
         self.unreadable: list[str] = []
         self.sessions: list[str] = []  # every main transcript
         projects = f"{self.config}/projects"
@@ -121,30 +131,75 @@ class Archive:
                 self._add_project(f"{projects}/{project}")
         self.runs = {run_id: files for run_id, files in self.runs.items() if not _is_only_staged(files)}
         self._give_side_runs_to_their_owners()
+        if alone:
+            return
         if not config or near:
-            folder = (near or Path()).absolute()
-            for launch_dir in dict.fromkeys([checkout_root(folder), folder]):
-                for pack in sorted((launch_dir / PLANS).glob(f"[!.]*/{UNPACKED}")):
-                    self.add_pack(pack, launch_dir)
+            self._add_packs_near((near or Path()).absolute())
+        self._add_runs_of_other_accounts()
+
+    def _add_packs_near(self, folder: Path) -> None:
+        for launch_dir in dict.fromkeys([checkout_root(folder), folder]):
+            for pack in sorted((launch_dir / PLANS).glob(f"[!.]*/{UNPACKED}")):
+                self._add_pack(pack, launch_dir)
 
     def add_pack(self, pack: Path, launch_dir: Path) -> None:
-        """A run that has gone on here since it was packed keeps its own files."""
+        """Add the runs of an unpacked pack, wherever it lies."""
+        self._add_pack(pack, launch_dir)
+        self._add_runs_of_other_accounts()
+
+    def _add_pack(self, pack: Path, launch_dir: Path) -> None:
         own, self.runs = self.runs, {}
         own_sessions = len(self.sessions)
         self._add_project(f"{pack}/{PACKED_SESSIONS}")
         del self.sessions[own_sessions:]  # a pack has only the lines of a session that launched the run
         for run_id, files in self.runs.items():
-            files.pack, files.unpacked_for, files.all_sessions = pack, str(launch_dir), []
-            if run_id not in own or own[run_id].touched <= files.touched + _SECONDS_OF_ROUNDING:
+            files.pack = pack
+            files.unpacked_for = str(launch_dir)
+            files.all_sessions = []
+            has_gone_on_here = run_id in own and own[run_id].touched > files.touched + _SECONDS_OF_ROUNDING
+            if not has_gone_on_here:
                 own[run_id] = files
         self.runs = own
         self._give_side_runs_to_their_owners()
 
+    def _add_runs_of_other_accounts(self) -> None:
+        own_config = os.path.realpath(self.config)
+        others: dict[str, Archive] = {}
+        for chain in shared_chains():
+            if own_config not in chain.configs and self.runs.keys().isdisjoint(chain.run_ids):
+                continue
+            for config in chain.configs:
+                if config != own_config and config not in others:
+                    others[config] = Archive(Path(config), self._project_prefix, alone=True)
+            self._add_chain(chain, [others[config] for config in chain.configs if config in others])
+
+    def _add_chain(self, chain: SharedChain, others: list["Archive"]) -> None:
+        """Add what other accounts hold of a chain: the runs that are remembered, and those that descend from them."""
+        from rescue.claude.runs.read import parent_run_id  # slow to import, and few people have a second account
+
+        members = list(chain.run_ids)
+        children: dict[str, list[str]] = {}
+        for archive in (self, *others):
+            for files in archive.runs.values():
+                if files.id not in members and files.touched >= chain.at - _SECONDS_OF_ROUNDING:
+                    children.setdefault(parent_run_id(files), []).append(files.id)
+        for run_id in members:  # the list grows, and so grandchildren are found too
+            members += children.pop(run_id, [])
+
+        for archive in others:
+            for run_id in archive.runs.keys() & members:
+                self.runs.setdefault(run_id, archive.runs[run_id])
+            self._side_runs = archive._side_runs | self._side_runs
+        self._give_side_runs_to_their_owners()
+
     def _give_side_runs_to_their_owners(self) -> None:
-        self._side_runs |= {run_id: self.runs.pop(run_id) for run_id in list(self.runs) if owners_of_side_run(run_id)}
+        for run_id in list(filter(owners_of_side_run, self.runs)):
+            self._side_runs[run_id] = self.runs.pop(run_id)
         for side_run in self._side_runs.values():
-            for owner in filter(None, map(self.runs.get, owners_of_side_run(side_run.id))):
-                owner.side_runs = [*(other for other in owner.side_runs if other.id != side_run.id), side_run]
+            for owner_id in self.runs.keys() & owners_of_side_run(side_run.id):
+                owner = self.runs[owner_id]
+                owner.side_runs = [other for other in owner.side_runs if other.id != side_run.id]
+                owner.side_runs.append(side_run)
 
     def _list(self, folder: str) -> list[str]:
         try:
@@ -221,23 +276,24 @@ class Archive:
         if not found:
             raise RescueError(
                 f"No run under {self.config} has an id that starts with {one_line(prefix)}.\n"
-                "See them with `rescue list --all`, or give the path of the run's folder."
+                "See them with `rescue list --all`. For a run of another account, give the path of the run's folder."
             )
         return self.runs.setdefault(found[0].id, found[0])
 
     def _named_by(self, prefix: str) -> list[RunFiles]:
-        """A run's id comes first, then a session's, then that of one of a run's agents."""
+        """Return the runs whose id starts so, or failing that the sessions, or the runs of such an agent."""
+        runs = [files for run_id, files in self.runs.items() if run_id.startswith((prefix, f"wf_{prefix}"))]
+        if runs:
+            return runs
+        sessions = [files for session, files in self._sessions_alone().items() if session.startswith(prefix)]
         transcript = f"agent-{prefix.removeprefix('agent-')}"
-        return (
-            [files for run_id, files in self.runs.items() if run_id.startswith((prefix, f"wf_{prefix}"))]
-            or [files for session, files in self._sessions_alone().items() if session.startswith(prefix)]
-            or [
-                files
-                for files in self.runs.values()
-                if len(transcript) >= _SHORTEST_AGENT_NAME
-                and any(name.startswith(transcript) for folder in files.folders for name in names_in(folder))
-            ]
-        )
+        if sessions or len(transcript) < _SHORTEST_AGENT_NAME:
+            return sessions
+        return [files for files in self.runs.values() if _has_a_file_that_starts(transcript, files)]
+
+
+def _has_a_file_that_starts(start: str, files: RunFiles) -> bool:
+    return any(name.startswith(start) for folder in files.folders for name in names_in(folder))
 
 
 def find(reference: str, config: Path | None = None, near: Path | None = None) -> tuple[Archive, RunFiles]:
@@ -260,7 +316,7 @@ def find(reference: str, config: Path | None = None, near: Path | None = None) -
         return archived
 
     archive = Archive(config)
-    if path.suffix == ".jsonl" and path.name != "journal.jsonl" and not path.name.startswith("agent-"):
+    if path.suffix == ".jsonl" and path.name != JOURNAL and not path.name.startswith("agent-"):
         files = RunFiles(re.sub(r"[^\w-]", "_", path.stem, flags=re.ASCII), sessions=[str(path)], plain=True)
     else:
         files = _loose_run(path if path.is_dir() else path.parent)
@@ -284,7 +340,7 @@ def _archived_run_at(path: Path) -> tuple[Archive, RunFiles] | None:
 
 def _loose_run(folder: Path) -> RunFiles:
     """A run folder that was copied out of its session, perhaps with its record and script in it or beside it."""
-    if not any(name == "journal.jsonl" or name.startswith("agent-") for name in names_in(folder)):
+    if not any(name == JOURNAL or name.startswith("agent-") for name in names_in(folder)):
         raise RescueError(
             f"{folder} holds no journal.jsonl and no agent transcript.\n"
             "A run's folder is <session>/subagents/workflows/wf_…; `rescue list --all` shows the ids."

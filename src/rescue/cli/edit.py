@@ -80,6 +80,7 @@ class Editing:
             prepared = recover.prepare(case, self.choices)
         plan = replace(prepared.plan, warnings=(*warnings, *prepared.plan.warnings))
         recover.write(case, dataclasses.replace(prepared, plan=plan))
+        recover.share_between_accounts(case)
         self.screen.gap(always=True)
         return plan
 

@@ -46,6 +46,7 @@ def command(run: str | None, yes: bool, as_json: bool, short: bool, dry_run: boo
         if not dry_run:
             report("Saving")
             recover.write(case, prepared)
+            recover.share_between_accounts(case)
     if as_json:
         print_json(short_form(prepared.plan) if short else prepared.plan, indent=None if short else 2)
     else:

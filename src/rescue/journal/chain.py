@@ -7,9 +7,7 @@ from msgspec.structs import replace
 
 from rescue.claude.locate import Archive, RunFiles
 from rescue.claude.runs.calls import numbered
-from rescue.claude.runs.launches import read_launches
-from rescue.claude.runs.read import parent_of, read_run, read_script
-from rescue.claude.runs.record import read_records
+from rescue.claude.runs.read import parent_run_id, read_run
 from rescue.claude.runs.subagents import with_relaunches_joined
 from rescue.claude.setup.launch_setup import read_setup
 from rescue.claude.transcripts.pool import Progress
@@ -71,7 +69,7 @@ def lineage(archive: Archive, files: RunFiles) -> list[RunFiles]:
     others = [
         it for it in archive.runs.values() if it.plain == files.plain and it not in family and it.touched >= since
     ]
-    children = grouped(others, _parent)
+    children = grouped(others, parent_run_id)
     for member in family:  # the list grows, and so grandchildren are found too
         family += children.pop(member.id, [])
     return [member for member in family if member.id in archive.runs]
@@ -79,19 +77,12 @@ def lineage(archive: Archive, files: RunFiles) -> list[RunFiles]:
 
 def _ancestry(archive: Archive, files: RunFiles) -> list[RunFiles]:
     family = [files]
-    parent = _parent(files)
+    parent = parent_run_id(files)
     while parent and all(parent != member.id for member in family):
         # Even when its files have expired, a parent ties together two launches of one narrowed script.
         family.insert(0, archive.runs.get(parent) or RunFiles(parent))
-        parent = _parent(family[0])
+        parent = parent_run_id(family[0])
     return family
-
-
-def _parent(files: RunFiles) -> str:
-    records = read_records(files.records, [])
-    has_script = bool(records and records[-1].script)
-    launches = [] if files.plain or has_script else read_launches(files.sessions, files.id)
-    return parent_of(files, read_script(files, records, launches), launches)
 
 
 def chain_of(family: list[Run]) -> Chain:

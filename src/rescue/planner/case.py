@@ -26,6 +26,7 @@ class Case:
     """
 
     chain: Chain
+    config: Path  # the configuration folder of Claude Code in which the run was found
     launch_dir: Path
     out_dir: Path
     activity: Activity

@@ -13,8 +13,8 @@ from rescue.claude.locate import RunFiles, project_name
 from rescue.claude.markers import script_copy_name
 from rescue.claude.paths import split_worktree_path
 from rescue.claude.runs.calls import read_calls
-from rescue.claude.runs.launches import Launch, first_folder_of
-from rescue.claude.runs.record import Record
+from rescue.claude.runs.launches import Launch, first_folder_of, read_launches
+from rescue.claude.runs.record import Record, read_records
 from rescue.claude.runs.revivals import forks_of, with_revivals
 from rescue.claude.runs.sources import Depth, Sources, read_sources
 from rescue.claude.runs.subagents import continued_session
@@ -88,7 +88,7 @@ def _as_the_runtime_left_it(sources: Sources, progress: Progress | None) -> Run:
         touched=files.touched,
         resumed=bool(superseded) or was_launched_again or any(row.cached for row in sources.rows.values()),
         superseded=superseded,
-        continues=parent_of(files, script, launches),
+        continues=_parent_of(files, script, launches),
         damage=tuple(sources.damage + _missing_files(sources, attempts, script)),
         result=record.result,
         args_are_lost=not files.plain and not sources.records and not launches,
@@ -187,8 +187,16 @@ def read_script(files: RunFiles, records: list[Record], launches: list[Launch]) 
     return None
 
 
-def parent_of(files: RunFiles, script: Script | None, launches: list[Launch]) -> str:
-    """The id of the run that this one continues, or an empty string."""
+def parent_run_id(files: RunFiles) -> str:
+    """Return the id of the run that this one continues, or an empty string, reading as little as will tell."""
+    records = read_records(files.records, [])
+    launches = []
+    if not files.plain and not (records and records[-1].script):
+        launches = read_launches(files.sessions, files.id)
+    return _parent_of(files, read_script(files, records, launches), launches)
+
+
+def _parent_of(files: RunFiles, script: Script | None, launches: list[Launch]) -> str:
     if files.plain:
         return continued_session(files)
     if script:

@@ -89,6 +89,8 @@ class Wizard:
         with progress() as report:
             report("Saving")
             recover.write(case, prepared)
+            if not self.options.config:  # which only the demo gives
+                recover.share_between_accounts(case)
 
     def _revised(self, case: Case, prepared: recover.Prepared, choices: Choices) -> recover.Prepared:
         """Take these choices on, and plan again if they differ."""

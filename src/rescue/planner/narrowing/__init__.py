@@ -21,7 +21,7 @@ For example, b meets a usage limit here, so the script gets null for it and goes
     const t = await agent('tidy the docs')
 
 The table answers a, s and t, and leaves b live. The rehearsal asks for a and b, and then for "sum up A <a result>".
-Nothing answers that, since s was recorded for "sum up A null". `changed_prompts` sees that it comes from the place in
+Nothing answers that, since s was recorded for "sum up A null". `matching` sees that it comes from the place in
 the script that s came from, so it is s with a new prompt. Last it asks for t, which the table answers. The verdicts:
 
     a  reuse  reached before any stand-in

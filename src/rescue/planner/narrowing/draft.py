@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from rescue.journal.model import Call
 from rescue.journal.narrowed import Fallback, TableEntry
-from rescue.planner.narrowing.changed_prompts import Fallbacks
+from rescue.planner.matching.pairing import Fallbacks
 from rescue.planner.narrowing.model import CHOSE_TO_RERUN, REASON_OF_OVERRIDE, STOPPED_BY_YOU, Override
 from rescue.planner.narrowing.rehearsal import Past, Rehearsal, rehearse
 from rescue.planner.narrowing.schemas import why_it_no_longer_fits

@@ -47,6 +47,19 @@ class Verdict(Struct, frozen=True):
     def ask(self) -> Ask | None:
         return self.relaunched_as or self.becomes
 
+    @property
+    def label(self) -> str:
+        """The label that the relaunch will give the call, as far as that is known. So for the next two."""
+        return (self.ask or self.call).label
+
+    @property
+    def prompt(self) -> str:
+        return (self.ask or self.call).prompt or ""
+
+    @property
+    def fingerprint(self) -> str:
+        return (self.ask or self.call).fingerprint
+
 
 class Narrowing(Struct):
     verdicts: list[Verdict]

@@ -9,7 +9,7 @@ from rescue.journal.chain import Chain
 from rescue.journal.effects.activity import Activity
 from rescue.journal.model import Call, joined
 from rescue.journal.narrowed import TableEntry
-from rescue.planner.narrowing.changed_prompts import counterparts
+from rescue.planner.matching.pairing import counterparts
 from rescue.planner.replay.history import History, proven_retries
 from rescue.planner.replay.sandbox import Replayer
 from rescue.planner.replay.table import LIVE

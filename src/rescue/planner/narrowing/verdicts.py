@@ -9,7 +9,7 @@ from rescue.claude.api_errors import why_it_is_a_gap
 from rescue.claude.transcripts.prompts import KEYED_OPTIONS
 from rescue.journal.model import Call, holds_prompt, joined
 from rescue.journal.narrowed import Identity
-from rescue.planner.narrowing.changed_prompts import Fallbacks
+from rescue.planner.matching.pairing import Fallbacks
 from rescue.planner.narrowing.draft import Draft
 from rescue.planner.narrowing.model import Edit, Narrowing, Verdict, is_by_hand
 from rescue.planner.narrowing.rehearsal import Rehearsal
