@@ -8,6 +8,7 @@ from pathlib import Path
 
 from rescue.cli.main import COMMANDS, cli
 from tests.released.record_night import record_night
+from tests.released.record_unattended import record_unattended
 from tests.released.stage import FIXTURES, SAME_COMMITS, WORK_OF_B, fields_of, printed_documents, store
 from tests.support.runs import FakeRun
 from tests.support.world import RECIPES, World
@@ -63,3 +64,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         record(Path(folder).resolve() / "w", FIXTURES / sys.argv[1])
         record_night(Path(folder).resolve() / "n", FIXTURES / sys.argv[1] / "night")
+        record_unattended(Path(folder).resolve() / "u", FIXTURES / sys.argv[1] / "unattended")

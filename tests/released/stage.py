@@ -15,39 +15,46 @@ WORK_OF_B = (
     "git switch -qc feat/b && echo 1 >one.txt && git add . && git commit -qm one && echo staged >>README.md"
     " && git add README.md && echo more >>README.md && echo new >new.txt && echo x >scratch.txt && echo K=1 >.env"
 )
+WORK_IN_THE_WORKTREE = "echo 1 >one.txt && git add . && git commit -qm one && echo 2 >two.txt"
+STATE = "home/.local/state/rescue"
 _KEYED_BY_DATA = ("not_checked", "patches", "failures", "left_out", "result")
 _WOULD_CONFUSE_GIT = {".gitignore": "gitignore", ".git": "dot-git"}
 
 
 def store(world, source, target):
     """Copy a folder into the fixtures, with no path of this machine in it."""
-    slug = _slug(world.root).encode()
-    for path in source.rglob("*"):
-        if path.is_file() and path.suffix != ".lock":
-            content = path.read_bytes().replace(RESCUE.encode(), f"{PLACEHOLDER}/bin/rescue".encode())
-            copy = target / path.relative_to(source).with_name(_WOULD_CONFUSE_GIT.get(path.name, path.name))
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            copy.write_bytes(content.replace(bytes(world.root), PLACEHOLDER.encode()).replace(slug, b"-wreck"))
+    neutral = {RESCUE: f"{PLACEHOLDER}/bin/rescue", str(world.root): PLACEHOLDER, _slug(world.root): _slug(PLACEHOLDER)}
+    _copy(source, target, _WOULD_CONFUSE_GIT, neutral)
 
 
 def put_back(source, target, root):
     real_names = {stored: name for name, stored in _WOULD_CONFUSE_GIT.items()}
+    _copy(source, target, real_names, {_slug(PLACEHOLDER): _slug(root), PLACEHOLDER: str(root)})
+
+
+def _copy(source, target, new_names, new_texts):
     for path in source.rglob("*"):
-        if path.is_file():
-            copy = target / path.relative_to(source).with_name(real_names.get(path.name, path.name))
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            copy.write_bytes(path.read_bytes().replace(PLACEHOLDER.encode(), bytes(root)))
+        if not path.is_file() or path.suffix == ".lock":
+            continue
+        name = str(path.relative_to(source).with_name(new_names.get(path.name, path.name)))
+        content = path.read_bytes()
+        for old, new in new_texts.items():
+            name = name.replace(old, new)
+            content = content.replace(old.encode(), new.encode())
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        (target / name).write_bytes(content)
 
 
 def _slug(folder):
     return re.sub(r"[^A-Za-z0-9]", "-", str(folder))
 
 
-def new_world(root):
+def new_world(root, with_rescue=True):
     world = World(root, None)
     world.env |= SAME_COMMITS
     world.sh((RECIPES / "base.sh").read_text(), root)
-    (root / "bin/rescue").symlink_to(RESCUE)
+    if with_rescue:
+        (root / "bin/rescue").symlink_to(RESCUE)
     return world
 
 
@@ -56,13 +63,28 @@ def stage_night(release, root):
     stored = FIXTURES / release / "night"
     facts = json.loads((stored / "facts.json").read_text())
     world = new_world(root)
-    put_back(stored / "project", world.config / "projects" / _slug(world.repo), root)
+    put_back(stored / "projects", world.config / "projects", root)
     put_back(stored / "rescue", world.repo / ".claude/rescue", root)
     put_back(stored / "trash", world.repo / ".git/rescue-trash", root)
     world.sh(f"git switch -qc worktree-{facts['run']}-2 && echo 1 >one.txt && git add one.txt && git commit -qm one")
     world.sh("git switch -q main")
     for pin in facts["pins"]:
         world.sh(f"git update-ref {pin} {pin.rpartition('/')[2]}")
+    return world, facts
+
+
+def stage_unattended(release, story, root):
+    """Return the world as `finish` or the guard left it in that story, and the facts of the recording."""
+    stored = FIXTURES / release / "unattended" / story
+    facts = json.loads((stored / "facts.json").read_text())
+    world = new_world(root)
+    world.env |= dict.fromkeys(SAME_COMMITS, f"{facts['committed']} +0000")
+    world.sh(WORK_IN_THE_WORKTREE, world.fresh_worktree(f"{facts['run']}-2"))
+    for pin in facts["pins"]:
+        world.sh(f"git update-ref {pin} {pin.rpartition('/')[2]}")
+    put_back(stored / "projects", world.config / "projects", root)
+    put_back(stored / "rescue", world.repo / ".claude/rescue", root)
+    put_back(stored / "state", root / STATE, root)
     return world, facts
 
 
@@ -75,7 +97,7 @@ def stage(release, root):
     world.sh(WORK_OF_B, world.fresh_worktree(f"{run_id}-3"))
     plan_folder = world.repo / ".claude/rescue" / run_id
     project = world.config / "projects" / _slug(world.repo)
-    for name, target in {"project": project, "plan": plan_folder, "state": root / "home/.local/state/rescue"}.items():
+    for name, target in {"project": project, "plan": plan_folder, "state": root / STATE}.items():
         put_back(stored / name, target, root)
     # The sweep knows a run by the time of its journal, which git does not keep.
     (swept,) = json.loads((stored / "state/sweep.json").read_text()).values()
