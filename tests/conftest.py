@@ -4,21 +4,24 @@ import time
 
 import pytest
 
-from tests.support.world import World
+from tests.support.world import NO_BUS, World
+
+_OF_FORGES = ("GH_", "GITHUB_", "GITLAB_", "GLAB_", "GL_", "OAUTH_", "GIT_")
+_OF_THIS_MACHINE = (*_OF_FORGES, "XDG_", "ANTHROPIC_", "CLAUDE", "DISPLAY", "WAYLAND_")
 
 
 @pytest.fixture(autouse=True)
 def sealed(tmp_path, monkeypatch):
-    """No test can reach the real home folder, the real Claude folder, or a token."""
+    """No test can reach the real home folder, the real Claude folder, a token or the desktop."""
     for name in list(os.environ):
-        if name.startswith(
-            ("GH_", "GITHUB_", "GITLAB_", "GLAB_", "GL_", "OAUTH_", "GIT_", "XDG_", "ANTHROPIC_", "CLAUDE")
-        ):
+        if name.startswith(_OF_THIS_MACHINE):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path / "no-home"))
     monkeypatch.setenv("USERPROFILE", str(tmp_path / "no-home"))
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(tmp_path / "no-claude"))
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    for name, nowhere in NO_BUS.items():
+        monkeypatch.setenv(name, nowhere)
     monkeypatch.setenv("TZ", "UTC")
     if hasattr(time, "tzset"):  # not on Windows
         time.tzset()

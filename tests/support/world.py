@@ -17,6 +17,8 @@ from tests.support import github
 PROJECT = Path(__file__).parents[2]
 RECIPES = PROJECT / "fixtures/repos"
 RESCUE = str(Path(sys.executable).with_name("rescue"))
+NO_BUS = dict.fromkeys(("DBUS_SESSION_BUS_ADDRESS", "DBUS_SYSTEM_BUS_ADDRESS"), "unix:path=/nonexistent")
+_END_OF_CALL = "(end of call)"
 
 
 class World:
@@ -28,8 +30,9 @@ class World:
             (root / folder).mkdir(parents=True, exist_ok=True)
         (root / "home/.gitconfig").write_text("[user]\nname = Test\nemail = test@example.com\n")
         for name in ("caffeinate", "systemd-inhibit"):  # the real ones would keep this machine awake
-            (root / "bin" / name).write_text(f"#!/bin/sh\necho $$ >{root}/kept-awake\nexec cat\n")
-            (root / "bin" / name).chmod(0o755)
+            self.add_program(name, f"#!/bin/sh\necho $$ >'{root}/kept-awake'\nexec cat\n")
+        for name in ("notify-send", "osascript"):  # and these would reach its desktop
+            self.add_program(name, f"#!/bin/sh\nprintf '%s\\0' \"$@\" '{_END_OF_CALL}' >>'{root}/notifications'\n")
         git = Path(subprocess.getoutput("command -v git")).parent
         # Built from nothing: `rescue` is not on this PATH, and neither are the machine's settings or tokens.
         self.env = {
@@ -40,17 +43,31 @@ class World:
             "GIT_CONFIG_NOSYSTEM": "1",
             "LANG": "C.UTF-8",
             "TZ": "UTC",
+            **NO_BUS,
         }
         if recipe:
             self.sh(recipe.read_text(), root)
+
+    def add_program(self, name, text):
+        """Put a program on this world's PATH."""
+        path = self.root / "bin" / name
+        path.write_text(text)
+        path.chmod(0o755)
+        return path
+
+    @property
+    def notifications(self):
+        """The arguments of each call of the desktop's notifier. The last two are its title and its message."""
+        log = self.root / "notifications"
+        calls = log.read_text().split(f"\0{_END_OF_CALL}\0") if log.exists() else []
+        return [call.split("\0") for call in calls if call]
 
     @property
     def github(self):
         if not self._github:
             self._github = github.GitHub()
             self.env |= {"GITHUB_API_URL": self._github.url, "GH_REPO": github.REPOSITORY, "GH_TOKEN": github.TOKEN}
-            (self.root / "bin/gh").write_text(github.GH.format(python=sys.executable, url=self._github.url))
-            (self.root / "bin/gh").chmod(0o755)
+            self.add_program("gh", github.GH.format(python=sys.executable, url=self._github.url))
         return self._github
 
     def close(self):
