@@ -7,8 +7,9 @@ import sys
 
 import pytest
 
+from rescue.claude.setup.access import Access, RunHad
 from rescue.claude.setup.flags import Flag, as_words, parse_flags
-from rescue.finish.access import Access, RunHad, command_line
+from rescue.finish.access import command_line
 from rescue.finish.model import Settings
 from tests.support.runs import FakeRun, append
 from tests.support.simulator import failing, play

@@ -6,11 +6,11 @@ import pytest
 
 from rescue import recover
 from rescue.claude.locate import find
+from rescue.claude.permissions import is_not_found
 from rescue.claude.runs.read import read_run
 from rescue.finish import choices
 from rescue.finish.guard import why_it_stays_out
 from rescue.finish.history import History
-from rescue.finish.usage import is_not_found
 from rescue.generator.script import Order, Orders, Original, generate
 from rescue.journal.narrowed import CUT_SHORT
 from rescue.planner.choices import Choices

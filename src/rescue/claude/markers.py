@@ -13,8 +13,12 @@ LACKED_TOOL = "rescue stopped this agent, since it lacks what the run had: "
 NOT_CONTINUED = "rescue stopped this agent, since Claude Code started it afresh and not from its conversation."
 CANNOT_TELL_IF_CONTINUED = "rescue stopped this agent, since it cannot tell whether Claude Code continued it."
 CLASSIFIER_IS_OUT = "rescue stopped this agent, since auto mode's classifier could not be reached."
-# Set to its session's id, in each Claude Code that `rescue` starts.
+# Set in each Claude Code that `rescue` starts: to the folder of a launcher's orders, or to one of the next two.
 SESSION_VARIABLE = "RESCUE_SESSION"
+REOPENED = "reopened"
+PROBE = "probe"
+# What our hook tells a probe.
+HOOK_RAN = "rescue-hook-ran"
 
 _LABEL_SUFFIX = regex(r" \((?:revives|replaces) ([\w-]+)\)(?: \(retry \d+\))?$")  # build:a (revives a1b2c3)
 _SIDE_RUN = regex(r"(wf_[\w-]+)-revived-[0-9a-f]{8}")  # wf_1c9e02aa-4f1-revived-0a1b2c3d

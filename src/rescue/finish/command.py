@@ -16,11 +16,13 @@ from msgspec.structs import replace
 
 from rescue import recover
 from rescue.claude.locate import config_folder, find
+from rescue.claude.probe import Probe, probe
+from rescue.claude.setup.access import Access
 from rescue.claude.setup.settings_files import why_a_fork_would_differ
 from rescue.claude.versions import continues_staged_agents
 from rescue.errors import BadUsage, GitFailed, MayBeLive, RescueError
 from rescue.finish import decide, preflight, reporting, rules
-from rescue.finish.access import BYPASS, Access, RunHad
+from rescue.finish.access import access_for
 from rescue.finish.history import read_history, save_history
 from rescue.finish.model import FinishReport, Progress, Settings, Stop
 from rescue.finish.planning import Planned, Planner
@@ -50,7 +52,7 @@ class Preview(Struct):
     planned: Planned
     settings: Settings
     access: Access
-    probe: preflight.Probe
+    probe: Probe
     limits: decide.Limits
     action: decide.Action  # the first
     start: decide.Start  # once there is nothing to wait for
@@ -124,10 +126,11 @@ def _open(reference: str, options: recover.Options) -> tuple[str, Case]:
 
 def _preview(planner: Planner, case: Case, settings: Settings, max_calls: int | None) -> Preview:
     history = planner.history
-    access = Access.of(RunHad.of(case), settings)
+    access = access_for(case, settings)
     can_go_on = case.left in ("relaunch", "brief") and not case.by_default.certain_error
     needs_claude = can_go_on or case.live or history.bound or history.under_way
-    found = preflight.probe(settings.claude, access, case.launch_dir) if needs_claude else preflight.Probe()
+    found = probe(settings.claude, access, case.launch_dir) if needs_claude else Probe()
+    found = replace(found, assumed_version=case.runtime_version)
     if found.init:
         access = replace(access, default_mode=found.init.permissionMode)
     planner.runtime = RetryState(
@@ -153,7 +156,7 @@ def _preview(planner: Planner, case: Case, settings: Settings, max_calls: int | 
     is_checked = not isinstance(action, Stop) and not history.under_way
     refusals = list(preflight.refusals(case, planned.shown, access, found, settings)) if is_checked else []
     start = decide.start_of(planned.plan, history, limits, time.time())
-    proposed = [] if access.mode in (BYPASS, "auto") else rules.proposed_rules(case, access)
+    proposed = rules.proposed_rules(case, access)
     return Preview(planned, settings, access, found, limits, action, start, refusals, proposed)
 
 

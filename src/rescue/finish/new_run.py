@@ -17,10 +17,10 @@ from msgspec import Struct
 from rescue.claude.locate import Archive, config_folder, project_name
 from rescue.claude.paths import RECORDS, WORKFLOWS
 from rescue.claude.runs.child_scripts import ChildScripts
+from rescue.claude.setup.access import MODE_OF_THE_SETTINGS
 from rescue.claude.setup.flags import parse_flags, values_of
 from rescue.claude.setup.session_notes import note_of_launch, write_note
 from rescue.errors import RescueError
-from rescue.finish.access import MODE_OF_THE_SETTINGS
 from rescue.finish.history import read_history
 from rescue.journal.finishes import chain_folder
 from rescue.journal.narrowed import CUT_SHORT

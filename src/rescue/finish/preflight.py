@@ -1,95 +1,33 @@
-"""Ask Claude Code what a session would have, with no request to the model, and refuse what is certain to fail."""
+"""Refuse beforehand what is certain to fail."""
 
-import json
-import subprocess
-import tempfile
 from collections.abc import Iterator
-from functools import partial
-from pathlib import Path
 
-from msgspec import Struct
-
-from rescue.claude.launch.headless import StreamEvent, parse_event
+from rescue.claude.launch.headless import StreamEvent
 from rescue.claude.locate import config_folder
+from rescue.claude.permissions import steps_that_ran, uncovered
+from rescue.claude.probe import SPOILERS, Probe
 from rescue.claude.setup import settings_files
+from rescue.claude.setup.access import BYPASS, Access
 from rescue.claude.setup.agent import agent_type_of
 from rescue.claude.setup.agent_types import ORDINARY_TYPES, find_definition
-from rescue.claude.setup.flags import Flag, as_words
-from rescue.claude.versions import version_numbers
-from rescue.finish.access import BYPASS, Access, command_line, merged
+from rescue.claude.setup.flags import Flag
+from rescue.finish.access import command_line
 from rescue.finish.decide import safe_steps
-from rescue.finish.launcher import environment, python_hook
 from rescue.finish.model import Settings, Stop
-from rescue.finish.usage import steps_that_ran, uncovered
 from rescue.generator.writing import Prepared
 from rescue.planner.case import Case
-from rescue.support.subprocesses import run_within
 from rescue.support.system import NO_SHELL, find_shell
 from rescue.support.text import one_line, some
 
-_SECONDS = 60
-_HOOK_RAN = "rescue-hook-ran"
-_SPOILERS = {
-    "--no-session-persistence": "leaves no record of what the agents do",
-    "--continue": "would go on with another conversation",
-    "--resume": "would go on with another conversation",
-    "--from-pr": "would go on with another conversation",
-    "--fork-session": "would go on with another conversation",
-    "--session-id": "would give every session the same id",
-    "--bare": "leaves out your hooks and CLAUDE.md, and the hook that pins the launch",
-    "--safe-mode": "turns Workflows and hooks off",
-    "--worktree": "would launch the script in another checkout",
-    "--bg": "would start a session that cannot be followed",
-    "--input-format": "would keep the session from reading its prompt",
-    "--json-schema": "is for a session's own answer, which nobody reads",
-}
 # Other tools come and go with the version, or are only an agent's.
 _TOOLS_OF_EVERY_VERSION = ("Bash", "Read", "Write", "Edit", "NotebookEdit", "WebFetch", "WebSearch", "Skill")
 _SERVER_IS_OUT = ("failed", "needs-auth", "disabled")
 
 
-class Probe(Struct, frozen=True):
-    init: StreamEvent | None = None  # None if Claude Code did not say, so that nothing is certain
-    hooks_run: bool = True
-    signed_out: bool = False
-    complaint: str = ""  # about its flags
-
-    @property
-    def version(self) -> tuple[int, ...]:
-        return version_numbers(self.init.claude_code_version) if self.init else ()
-
-
-def probe(claude: str, access: Access, launch_dir: Path) -> Probe:
-    """`/cost` is answered by Claude Code itself, after the event that lists what the session has."""
-    flags = [flag for flag in access.plain_flags if flag.name not in (*_SPOILERS, "--disable-slash-commands")]
-    if access.agent_types:
-        flags.append(Flag("--agents", (json.dumps(access.agent_types),)))
-    hook = {"hooks": {"SessionStart": python_hook("-S", "-c", f"print({_HOOK_RAN!r})")}}
-    with tempfile.TemporaryDirectory(prefix="rescue-") as scratch:
-        settings = Path(scratch, "settings.json")
-        settings.write_text(json.dumps(merged(access.settings, hook)))
-        command = [claude, "--settings", str(settings)]
-        asking = ["--print", "--no-session-persistence", "--output-format", "stream-json", "--verbose"]
-        ask = partial(run_within, _SECONDS, cwd=launch_dir, env=environment("probe"))
-        try:
-            session, login = ask([*command, *as_words(flags), *asking], b"/cost"), ask([*command, "auth", "status"])
-        except (OSError, ValueError, subprocess.TimeoutExpired):
-            return Probe()
-    errors = session.stderr.strip()
-    events = [parse_event(line) for line in session.stdout.encode().splitlines()]
-    init = next((event for event in events if event.subtype == "init"), None)
-    return Probe(
-        init=init,
-        hooks_run=not init or any(_HOOK_RAN in event.stdout for event in events),
-        signed_out='"loggedIn":false' in login.stdout.replace(" ", ""),
-        complaint=errors if not init and errors.lower().startswith("error") else "",
-    )
-
-
 def refusals(case: Case, shown: Prepared, access: Access, found: Probe, settings: Settings) -> Iterator[Stop]:
     """Each thing that would make the rescue fail, with the command line that mends it."""
-    if spoilers := [flag.name for flag in access.typed if flag.name in _SPOILERS]:
-        message = f"{spoilers[0]} {_SPOILERS[spoilers[0]]}."
+    if spoilers := [flag.name for flag in access.typed if flag.name in SPOILERS]:
+        message = f"{spoilers[0]} {SPOILERS[spoilers[0]]}."
         yield Stop("launch_failed", message, command_line(settings, without=tuple(spoilers)))
     if access.mode == "plan":
         message = "In plan mode Claude Code launches nothing."

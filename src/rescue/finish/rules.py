@@ -3,14 +3,20 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
+from msgspec.structs import replace
+
+from rescue.claude import permissions
+from rescue.claude.launch.model import Host
 from rescue.claude.paths import in_a_rule
+from rescue.claude.permissions import NEED_NO_RULE, steps_that_ran, uncovered
+from rescue.claude.setup.access import BYPASS, Access
 from rescue.claude.setup.flags import Flag
 from rescue.claude.transcripts.tools import READING_TOOLS, WRITING_TOOLS
-from rescue.finish.access import Access, command_line
+from rescue.finish.access import command_line
 from rescue.finish.model import Settings, Stop
-from rescue.finish.usage import NEED_NO_RULE, steps_that_ran, uncovered
 from rescue.journal.effects.shell import Command, split
 from rescue.journal.effects.written import absolute, changed_operands
 from rescue.journal.model import ToolCall
@@ -30,12 +36,32 @@ _TOO_INTRICATE = regex(r"\$[({\w]|`|<\(|\b(?:for|while|until|case)\s")
 
 def proposed_rules(case: Case, access: Access, mode: str = "") -> list[str]:
     """The rules for what the agents did, less what the sessions will be allowed anyway. A pack proposes nothing."""
+    if not mode and access.mode in (BYPASS, "auto"):
+        return []
     root, allowed = case.root, access.allow_rules(case.launch_dir)
     if (mode or access.mode) == "acceptEdits":
         allowed += [_edit_rule(".", root), *RULES_OF_ACCEPT_EDITS]
     steps = steps_that_ran(attempt for attempt in case.run.attempts if not attempt.from_a_pack)
     distinct = {(step.name, step.target): step for step in steps if step.name not in allowed}.values()
     return uncovered(sorted({rule for step in distinct for rule in _rules(step, root)}), allowed)
+
+
+def refusal_rules(case: Case, access: Access, host: Host) -> dict[str, Any]:
+    """The hook stops an agent that is refused one of these: what was used, and what was allowed and is not now."""
+    steps = permissions.steps_that_ran(case.run.attempts)
+    had, has = access.had.mode, access.mode
+    before = replace(access, as_before=True).allow_rules(case.launch_dir)
+    before += RULES_OF_ACCEPT_EDITS if had == "acceptEdits" and has != had else []
+    withheld = permissions.uncovered(before, access.allow_rules(case.launch_dir))
+    tools = {step.name for step in steps} | {rule.partition("(")[0] for rule in withheld}
+    if had == "acceptEdits" or tools & WRITING_TOOLS:
+        tools |= WRITING_TOOLS
+    programs = permissions.programs_that_ran(steps) | set(re.findall(r"Bash\(([\w./+-]+)", " ".join(withheld)))
+    return {
+        "tools": sorted(tools),
+        "programs": sorted(programs),
+        "had_every_right": (had in (BYPASS, "auto") and has != had) or "Bash" in withheld,
+    }
 
 
 def with_the_way_to_allow(stop: Stop, case: Case, access: Access, settings: Settings) -> Stop:

@@ -8,22 +8,25 @@ from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rescue.claude.api_errors import trouble_of
+from rescue.claude.launch import launcher
 from rescue.claude.launch.headless import Headless
+from rescue.claude.launch.model import Launch
 from rescue.claude.locate import Archive, RunFiles, find
+from rescue.claude.probe import Probe
 from rescue.claude.runs.revivals import ending_of_session
+from rescue.claude.setup.access import Access
 from rescue.errors import GitFailed
-from rescue.finish import choices, decide, launcher
-from rescue.finish.access import Access
+from rescue.finish import choices, decide
 from rescue.finish.decide import Follow, Limits, RunSteps, Start, Wait, safe_steps
 from rescue.finish.history import BoundChoice, save_history
+from rescue.finish.launches import LaunchBuilder
 from rescue.finish.model import Progress, Settings, Stop
 from rescue.finish.planning import Planned, Planner, what_agents_need
-from rescue.finish.preflight import Probe
 from rescue.finish.progress import Watcher
 from rescue.finish.rounds import record_round
-from rescue.finish.sessions import CONVERSATION, Sessions
 from rescue.generator import names
 from rescue.inventory.liveness import commands_left_running
 from rescue.journal.chain import lineage
@@ -161,9 +164,9 @@ class Runner(Struct, dict=True):
 
         shutil.rmtree(self.folder / _SESSIONS, ignore_errors=True)
         inline = any(past.not_launched for past in self.history.rounds)
-        sessions = Sessions(self.planned, start, self.access, self.folder / _SESSIONS, self.probe.hooks_run, inline)
+        sessions = LaunchBuilder(self.planned, start, self.access, self.probe.hooks_run, self.limits.forks)
         under_way = _UnderWay({}, self.planned.applied)
-        groups = sessions.groups_apart(self.limits.forks)
+        groups = sessions.groups_apart()
         queue: list[Callable[[], None]] = [partial(self._start_apart, sessions, calls, under_way) for calls in groups]
         replace_file(self.folder / _UNDER_WAY, to_json(under_way))
         self.history.under_way = True
@@ -171,11 +174,11 @@ class Runner(Struct, dict=True):
         if start.launches:
             reused = count(len(plan.having("reuse")), "call")
             self.progress.say(f"Launching: {reused} reused, {len(plan.having('run'))} to run")
-            queue.insert(0, lambda: self._start_session(sessions.launch(), [], under_way))
+            queue.insert(0, lambda: self._start_session(sessions.of_the_script("launcher", inline), [], under_way))
         self._see_through(under_way, queue, start.sessions + start.launches)
         return None
 
-    def _start_apart(self, sessions: Sessions, calls: list[PlannedCall], under_way: _UnderWay) -> None:
+    def _start_apart(self, sessions: LaunchBuilder, calls: list[PlannedCall], under_way: _UnderWay) -> None:
         checks = [self.planned.case.revival_checks[call.id] for call in calls if call.start == "revive"]
         attempts = [check.attempt.id for check in checks]
         try:
@@ -184,13 +187,21 @@ class Runner(Struct, dict=True):
         except GitFailed as error:
             self.history.refused |= dict.fromkeys(attempts, str(error))
             return
-        session = sessions.fork(calls[0]) if self.limits.forks and checks else sessions.side_run(calls)
+        session = sessions.side_run(calls)
         self._start_session(session, attempts or [calls[0].id], under_way)
 
-    def _start_session(self, session: launcher.Session, attempts: list[str], under_way: _UnderWay) -> None:
-        under_way.folders[str(session.folder)] = attempts
+    def _start_session(self, session: Launch, attempts: list[str], under_way: _UnderWay) -> None:
+        folder = launcher.folder_of(session, self.probe, self.folder / _SESSIONS)
+        under_way.folders[str(folder)] = attempts
         replace_file(self.folder / _UNDER_WAY, to_json(under_way))
-        launcher.start(session, self.settings.claude, self.access, self.folder / LOCK, not self.limits.forks)
+        launcher.start(
+            replace(session, max_budget_usd=self.access.max_budget_usd),
+            folder,
+            self.settings.claude,
+            self.access,
+            self.probe,
+            self.folder / LOCK,
+        )
 
     def _take_over(self) -> None:
         under_way = load(self.folder / _UNDER_WAY, _UnderWay) or _UnderWay({}, [])
@@ -226,8 +237,7 @@ class Runner(Struct, dict=True):
     def _close_round(self, under_way: _UnderWay, watcher: Watcher, is_inherited: bool) -> None:
         children = _children(under_way)
         for child in children:
-            launcher.clear_up(child, self.planned.plan.started)
-            (child.folder / CONVERSATION).unlink(missing_ok=True)
+            launcher.clear_up(child)
         watcher.close()
         case = self.planner.look()
         attempts_of = {child.start.session: under_way.folders[str(child.folder)] for child in children}

@@ -3,9 +3,11 @@
 import json
 import os
 import sys
+from pathlib import Path
 from typing import Any
 
-from rescue.claude.markers import SESSION_VARIABLE
+from rescue.claude.hooks import HookInput, tell
+from rescue.claude.markers import HOOK_RAN, PROBE, SESSION_VARIABLE
 
 
 def run_hook(event: str) -> None:
@@ -20,9 +22,11 @@ def run_hook(event: str) -> None:
 
 def _answer(event: str, given: dict[str, Any]) -> dict[str, Any] | None:
     if event == "Launcher":
-        from rescue.finish.launcher_hook import answer
+        from rescue.claude.launch.hook import answer
 
-        return answer(given)
+        if os.environ[SESSION_VARIABLE] == PROBE:
+            return tell(event, person=HOOK_RAN)
+        return answer(HookInput(event, given), Path(os.environ[SESSION_VARIABLE]))
     if os.environ.get(SESSION_VARIABLE):  # `rescue` started this session, and holds it to its own orders
         return None
     if event == "SessionEnd":

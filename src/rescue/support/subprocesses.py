@@ -3,7 +3,8 @@
 import subprocess
 from typing import Any
 
-from rescue.support.system import detached, kill_tree
+from rescue.support.system import detached, kill_tree, shell
+from rescue.support.text import one_line
 
 
 def output_within(seconds: float, process: "subprocess.Popen[bytes]", stdin: bytes) -> tuple[bytes, bytes]:
@@ -34,3 +35,11 @@ def answer_of(command: list[str], environment: dict[str, str]) -> str:
     except (OSError, subprocess.TimeoutExpired):
         return ""
     return "" if done.returncode else done.stdout.strip()
+
+
+def complaint_of(command: str) -> str:
+    """Run a command in the POSIX shell. Return what it said if it failed, and otherwise ""."""
+    done = subprocess.run([shell(), "-c", command], stdin=subprocess.DEVNULL, capture_output=True)
+    if not done.returncode:
+        return ""
+    return one_line(done.stderr.decode(errors="replace"), 300) or f"status {done.returncode}"

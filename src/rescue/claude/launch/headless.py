@@ -8,7 +8,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from rescue.claude.markers import STAGED
+from rescue.claude.launch.orders import has_mark
+from rescue.claude.markers import CANNOT_TELL_IF_CONTINUED, STAGED
 from rescue.claude.paths import RECORDS, RUN_FOLDERS
 from rescue.claude.runs.record import read_records
 from rescue.support.documents import load
@@ -33,6 +34,7 @@ class Start(Struct, frozen=True):
     revives: str = ""  # and of the one that it goes on from
     has_schema: bool = False
     format: int = 1
+    hooks_run: bool = False  # our hook was expected to pin its launch
 
 
 class McpServer(Struct):
@@ -119,6 +121,13 @@ class Headless(Struct, frozen=True):
             if journal.exists() and any(STAGED.encode() not in line for line in read_lines(journal)):
                 run_ids.append(journal.parent.name)
         return "".join(run_ids[:1])
+
+    @property
+    def missed_our_hook(self) -> bool:
+        """Whether the model's call of the Workflow tool got by, or was stopped, without our hook."""
+        if not self.start.hooks_run or has_mark(self.folder, "pinned"):
+            return False
+        return bool(self.launched_run()) or CANNOT_TELL_IF_CONTINUED in text_or_empty(self.folder / OUTPUT)
 
     def run_folders(self) -> list[Path]:
         return list(Path(self.start.config).glob(f"projects/*/{self.start.session}/{RUN_FOLDERS}/*"))

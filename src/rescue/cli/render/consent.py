@@ -1,13 +1,13 @@
 """What `rescue finish` is about to do, and with which rights."""
 
-import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from rescue.claude.setup.flags import Flag, as_words, masked, parse_flags
+from rescue.claude.setup.access import BYPASS
+from rescue.claude.setup.flags import parse_flags
 from rescue.cli.render import summary
-from rescue.cli.render.screen import Screen, TableRow
-from rescue.finish.access import BYPASS
+from rescue.cli.render.screen import Screen
+from rescue.cli.render.setup import show_setup, shown_flags
 from rescue.finish.armed import Consent
 from rescue.finish.command import NO_HOOKS, Preview
 from rescue.finish.decide import Wait, safe_steps
@@ -30,7 +30,9 @@ def show_preview(screen: Screen, preview: Preview, is_asking: bool) -> None:
             screen.line(line, mark="- ")
         summary.show_why_afresh(screen, plan)
         _show_cost(screen, preview)
-    _show_setup(screen, preview, is_asking)
+    show_setup(
+        screen, plan.setup, preview.access, preview.probe, preview.start.model, "launcher", preview.proposed, is_asking
+    )
     screen.gap()
     for warning in [*_warnings(preview), *summary.doubts(plan), *plan.warnings[:_MAX_WARNINGS]]:
         screen.warning(warning)
@@ -87,46 +89,6 @@ def _show_cost(screen: Screen, preview: Preview) -> None:
         screen.line(" ".join(sentences))
 
 
-def _show_setup(screen: Screen, preview: Preview, is_asking: bool) -> None:
-    access, setup = preview.access, preview.planned.shown.plan.setup
-    had = access.had
-    screen.heading("Set-up")
-    rows = [
-        TableRow(["", "The run had", "It will have"], "dim"),
-        _row("model", setup.model or "not known", preview.start.model or "your default"),
-        _row("effort", had.effort or "not known", access.effort or "your default"),
-        _row("mode", had.mode or "not known", access.mode),
-    ]
-    screen.table(rows, widest=60)
-    if had.flags:
-        screen.line(f"It had: {_shown(had.flags)}")
-    elif not had.flags_are_known:
-        screen.line(
-            "Its command line is not on record. If it had flags, such as --disallowedTools, give them after `--`."
-        )
-    if flags := [flag for flag in access.flags if flag.name not in ("--permission-mode", "--model", "--effort")]:
-        screen.line(f"It will have: {_shown(flags)}")
-    if setup.request:
-        screen.line(f"Every agent is told your request: {one_line(setup.request, 200)}")
-    if access.withholds_rights:
-        screen.line("To give it the rights that it had, add --as-before.", "yellow")
-    if had.mode == BYPASS and access.mode != BYPASS:
-        screen.line(f"That mode is never passed on. To have it, add: -- --permission-mode {BYPASS}", "yellow")
-    screen.line("Nobody is there to approve anything, so whatever would ask is denied. No destructive step is run.")
-    if preview.proposed:
-        lead = "Proposed" if is_asking else "To allow that, add after `--`"
-        screen.line(f"The agents did things that nothing on record allows. {lead}:", "yellow")
-        screen.command(shlex.join(["--allowedTools", *preview.proposed]), indent=4)
-
-
-def _row(what: str, then: str, now: str) -> TableRow:
-    return TableRow([what, then, now], "" if then in (now, "not known") else "yellow")
-
-
-def _shown(flags: list[Flag]) -> str:
-    return shlex.join(as_words(masked(flags)))
-
-
 def _warnings(preview: Preview) -> Iterator[str]:
     if not preview.probe.hooks_run:
         yield NO_HOOKS
@@ -151,7 +113,7 @@ def show_what_the_guard_does(screen: Screen, root: Path, consent: Consent) -> No
     ):
         screen.line(line, mark="- ")
     if consent["flags"]:
-        screen.line(f"Every session also gets: {_shown(parse_flags(consent['flags']))}")
+        screen.line(f"Every session also gets: {shown_flags(parse_flags(consent['flags']))}")
     screen.gap()
     screen.warning("It spends your usage while you are away. It needs the plugin, and `rescue` on PATH.")
     screen.gap()

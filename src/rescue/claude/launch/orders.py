@@ -1,0 +1,70 @@
+"""What our hook is to do in one host, and the marks that it leaves in the launch's folder. It imports little."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from rescue.claude.paths import names_in
+from rescue.support.state import state_folder
+
+ORDERS = "orders.json"
+STAGED = "staged"  # laid out as a session's folder is, until the launch moves it there
+
+Mark = Literal[
+    "prompted",  # the turn that we asked for has begun
+    "turn-ended",
+    "person-wrote",
+    "pinned",  # the hook has put our launch in place of the model's
+    "launched",
+    "steps-taken",
+    "refused",  # the session is not as it has to be; the mark holds the reason
+]
+
+
+class Orders(NamedTuple):
+    host: str
+    run_id: str
+    launch: dict[str, str]  # the input of the Workflow tool; empty if there is nothing to launch
+    worktree: str = ""  # to enter first
+    wake_up: dict[str, str] = {}  # noqa: RUF012 (never changed) by the id of each staged agent
+    refusal_rules: dict[str, Any] = {}  # noqa: RUF012
+    is_fork: bool = False  # the main session is itself the agent
+    steps: tuple[str, ...] = ()
+    context: str = ""
+    payer: str = ""  # see `payer_in`
+
+
+def write_orders(folder: Path, orders: Orders) -> None:
+    draft = folder / "orders.draft"
+    draft.write_text(json.dumps(orders._asdict()))
+    draft.replace(folder / ORDERS)
+
+
+def read_orders(folder: Path) -> Orders:
+    return Orders(**json.loads((folder / ORDERS).read_bytes()))
+
+
+def mark(folder: Path, name: Mark, text: str = "") -> bool:
+    """Leave a mark. Return False if it was there already, so that only one of several hooks acts."""
+    try:
+        with (folder / name).open("x", encoding="utf-8") as file:
+            file.write(text)
+    except FileExistsError:
+        return False
+    return True
+
+
+def has_mark(folder: Path, name: Mark) -> bool:
+    return (folder / name).exists()
+
+
+def hosted_folder(session: str) -> Path:
+    """Return the folder that holds the launches which a conversation hosts. The plugin's hooks.json knows it too."""
+    return state_folder() / "hosted" / session
+
+
+def launches_hosted_by(session: str) -> list[Path]:
+    if not session:
+        return []
+    folders = [hosted_folder(session) / name for name in names_in(hosted_folder(session))]
+    return [folder for folder in folders if (folder / ORDERS).exists()]

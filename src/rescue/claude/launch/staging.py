@@ -1,0 +1,66 @@
+"""Write the run folder from which Claude Code continues killed agents, and put it where a session looks for it."""
+
+import json
+import shutil
+import uuid
+from pathlib import Path
+from typing import Any
+
+from rescue.claude import markers
+from rescue.claude.hooks import LONGEST_CONTEXT
+from rescue.claude.launch.model import AgentCall, Launch
+from rescue.claude.launch.orders import STAGED
+from rescue.claude.launch.resumable import write_copy_for_agent
+from rescue.claude.paths import RUN_FOLDERS, SCRIPT_COPIES
+from rescue.claude.transcripts.prompts import NOTE_HEADING, journal_key
+from rescue.claude.transcripts.reader import read_start
+from rescue.journal.model import Attempt
+
+
+def new_run_id() -> str:
+    digits = uuid.uuid4().hex
+    return f"wf_{digits[:8]}-{digits[8:11]}"
+
+
+def reviving_call(conversation: list[Attempt], prompt: str, label: str, options: dict[str, Any]) -> AgentCall:
+    """Return the call with which a script has Claude Code continue this conversation."""
+    # An opening that is as it was keeps the agent's signed thinking valid.
+    opening = read_start(Path(conversation[0].transcripts[0])).opening
+    options = options | {"label": markers.label_after(label, conversation[-1].id, revives=True)}
+    options.pop("isolation", None)  # with which the runtime always starts afresh
+    return AgentCall(opening or prompt, options)
+
+
+def with_wake_up(call: AgentCall, wake_up: str, hooks_run: bool) -> tuple[AgentCall, str]:
+    """Return the call and what our hook is to tell its agent. What no hook can carry goes into the prompt."""
+    if hooks_run and len(wake_up) <= LONGEST_CONTEXT:
+        return call, wake_up
+    return AgentCall(call.prompt + NOTE_HEADING + wake_up, call.options), ""
+
+
+def stage(launch: Launch, folder: Path) -> dict[str, str]:
+    """Write the staged run into the launch's folder. Return what each staged agent is to be told, by its new id."""
+    run_folder = folder / STAGED / RUN_FOLDERS / launch.run_id
+    run_folder.mkdir(parents=True)
+    lines: list[dict[str, Any]] = [{"type": "staged"}]
+    wake_up = {}
+    key = ""
+    for revival in launch.revivals:
+        agent_id = f"a{uuid.uuid4().hex[:16]}"
+        write_copy_for_agent(revival.conversation, agent_id, run_folder)
+        key = journal_key(key, revival.call.prompt, revival.call.options)
+        lines.append({"type": "started", "key": key, "agentId": agent_id, "label": revival.call.options["label"]})
+        wake_up[agent_id] = revival.wake_up
+    journal = "".join(json.dumps(line | {markers.STAGED: True}) + "\n" for line in lines)
+    (run_folder / "journal.jsonl").write_text(journal)
+
+    script_copy = folder / STAGED / SCRIPT_COPIES / markers.script_copy_name(launch.run_id)
+    script_copy.parent.mkdir(parents=True)
+    script_copy.write_bytes(launch.script.encode("utf-8", "backslashreplace"))
+    return wake_up
+
+
+def take_back(session_folder: Path, run_id: str) -> None:
+    """Remove a staged run that was never launched."""
+    shutil.rmtree(session_folder / RUN_FOLDERS / run_id, ignore_errors=True)
+    (session_folder / SCRIPT_COPIES / markers.script_copy_name(run_id)).unlink(missing_ok=True)
