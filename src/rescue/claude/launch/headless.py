@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from rescue.claude.launch.orders import has_mark
 from rescue.claude.markers import CANNOT_TELL_IF_CONTINUED, STAGED
-from rescue.claude.paths import RECORDS, RUN_FOLDERS
+from rescue.claude.paths import JOURNAL, RECORDS, RUN_FOLDERS
 from rescue.claude.runs.record import read_records
 from rescue.support.documents import load
 from rescue.support.lenient_json import fit
@@ -117,7 +117,7 @@ class Headless(Struct, frozen=True):
         outcomes = [event.tool_use_result for event in self.events("user")]
         run_ids = [str(it["runId"]) for it in outcomes if isinstance(it, dict) and it.get("runId")]
         # It may have been killed before it said so.
-        for journal in (folder / "journal.jsonl" for folder in self.run_folders()):
+        for journal in (folder / JOURNAL for folder in self.run_folders()):
             if journal.exists() and any(STAGED.encode() not in line for line in read_lines(journal)):
                 run_ids.append(journal.parent.name)
         return "".join(run_ids[:1])

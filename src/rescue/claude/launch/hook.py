@@ -13,7 +13,8 @@ from pathlib import Path
 from rescue.claude import hooks, markers
 from rescue.claude.hooks import HookInput, Json
 from rescue.claude.launch.orders import STAGED, Orders, has_mark, mark, read_orders
-from rescue.claude.paths import RUN_FOLDERS, SUBAGENTS
+from rescue.claude.paths import JOURNAL, RUN_FOLDERS, SUBAGENTS
+from rescue.claude.runs.journal_lines import parse_journal_line
 
 _SECONDS_FOR_A_LABEL = 5  # the runtime writes its files a moment after it has called the hook
 _ONLY_THAT_CALL = "In this turn only the calls that rescue has listed can be made, in that order."
@@ -166,14 +167,13 @@ def _is_of_another_run(given: HookInput, orders: Orders) -> bool:
 
 def _label_of(agent: str, orders: Orders, folder: Path) -> str:
     """Return the label that the runtime has journalled for the agent, or "" if none comes."""
-    from rescue.claude.runs.entries import read_journal
-
     session = (folder / "staged-at").read_text(encoding="utf-8", errors="surrogateescape")
-    journal = Path(session, RUN_FOLDERS, orders.run_id, "journal.jsonl")
+    journal = Path(session, RUN_FOLDERS, orders.run_id, JOURNAL)
     deadline = time.monotonic() + _SECONDS_FOR_A_LABEL
     while time.monotonic() < deadline:
-        if entry := read_journal([journal]).entries.get(agent):
-            return entry.label
+        for raw in journal.read_bytes().splitlines():
+            if agent.encode() in raw and (line := parse_journal_line(raw)):
+                return line.label
         time.sleep(0.05)
     return ""
 

@@ -11,7 +11,8 @@ from rescue.claude.hooks import LONGEST_CONTEXT
 from rescue.claude.launch.model import AgentCall, Launch
 from rescue.claude.launch.orders import STAGED
 from rescue.claude.launch.resumable import write_copy_for_agent
-from rescue.claude.paths import RUN_FOLDERS, SCRIPT_COPIES
+from rescue.claude.paths import JOURNAL, RUN_FOLDERS, SCRIPT_COPIES
+from rescue.claude.runs.journal_lines import started_line
 from rescue.claude.transcripts.prompts import NOTE_HEADING, journal_key
 from rescue.claude.transcripts.reader import read_start
 from rescue.journal.model import Attempt
@@ -42,17 +43,17 @@ def stage(launch: Launch, folder: Path) -> dict[str, str]:
     """Write the staged run into the launch's folder. Return what each staged agent is to be told, by its new id."""
     run_folder = folder / STAGED / RUN_FOLDERS / launch.run_id
     run_folder.mkdir(parents=True)
-    lines: list[dict[str, Any]] = [{"type": "staged"}]
+    lines: list[dict[str, Any]] = [{"type": "staged", markers.STAGED: True}]
     wake_up = {}
     key = ""
     for revival in launch.revivals:
         agent_id = f"a{uuid.uuid4().hex[:16]}"
         write_copy_for_agent(revival.conversation, agent_id, run_folder)
         key = journal_key(key, revival.call.prompt, revival.call.options)
-        lines.append({"type": "started", "key": key, "agentId": agent_id, "label": revival.call.options["label"]})
+        lines.append(started_line(key, agent_id, revival.call.options["label"]))
         wake_up[agent_id] = revival.wake_up
-    journal = "".join(json.dumps(line | {markers.STAGED: True}) + "\n" for line in lines)
-    (run_folder / "journal.jsonl").write_text(journal)
+    journal = "".join(json.dumps(line) + "\n" for line in lines)
+    (run_folder / JOURNAL).write_text(journal)
 
     script_copy = folder / STAGED / SCRIPT_COPIES / markers.script_copy_name(launch.run_id)
     script_copy.parent.mkdir(parents=True)
