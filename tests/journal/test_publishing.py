@@ -1,5 +1,6 @@
 """A command is harmless only if it is known to be."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -107,6 +108,8 @@ def test_what_a_fetch_lists_was_not_pushed(pushed):
     ],
 )
 def test_an_address_that_a_script_prints_first_reaches_the_successor(world, url):
+    project = re.split("/-/|/issues|/releases|/pull", url)[0]
+    world.sh(f"git remote add upstream {project}.git")
     agent = FakeRun(world, ONE).agent("work", "work")
     agent.claims_to_run("cat notes.md && ./scripts/ship", f"{'step ' * 99}\nDone, see ({url}).\n{'bye ' * 99}")
     plan = world.plan(agent.claims_to_run(f"gh browse {url}").run, "--offline")

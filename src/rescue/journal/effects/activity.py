@@ -1,9 +1,11 @@
 """What each attempt of a run did, worked out once and only when asked."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from rescue.claude.paths import checkout_root
+from rescue.journal.effects.project import is_this_projects, remote_urls_at
 from rescue.journal.effects.published import Published, published_by
 from rescue.journal.effects.written import Written, absolute, inside, written_by
 from rescue.journal.model import Attempt, Run
@@ -20,6 +22,7 @@ class Activity:
         for attempt in run.attempts:
             revived = self.published.get(attempt.revives)
             self.published[attempt.id] = published_by(attempt, revived.branch if revived else "")
+        self._launch_folder = run.cwd
         self._written: dict[str, Written] = {}
         self._named_files: dict[str, NamedFiles] = {}
 
@@ -29,7 +32,7 @@ class Activity:
         return self._written[attempt.id]
 
     def named_files(self, attempt: Attempt) -> NamedFiles:
-        """The part of `written` that is needed of every attempt of a run."""
+        """Return the part of `written` that is needed of every attempt of a run."""
         if attempt.id not in self._named_files:
             written = self._written.get(attempt.id) or written_by(attempt, only_named=True)
             self._named_files[attempt.id] = NamedFiles(written.paths, written.removed)
@@ -43,26 +46,39 @@ class Activity:
         return not written.paths or written.changed_unnamed_files or bool(self.own_edits(attempt))
 
     def own_edits(self, attempt: Attempt) -> list[str]:
-        """The files that it wrote by name, in the checkout or the folder that it was started in."""
+        """Return the files that the attempt wrote by name, in the checkout or the folder that it was started in."""
         root = _root_of(attempt.cwd)
         return [path for path in self.written(attempt).paths if inside(absolute(path, attempt.cwd), root)]
 
     def depends_on_the_checkout(self, attempt: Attempt) -> bool:
-        """Whether it tested, reviewed or shipped the shared checkout as a whole, and did not build a part of it."""
+        """Tell whether the attempt tested, reviewed or shipped the shared checkout as a whole, and built no part."""
         if attempt.worktree:
             return False
         published = self.published[attempt.id]
         ships = any(effect.kind in ("push", "pr") for effect in published.effects)
         if not self.own_edits(attempt):
             # One that only filed something would file it again.
-            return ships or not (published.effects or published.announces_a_link)
+            return ships or not (published.effects or self._any_is_this_projects(published.announced))
         # One that ships may touch a changelog first.
         return ships and self.written(attempt).commits_everything
 
     def changed_anything(self, attempt: Attempt) -> bool:
         published = self.published[attempt.id]
-        return bool(published.effects or published.links) or self.written(attempt).certain
+        return bool(published.effects) or self.written(attempt).certain or self._any_is_this_projects(published.links)
+
+    def _any_is_this_projects(self, urls: list[str]) -> bool:
+        """Tell whether any of the links may be this project's. With its folder gone, nothing rules that out."""
+        if not urls:
+            return False
+        remote_urls = self._remote_urls
+        return remote_urls is None or any(is_this_projects(url, remote_urls) for url in urls)
+
+    @cached_property
+    def _remote_urls(self) -> list[str] | None:
+        return remote_urls_at(self._launch_folder)
 
 
 def _root_of(folder: str) -> str:
-    return str(checkout_root(Path(folder))) if "\0" not in folder else folder
+    if "\0" in folder:
+        return folder
+    return str(checkout_root(Path(folder)))

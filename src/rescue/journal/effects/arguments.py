@@ -21,13 +21,15 @@ class Arguments(Struct):
 
 
 def read_arguments(words: list[str], take_a_value: Container[str] = ()) -> Arguments:
-    """`-X PUT`, `-XPUT`, `-sXPUT` and `--method=PUT` all give the option its value."""
+    """Sort words into options and operands. `-X PUT`, `-XPUT`, `-sXPUT` and `--method=PUT` all give a value."""
     arguments = Arguments()
     rest = iter(words)
     for word in rest:
         if word.startswith("--"):
             name, equals, value = word.partition("=")
-            arguments.options.append((name, next(rest, "") if name in take_a_value and not equals else value))
+            if name in take_a_value and not equals:
+                value = next(rest, "")
+            arguments.options.append((name, value))
         elif word.startswith("-"):
             for end, letter in enumerate(takewhile(str.isalpha, word[1:]), start=2):
                 if f"-{letter}" in take_a_value:

@@ -3,24 +3,27 @@
 import re
 from functools import lru_cache
 
-from rescue.claude.transcripts.tools import READING_TOOLS, WRITING_TOOLS
+from rescue.claude import tool_names
 from rescue.journal.effects.arguments import read_arguments
 from rescue.journal.effects.mcp import is_understood
 from rescue.journal.effects.model import Effect, Kind, without_owner
 from rescue.journal.effects.requests import effect_of_request, request_of_client, request_of_curl, request_of_wget
-from rescue.journal.effects.shell import Command, split
+from rescue.journal.effects.shell import Command, script_of, split
+from rescue.journal.model import ToolCall
 from rescue.support.secrets import mask
 
 FORGE_CLIENTS = ("gh", "glab")
-_REGISTRY_CLIENTS = ("npm", "pnpm", "yarn", "cargo", "poetry", "uv", "docker", "gem", "twine", "helm")
+_REGISTRY_CLIENTS = {"npm", "pnpm", "yarn", "bun", "deno", "changeset", "lerna", "vsce", "cargo", "gem", "nuget"}
+_REGISTRY_CLIENTS |= {"poetry", "uv", "twine", "hatch", "flit", "pdm", "docker", "podman", "buildah", "oras", "helm"}
 _REGISTRY_TAKES_A_VALUE = {"--workspace", "-w", "--filter", "-F", "-C", "--prefix", "--registry", "--directory"}
+_REGISTRY_TAKES_A_VALUE |= {"--context", "--config", "--host", "-H", "--cwd", "--dir"}
 _MAY_PRECEDE_THE_VERB = {"npm", "changeset", "lerna", "image", "manifest", "compose"}
 _KIND_OF_COMMAND: dict[str, Kind] = {
-    "pr (create|new|for)": "pr",
+    "(pr|mr) (create|new|for)": "pr",
     "issue (create|new)": "issue",
     "release (create|new)": "release",
-    "(pr|issue) (comment|note)|pr review": "comment",
-    "pr (merge|accept)": "merge",
+    "(pr|mr|issue) (comment|note)|pr review": "comment",
+    "(pr|mr) (merge|accept)": "merge",
 }
 _LOCAL_NOUNS = {"auth", "config", "alias", "help", "version", "completion", "extension", "browse", "search", "status"}
 _LOCAL_NOUNS |= {"co", "attestation", "check-update", "changelog"}
@@ -51,6 +54,9 @@ _GIT_VERBS = frozenset(
 )
 _FETCHERS = ("curl", "wget")
 _RUNS_OTHERS = frozenset({"-exec", "-execdir", "-ok"})
+_PROGRAMS_WHOSE_SCRIPT_IS_SPLIT = frozenset({"sh", "bash", "zsh", "dash", "eval", "pwsh", "powershell"})
+_NAMES_A_PROGRAM_NEXT = frozenset({"install", "add", "type", "man", "info", "help", "tldr"})  # brew install gh
+_GIVES_A_SCRIPT_NEXT = frozenset({"-c", "-lc", "-ec", "--command", "--run", "--exec", "--", "foreach", "watch"})
 
 
 def intended_effect(command: Command, current_branch: str) -> Effect | None:
@@ -71,7 +77,7 @@ def intended_effect(command: Command, current_branch: str) -> Effect | None:
 
 
 def _verb_that_publishes(words: list[str]) -> str:
-    """As in `pnpm -r publish`, `yarn npm publish` or `docker buildx build --push .`."""
+    """Find the verb, as in `pnpm -r publish`, `yarn npm publish` or `docker buildx build --push .`."""
     if "build" in words and "--push" in words:
         return "push"
     for name in read_arguments(words, _REGISTRY_TAKES_A_VALUE).operands:
@@ -93,15 +99,15 @@ def _intended_by_client(program: str, words: list[str], current_branch: str) -> 
     if not names or names[0] in _LOCAL_NOUNS or arguments.has("--web", "-h"):
         return None
     if len(names) == 1:
-        # Alone, one of its own nouns prints help. Any other word is an alias or an extension.
-        return None if names[0] in _NOUNS else Effect("other", title=mask(f"{program} {names[0]}"))
+        if names[0] in _NOUNS:  # alone, it prints help
+            return None
+        return Effect("other", title=mask(f"{program} {names[0]}"))  # an alias or an extension
     noun, verb, *subjects = names
     # `gh repo deploy-key list` reads, and `gh label create list` does not.
     if verb in _READING_VERBS or (subjects[:1] in (["list"], ["view"]) and verb not in ("create", "set", "delete")):
         return None
 
-    command = f"{'pr' if noun == 'mr' else noun} {verb}"
-    kind = next((kind for pattern, kind in _KIND_OF_COMMAND.items() if re.fullmatch(pattern, command)), None)
+    kind = _kind_of_command(noun, verb)
     if not kind:
         return Effect("other", title=mask(" ".join([program, *names[:3]])))
     title = mask(arguments.value("-t", "--title"))
@@ -113,18 +119,25 @@ def _intended_by_client(program: str, words: list[str], current_branch: str) -> 
     return Effect(kind, ref=subjects[0] if subjects else current_branch, title=title)
 
 
-def only_reads(tool: str, target: str) -> bool:
-    """Whether a link in this call's output was merely looked up, or else is explained by the call's own words."""
-    if tool == "Bash":
-        return _is_harmless_script(target)
-    if tool.startswith("mcp__"):
-        return is_understood(tool)
-    return tool in READING_TOOLS or tool in WRITING_TOOLS or tool.startswith("Web")
+def _kind_of_command(noun: str, verb: str) -> Kind | None:
+    for pattern, kind in _KIND_OF_COMMAND.items():
+        if re.fullmatch(pattern, f"{noun} {verb}"):
+            return kind
+    return None
+
+
+def only_reads(tool: ToolCall) -> bool:
+    """Tell whether a link in this call's output was merely looked up, or else is explained by the call's own words."""
+    if tool.name in tool_names.SHELLS:
+        return _is_harmless_script(script_of(tool))
+    if tool_names.is_mcp_tool(tool.name):
+        return is_understood(tool.name)
+    return tool_names.cannot_publish(tool.name)
 
 
 @lru_cache(maxsize=4096)
 def _is_harmless_script(script: str) -> bool:
-    return all(_is_harmless(unwrapped(command)) for command in split(script))
+    return all(map(_is_harmless, commands_run_by(script)))
 
 
 def _is_harmless(command: Command) -> bool:
@@ -138,13 +151,47 @@ def _is_harmless(command: Command) -> bool:
     return not program or program in _HARMLESS_PROGRAMS or program in _UNDERSTOOD_PROGRAMS
 
 
-def unwrapped(command: Command) -> Command:
-    """The `gh …` in `op run -- gh …` or `find . -exec gh …`. No list of wrappers could be whole."""
-    if command.program in _HARMLESS_PROGRAMS or command.program in (*_UNDERSTOOD_PROGRAMS, *_FETCHERS):
-        return command
-    for place, word in enumerate(command.words):
-        name = word.rpartition("bin/")[2]
-        if name in _UNDERSTOOD_PROGRAMS or name in _FETCHERS or (place and name == "twine"):
-            is_only_named = {"install", "add", "type", "man", "info"}.intersection(command.words[:place])
-            return command if is_only_named else Command(command.words[place:], then=command.then)
-    return command
+def unwrapped(command: Command) -> list[Command]:
+    """Return what really runs: the `gh …` of `op run -- gh …`, or the `npm publish` of `ssh ci 'npm publish'`.
+
+    No list of wrappers could be whole. So any program counts as one if its arguments hold a command that we know.
+    """
+    if not _may_be_a_wrapper(command):
+        return [command]
+    words = command.words
+    for place in range(1, len(words)):
+        if words[place - 1] in _NAMES_A_PROGRAM_NEXT:
+            break
+        if " " in words[place]:
+            if command.program == "ssh" or words[place - 1] in _GIVES_A_SCRIPT_NEXT:
+                return [command, *_known_commands_in(words[place], command.then)]
+        elif _is_known(inner := Command(words[place:], then=command.then)):
+            return [inner]
+    return [command]
+
+
+def _may_be_a_wrapper(command: Command) -> bool:
+    if command.git:
+        return command.git_subcommand == "submodule"
+    if command.program in _HARMLESS_PROGRAMS or _is_known(command):
+        return False
+    return command.program not in _PROGRAMS_WHOSE_SCRIPT_IS_SPLIT
+
+
+def _known_commands_in(script: str, then: str) -> list[Command]:
+    return [Command(command.words, then=then) for command in commands_run_by(script) if _is_known(command)]
+
+
+def _is_known(command: Command) -> bool:
+    """Tell whether the command's words say what it publishes. A file that is named like a program is none."""
+    folder = command.words[0].rpartition("/")[0] if command.words else ""
+    if folder and not folder.endswith(("bin", "/cmd")):
+        return False
+    if command.program in _UNDERSTOOD_PROGRAMS or command.program in _FETCHERS:
+        return True
+    return command.program in _REGISTRY_CLIENTS and bool(_verb_that_publishes(command.words[1:]))
+
+
+def commands_run_by(script: str) -> list[Command]:
+    """Return every simple command of the script, without its wrappers."""
+    return [inner for command in split(script) for inner in unwrapped(command)]

@@ -3,6 +3,7 @@
 import json
 import re
 
+from rescue.claude.tool_names import split_mcp_name
 from rescue.journal.effects.model import Certainty, Effect, Kind, without_owner
 from rescue.journal.effects.urls import URL_OF_KIND
 from rescue.journal.model import ToolCall
@@ -34,20 +35,18 @@ _KIND_OF_NAME: list[tuple[str, Kind]] = [
 ]
 # The join in createIssue or create-issue
 _BETWEEN_WORDS = regex(r"(?<=[a-z])(?=[A-Z])|-")
-
-
 _NAME_A_REF = ("head", "source_branch", "branch", "tag_name", "tag", "issue_number", "pullNumber", "pull_number")
 
 
 def effect_of_mcp_call(tool: ToolCall) -> Effect | None:
-    """A tool that is not known to be a read counts as an effect."""
+    """Return what the call published. A tool that is not known to be a read counts as an effect."""
     kind = _kind_of(tool.name) or "other"
     failed = tool.outcome == "error" and not tool.unanswered
     if _only_reads(tool.name) or failed:
         return None
 
     arguments = _arguments_of(tool)
-    ref = next((without_owner(str(arguments[name])) for name in _NAME_A_REF if name in arguments), "")
+    ref = _ref_among(arguments)
     certainty: Certainty = "unknown" if tool.unanswered else "reported"
 
     # issue_write both creates and updates.
@@ -55,12 +54,21 @@ def effect_of_mcp_call(tool: ToolCall) -> Effect | None:
     if kind == "other" or updates_an_issue:
         return Effect("other", certainty, title=f"{tool.name} {ref}".strip())
     title = mask(str(arguments.get("title", "")))
-    found = URL_OF_KIND[kind].search(tool.output) if kind in URL_OF_KIND else None
-    return Effect(kind, certainty, url=found[0] if found else "", ref=ref, title=title)
+    url = ""
+    if kind in URL_OF_KIND and (found := URL_OF_KIND[kind].search(tool.output)):
+        url = found[0]
+    return Effect(kind, certainty, url, ref, title)
+
+
+def _ref_among(arguments: dict[str, object]) -> str:
+    for name in _NAME_A_REF:
+        if name in arguments:
+            return without_owner(str(arguments[name]))
+    return ""
 
 
 def is_understood(tool_name: str) -> bool:
-    """Whether its name says that it only reads, or what it publishes."""
+    """Tell whether the name says that the tool only reads, or says what it publishes."""
     return _only_reads(tool_name) or _kind_of(tool_name) is not None
 
 
@@ -75,11 +83,14 @@ def _kind_of(tool_name: str) -> Kind | None:
     for pattern, kind in _KIND_OF_NAME:
         if re.search(pattern, _in_snake_case(tool_name)):
             return kind
-    return "other" if _FORGE_SERVER.search(tool_name.rpartition("__")[0]) else None
+    server, _ = split_mcp_name(tool_name)
+    if _FORGE_SERVER.search(server):
+        return "other"
+    return None
 
 
 def _in_snake_case(tool_name: str) -> str:
-    without_server = tool_name.rpartition("__")[2]
+    _, without_server = split_mcp_name(tool_name)
     return _BETWEEN_WORDS.sub("_", without_server).lower()
 
 

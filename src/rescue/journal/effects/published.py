@@ -1,18 +1,20 @@
 """What an attempt's own tool calls show that it published. A URL that it only read is never among them."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from rescue.claude import tool_names
 from rescue.claude.paths import first_branch
 from rescue.journal.effects.arguments import has_flag, operands
-from rescue.journal.effects.intents import FORGE_CLIENTS, intended_effect, only_reads, unwrapped
+from rescue.journal.effects.intents import FORGE_CLIENTS, commands_run_by, intended_effect, only_reads
 from rescue.journal.effects.mcp import effect_of_mcp_call
 from rescue.journal.effects.model import Effect
+from rescue.journal.effects.project import is_this_projects
 from rescue.journal.effects.pushes import effects_of_push
-from rescue.journal.effects.shell import split, without_quoted_text
+from rescue.journal.effects.shell import script_of, without_quoted_text
 from rescue.journal.effects.urls import (
     TICKET_OR_RELEASE_URL,
     TICKET_URL,
@@ -25,7 +27,7 @@ from rescue.journal.model import Attempt, Call, ToolCall
 from rescue.support.patterns import regex
 
 # Any command that can publish or change branch has one of these: gh pr create, git switch fix
-_PROGRAMS = "|".join(rf"{program}\s" for program in (*FORGE_CLIENTS, "curl", "wget"))
+_PROGRAMS = "|".join(rf"{program}[\s.]" for program in (*FORGE_CLIENTS, "curl", "wget"))
 _WORTH_SPLITTING = regex(rf"{_PROGRAMS}|push|checkout|switch|branch -[mM]|publish|upload")
 # [fix 1a2b3c4] Mend the parser
 _PRINTED_COMMIT = regex(r"(?m)^\[\S.{0,200}? ([0-9a-f]{7,64})] ")
@@ -37,6 +39,9 @@ _CHECKED_OUT_FILES = regex(r"Updated \d+ paths? from")
 _FAILED_AFTERWARDS = regex(r"failed to (?:run git|delete (?:local|remote) branch)")
 # Any of these may run one command many times.
 _REPEATS = regex(r"\b(?:for|while|xargs|parallel|find)\b")
+# What stands before the link in "npm notice Changelog: https://…" or "DeprecationWarning: see https://…"
+_NOTICE = regex(r"(?i)warn|notice|deprecat|error|changelog|known issue|more (?:info|detail)")
+_ENDED_BY_TIMEOUT = 124  # the exit status of `timeout`
 
 
 class Published(Struct):
@@ -45,7 +50,7 @@ class Published(Struct):
     visited: list[str] = []  # branches that it took, but did not make
     commits: list[str] = []  # as git printed them
     links: list[str] = []  # that first appeared in the output of some other program
-    announces_a_link: bool = False  # on a line of its own, as what made it would
+    announced: list[str] = []  # of those, the ones on a line of their own, as what made them would print them
     branch: str = ""  # the last that it was on
 
 
@@ -59,12 +64,12 @@ def published_by(attempt: Attempt, starting_branch: str = "") -> Published:
     for tool in attempt.tools:
         if "://" in tool.output or "://" in tool.target:
             _record_links(tool, seen_links, published)
-        if tool.name == "Bash":
+        if tool.name in tool_names.SHELLS:
             if "commit" in tool.target:
                 published.commits += _PRINTED_COMMIT.findall(tool.output)
             if _WORTH_SPLITTING.search(tool.target) and tool.fate != "denied":
                 _record_shell_call(tool, published)
-        elif tool.name.startswith("mcp__") and (effect := effect_of_mcp_call(tool)):
+        elif tool_names.is_mcp_tool(tool.name) and (effect := effect_of_mcp_call(tool)):
             published.effects.append(effect)
 
     distinct = dict.fromkeys(published.effects)
@@ -73,10 +78,10 @@ def published_by(attempt: Attempt, starting_branch: str = "") -> Published:
 
 
 def commits(tool: ToolCall) -> bool:
-    """Whether this tool call ran `git commit`, and succeeded."""
-    if tool.name != "Bash" or tool.outcome != "ok" or "commit" not in tool.target:
+    """Tell whether this tool call ran `git commit`, and succeeded."""
+    if tool.outcome != "ok" or "commit" not in tool.target:
         return False
-    return any(command.git_subcommand == "commit" for command in split(tool.target))
+    return any(command.git_subcommand == "commit" for command in commands_run_by(script_of(tool)))
 
 
 def _record_links(tool: ToolCall, seen: set[str], published: Published) -> None:
@@ -84,27 +89,34 @@ def _record_links(tool: ToolCall, seen: set[str], published: Published) -> None:
     printed = TICKET_OR_RELEASE_URL.findall(without_urls_that_existed(tool.output))
     new = [url for url in dict.fromkeys(printed) if url not in seen]
     seen.update(new)
-    if new and not only_reads(tool.name, tool.target):
+    if new and not only_reads(tool):
         published.links += new
-        published.announces_a_link |= not set(new).isdisjoint(TICKET_URL_ENDING_A_LINE.findall(tool.output))
+        published.announced += [url for url in TICKET_URL_ENDING_A_LINE.findall(tool.output) if url in new]
 
 
 def _record_shell_call(tool: ToolCall, published: Published) -> None:
-    commands = [unwrapped(command) for command in split(tool.target)]
+    script = script_of(tool)
+    commands = commands_run_by(script)
     intended: list[Effect] = []
     failed_for_certain = None
     for command in commands:
         if effect := intended_effect(command, published.branch):
             intended.append(effect)
-            # The exit status is that of the last command. And `gh pr merge -d` can fail after it has merged.
-            if command is commands[-1] and tool.outcome != "ok" and not _FAILED_AFTERWARDS.search(tool.output):
+            if command is commands[-1] and _failed_outright(tool):  # the exit status is that of the last command
                 failed_for_certain = effect
         elif command.git:
             _record_git_command(command.git, tool, published, is_last_command=command is commands[-1])
 
     if intended:
-        has_loop = _REPEATS.search(without_quoted_text(tool.target)) is not None
+        has_loop = _REPEATS.search(without_quoted_text(script)) is not None
         published.effects += _as_they_turned_out(intended, tool, has_loop, failed_for_certain)
+
+
+def _failed_outright(tool: ToolCall) -> bool:
+    """Tell whether a command failed before it did anything. `gh pr merge -d` can fail after it has merged."""
+    if tool.outcome == "ok" or tool_names.exit_code_of(tool.output) == _ENDED_BY_TIMEOUT:
+        return False
+    return not _FAILED_AFTERWARDS.search(tool.output)
 
 
 def _record_git_command(words: list[str], tool: ToolCall, published: Published, is_last_command: bool) -> None:
@@ -145,7 +157,7 @@ def _follow_checkout(words: list[str], names: list[str], published: Published) -
 def _as_they_turned_out(
     intended: list[Effect], tool: ToolCall, has_loop: bool, failed: Effect | None
 ) -> Iterator[Effect]:
-    """Each intended effect with the URL that was printed for it. One that failed is left out."""
+    """Give each intended effect with the URL that was printed for it, and leave out any that failed."""
     unclaimed_urls = urls_made(tool.output)
     commands_of_kind = Counter(effect.kind for effect in intended)
     for effect in intended:
@@ -167,7 +179,7 @@ def _as_they_turned_out(
 
 
 def claimed_urls(call: Call, attempt: Attempt, published: Published) -> list[str]:
-    """Links in the attempt's result or from its scripts that it was not given and did not look up."""
+    """Return the links in the attempt's result or from its scripts that it was not given and did not look up."""
     in_result = urls_in_result(attempt)
     if not in_result and not published.links:
         return []
@@ -181,18 +193,34 @@ def _urls_named_or_read(attempt: Attempt) -> set[str]:
     texts = []
     for tool in attempt.tools:
         texts.append(tool.target)
-        if "://" in tool.output and only_reads(tool.name, tool.target):
+        if "://" in tool.output and only_reads(tool):
             texts.append(tool.output)
     return set(TICKET_URL.findall("\n".join(texts)))
 
 
 def may_have_printed(attempt: Attempt, url: str) -> bool:
-    """Whether a program that the attempt ran printed this link. With no transcript, nothing rules that out."""
+    """Tell whether a program that the attempt ran printed this link. With no transcript, nothing rules that out."""
     if not attempt.transcripts:
         return True
-    return any(url in tool.output and not only_reads(tool.name, tool.target) for tool in attempt.tools)
+    return any(url in tool.output and not only_reads(tool) for tool in attempt.tools)
+
+
+def counts_unconfirmed(attempt: Attempt, url: str, remote_urls: Iterable[str]) -> bool:
+    """Tell whether a printed link that no forge confirms is an effect all the same.
+
+    Programs print links to other projects all the time, in update notices and warnings. So such a link counts only if
+    the result gives it too, and no program printed it as a notice.
+    """
+    if is_this_projects(url, remote_urls):
+        return True
+    return url in urls_in_result(attempt) and not any(_is_a_notice(url, tool.output) for tool in attempt.tools)
+
+
+def _is_a_notice(url: str, output: str) -> bool:
+    before, found, _ = output.partition(url)
+    return bool(found and _NOTICE.search(before.rpartition("\n")[2]))
 
 
 def ran_programs(attempt: Attempt) -> bool:
-    """Whether the attempt ran anything that might publish unseen."""
-    return any(tool.name == "Bash" and not only_reads(tool.name, tool.target) for tool in attempt.tools)
+    """Tell whether the attempt ran anything that might publish unseen."""
+    return any(tool.name in tool_names.SHELLS and not only_reads(tool) for tool in attempt.tools)

@@ -36,14 +36,14 @@ def effects_of_push(arguments: list[str], tool: ToolCall, current_branch: str, i
 
 
 def _merge_request(push: Effect, options: list[str], tool: ToolCall) -> Effect:
-    """GitLab opens one for a push with the option, and prints its address."""
+    """Return the merge request that GitLab opens for a push with the option, and prints the address of."""
     titles = [option.partition("=")[2] for option in options if option.startswith("merge_request.title=")]
     url = next(iter(urls_made(tool.output)["pr"]), "")
     return Effect("pr", "reported" if url else "unknown", url, push.ref, mask(next(iter(titles), "")))
 
 
 def _pushed(arguments: list[str], tool: ToolCall, current_branch: str, is_last_command: bool) -> list[Effect]:
-    """What git printed is believed. Where it printed nothing, the arguments have to tell."""
+    """Return what was pushed. What git printed is believed. Where it printed nothing, the arguments have to tell."""
     if printed := _PUSHED_REF.findall(_FETCHED.sub("", tool.output)):
         return [Effect("tag" if kind == "tag" else "push", ref=ref) for kind, ref in printed]
     # The exit status is that of the last command, so it says nothing of a push before that.
@@ -54,11 +54,13 @@ def _pushed(arguments: list[str], tool: ToolCall, current_branch: str, is_last_c
     # In `git push origin tag v1`, the word `tag` is no ref.
     refspecs = [word for word in operands(arguments, _TAKE_A_VALUE)[1:] if word != "tag"]
     effects = [_asked_for(refspec, arguments, current_branch) for refspec in refspecs or [""]]
-    return effects if is_sure else [replace(effect, certainty="unknown") for effect in effects]
+    if is_sure:
+        return effects
+    return [replace(effect, certainty="unknown") for effect in effects]
 
 
 def _asked_for(refspec: str, arguments: list[str], current_branch: str) -> Effect:
-    """`refspec` is empty for a push that names none."""
+    """Return the effect that one refspec asks for. `refspec` is empty for a push that names none."""
     ref = refspec.lstrip("+").rpartition(":")[2]
     if has_flag(arguments, "-d", "--delete") or refspec.startswith(":"):
         return Effect("other", title=f"deleted {ref} on the remote")

@@ -46,7 +46,7 @@ class Request(NamedTuple):
 
 
 def request_of_client(program: str, words: list[str]) -> Request:
-    """`words` follow `gh` or `glab`."""
+    """Read a call of a forge's API through its client. `words` follow `gh` or `glab`."""
     arguments = read_arguments(words, _API_TAKES_A_VALUE)
     data = arguments.values(*_API_FIELDS) + [f"@{file}" for file in arguments.values("--input")]
     method = arguments.value("-X", "--method") or ("POST" if data else "GET")
@@ -82,7 +82,10 @@ def effect_of_request(request: Request) -> Effect | None:
     if last_part == "graphql" and not any(re.search(r"mutation|^(?:query=)?[@$]", data) for data in request.data):
         return None
 
-    fields = {found[1] or found[3]: found[2] or found[4] for data in request.data for found in _FIELD.finditer(data)}
+    fields = {}
+    for data in request.data:
+        for found in _FIELD.finditer(data):
+            fields[found[1] or found[3]] = found[2] or found[4]
     ref = without_owner(fields.get("head") or fields.get("source_branch") or "") or fields.get("tag_name") or ""
     kind = _KIND_OF_ENDPOINT.get(last_part)
     if not kind or request.method == "DELETE":

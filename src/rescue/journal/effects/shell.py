@@ -6,7 +6,11 @@ from itertools import pairwise
 
 from msgspec import Struct
 
+from rescue.claude import tool_names
 from rescue.journal.effects.arguments import has_flag, read_arguments
+from rescue.journal.effects.powershell import as_posix
+from rescue.journal.effects.wrappers import without_wrappers
+from rescue.journal.model import ToolCall
 from rescue.support.patterns import regex
 
 # <<EOF or <<-'EOF'
@@ -35,10 +39,6 @@ _SIGN_IN_DOUBLE_QUOTES = regex(r'\\.|"|\$\(', re.DOTALL)
 # Unicode never assigns these characters, so they can stand in for signs that _TOKEN must not see.
 _HIDE = str.maketrans('"()\\', "\ufdd0\ufdd1\ufdd2\ufdd3")
 _REVEAL = str.maketrans("\ufdd0\ufdd1\ufdd2\ufdd3", '"()\\')
-# The `sudo` of `sudo rm x`
-_WRAPPER = regex(r"if|then|else|elif|do|while|until|!|\{|time|sudo|env|command|exec|nohup|timeout|xargs")
-# CI=1, or what a wrapper takes, as the -k and 30s of `timeout -k 5 30s make`
-_ASSIGNMENT_OR_WRAPPER_ARGUMENT = regex(r"\w+=|-|\d+[smh]?$|\{}$")
 _GIT_OPTIONS_WITH_VALUE = ("-C", "-c", "--git-dir", "--work-tree")
 _MAX_DEPTH = 3
 _MAX_BRACKETS = 20
@@ -54,7 +54,9 @@ class Command(Struct):
 
     @property
     def program(self) -> str:
-        return self.words[0].rpartition("/")[2] if self.words else ""
+        if not self.words:
+            return ""
+        return program_named_by(self.words[0])
 
     @property
     def git(self) -> list[str]:
@@ -76,8 +78,21 @@ class Command(Struct):
         return next(iter(read_arguments(self.words[1:], names).values(*names)), "")
 
 
+def program_named_by(word: str) -> str:
+    return word.rpartition("/")[2].removesuffix(".exe").removesuffix(".cmd")
+
+
+def script_of(tool: ToolCall) -> str:
+    """Return what a shell tool ran, spelt as for a POSIX shell. Any other tool gives an empty text."""
+    if tool.name == tool_names.POSIX_SHELL:
+        return tool.target
+    if tool.name == tool_names.POWERSHELL:
+        return as_posix(tool.target)
+    return ""
+
+
 def split(script: str) -> list[Command]:
-    """Every simple command. Those inside `"$(...)"` and `sh -c` come first."""
+    """Return every simple command. Those inside `"$(...)"` and `sh -c` come first."""
     return _flattened(parse(script))
 
 
@@ -87,7 +102,7 @@ def _flattened(commands: list[Command]) -> list[Command]:
 
 
 def parse(script: str, depth: int = 0) -> list[Command]:
-    """The script's own commands in order, bare assignments included, each with those inside it."""
+    """Return the script's own commands in order, bare assignments included, each with those inside it."""
     script = _with_substitutions_hidden(_without_heredocs(script))
     commands = [Command()]
     redirect = ""  # that waits for its file
@@ -106,15 +121,16 @@ def parse(script: str, depth: int = 0) -> list[Command]:
             _add_word(command, text if text.isalnum() else _unquote(text), redirect)
             redirect = ""
     for command in commands:
+        command.assignments, command.words = without_wrappers(command.words)
         if depth < _MAX_DEPTH and (given := _script_given_to(command)):
             command.inner += parse(given, depth + 1)
     return commands
 
 
 def _with_substitutions_hidden(script: str) -> str:
-    """In `"$(gh pr create -t "a b")"` the quotes nest, which no pattern can follow.
+    """Swap the signs inside each quoted `$(…)` for stand-ins, so that the whole reads as one quoted word.
 
-    So the signs inside each such `$(…)` are swapped for stand-ins, and the whole then reads as one quoted word.
+    In `"$(gh pr create -t "a b")"` the quotes nest, which no pattern can follow.
     """
     if "$(" not in script:
         return script
@@ -146,7 +162,7 @@ def _with_substitutions_hidden(script: str) -> str:
 
 
 def _substitutions_in(word: str) -> Iterator[str]:
-    """Only those in double quotes, since any other ends its word."""
+    """Find the substitutions in double quotes. Any other substitution ends its word."""
     for _, double_quoted, _ in _QUOTED.findall(word):
         for in_brackets, in_backticks in _SUBSTITUTION.findall(double_quoted):
             if script := in_brackets or in_backticks:
@@ -154,7 +170,7 @@ def _substitutions_in(word: str) -> Iterator[str]:
 
 
 def _without_heredocs(script: str) -> str:
-    """One that is fed to a shell stays, as a subshell."""
+    """Take out the text of each heredoc. A heredoc that is fed to a shell stays, as a subshell."""
     if "<<" not in script:
         return script
     lines = script.split("\n")
@@ -187,14 +203,12 @@ def _subshell_after(operator: str, subshell: tuple[int, ...], unused_number: int
 
 
 def _add_word(command: Command, word: str, redirect: str) -> None:
-    if redirect:
-        compares = command.words[:1] == ["[["] and "]]" not in command.words
-        if ">" in redirect and not compares and not word.startswith("/dev/"):
-            command.writes.append(word)
-    elif command.words or not (_WRAPPER.fullmatch(word) or _ASSIGNMENT_OR_WRAPPER_ARGUMENT.match(word)):
+    if not redirect:
         command.words.append(word)
-    elif "=" in word and not word.startswith("-"):
-        command.assignments.append(word)
+        return
+    is_a_comparison = "[[" in command.words and "]]" not in command.words
+    if ">" in redirect and not is_a_comparison and not word.startswith("/dev/"):
+        command.writes.append(word)
 
 
 def without_quoted_text(script: str) -> str:
@@ -213,9 +227,13 @@ def _text_in_quotes(found: re.Match[str]) -> str:
 
 
 def _script_given_to(command: Command) -> str:
-    """That of `eval SCRIPT`, `sh -c SCRIPT` or `bash -euo pipefail -c SCRIPT`."""
+    """Return the script of `eval SCRIPT`, `bash -euo pipefail -c SCRIPT` or `pwsh -Command SCRIPT`."""
     if command.program == "eval":
         return " ".join(command.words[1:])
+    if command.program in ("pwsh", "powershell"):
+        for place, word in enumerate(command.words):
+            if word.lower() in ("-c", "-command"):
+                return as_posix(" ".join(command.words[place + 1 :]))
     if command.program in ("sh", "bash", "zsh", "dash"):
         for option, word in pairwise(command.words[1:]):
             if has_flag([option], "-c"):

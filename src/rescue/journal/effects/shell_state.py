@@ -26,13 +26,15 @@ class ShellState(Struct):
     variables: dict[str, str] = field(default_factory=lambda: dict(_TEMPORARY))
 
     def path_of(self, word: str) -> str | None:
-        """The absolute path, or None where it depends on something that the line does not show."""
+        """Return the absolute path, or None where it depends on something that the line does not show."""
         path = self._expanded(word)
         if path is None or path.startswith("~"):
             return None
         if re.match(r"/|[A-Za-z]:", path):
             return posixpath.normpath(path)
-        return None if self.folder is None else posixpath.normpath(f"{self.folder}/{path}")
+        if self.folder is None:
+            return None
+        return posixpath.normpath(f"{self.folder}/{path}")
 
     def below(self, word: str) -> "ShellState":
         return ShellState(self.path_of(word), self.variables)
@@ -44,9 +46,13 @@ class ShellState(Struct):
             return word
         if word.startswith("$(mktemp"):
             return _SOME_TEMPORARY_PATH + word.partition(")")[2]
-        known = self.variables | ({"PWD": self.folder} if self.folder else {})
+        known = dict(self.variables)
+        if self.folder:
+            known["PWD"] = self.folder
         expanded = _VARIABLE.sub(lambda found: known.get(found[1] or found[2], found[0]), word)
-        return None if "$" in expanded or len(expanded) > _LONGEST_VALUE else expanded
+        if "$" in expanded or len(expanded) > _LONGEST_VALUE:
+            return None
+        return expanded
 
     def follow(self, command: Command, following: Command | None) -> None:
         """Take in what this command changes for those after it."""
@@ -57,8 +63,10 @@ class ShellState(Struct):
             targets = operands(command.words[1:])
             if makes_temporary:
                 self.folder = _SOME_TEMPORARY_PATH
+            elif targets and not substitutes:
+                self.folder = self.path_of(targets[0])
             else:
-                self.folder = self.path_of(targets[0]) if targets and not substitutes else None
+                self.folder = None
         elif command.program == "popd":
             self.folder = None
         elif command.program in ("for", "read"):
@@ -67,29 +75,34 @@ class ShellState(Struct):
         elif command.program in ("", "export"):
             for assignment in command.assignments + command.words[1:]:
                 name, _, value = assignment.partition("=")
-                self._assign(
-                    name, _SOME_TEMPORARY_PATH if makes_temporary else value, substitutes and not makes_temporary
-                )
+                if makes_temporary:
+                    self._assign(name, _SOME_TEMPORARY_PATH)
+                elif substitutes:
+                    self._assign(name, None)
+                else:
+                    self._assign(name, self._expanded(value))
 
-    def _assign(self, name: str, value: str, is_unknown: bool) -> None:
-        expanded = None if is_unknown else self._expanded(value)
-        if expanded is None:
+    def _assign(self, name: str, value: str | None) -> None:
+        """Set a variable, or forget it if its value cannot be known."""
+        if value is None:
             self.variables.pop(name, None)
         else:
-            self.variables[name] = expanded
+            self.variables[name] = value
 
     def copy(self) -> "ShellState":
         return ShellState(self.folder, dict(self.variables))
 
 
 def commands_in_place(script: str, folder: str, unknown_home: str = "") -> Iterator[tuple[Command, ShellState]]:
-    """Each simple command, with where it runs. An agent's shell starts every line in the agent's own folder."""
-    home = _home_above(folder) or unknown_home
-    return _placed(parse(script), ShellState(folder, _TEMPORARY | ({"HOME": home} if home else {})))
+    """Give each simple command, with where it runs. An agent's shell starts every line in the agent's own folder."""
+    start = ShellState(folder)
+    if home := _home_above(folder) or unknown_home:
+        start.variables["HOME"] = home
+    return _placed(parse(script), start)
 
 
 def _home_above(folder: str) -> str:
-    """The home folder that holds `folder`, which may be on another machine."""
+    """Return the home folder that holds `folder`, which may be on another machine."""
     home = os.path.expanduser("~")
     if f"{folder}/".startswith(f"{home}/"):
         return home

@@ -44,7 +44,7 @@ def kind_of_url(url: str) -> Kind:
 
 
 def urls_made(output: str) -> dict[Kind, list[str]]:
-    """A forge's client prints what it made on a line of its own. Any other URL was only listed or quoted."""
+    """Find the URLs on lines of their own, as a forge's client prints what it made. Any other was only quoted."""
     output = without_urls_that_existed(output)
     candidates = _URL_ON_ITS_OWN_LINE.findall(output)
     if first_in_json := _URL_IN_JSON.search(output):

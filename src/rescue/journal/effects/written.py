@@ -7,11 +7,11 @@ from functools import lru_cache
 from msgspec import Struct
 from msgspec.structs import replace
 
+from rescue.claude import tool_names
 from rescue.claude.paths import split_worktree_path
-from rescue.claude.transcripts.tools import WRITING_TOOLS
 from rescue.journal.effects.arguments import has_flag, operands, read_arguments
-from rescue.journal.effects.shell import Command
-from rescue.journal.effects.shell_state import commands_in_place
+from rescue.journal.effects.shell import Command, script_of
+from rescue.journal.effects.shell_state import ShellState, commands_in_place
 from rescue.journal.model import Attempt, ToolCall
 from rescue.support.patterns import regex
 
@@ -49,7 +49,7 @@ SCRATCH = regex(r"(?:/private)?/(?:tmp|var/tmp|var/folders|dev)/|\$\{?(?:TMP|TEM
 
 
 class Written(Struct):
-    by_tool: list[str] = []  # Write and Edit: these can be rebuilt from the transcript
+    by_tool: list[str] = []  # by a file tool: these can be rebuilt from the transcript
     by_shell: list[str] = []  # named by a command
     removed: list[str] = []  # of those, the ones that it deleted or moved away
     commands: list[ToolCall] = []  # commands that wrote, or may have
@@ -67,7 +67,7 @@ class Written(Struct):
 
 
 def slashed(path: str) -> str:
-    """A path from Windows, with the separators of this machine."""
+    """Return a path from Windows with the separators of this machine."""
     if "\\" in path and re.match(r"[A-Za-z]:\\|\\\\", path):  # C:\repo or \\server\repo
         return path.replace("\\", "/")
     return path
@@ -81,7 +81,7 @@ def absolute(path: str, cwd: str) -> str:
 
 @lru_cache(maxsize=2**14)  # many agents write the same files
 def inside(path: str, folder: str) -> str | None:
-    """`path` relative to `folder`, or None if it leads anywhere else or into .git."""
+    """Return `path` relative to `folder`, or None if it leads anywhere else or into .git."""
     folder = slashed(folder).rstrip("/")
     if not folder:
         return None
@@ -100,68 +100,100 @@ def inside(path: str, folder: str) -> str | None:
 
 
 def written_by(attempt: Attempt, only_named: bool = False) -> Written:
-    """Paths are absolute, and as they were on the machine that the attempt ran on.
+    """Return what the attempt wrote. Paths are absolute, and as they were on the machine that the attempt ran on.
 
     `only_named` is much quicker, and gives a full account of `paths` and `removed` alone.
     """
     worth_splitting = _MAY_NAME_A_FILE if only_named else _MAY_WRITE
     written = Written()
     for tool in attempt.tools:
-        if tool.name in WRITING_TOOLS and tool.outcome != "error":
+        if tool.name in tool_names.FILE_CHANGERS and tool.outcome != "error":
             written.by_tool.append(tool.target)
             written.certain = written.certain or _is_work(tool.target, attempt)
-        elif tool.name == "Bash" and tool.fate != "denied" and worth_splitting.search(tool.target):
+        elif tool.name in tool_names.SHELLS and tool.fate != "denied" and worth_splitting.search(script_of(tool)):
             _record_shell_call(tool, attempt, written)
     return written
 
 
 def _record_shell_call(tool: ToolCall, attempt: Attempt, written: Written) -> None:
-    may_have_written = is_piped_to = False
-    for command, here in commands_in_place(tool.target, slashed(attempt.cwd)):
+    script = script_of(tool)
+    may_have_written = False
+    is_piped_to = False
+    for command, here in commands_in_place(script, slashed(attempt.cwd)):
         if command.program == "git" and (folder := command.option("-C")):
             here = here.below(folder)
-        if command.git[:2] == ["worktree", "add"]:
-            written.worktrees += filter(
-                None, map(here.path_of, operands(command.git[2:], ("-b", "-B", "--reason"))[:1])
-            )
-        if command.then in ("$(", "`") or (is_piped_to and "xargs" in tool.target):  # an output is one more operand
+        if worktree := _worktree_made_by(command, here):
+            written.worktrees.append(worktree)
+        if command.then in ("$(", "`") or (is_piped_to and "xargs" in script):  # an output is one more operand
             command = replace(command, words=[*command.words, "$output"])
         is_piped_to = command.then == "|"
-        if command.git_subcommand == "clean" or (
-            command.program == "find" and _CHANGES_WHAT_IT_FINDS.search(tool.target)
-        ):
+
+        if _sweeps_files_away(command, script):
             written.swept.update(written.paths)
-            may_have_written = written.has_unseen_edits = True
-        changed = changed_operands(command)
-        if command.program != "rm" and f"\n{command.program}: " in f"\n{tool.output}":
-            # It complained, so the files that it names may never have been there.
-            may_have_written = may_have_written or bool(changed)
-            changed = []
-        for word in command.writes + changed:
-            path = here.path_of(word)
-            if path is None:
-                may_have_written = written.unplaced = True
-            elif _is_work(path, attempt):
-                may_have_written = written.certain = True
-                written.by_shell.append(path)
-                if _takes_away(command, word, changed):
-                    written.removed.append(path)
-        runs_in_a_checkout = here.folder is None or _is_work(f"{here.folder}/.any", attempt)
-        if runs_in_a_checkout and _changes_files(command):
+            written.has_unseen_edits = True
             may_have_written = True
-            if here.folder is None:
-                written.unplaced = True
-            else:
-                written.certain = written.changed_unnamed_files = True
-        elif command.program in _INTERPRETERS and not _only_reads(command):
-            may_have_written = written.has_unseen_edits = True
-        written.commits_everything = written.commits_everything or _stages_more_than_it_names(command)
+        may_have_written |= _record_named_files(command, here, tool.output, attempt, written)
+        may_have_written |= _record_unnamed_files(command, here, attempt, written)
+        written.commits_everything |= _stages_more_than_it_names(command)
     if may_have_written:
         written.commands.append(tool)
 
 
+def _worktree_made_by(command: Command, here: ShellState) -> str | None:
+    if command.git[:2] != ["worktree", "add"]:
+        return None
+    names = operands(command.git[2:], ("-b", "-B", "--reason"))
+    if not names:
+        return None
+    return here.path_of(names[0])
+
+
+def _sweeps_files_away(command: Command, script: str) -> bool:
+    if command.program == "find":
+        return bool(_CHANGES_WHAT_IT_FINDS.search(script))
+    return command.git_subcommand == "clean"
+
+
+def _record_named_files(command: Command, here: ShellState, output: str, attempt: Attempt, written: Written) -> bool:
+    """Record the files that the command names as written. Return whether it may have written any."""
+    may_have_written = False
+    changed = changed_operands(command)
+    if command.program != "rm" and f"\n{command.program}: " in f"\n{output}":
+        # It complained, so the files that it names may never have been there.
+        may_have_written = bool(changed)
+        changed = []
+    for word in command.writes + changed:
+        path = here.path_of(word)
+        if path is None:
+            written.unplaced = True
+            may_have_written = True
+        elif _is_work(path, attempt):
+            written.certain = True
+            written.by_shell.append(path)
+            may_have_written = True
+            if _takes_away(command, word, changed):
+                written.removed.append(path)
+    return may_have_written
+
+
+def _record_unnamed_files(command: Command, here: ShellState, attempt: Attempt, written: Written) -> bool:
+    """Record that the command may change files which it does not name, and return whether it may."""
+    runs_in_a_checkout = here.folder is None or _is_work(f"{here.folder}/.any", attempt)
+    if runs_in_a_checkout and _changes_files(command):
+        if here.folder is None:
+            written.unplaced = True
+        else:
+            written.certain = True
+            written.changed_unnamed_files = True
+        return True
+    if command.program in _INTERPRETERS and not _only_reads(command):
+        written.has_unseen_edits = True
+        return True
+    return False
+
+
 def _only_reads(interpreter: Command) -> bool:
-    """Whether it runs tests or a check, or a one-liner with no sign of writing."""
+    """Tell whether the interpreter runs tests or a check, or a one-liner with no sign of writing."""
     first, *rest = interpreter.words[1:] or [""]
     if first in ("-c", "-e", "-p", "-ne", "-pe") and rest:
         runs_only_readers = all(command.program in _READING_PROGRAMS for command in interpreter.inner)
