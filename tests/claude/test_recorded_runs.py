@@ -62,10 +62,7 @@ def test_list_show_check_stats_and_plan(tmp_path, recording):
     expected = EXPECTED_BY_STORY[story]
 
     listed = [run["run_id"] for run in world.json("list")["runs"]]
-    if story == "stalled":  # its agent was restarted, and the run finished
-        assert listed == []
-    else:
-        assert listed == [run_id]
+    assert listed == [run_id]  # even the stalled one, which finished after a silent restart
 
     report = world.json("show", run_id)
     assert report["verdict"] == expected.verdict

@@ -39,7 +39,7 @@ def test_it_installs_from_this_repository_and_both_hooks_fire(world, claude):
     assert "rescue:rescue" in claude.heard[0] and "was interrupted" not in claude.heard[0]
 
     answer = claude.launch({"script": script, "resumeFromRunId": run_id}, dies_after_filing, resume=True)
-    assert f"Before running it again, see: rescue plan {run_id}" in claude.heard[-1]
+    assert f"Before running it again, see: rescue finish {run_id}" in claude.heard[-1]
     assert issue in answer and f"rescue allow {run_id}" in answer and claude.started == []
 
     launch = world.plan(run_id)["launch"]

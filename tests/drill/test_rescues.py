@@ -195,5 +195,5 @@ def test_watch_follows_a_real_run(world, claude):
         ("restarted", "stalls"),
         ("finished", "stalls"),
         ("killed", "limit"),
-        ("ended", f"rescue plan {claude.run_id}"),
+        ("ended", f"rescue finish {claude.run_id}"),
     ]

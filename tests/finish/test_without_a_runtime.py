@@ -176,7 +176,8 @@ def test_list_show_and_status_agree_on_the_next_step_and_on_the_watchdog(world):
     run.agent("a").bash("ls").stalls().is_interrupted().row |= {"state": "error", "error": stalled}
     run.ends("failed", error=stalled)
     assert "stall watchdog" in world.json("list")["runs"][0]["reason"] and "stall" in world.rescue("show").stdout
-    for expected in (f"rescue plan {run.id}", f"rescue finish {run.id}"):
+    expected = f"rescue finish {run.id}"
+    for _ in ("before it has a plan", "and after"):
         assert world.json("list")["runs"][0]["next"] == world.json("show")["next_steps"][0] == expected
         assert expected in world.rescue("status", status=(0, 1)).output
         world.plan(run)

@@ -1,4 +1,4 @@
-"""Every command gives the same answer to "is anything left to do?"."""
+"""Every command gives the same account of a chain: whether anything is left, how many calls, and what to do next."""
 
 import json
 import os
@@ -20,13 +20,28 @@ def who_says_finished(world, run_ids):
     answers = {
         "plan": world.plan(first, "--offline", "--dry-run")["outcome"] == "nothing",
         "list": all(run["status"] in ("clean", "rescued") for run in listed),
-        "show": not any(step.startswith(("rescue plan", "rescue status")) for step in shown["next_steps"]),
-        "watch": not ended["next"].startswith("rescue plan"),
+        "show": shown["next_steps"][0].startswith("rescue results"),
+        "watch": ended["next"].startswith("rescue results"),
         "hook": not world.rescue("hook", "SessionStart", stdin=json.dumps({"cwd": str(world.repo)})).stdout,
     }
     if run_ids[1:]:
         answers["status"] = world.json("status", first, "--offline")["done"]
     return answers
+
+
+def accounts_of(world, run_ids):
+    """Return the verdict, the numbers and the next command that each view gives."""
+    first = run_ids[0]
+    standings = {
+        "list": next(run for run in world.json("list", "--all")["runs"] if run["run_id"] == run_ids[-1]),
+        "show": world.json("show", first, "--offline")["standing"],
+        "rescue": world.json()["runs"][0],
+        "results": world.json("results", first)["standing"],
+    }
+    if run_ids[1:]:
+        standings["status"] = world.json("status", first, "--offline")["standing"]
+    fields = ("verdict", "reason", "calls", "completed", "next_step")
+    return {view: json.dumps([standing[field] for field in fields]) for view, standing in standings.items()}
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("RESCUE_SEEDS", 25))))
@@ -40,9 +55,64 @@ def test_all_commands_agree_on_every_run_of_a_random_chain(world, seed):
         run_ids.append(play(world, script, agents, pick=rng.choice, kill_after=rng.choice([None, None, 3])).id)
         answers = who_says_finished(world, run_ids)
         assert len(set(answers.values())) == 1, answers
+        accounts = accounts_of(world, run_ids)
+        assert len(set(accounts.values())) == 1, accounts
         script = world.plan(run_ids[0], "--offline")
         if not script["launch"]:
             break
+
+
+FOUR = "return parallel([...'abcd'].map(x => () => agent(x)))"
+
+
+def standing(world):
+    return world.json()["runs"][0]
+
+
+def test_a_rescue_counts_the_calls_of_the_whole_chain(world):
+    first = play(world, FOUR, failing("a", "b"))
+    second = play(world, world.plan(first), failing("a"))
+    assert standing(world)["reason"] == "1 of 4 calls failed on an API error"
+
+    play(world, world.plan(second))
+    assert (standing(world)["verdict"], standing(world)["reason"]) == ("rescued", "4 calls completed")
+    assert world.rescue("list", "--all").stdout.count("4 calls completed") == 1
+
+
+def test_every_view_names_the_same_command(world):
+    run = play(world, FOUR, failing("a"))
+    views = [[], ["list"], ["show"], ["status"], ["checklist"], ["watch"]]
+    for _ in ("before it has a plan", "and after"):
+        silent = [view for view in views if f"rescue finish {run.id}" not in world.rescue(*view, status=(0, 1)).output]
+        assert silent == []
+        world.plan(run)
+
+
+def test_a_script_that_threw_by_itself_is_sent_to_plan(world):
+    run = play(world, "await agent('a'); throw new Error('no')")
+    assert standing(world)["next_step"] == {"action": "plan", "command": f"rescue plan {run.id}"}
+
+
+def test_a_script_that_threw_on_what_a_limit_gave_it_is_told_as_the_limit(world):
+    run = play(world, "return (await agent('a')).length", failing("a", how="hits_limit"))
+    assert standing(world)["reason"] == "1 of 1 call stopped by a usage limit (5-hour)"
+    assert standing(world)["next_step"]["command"] == f"rescue finish {run.id}"
+
+
+@pytest.mark.parametrize(
+    ("ending", "ended_by", "may_have_been_stopped"),
+    [
+        pytest.param(lambda agent: agent.hits_limit().run.ends(), "limit", False, id="a limit"),
+        pytest.param(lambda agent: agent.fails("API Error: 529 Overloaded").run.ends(), "outage", False, id="outage"),
+        pytest.param(lambda agent: agent.says("Looking:").claims_to_run("ls", None), "crash", False, id="a crash"),
+        pytest.param(lambda agent: agent.fails().run.ends(), "", False, id="its own fault"),
+        pytest.param(lambda agent: agent.is_interrupted().run.ends("killed"), "", True, id="stopped"),
+        pytest.param(lambda agent: agent.is_interrupted(), "crash", True, id="interrupted, with no record"),
+    ],
+)
+def test_what_ended_a_run(world, ending, ended_by, may_have_been_stopped):
+    ending(FakeRun(world, "return agent('a')").agent("a"))
+    assert (standing(world)["ended_by"], standing(world)["may_have_been_stopped"]) == (ended_by, may_have_been_stopped)
 
 
 def fails_once(task):

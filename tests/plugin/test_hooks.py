@@ -35,7 +35,7 @@ def test_each_interrupted_run_is_announced_once(world):
     runs = [play(world, TWO, failing("b")) for _ in range(2)]
     for run in reversed(runs):
         answer = hook(world, "SessionStart", cwd=str(world.repo / "src"))
-        assert answer["systemMessage"].endswith(f"rescue plan {run.id}") and "\n" not in answer["systemMessage"]
+        assert answer["systemMessage"].endswith(f"rescue finish {run.id}") and "\n" not in answer["systemMessage"]
         assert answer["hookSpecificOutput"]["additionalContext"] == answer["systemMessage"]
     assert hook(world, "SessionStart") is None
 
@@ -129,7 +129,7 @@ def test_watch_follows_a_run_until_its_process_dies(world):
             assert [then(), then()] == [("killed", "b"), ("paused", "")]
         finally:
             claude.kill()
-        assert then() == ("ended", f"rescue plan {run.id}")
+        assert then() == ("ended", f"rescue finish {run.id}")
         assert watch.communicate()[0] == b"" and watch.returncode == 0
 
 

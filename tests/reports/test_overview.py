@@ -24,7 +24,7 @@ def test_runs_that_need_attention_come_worst_first(world):
 
     assert listed(world) == [(run.id, "interrupted") for run in (at_risk, bad, mild)]
     assert listed(world, "--all")[3:] == [(rescued.id, "rescued"), (rescue.id, "clean"), (clean.id, "clean")]
-    assert f"3 of 4 calls failed on an API error\n    rescue plan {bad.id}\n" in world.rescue("list").stdout
+    assert f"3 of 4 calls failed on an API error\n    rescue finish {bad.id}\n" in world.rescue("list").stdout
 
 
 def test_a_planned_run_and_one_whose_rescue_died(world):
@@ -69,7 +69,8 @@ def test_verdicts(world):
     ]
     reports = [world.json("show", run.id) for run in runs]
     assert [report["verdict"] for report in reports] == ["clean", "degraded", "failed", "failed"]
-    assert [report["next_steps"][:1] for report in reports[:2]] == [[], [f"rescue plan {runs[1].id}"]]
+    assert reports[0]["next_steps"] == [f"rescue results {runs[0].id}"]
+    assert reports[1]["next_steps"][0] == f"rescue finish {runs[1].id}"
 
     runs[0].run.agents[0].transcript.unlink()
     assert "clean; the evidence is incomplete" in world.rescue("show", runs[0].id).stdout
@@ -118,14 +119,6 @@ def test_an_edit_that_failed_is_known_as_such_however_long_its_error(world):
     agent = FakeRun(world, "return agent('a')").agent("a").write("a.txt", "a")
     agent.tool("Edit", {"file_path": "a.txt"}, "String not found: " + "x" * 5000, error=True)
     assert [tool.outcome for tool in read_transcript([agent.transcript]).tools] == ["ok", "error"]
-
-
-def test_with_no_command_it_says_the_one_thing_to_do(world):
-    assert "No run was launched" in world.rescue().stdout
-    older, newer = (FakeRun(world, "return agent('a')", ago=ago).agent("a").hits_limit().run.ends() for ago in (90, 9))
-    said = world.rescue().stdout
-    assert f"rescue finish {newer.id}" in said and older.id not in said and "1 other run" in said
-    assert "2 other runs" in world.rescue(cwd=world.root / "home").stdout
 
 
 def test_help_leads_with_six_commands_and_leaves_out_no_flag(world):

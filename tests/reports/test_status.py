@@ -58,7 +58,7 @@ def test_a_rescue_that_died(world, plan):
     second = play(world, plan, failing("b"))
     status = world.json("status")
     assert (status["relaunches"][0]["state"], status["missing"]) == ("interrupted", ["build-b"])
-    assert status["next"].endswith(f"rescue plan {second.id}")
+    assert status["next"].endswith(f"rescue finish {second.id}")
 
 
 @pytest.mark.parametrize(
@@ -121,7 +121,9 @@ def test_the_checklist_has_the_runs_names_and_ticks_what_is_proven(world, plan):
         "Gates re-run",
     ]
     assert f"- [x] PR <{world.github.url_of('a')}>" in before and "- [ ] Free `feat/b`" in before
-    assert all(step["command"] in before for step in plan["steps"])
+    assert f"sh {plan['out_dir']}/free-branches.sh" in before
+    assert f"sh {plan['out_dir']}/clean-up.sh" in before
+    assert not any(step["command"] in before for step in plan["steps"])
     assert playbooks.read_playbook("usage-limit").before_relaunch[0] in before
 
     relaunch(world, plan, "true", SHIP)
@@ -131,6 +133,7 @@ def test_the_checklist_has_the_runs_names_and_ticks_what_is_proven(world, plan):
         item for section in json.loads((world.repo / "list.json").read_text())["sections"] for item in section["items"]
     ]
     assert {item["done"] for item in items} == {True, None}
+    assert {step["command"] for step in plan["steps"]} <= {item["command"] for item in items}
 
 
 class Tags(HTMLParser):

@@ -1,45 +1,53 @@
 import os
-import time
 from pathlib import Path
 
 import click
-from msgspec.structs import replace
 
 from rescue.claude.locate import Archive
 from rescue.claude.paths import checkout_root
 from rescue.cli import options
-from rescue.reports.overview import Summary, is_here, overview, sessions_in
+from rescue.cli.render.screen import Screen, TableRow, progress
+from rescue.cli.render.standing import ago, folder_name, restarts_of, title_of
+from rescue.errors import BadUsage
+from rescue.inventory.liveness import live_among
+from rescue.journal.standing import VERDICT_WORDS
+from rescue.reports.agents import Agent, agents_of, read_with_times
+from rescue.reports.overview import Summary, is_here, overview
+from rescue.reports.sessions import sessions_in
 from rescue.support.text import count, duration, one_line, printable
 
-_HEADINGS = {
-    "interrupted": "Need attention",
-    "planned": "Planned, but not relaunched",
-    "live": "Live",
-    "continued": "Continued by a rescue that has not finished",
-    "rescued": "Rescued",
-    "clean": "Every call completed (results not checked)",
-}
+_HEADINGS = VERDICT_WORDS | {"finished": "Finished (results not checked)"}
+_MOST_AGENTS = 50
 
 
 @click.command("list")
-@click.option("--all", "everything", is_flag=True, help="Clean and rescued runs too.")
+@click.option("--all", "everything", is_flag=True, help="Finished and rescued runs too; with --agents, every agent.")
 @click.option("--here", is_flag=True, help="Only this repository's.")
 @click.option("--sessions", is_flag=True, help="Whole sessions instead, newest first.")
+@click.option("--agents", is_flag=True, help="The agents of all sessions instead, newest first.")
 @options.since_option
 @options.json_option
-def command(everything: bool, here: bool, sessions: bool, since: float, as_json: bool) -> None:
+def command(everything: bool, here: bool, sessions: bool, agents: bool, since: float, as_json: bool) -> None:
     """List the runs that need attention, worst first, each with its reason and the next command."""
+    if sessions and agents:
+        raise BadUsage("Give either --sessions or --agents.\nSee `rescue list --help`.")
     archive = Archive()
     root = checkout_root(Path.cwd())
+    only_in = root if here else None
     if sessions:
-        _list_sessions(archive, root if here else None, since, as_json)
-        return
+        _list_sessions(archive, only_in, since, as_json)
+    elif agents:
+        _list_agents(archive, only_in, since, everything, as_json)
+    else:
+        _list_runs(archive, only_in, since, everything, as_json)
+
+
+def _list_runs(archive: Archive, root: Path | None, since: float, everything: bool, as_json: bool) -> None:
     found = overview(archive, since)
-    runs = [run for run in found.runs if not here or is_here(run.folder, root)]
-    shown = [run for run in runs if everything or run.is_open]
-    hidden = len(runs) - len(shown)
+    runs = [run for run in found.runs if not root or is_here(run.folder, root)]
+    shown = [run for run in runs if everything or _is_worth_a_look(run)]
     if as_json:
-        options.print_json({"runs": shown, "hidden": hidden, "unreadable": found.unreadable})
+        options.print_json({"runs": shown, "hidden": len(runs) - len(shown), "unreadable": found.unreadable})
         return
 
     if shown:
@@ -50,30 +58,43 @@ def command(everything: bool, here: bool, sessions: bool, since: float, as_json:
         paragraphs = [printable(f"There are no runs under {archive.config}.")]
         if archive.sessions:
             paragraphs.append(f"For its {count(len(archive.sessions), 'session')}, add --sessions.")
-    if footer := _footer(hidden, found.unreadable):
+    hidden_chains = {run.original_id for run in runs} - {run.original_id for run in shown}
+    if footer := _footer(len(hidden_chains), found.unreadable):
         paragraphs.append(footer)
-    _print(paragraphs)
+    # With plain click, since importing rich would take as long as reading a few hundred runs.
+    click.echo("\n\n".join(paragraphs), color=False if os.environ.get("NO_COLOR") else None)
 
 
-def say_what_is_next() -> None:
-    """Show the run that a bare `rescue finish` would take, or else the newest, with the one command to run."""
-    root = checkout_root(Path.cwd())
-    everywhere = overview(Archive()).runs
-    here = [run for run in everywhere if is_here(run.folder, root)]
-    open_here = [run for run in here if run.is_open]
-    if here:
-        run = max(open_here or here, key=lambda run: run.ended)
-        command = run.next.replace("rescue plan", "rescue finish").replace("rescue show", "rescue results")
-        paragraphs = _groups([replace(run, name=run.name.removesuffix("-rescue"), next=command)])
-        others = len(open_here) - 1
-    else:
-        paragraphs = [printable(f"No run was launched in {root}.")]
-        others = sum(run.is_open for run in everywhere)
-    if others > 0:
-        paragraphs.append(f"{count(others, 'other run')} did not finish: `rescue list` shows them all.")
-    elif not here:
-        paragraphs.append("`rescue demo` shows what rescue does, and `rescue --help` lists its commands.")
-    _print(paragraphs)
+def _is_worth_a_look(run: Summary) -> bool:
+    was_silently_restarted = run.verdict == "finished" and run.restarts > 0
+    return run.is_open or was_silently_restarted or (run.is_the_newest and run.is_under_way)
+
+
+def _groups(runs: list[Summary]) -> list[str]:
+    """Return one paragraph for each verdict, with one entry for each chain."""
+    chains = {run.original_id: run for run in runs}.values()
+    paragraphs = []
+    for verdict, heading in _HEADINGS.items():
+        entries = [_entry(run) for run in chains if run.verdict == verdict]
+        if entries:
+            paragraphs.append("\n".join([click.style(heading, bold=True), *entries]))
+    return paragraphs
+
+
+def _entry(run: Summary) -> str:
+    line = f"  {title_of(run)}: {printable(run.reason)}"
+    if run.restarts:
+        line += f"; {restarts_of(run)}"
+    return f"{line}\n    {click.style(printable(run.next), fg='cyan')}"
+
+
+def _footer(hidden: int, unreadable: int) -> str:
+    sentences = []
+    if hidden:
+        sentences.append(f"{count(hidden, 'run')} finished or rescued (--all); `rescue check` reads results.")
+    if unreadable:
+        sentences.append(f"{count(unreadable, 'file')} could not be read.")
+    return " ".join(sentences)
 
 
 def _list_sessions(archive: Archive, root: Path | None, since: float, as_json: bool) -> None:
@@ -82,38 +103,37 @@ def _list_sessions(archive: Archive, root: Path | None, since: float, as_json: b
         options.print_json({"sessions": sessions})
         return
     for session in sessions:
-        where = one_line(Path(session.folder).name) or "an unknown folder"
-        click.echo(f"{one_line(session.next)}    # in {where}, {duration(time.time() - session.ended)} ago")
+        click.echo(f"{one_line(session.next)}    # in {folder_name(session.folder)}, {ago(session.ended)}")
     if not sessions:
         click.echo("There are no such sessions.")
 
 
-def _groups(runs: list[Summary]) -> list[str]:
-    """One paragraph for each status that a run has."""
-    paragraphs = []
-    for status, heading in _HEADINGS.items():
-        entries = [_entry(run) for run in runs if run.status == status]
-        if entries:
-            paragraphs.append("\n".join([click.style(heading, bold=True), *entries]))
-    return paragraphs
+def _list_agents(archive: Archive, root: Path | None, since: float, everything: bool, as_json: bool) -> None:
+    with progress():
+        runs, unreadable = read_with_times(archive, since, own_turns=False)
+        runs = [run for run in runs if not root or is_here(run.cwd, root)]
+        agents = agents_of(runs, live_among(runs, archive))
+    if as_json:
+        options.print_json({"agents": agents, "unreadable": unreadable})
+        return
 
-
-def _entry(run: Summary) -> str:
-    where = printable(Path(run.folder).name.replace("\n", " ")) or "an unknown folder"
-    age = duration(time.time() - run.ended)
-    next_command = click.style(run.next, fg="cyan")
-    return f"  {one_line(run.name, 32)} in {where}, {age} ago: {run.reason}\n    {next_command}"
-
-
-def _footer(hidden: int, unreadable: int) -> str:
-    sentences = []
-    if hidden:
-        sentences.append(f"{count(hidden, 'run')} completed or rescued (--all); `rescue check` reads results.")
+    screen = Screen()
+    shown = agents if everything else agents[:_MOST_AGENTS]
+    if shown:
+        heading = TableRow(["agent", "label", "in", "started", "took", "tokens", "state"], "dim")
+        screen.table([heading, *map(_agent_row, shown)], widest=24)
+        screen.heading("To see an agent's run: rescue show AGENT", style="")
+    else:
+        screen.line("There are no such agents.", indent=0)
+    if len(shown) < len(agents):
+        screen.line(f"These are the newest {len(shown)} of {len(agents):,}. For the rest, add --all.", indent=0)
     if unreadable:
-        sentences.append(f"{count(unreadable, 'file')} could not be read.")
-    return " ".join(sentences)
+        screen.line(f"{count(unreadable, 'file')} could not be read.", indent=0)
 
 
-def _print(paragraphs: list[str]) -> None:
-    """With plain click, since importing rich would take as long as reading a few hundred runs."""
-    click.echo("\n\n".join(paragraphs), color=False if os.environ.get("NO_COLOR") else None)
+def _agent_row(agent: Agent) -> TableRow:
+    started = took = ""
+    if agent.started:
+        started, took = ago(agent.started), duration(agent.seconds)
+    cells = [agent.id, agent.label, folder_name(agent.folder), started, took, f"{agent.tokens:,}", agent.state]
+    return TableRow(cells, "yellow" if agent.cause else "")

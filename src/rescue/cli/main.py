@@ -17,7 +17,7 @@ MAIN_COMMANDS = {
     "list": "List the runs that need attention, worst first.",
     "results": "Take out everything that a run produced, finished or not.",
     "run": "Launch a Workflow, and see it through every limit.",
-    "guard": "Have this repository's Workflows finished if they die.",
+    "guard": "Have Workflows finished if they die, here or on the whole machine.",
 }
 OTHER_COMMANDS = {
     "Look closer": ("show", "status", "check", "watch", "checklist"),
@@ -39,7 +39,7 @@ class _Commands(click.Group):
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        """No command is imported for this, so that --help stays quick."""
+        """List the commands without importing any, so that --help stays quick."""
         with formatter.section("Commands"):
             formatter.write_dl(list(MAIN_COMMANDS.items()))
         with formatter.section("More, each with its own --help"):
@@ -74,12 +74,21 @@ def _fail(message: str, exit_status: int) -> NoReturn:
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
+@click.option("--all", "whole_machine", is_flag=True, help="With no command: every repository of this machine.")
+@click.option("--since", metavar="SPAN", help="With no command: this far back, such as 24h, not since the last look.")
+@click.option("--json", "as_json", is_flag=True, help="With no command: print JSON, and nothing else.")
 @click.version_option(__version__, message="rescue %(version)s")
 @click.pass_context
-def cli(context: click.Context) -> None:
+def cli(context: click.Context, whole_machine: bool, since: str | None, as_json: bool) -> None:
     """Finish a Claude Code Workflow run that died partway, with nothing lost and nothing done twice.
 
-    With no command, it says where this repository's runs stand, and what to do next.
+    With no command, it says what has happened since you last looked, and what to do next.
     """
+    if context.invoked_subcommand and (whole_machine or since or as_json):
+        raise click.UsageError(f"Put that option after the command: rescue {context.invoked_subcommand} …")
     if not context.invoked_subcommand:
-        import_module("rescue.cli.list").say_what_is_next()
+        # These are imported here, so that --help stays quick.
+        from rescue.cli.morning import tell_the_morning
+        from rescue.cli.options import moment_ago
+
+        tell_the_morning(whole_machine, moment_ago(since), as_json)

@@ -37,17 +37,21 @@ def seconds_in(span: str) -> float | None:
     return float(found[1]) * _SECONDS_IN[found[2]] if found else None
 
 
-def _moment_ago(_context: click.Context, _parameter: click.Parameter, span: str | None) -> float:
+def moment_ago(span: str | None) -> float:
+    """Return the time that --since means, or 0 without it."""
     if span is None:
         return 0.0
     if (seconds := seconds_in(span)) is None:
         raise click.BadParameter("give a number and a unit, such as 90m, 24h, 7d or 2w")
-    # 0 stands for no --since at all, so even the longest span stops short of it.
-    return max(time.time() - seconds, 1.0)
+    return max(time.time() - seconds, 1.0)  # even the longest span stops short of 0
+
+
+def _read_since(_context: click.Context, _parameter: click.Parameter, span: str | None) -> float:
+    return moment_ago(span)
 
 
 since_option = click.option(
-    "--since", metavar="SPAN", callback=_moment_ago, help="Only this far back, such as 24h or 7d."
+    "--since", metavar="SPAN", callback=_read_since, help="Only this far back, such as 24h or 7d."
 )
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 run_argument = click.argument("run", required=False, shell_complete=_complete_run)
@@ -67,7 +71,7 @@ share_option = click.option(
 
 
 def combined(options: Sequence[Decorator]) -> Decorator:
-    """One decorator that adds these options, in this order."""
+    """Return one decorator that adds these options, in this order."""
 
     def add_all(command: Callable[..., Any]) -> Callable[..., Any]:
         for option in reversed(options):
@@ -82,7 +86,9 @@ class GroupedHelp(click.Command):
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         groups: dict[str, list[tuple[str, str]]] = {heading: [] for heading in ("Options", *_FLAG_GROUPS)}
-        heading_of = {name: heading for heading, names in _FLAG_GROUPS.items() for name in names}
+        heading_of: dict[str, str] = {}
+        for heading, names in _FLAG_GROUPS.items():
+            heading_of |= dict.fromkeys(names, heading)
         for parameter in self.get_params(ctx):
             if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
                 groups[heading_of.get(parameter.name or "", "Options")].append(record)
@@ -93,7 +99,7 @@ class GroupedHelp(click.Command):
 
 
 def in_a_terminal() -> bool:
-    """Whether questions can be asked. Without a terminal, a piped newline would answer one."""
+    """Return whether questions can be asked. Without a terminal, a piped newline would answer one."""
     if not sys.stdin or not sys.stdin.isatty():
         return False
     return sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
@@ -111,5 +117,5 @@ def print_or_show(as_json: bool, report: Report, show: Callable[[Screen, Report]
 
 
 def scratch_folder() -> Path:
-    """It lasts until the command ends."""
+    """Make a folder that lasts until the command ends."""
     return Path(click.get_current_context().with_resource(tempfile.TemporaryDirectory(prefix="rescue-")))

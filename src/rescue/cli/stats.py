@@ -9,9 +9,10 @@ from rescue.claude.paths import checkout_root
 from rescue.cli import options
 from rescue.cli.render.screen import Screen, TableRow, progress
 from rescue.inventory.liveness import live_among
-from rescue.reports.overview import is_here, read_all
+from rescue.reports.agents import read_with_times
+from rescue.reports.overview import is_here
 from rescue.reports.retro.propose import FixRecord, outcomes_of_fixes
-from rescue.reports.stats import Loss, Stats, stats_of
+from rescue.reports.stats import Stats, Total, stats_of
 from rescue.support.text import count, duration
 
 
@@ -20,12 +21,11 @@ from rescue.support.text import count, duration
 @options.since_option
 @options.json_option
 def command(here: bool, since: float, as_json: bool) -> None:
-    """Count runs, agents and failures, the time and tokens lost to them, and the trend by week."""
+    """Count runs, agents and failures, their time and tokens, the slowest agents, and the trend by week."""
     archive = Archive()
     root = checkout_root(Path.cwd())
     with progress():
-        recent = [files for files in archive.with_whole_sessions() if files.last_activity >= since]
-        runs, unreadable = read_all(archive, recent, "gaps", own_turns=True)
+        runs, unreadable = read_with_times(archive, since, own_turns=True)
         live = live_among(runs, archive)
         runs = [run for run in runs if run.id not in live]
         if here:
@@ -39,18 +39,15 @@ def command(here: bool, since: float, as_json: bool) -> None:
 
 
 def _show_stats(screen: Screen, stats: Stats, fixes: Sequence[FixRecord], live: int, unreadable: int) -> None:
-    totals = f"{count(stats.runs, 'run')} with {count(stats.agents, 'agent')}"
-    screen.heading(f"{totals}; {stats.interrupted} did not finish")
-    if stats.turns:
-        failed = "".join(f"; {cause.replace('_', ' ')}: {number}" for cause, number in stats.failed_turns.items())
-        screen.line(f"{count(stats.sessions, 'session')} with {count(stats.turns, 'turn')} of their own{failed}")
-    screen.line(f"Lost to retries: {_describe_loss(stats.lost_to_retries)}")
-    screen.line(f"Lost to kills and failures: {_describe_loss(stats.lost_to_kills)}")
+    _show_totals(screen, stats)
     if live or unreadable:
         screen.line(f"Left out: {count(live, 'live run')}, {count(unreadable, 'unreadable file')}.", "dim")
     if stats.failures:
         screen.heading("Failures by cause")
         screen.table([TableRow([f"{number:,}", cause.replace("_", " ")]) for cause, number in stats.failures.items()])
+    if stats.slowest:
+        screen.heading("The slowest agents")
+        screen.table([TableRow([duration(agent.seconds), agent.label, agent.next]) for agent in stats.slowest], 20)
     if stats.weeks:
         screen.heading("By week")
         rows = [TableRow(["from", "runs", "unfinished", "agents", "lost", "tokens lost"], "dim")]
@@ -65,5 +62,20 @@ def _show_stats(screen: Screen, stats: Stats, fixes: Sequence[FixRecord], live: 
         screen.line(f"{record.fix}: {record.failure} in {before} runs before, and in {after} after ({record.trend})")
 
 
-def _describe_loss(loss: Loss) -> str:
-    return f"{count(loss.attempts, 'attempt')}, {duration(loss.seconds)}, {loss.tokens:,} tokens"
+def _show_totals(screen: Screen, stats: Stats) -> None:
+    heading = f"{count(stats.runs, 'run')} with {count(stats.agents, 'agent')}; {stats.interrupted} did not finish"
+    if stats.rescued:
+        heading += f", and {stats.rescued} of those got rescued"
+    screen.heading(heading)
+    if stats.turns:
+        failed = "".join(f"; {cause.replace('_', ' ')}: {number}" for cause, number in stats.failed_turns.items())
+        screen.line(f"{count(stats.sessions, 'session')} with {count(stats.turns, 'turn')} of their own{failed}")
+    screen.line(f"All agents together: {_describe(stats.all_agents)}")
+    screen.line(f"Lost to retries: {_describe(stats.lost_to_retries)}")
+    screen.line(f"Lost to kills and failures: {_describe(stats.lost_to_kills)}")
+    if stats.revived.attempts:
+        screen.line(f"Cut off, but continued and so not lost: {_describe(stats.revived)}")
+
+
+def _describe(total: Total) -> str:
+    return f"{count(total.attempts, 'attempt')}, {duration(total.seconds)}, {total.tokens:,} tokens"

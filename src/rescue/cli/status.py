@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 
@@ -7,12 +8,14 @@ from rescue.cli import options
 from rescue.cli.open_run import look_at
 from rescue.cli.options import print_or_show
 from rescue.cli.render.screen import Screen
-from rescue.generator.progress.status import RescueStatus, require_plan, status_of
+from rescue.generator.checklist.progress import RescueStatus
 from rescue.reports.overview import or_newest, was_planned
+from rescue.reports.status.progress import require_plan, status_of
 from rescue.reports.views import gates_for
 from rescue.support.text import count, one_line, some
 
 NOT_DONE = 4
+_COUNTED_STEPS = {"free": "branches freed", "remove": "worktrees removed (optional)"}
 
 
 @click.command("status")
@@ -45,8 +48,13 @@ def command(
 
 def _show_status(screen: Screen, status: RescueStatus) -> None:
     screen.heading(f"The rescue of {status.run_id} is {'done' if status.done else 'not done yet'}")
-    for text, is_ticked in _boxes(status):
-        screen.line(text, "green" if is_ticked else "", mark="[x] " if is_ticked else "[ ] ")
+    if status.standing:
+        screen.line(f"{status.standing.sentence}.")
+    for box in (*_step_boxes(status), *_relaunch_boxes(status), *_result_boxes(status)):
+        if box.is_ticked:
+            screen.line(box.text, "green", mark="[x] ")
+        else:
+            screen.line(box.text, mark="[ ] ")
     for what, reason in status.not_checked.items():
         screen.line(f"Not checked: {what} ({one_line(reason)}).", "yellow")
     if status.left_behind:
@@ -56,32 +64,54 @@ def _show_status(screen: Screen, status: RescueStatus) -> None:
     screen.command(status.next, "bold", indent=0)
 
 
-def _boxes(status: RescueStatus) -> Iterator[tuple[str, bool]]:
-    """Each thing that a rescue needs, and whether it is done."""
-    yield from ((step.title, step.done) for step in status.steps if step.kind not in ("free", "remove"))
-    for kind, achievement in (("free", "branches freed"), ("remove", "worktrees removed (optional)")):
-        if steps := [step for step in status.steps if step.kind == kind]:
-            waiting = [step.title for step in steps if not step.done]
-            left = f"; left: {some(waiting, 3, 60)}" if 0 < len(waiting) < len(steps) else ""
-            yield f"{len(steps) - len(waiting)} of {len(steps)} {achievement}{left}", not waiting
+class _Box(NamedTuple):
+    text: str
+    is_ticked: bool
+
+
+def _step_boxes(status: RescueStatus) -> Iterator[_Box]:
+    """Yield a box for each step, but only one for all steps of a kind that every worktree has."""
+    for step in status.steps:
+        if step.kind not in _COUNTED_STEPS:
+            yield _Box(step.title, step.done)
+    for kind, achievement in _COUNTED_STEPS.items():
+        steps = [step for step in status.steps if step.kind == kind]
+        if not steps:
+            continue
+        waiting = [step.title for step in steps if not step.done]
+        text = f"{len(steps) - len(waiting)} of {len(steps)} {achievement}"
+        if 0 < len(waiting) < len(steps):
+            text += f"; left: {some(waiting, 3, 60)}"
+        yield _Box(text, not waiting)
+
+
+def _relaunch_boxes(status: RescueStatus) -> Iterator[_Box]:
     for relaunch in status.relaunches:
-        yield f"Relaunch {relaunch.run_id}: {relaunch.state}", relaunch.state == "finished"
+        yield _Box(f"Relaunch {relaunch.run_id}: {relaunch.state}", relaunch.state == "finished")
     if status.error:
-        yield f"The script threw: {one_line(status.error, 300)}", False
+        yield _Box(f"The script threw: {one_line(status.error, 300)}", False)
     if not status.relaunches and not status.done:
-        yield "No relaunch has been seen", False
+        yield _Box("No relaunch has been seen", False)
     if status.missing:
-        yield f"{count(len(status.missing), 'call')} missing: {some(status.missing, 7)}", False
+        yield _Box(f"{count(len(status.missing), 'call')} missing: {some(status.missing, 7)}", False)
     else:
-        yield "No call is missing", True
+        yield _Box("No call is missing", True)
+
+
+def _result_boxes(status: RescueStatus) -> Iterator[_Box]:
     for group in status.duplicates:
-        yield f"Duplicates: {' and '.join(group)}", False
+        yield _Box(f"Duplicates: {' and '.join(group)}", False)
     if not status.duplicates:
-        yield "No duplicates in the transcripts" if status.not_checked else "No duplicates", True
+        yield _Box("No duplicates in the transcripts" if status.not_checked else "No duplicates", True)
     for arrival in status.salvage:
-        branch = f" ({arrival.branch})" if arrival.branch else ""
-        absent = f", but no commit has {some(arrival.absent)}" if arrival.absent else ""
-        yield f"Salvage of {one_line(arrival.label, 40)}: {arrival.state}{branch}{absent}", arrival.arrived
+        text = f"Salvage of {one_line(arrival.label, 40)}: {arrival.state}"
+        if arrival.branch:
+            text += f" ({arrival.branch})"
+        if arrival.absent:
+            text += f", but no commit has {some(arrival.absent)}"
+        yield _Box(text, arrival.arrived)
     for gate in status.gates:
-        whose = f" for {one_line(gate.label, 40)}" if gate.label else ""
-        yield f"Gate `{gate.command}`{whose}: {gate.detail}", gate.passed
+        text = f"Gate `{gate.command}`"
+        if gate.label:
+            text += f" for {one_line(gate.label, 40)}"
+        yield _Box(f"{text}: {gate.detail}", gate.passed)

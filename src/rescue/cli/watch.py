@@ -13,7 +13,7 @@ from rescue.support.text import one_line
 @options.run_argument
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 def command(run: str | None, as_json: bool) -> None:
-    """Follow a live run: a line when an agent finishes, is killed or is restarted, and the next command at the end."""
+    """Follow a live run: a line when an agent ends or is restarted, or has done harm, and the next command."""
     reference = or_newest(run, lambda summary: summary.status == "live")
     for event in follow(reference):
         if as_json:

@@ -14,10 +14,10 @@ from rescue.generator.checklist.markdown import to_markdown
 from rescue.generator.handoff import handoff
 from rescue.generator.notes import Notes
 from rescue.generator.script import Generated
+from rescue.generator.step_scripts import step_scripts
 from rescue.planner.case import Case
-from rescue.planner.model import Plan, Step
+from rescue.planner.model import Plan
 from rescue.planner.narrowing.model import Narrowing
-from rescue.planner.steps import REPOSITORY_VARIABLE
 from rescue.salvage.earlier_copies import holds_all_of, name_to_keep
 from rescue.salvage.patches import link_or_copy, write_patches
 from rescue.salvage.save import copy_saved, save
@@ -83,21 +83,25 @@ def _save_all(case: Case, plan: Plan, target: Path) -> None:
 
 
 def _where_it_is_now(copy: Path, case: Case) -> Path:
-    """A plan that a kill had left set aside has been put back by now."""
+    """Return the copy's place. A plan that a kill had left set aside has been put back by now."""
     return copy if copy.exists() else case.out_dir / names.SALVAGE / copy.name
 
 
 def _copies_that_steps_name(case: Case) -> list[str]:
     """List the saved copies that the steps refer to. They may lie in the folder of an earlier run, or in a pack."""
-    named = [name for work in case.shared.missing.values() for name in work.in_copy]
-    named += [leftover.richer.saved.name for leftover in case.leftovers if leftover.richer and leftover.richer.saved]
+    named: list[str] = []
+    for work in case.shared.missing.values():
+        named += work.in_copy
+    for leftover in case.leftovers:
+        if leftover.richer and leftover.richer.saved:
+            named.append(leftover.richer.saved.name)
     if case.unpacked_commits:
         named.append(case.unpacked_commits.snapshot.name)
     return named
 
 
 def _documents(case: Case, prepared: Prepared) -> Iterator[tuple[str, str]]:
-    """Each file's path in the folder, and its text. They come one at a time, since a result can be large."""
+    """Yield each file's path in the folder, and its text. They come one at a time, since a result can be large."""
     plan = prepared.plan
     calls = {call.id: call for call in prepared.narrowing.calls}
     yield names.PLAN, to_json(plan) + "\n"
@@ -107,7 +111,7 @@ def _documents(case: Case, prepared: Prepared) -> Iterator[tuple[str, str]]:
             yield planned.fact, result_text(calls[planned.id].whole_result)
         if planned.handoff:
             yield from handoff(calls[planned.id], plan.out_dir, planned.handoff).items()
-    yield from _shell_scripts(plan.steps, _way_to_the_repository(case)).items()
+    yield from step_scripts(plan.steps, case).items()
     if prepared.generated:
         yield names.SCRIPT, prepared.generated.script
         for path, text in prepared.generated.parts.items():
@@ -117,32 +121,6 @@ def _documents(case: Case, prepared: Prepared) -> Iterator[tuple[str, str]]:
     needs_mending = plan.error or plan.will_throw or plan.outcome == "script_error"
     if needs_mending and case.chain.merged.script:
         yield names.ORIGINAL, case.chain.merged.script.text
-
-
-def _way_to_the_repository(case: Case) -> str:
-    """A line with which the undo finds the repository from its own place, since both may have moved."""
-    repository = case.inventory.repository
-    if not repository or not case.out_dir.is_relative_to(repository.main):
-        return ""
-    up = "/.." * len(case.out_dir.relative_to(repository.main).parts)
-    return f'{REPOSITORY_VARIABLE}=$(cd "$(dirname "$0"){up}" && pwd -P)\n'
-
-
-def _shell_scripts(steps: tuple[Step, ...], way_to_the_repository: str) -> dict[str, str]:
-    commands = {
-        names.HARMLESS_STEPS: [(step.title, step.command) for step in steps if not step.destructive],
-        names.CHECKOUT_STEPS: [(step.title, step.command) for step in steps if step.needs_the_person],
-        names.REMOVALS: [(step.title, step.command) for step in steps if step.kind == "remove"],
-        names.UNDO: [(f"Undo: {step.title}", step.undo) for step in steps if step.undo],
-    }
-    scripts = {}
-    for name, titled in commands.items():
-        # A step that fails does not stop the others.
-        lines = "".join(f"\n# {title}\n{command} || failed=1\n" for title, command in titled)
-        head = way_to_the_repository if name == names.UNDO else ""
-        if lines:
-            scripts[name] = f'#!/bin/sh\n{head}failed=0\n{lines}\nexit "$failed"\n'
-    return scripts
 
 
 def _keep_other_files(old: Path, draft: Path) -> None:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from rescue.claude.locate import Archive
 from rescue.claude.runs.read import read_run
 from rescue.claude.transcripts.reader import read_start
-from rescue.journal.chain import Chain, chain_of, lineage
+from rescue.journal.chain import Chain, chain_of
 from rescue.journal.model import Call, Run, holds_prompt
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ def _needs_its_args(run: Run, narrowing: "Narrowing") -> bool:
 
 
 def _framing_is_unknown(run: Run, narrowing: "Narrowing") -> bool:
-    """No recorded prompt is one that the script makes, yet they hold the script's prompts inside them."""
+    """Return whether no recorded prompt is one that the script makes, though they hold its prompts inside them."""
     trace = narrowing.trace
     recorded = [call for call in run.calls if call.prompt]
     if run.before_edit or trace.broken or trace.missing_children or trace.spent:
@@ -72,23 +72,25 @@ def _framing_is_unknown(run: Run, narrowing: "Narrowing") -> bool:
     return any(all(word in (call.prompt or "") for word in opening) for call in recorded)
 
 
-def is_finished(run: Run, archive: Archive) -> bool:
-    """Whether `what_is_left` says "nothing" of the chain up to `run`, which may have been read at any depth."""
+def is_finished(chain: Chain, archive: Archive) -> bool:
+    """Return whether `what_is_left` says "nothing" of the chain, whose runs may have been read at any depth."""
+    run = chain.newest
     if run.kind == "session":
         # Only their prompts tell whether one subagent did the task of another, and a glance does not read those.
         some_died = not all(attempt.completed for attempt in run.attempts)
-        in_doubt = bool(run.continues) or (some_died and len(run.attempts) > 1)
-        return _finished_by_replay(run, archive) if in_doubt else run.lost_nothing
+        if run.continues or (some_died and len(run.attempts) > 1):
+            return _finished_by_replay(chain.run_ids, archive)
+        return run.lost_nothing
     if run.lost_nothing:
         return True
     if not run.came_to_its_end:
         return False
     in_doubt = bool(run.continues) or all(_may_have_been_retried(gap, run, archive) for gap in run.gaps)
-    return in_doubt and _finished_by_replay(run, archive)
+    return in_doubt and _finished_by_replay(chain.run_ids, archive)
 
 
 def _may_have_been_retried(gap: Call, run: Run, archive: Archive) -> bool:
-    """A retry comes later, completes, and holds the gap's whole prompt."""
+    """Return whether a later call completed and holds the gap's whole prompt, as a retry would."""
     if gap.cause == "skipped":  # which is no less final
         return True
     later = [call for call in run.calls if call.completed and (call.number > gap.number or run.resumed)]
@@ -99,19 +101,17 @@ def _may_have_been_retried(gap: Call, run: Run, archive: Archive) -> bool:
 
 
 def _prompts(calls: list[Call], run: Run, archive: Archive) -> Iterator[str | None]:
-    """None where a transcript is gone."""
+    """Yield each call's prompt, or None where its transcript is gone."""
     for call in calls:
         recorded = (read_start(path).prompt for path in archive.runs[run.id].transcripts_of(call.id))
         yield call.prompt or next(recorded, None)
 
 
-def _finished_by_replay(run: Run, archive: Archive) -> bool:
+def _finished_by_replay(run_ids: list[str], archive: Archive) -> bool:
     # These take longer to import than most lists take to make.
-    from rescue.journal.effects.activity import Activity
     from rescue.planner.choices import Choices
-    from rescue.planner.narrowing.narrower import Narrower
+    from rescue.planner.reading import Reading
 
-    family = chain_of([read_run(files) for files in lineage(archive, archive.runs[run.id])])
-    chain = chain_of(list(family.runs[: family.run_ids.index(run.id) + 1]))
-    narrower = Narrower(chain, Path(chain.merged.cwd), archive.config, Activity(chain.merged))
-    return what_is_left(chain, narrower.by_default, Choices()) == "nothing"
+    chain = chain_of([read_run(archive.runs[run_id]) for run_id in run_ids])
+    reading = Reading(chain, Path(chain.merged.cwd), archive.config)
+    return what_is_left(chain, reading.narrower.by_default, Choices()) == "nothing"

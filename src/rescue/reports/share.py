@@ -4,14 +4,15 @@ Each is built from a list of the fields that may stay: counts, states, causes an
 text, so a field that is added later stays private until somebody adds it here.
 """
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import fields
 
 from rescue.findings.model import Finding
-from rescue.generator.progress.status import RescueStatus
+from rescue.generator.checklist.progress import RescueStatus
 from rescue.journal.effects.model import Effect
 from rescue.planner.carry_salvage import describe
 from rescue.planner.model import Plan, PlannedCall, Salvage, Step, StepKind
@@ -25,7 +26,7 @@ _SUBJECTS: dict[StepKind, str] = {"pin": "commits", "free": "a branch", "switch"
 
 
 def _only(original: Shared, kept: str, **stand_ins: Any) -> Shared:
-    """A copy with the fields that `kept` names, and the stand-ins. Any other field has its default, or is empty."""
+    """Copy the fields that `kept` names, and add the stand-ins. Any other field has its default, or is empty."""
     required = [field for field in fields(original) if field.required]
     empty = {field.name: type(getattr(original, field.name))() for field in required}
     public = {name: getattr(original, name) for name in kept.split()}
@@ -33,7 +34,7 @@ def _only(original: Shared, kept: str, **stand_ins: Any) -> Shared:
 
 
 def _labels_of(plan: Plan) -> dict[str, str]:
-    """What stands for each label. Calls that share a label go by the number of the first."""
+    """Return what stands for each label. Calls that share a label go by the number of the first."""
     return {call.label: f"call {call.number}" for call in reversed(plan.calls)}
 
 
@@ -128,5 +129,12 @@ def shared_report(report: RunReport, plan: Plan) -> RunReport:
         at_risk=tuple(Risk(item.label, describe(item), risk.saved) for item, risk in risks),
         calls=public.calls,
         findings=tuple(map(_finding, report.findings)),
-        next_steps=tuple(step.replace(report.run_id, "RUN") for step in report.next_steps),
+        next_steps=tuple(_public_steps(report)),
     )
+
+
+def _public_steps(report: RunReport) -> Iterator[str]:
+    """Yield the next steps that are a command of ours and the run's id. Any other may hold a path or a label."""
+    for step in report.next_steps:
+        if found := re.fullmatch(rf"(rescue [a-z]+) {re.escape(report.run_id)}", step):
+            yield f"{found[1]} RUN"

@@ -6,15 +6,17 @@ from msgspec import Struct
 
 from rescue.findings.check import at_least
 from rescue.findings.model import Finding
-from rescue.inventory.liveness import activity_of
+from rescue.journal.effects.model import Effect
 from rescue.journal.model import Call
+from rescue.journal.standing import Standing
 from rescue.planner.carry_salvage import describe
 from rescue.planner.case import Case
 from rescue.planner.model import Plan, PlannedAttempt, PlannedCall
+from rescue.reports.check import Examination
+from rescue.reports.standing import standing_of_case
 from rescue.support.secrets import mask
 
 Grade = Literal["clean", "degraded", "failed"]
-_MAX_NEXT_STEPS = 3
 
 
 class Risk(Struct, frozen=True):
@@ -40,6 +42,8 @@ class RunReport(Struct, frozen=True):
     next_steps: tuple[str, ...]
     error: str = ""  # what the script threw
     activity: str = ""  # what is going on in it now
+    standing: Standing | None = None  # None in a shared copy
+    published: tuple[Effect, ...] = ()
 
 
 class CallReport(Struct, frozen=True):
@@ -55,8 +59,9 @@ class CallReport(Struct, frozen=True):
     findings: tuple[Finding, ...]
 
 
-def report_on(case: Case, plan: Plan, findings: list[Finding], stored: Plan | None) -> RunReport:
-    serious = at_least(findings, "medium")
+def report_on(case: Case, plan: Plan, examination: Examination, stored: Plan | None) -> RunReport:
+    standing = standing_of_case(case)
+    serious = at_least(examination.findings.shown, "medium")
     saved = {item.name for item in stored.salvage} if stored else set()
     not_checked = dict(plan.not_checked)
     if not case.inventory.repository:
@@ -66,46 +71,41 @@ def report_on(case: Case, plan: Plan, findings: list[Finding], stored: Plan | No
         name=plan.name,
         kind=plan.kind,
         chain=plan.chain,
-        verdict=_grade(case, plan, serious),
+        verdict=_grade(case, standing, is_doubted=bool(serious or plan.duplicates)),
         live=case.live,
-        incomplete=bool(case.chain.merged.damage),
-        missing_evidence=case.chain.merged.damage_messages,
+        incomplete=bool(examination.run.damage),
+        missing_evidence=examination.run.damage_messages,
         not_checked=not_checked,
         duplicates=plan.duplicates,
         at_risk=tuple(Risk(item.label, describe(item), item.name in saved) for item in plan.salvage if item.has_work),
         calls=plan.calls,
         findings=tuple(serious),
-        next_steps=tuple(_next_steps(case, plan, serious, stored)[:_MAX_NEXT_STEPS]),
+        next_steps=_next_steps(standing, serious),
         error=mask(case.chain.newest.error),
-        activity=activity_of(case.chain, case.live)[0],
+        activity=standing.sentence if standing.is_under_way else "",
+        standing=standing,
+        published=plan.effects,
     )
 
 
-def _has_gaps(case: Case, plan: Plan) -> bool:
-    """In a live run, a call without a result is only under way."""
-    return not case.live and any(call.state != "completed" for call in plan.having("run"))
-
-
-def _grade(case: Case, plan: Plan, serious: list[Finding]) -> Grade:
-    if not case.live and not case.finished:
-        none_completed = not any(call.state == "completed" for call in plan.calls)
-        if none_completed or not case.chain.newest.came_to_its_end:
-            return "failed"
+def _grade(case: Case, standing: Standing, is_doubted: bool) -> Grade:
+    if standing.finished or case.live:
+        return "degraded" if is_doubted else "clean"
+    if standing.completed and case.chain.newest.came_to_its_end:
         return "degraded"
-    return "degraded" if serious or plan.duplicates else "clean"
+    return "failed"
 
 
-def _next_steps(case: Case, plan: Plan, serious: list[Finding], stored: Plan | None) -> list[str]:
+def _next_steps(standing: Standing, serious: list[Finding]) -> tuple[str, ...]:
+    """Return the chain's next step, and then the commands that look closer at what went wrong."""
     commands = []
-    if to_follow := activity_of(case.chain, case.live)[1]:
-        commands.append(to_follow.split()[1])
-    elif not case.finished:
-        commands += ["finish", "status"] if stored and stored.run_id == plan.run_id else ["plan"]
+    if standing.calls or not standing.finished:  # a session with no subagent has no results to take out
+        commands.append(standing.next_step.command)
     if any(finding.name != "never-returned" for finding in serious):
-        commands.append("check")
-    if _has_gaps(case, plan) or (serious and not case.live):
-        commands.append("retro")
-    return [f"rescue {command} {plan.run_id}" for command in commands]
+        commands.append(f"rescue check {standing.run_id}")
+    if not standing.is_under_way and (serious or not standing.finished):
+        commands.append(f"rescue retro {standing.run_id}")
+    return tuple(commands)
 
 
 def report_on_call(call: Call, plan: Plan, findings: list[Finding]) -> CallReport:

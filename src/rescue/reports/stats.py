@@ -7,9 +7,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rescue.claude.locate import Archive
-from rescue.journal.model import Attempt, Run
-from rescue.planner.what_is_left import is_finished
+from rescue.journal.model import Attempt, Call, Run
+from rescue.reports.agents import Agent, agents_of
+from rescue.reports.standing import standings_of
 from rescue.support.grouping import grouped
+
+_SLOWEST_SHOWN = 5
 
 
 class Week(Struct, frozen=True):
@@ -21,53 +24,104 @@ class Week(Struct, frozen=True):
     lost_tokens: int
 
 
-class Loss(Struct, frozen=True):
+class Total(Struct, frozen=True):
     attempts: int
     seconds: int
     tokens: int
 
 
 class Stats(Struct, frozen=True):
-    runs: int
+    runs: int  # rescues too
     interrupted: int
+    rescued: int  # of those
     agents: int
+    all_agents: Total
+    slowest: tuple[Agent, ...]
     failures: dict[str, int]  # attempts, by cause
-    lost_to_retries: Loss  # attempts that the run itself started again
-    lost_to_kills: Loss  # and those that it did not
+    lost_to_retries: Total  # attempts that the run itself started again
+    lost_to_kills: Total  # and those that it did not
+    revived: Total  # attempts that were cut off and then continued, so that their work was not lost
     weeks: tuple[Week, ...]
-    sessions: int = 0
-    turns: int = 0  # the sessions' own
-    failed_turns: dict[str, int] = {}  # by cause
+    sessions: int
+    turns: int  # the sessions' own
+    failed_turns: dict[str, int]  # by cause
 
 
 def stats_of(everything: list[Run], archive: Archive) -> Stats:
-    """A session counts as a run only if it delegated something."""
-    turns = [(run.id, call) for run in everything for call in run.calls if call.origin == "turn"]
-    failed_turns = Counter(str(call.cause) for _, call in turns if call.cause in ("usage_limit", "api_error"))
-    runs = [replace(run, calls=tuple(call for call in run.calls if call.origin != "turn")) for run in everything]
-    runs = [run for run in runs if run.calls or run.id in archive.runs]
-    interrupted = {run.id for run in runs if run.id in archive.runs and not is_finished(run, archive)}
-    retried: list[Attempt] = []
-    killed: list[Attempt] = []
+    """Add the runs up. A session counts as a run only if it delegated something."""
+    runs = []
+    turns: list[Call] = []
+    sessions = 0
+    for run in everything:
+        own_turns = [call for call in run.calls if call.origin == "turn"]
+        turns += own_turns
+        sessions += bool(own_turns)
+        run = replace(run, calls=tuple(call for call in run.calls if call.origin != "turn"))
+        if run.calls or run.id in archive.runs:
+            runs.append(run)
+
+    attempts = _attempts_of(runs)
+    failed = [attempt for attempt in attempts if not attempt.completed]
+    continued = {attempt.revives for attempt in attempts}
+    revived, retried, killed = _sort_out_failures(runs, continued)
+    interrupted, rescued = _interrupted_and_rescued(runs, archive)
     by_week = grouped(runs, _monday_of)
-    for run in runs:
-        for call in run.calls:
-            lost = [attempt for attempt in call.attempts if not attempt.completed]
-            killed += [attempt for attempt in lost if attempt is call.standing]
-            retried += [attempt for attempt in lost if attempt is not call.standing]
-    causes = Counter(str(attempt.ending.cause) for attempt in retried + killed)
+    timed_agents = [agent for agent in agents_of(runs, live=set()) if agent.seconds]
     return Stats(
         runs=len(runs),
         interrupted=len(interrupted),
-        agents=sum(len(run.attempts) for run in runs),
-        failures=dict(causes.most_common()),
-        lost_to_retries=_loss(retried),
-        lost_to_kills=_loss(killed),
-        weeks=tuple(_week(monday, by_week[monday], interrupted) for monday in sorted(by_week)),
-        sessions=len({run_id for run_id, _ in turns}),
+        rescued=len(rescued),
+        agents=len(attempts),
+        all_agents=_total(attempts),
+        slowest=tuple(sorted(timed_agents, key=lambda agent: -agent.seconds)[:_SLOWEST_SHOWN]),
+        failures=dict(Counter(str(attempt.ending.cause) for attempt in failed).most_common()),
+        lost_to_retries=_total(retried),
+        lost_to_kills=_total(killed),
+        revived=_total(revived),
+        weeks=tuple(_week(monday, by_week[monday], interrupted, continued) for monday in sorted(by_week)),
+        sessions=sessions,
         turns=len(turns),
-        failed_turns=dict(failed_turns),
+        failed_turns=dict(Counter(str(turn.cause) for turn in turns if turn.cause in ("usage_limit", "api_error"))),
     )
+
+
+def _attempts_of(runs: list[Run]) -> list[Attempt]:
+    attempts = []
+    for run in runs:
+        attempts += run.attempts
+    return attempts
+
+
+def _sort_out_failures(runs: list[Run], continued: set[str]) -> tuple[list[Attempt], list[Attempt], list[Attempt]]:
+    """Return the attempts that were revived, those that their own run started again, and the rest."""
+    revived, retried, killed = [], [], []
+    for run in runs:
+        for call in run.calls:
+            by_the_run = [attempt for attempt in call.attempts if not attempt.apart]
+            for attempt in call.attempts:
+                if attempt.completed:
+                    continue
+                if attempt.id in continued:
+                    revived.append(attempt)
+                elif attempt in by_the_run[:-1]:
+                    retried.append(attempt)
+                else:
+                    killed.append(attempt)
+    return revived, retried, killed
+
+
+def _interrupted_and_rescued(runs: list[Run], archive: Archive) -> tuple[set[str], set[str]]:
+    """Return the ids of the runs that did not finish by themselves, and of those whose chain has finished since."""
+    by_id = {run.id: run for run in runs if run.id in archive.runs}
+    interrupted, rescued = set(), set()
+    for standing in standings_of(list(by_id.values()), archive):
+        died = {run_id for run_id in standing.chain[:-1] if not by_id[run_id].lost_nothing}
+        if not standing.finished or (standing.verdict == "rescued" and standing.run_id == standing.original_id):
+            died.add(standing.run_id)
+        interrupted |= died
+        if standing.finished:
+            rescued |= died
+    return interrupted, rescued
 
 
 def _monday_of(run: Run) -> str:
@@ -75,13 +129,13 @@ def _monday_of(run: Run) -> str:
     return (day - timedelta(day.weekday())).isoformat()
 
 
-def _loss(attempts: list[Attempt]) -> Loss:
+def _total(attempts: list[Attempt]) -> Total:
     seconds = round(sum(attempt.seconds for attempt in attempts))
-    return Loss(len(attempts), seconds, sum(attempt.tokens for attempt in attempts))
+    return Total(len(attempts), seconds, sum(attempt.tokens for attempt in attempts))
 
 
-def _week(monday: str, runs: list[Run], interrupted: set[str]) -> Week:
-    attempts = [attempt for run in runs for attempt in run.attempts]
-    lost = _loss([attempt for attempt in attempts if not attempt.completed])
+def _week(monday: str, runs: list[Run], interrupted: set[str], continued: set[str]) -> Week:
+    attempts = _attempts_of(runs)
+    lost = _total([attempt for attempt in attempts if not attempt.completed and attempt.id not in continued])
     unfinished = sum(run.id in interrupted for run in runs)
     return Week(monday, len(runs), unfinished, len(attempts), lost.attempts, lost.tokens)

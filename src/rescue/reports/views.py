@@ -1,22 +1,17 @@
 """A run as the commands see it that only look: it may be live, or its folder gone."""
 
-from pathlib import Path
-
 from msgspec.structs import replace
 
 from rescue import recover
-from rescue.claude.locate import find
 from rescue.errors import MayBeLive
-from rescue.findings.check import with_the_rest
-from rescue.findings.config import quiet_findings, read_config
-from rescue.findings.model import Finding
-from rescue.generator.progress.status import RescueStatus, status_of, stored_plan
-from rescue.journal.model import Call
+from rescue.findings.config import read_config
+from rescue.generator.checklist.progress import RescueStatus
+from rescue.journal.model import Call, Run
 from rescue.planner.case import Case
 from rescue.planner.choices import Choices
 from rescue.planner.model import Plan, PlannedAttempt, PlannedCall
 from rescue.planner.revival import RetryState
-from rescue.reports.check import examine
+from rescue.reports.status.progress import status_of, stored_plan
 
 
 def default_plan(case: Case) -> Plan:
@@ -24,26 +19,24 @@ def default_plan(case: Case) -> Plan:
     return plan
 
 
-def findings_in(case: Case) -> list[Finding]:
-    quiet = quiet_findings(case.launch_dir)
-    return with_the_rest(case.findings, case.run, quiet, case.live)
-
-
-def whole_session(
-    reference: str, plan: Plan, offline: bool, repo: Path | None
-) -> tuple[list[Call], Plan, list[Finding]]:
-    """The session's own turns, the plan with a line for each of them, and the findings of it all."""
-    examined = examine(*find(reference, near=repo), offline, repo)
-    own = [call for call in examined.run.calls if call.origin in ("turn", "delegation")]
-    return own, replace(plan, calls=(*plan.calls, *map(_as_planned, own))), examined.findings.shown
+def with_own_turns_planned(plan: Plan, run: Run) -> Plan:
+    """Return the plan with a line for each of the session's own turns."""
+    own = [_as_planned(call) for call in run.calls if call.origin in ("turn", "delegation")]
+    return replace(plan, calls=(*plan.calls, *own))
 
 
 def _as_planned(call: Call) -> PlannedCall:
-    attempts = tuple(map(PlannedAttempt.of, call.attempts))
-    tokens = sum(attempt.tokens for attempt in call.attempts)
-    reason = "it is a part of the session itself"
     return PlannedCall(
-        call.id, call.number, call.name, "", call.state, "skip", reason, call.cause, tokens=tokens, attempts=attempts
+        id=call.id,
+        number=call.number,
+        label=call.name,
+        phase="",
+        state=call.state,
+        action="skip",
+        reason="it is a part of the session itself",
+        cause=call.cause,
+        tokens=sum(attempt.tokens for attempt in call.attempts),
+        attempts=tuple(map(PlannedAttempt.of, call.attempts)),
     )
 
 
@@ -52,7 +45,7 @@ def gates_for(case: Case, given: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def plan_as_it_stands(case: Case, gates: tuple[str, ...]) -> tuple[Plan, RescueStatus, bool]:
-    """The stored plan or else the default one, with today's effects; its status; and whether it was stored."""
+    """Return the stored plan or else the default one, with today's effects; its status; and whether it was stored."""
     stored = stored_plan(case)
     if case.live and not stored:
         run_id = case.run.id

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rescue.claude.locate import Archive, RunFiles, find
 from rescue.claude.runs.read import read_run
-from rescue.claude.transcripts.reader import read_start
+from rescue.claude.transcripts.reader import read_start, read_transcript, with_what_it_did
+from rescue.findings.check import high_findings_in
 from rescue.inventory.liveness import live_among
-from rescue.journal.finishes import finish_at_work_on
 from rescue.journal.model import CAUSE_WORDS, OWN_FAULTS, Attempt, Call, Run
 from rescue.reports.overview import summary_of
 from rescue.support.text import count, local_time, one_line
@@ -18,7 +19,7 @@ from rescue.support.text import count, local_time, one_line
 POLL_SECONDS = 0.5
 _QUIET_POLLS = 6  # a headless run that meets a limit has gone on or ended by then
 
-EventKind = Literal["watching", "finished", "killed", "failed", "restarted", "paused", "ended"]
+EventKind = Literal["watching", "finished", "killed", "failed", "restarted", "finding", "paused", "ended"]
 
 
 class Event(Struct, frozen=True):
@@ -41,19 +42,38 @@ def follow(reference: str) -> Iterator[Event]:
         if not live:  # it may have written its last lines between the reading and the look at its process
             archive, run, live = _look(reference)
         quiet_polls += 1
-        for call in run.calls:
-            for attempt, kind, message in _happenings(run, call, live):
-                if (attempt.id, kind) not in told:
-                    told.add((attempt.id, kind))
-                    quiet_polls = 0
-                    label = _label(call, attempt, archive.runs[run.id])
-                    yield Event(kind, run.id, time.time(), message, label, attempt.ending.cause)
+        for event in _new_events(run, archive.runs[run.id], live, told):
+            quiet_polls = 0
+            yield event
         if not live:
             yield _ended(run, archive)
             return
         if quiet_polls == _QUIET_POLLS and _only_waits_for_a_limit(run):
             yield _paused(run)
         time.sleep(POLL_SECONDS)
+
+
+def _new_events(run: Run, files: RunFiles, live: bool, told: set[tuple[str, EventKind]]) -> Iterator[Event]:
+    """Yield what is not yet in `told`, and add it there."""
+    for call in run.calls:
+        for attempt, kind, message in _happenings(run, call, live):
+            if (attempt.id, kind) in told:
+                continue
+            told.add((attempt.id, kind))
+            label = _label(call, attempt, files)
+            yield Event(kind, run.id, time.time(), message, label, attempt.ending.cause)
+            if kind != "restarted":
+                yield from _high_findings(run, call, attempt, files, label)
+
+
+def _high_findings(run: Run, call: Call, attempt: Attempt, files: RunFiles, label: str) -> Iterator[Event]:
+    """Read this one transcript in full. Reading the whole run for each result would take far too long."""
+    transcript = read_transcript(files.transcripts_of(attempt.id))
+    attempt = with_what_it_did(replace(attempt, cwd=transcript.cwd or attempt.cwd), transcript)
+    call = replace(call, prompt=transcript.prompt, attempts=(attempt,), standing=attempt)
+    for finding in high_findings_in(replace(run, calls=(call,))):
+        message = f"{finding.name}: {one_line(finding.message, 300)}"
+        yield Event("finding", run.id, time.time(), message, label, next=f"rescue check {run.id}")
 
 
 def _look(reference: str) -> tuple[Archive, Run, bool]:
@@ -81,7 +101,7 @@ def _happenings(run: Run, call: Call, live: bool) -> Iterator[tuple[Attempt, Eve
 
 
 def _may_be_at_work(attempt: Attempt, run: Run) -> bool:
-    """While the run is live, a transcript that merely stops belongs to an agent at work."""
+    """Return whether the transcript merely stops, which in a live run is how an agent at work looks."""
     cause = attempt.ending.cause
     if cause == "process_killed":
         return True
@@ -89,7 +109,7 @@ def _may_be_at_work(attempt: Attempt, run: Run) -> bool:
 
 
 def _label(call: Call, attempt: Attempt, files: RunFiles) -> str:
-    """Older runtimes journal no label, and their record comes only at the end."""
+    """Return the call's name. Older runtimes journal no label, and their record comes only at the end."""
     if call.label or call.prompt or call.preview:
         return call.name
     for path in files.transcripts_of(attempt.id):
@@ -110,13 +130,5 @@ def _paused(run: Run) -> Event:
 
 def _ended(run: Run, archive: Archive) -> Event:
     summary = summary_of(archive, archive.runs[run.id])
-    if finish_at_work_on(run.id):
-        command = "status"
-    elif summary.status not in ("clean", "rescued"):
-        command = "plan"
-    elif run.continues or summary.status == "rescued":
-        command = "status"
-    else:
-        command = "check"
     message = f"{summary.completed} of {count(summary.calls, 'call')} completed"
-    return Event("ended", run.id, time.time(), message, next=f"rescue {command} {run.id}")
+    return Event("ended", run.id, time.time(), message, next=summary.next)

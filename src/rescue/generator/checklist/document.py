@@ -1,18 +1,19 @@
 """What a plan's checklist says. Text that an agent could have shaped is a `code` span, which no format interprets."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Literal
+from itertools import cycle
+from pathlib import Path
+from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from rescue.generator import names
 from rescue.generator.checklist.playbooks import Playbook, playbooks_for
-from rescue.generator.progress.salvage_arrival import ARRIVAL_WORDS
+from rescue.generator.checklist.progress import ARRIVAL_WORDS, RescueStatus
+from rescue.generator.step_scripts import script_of
 from rescue.journal.effects.model import KIND_WORDS, Effect
 from rescue.journal.model import CAUSE_WORDS
 from rescue.planner.carry_salvage import describe
@@ -27,18 +28,18 @@ from rescue.planner.model import (
 )
 from rescue.support.patterns import regex
 from rescue.support.secrets import mask
-from rescue.support.text import count, one_line, some
-
-if TYPE_CHECKING:
-    from rescue.generator.progress.status import RescueStatus
+from rescue.support.text import count, one_line, shell_word, some
 
 # https://github.com/acme/shop/pull/12, with no character that could end a link or an attribute
 _SAFE_LINK = regex(r"https?://[\w.:-]+/[\w./#%+-]*", re.ASCII)
 _MOST_NAMED = 12
 
+SpanKind = Literal["text", "code", "link"]
+_OUTSIDE_AND_INSIDE_BACKTICKS: tuple[SpanKind, ...] = ("text", "code")
+
 
 class Span(Struct, frozen=True):
-    kind: Literal["text", "code", "link"]
+    kind: SpanKind
     text: str
 
 
@@ -47,6 +48,11 @@ class Bullet(Struct, frozen=True):
     text: str
     spans: tuple[Span, ...]
     command: str = ""
+    script: str = ""  # that holds the command, and that a reader is shown in its place
+
+    @property
+    def shown_command(self) -> str:
+        return "" if self.script else self.command
 
 
 class Section(Struct, frozen=True):
@@ -70,32 +76,40 @@ def link(url: str) -> Span:
 
 
 def detail(lead: str, text: str) -> list[str | Span]:
-    """The text as code after its lead, or nothing when there is no text, as in a shared copy."""
+    """Return the text as code after its lead, or nothing when there is no text, as in a shared copy."""
     return [lead, code(text)] if text else []
 
 
 def task(done: bool | None, *parts: str | Span, command: str = "") -> Bullet:
-    spans = [Span("text", part) if isinstance(part, str) else part for part in parts]
-    return Bullet(done, "".join(span.text for span in spans), tuple(span for span in spans if span.text), command)
+    spans = []
+    for part in parts:
+        span = Span("text", part) if isinstance(part, str) else part
+        if span.text:
+            spans.append(span)
+    return Bullet(done, "".join(span.text for span in spans), tuple(spans), command)
 
 
 def remark(*parts: str | Span) -> Bullet:
-    """A bullet with no box."""
+    """Return a bullet with no box."""
     return task(None, *parts)
 
 
 def checklist_for(plan: Plan, status: RescueStatus | None = None, written: bool = True) -> Checklist:
-    """A box is ticked only when `status`, or the plan's having been written, proves it."""
+    """Make the checklist. A box is ticked only when `status`, or the plan's having been written, proves it."""
     sections = [
-        _section("Journal read", _journal(plan)),
+        _section("Journal read", _journal(plan, status)),
         _section("Effects that exist", _effects(plan, status)),
         _section("Salvage", _salvage(plan, status, written)),
         _section("Narrowed script", _script(plan, written)),
-        _section("Branches freed", _steps(plan, status, ("pin", "free", *CHECKOUT_KINDS))),
+        _section("Branches freed", _steps(plan, status, ("pin", "free", *CHECKOUT_KINDS), written)),
         _section("Agents briefed", _relaunch(plan, status)),
         _section("Gates re-run", _gates(status)),
-        _section("Clean-up (optional, destructive)", _steps(plan, status, ("remove",))),
+        _section("Clean-up (optional, destructive)", _steps(plan, status, ("remove",), written)),
     ]
+    if status and status.standing:
+        standing = status.standing
+        next_step = task(None, code(standing.sentence), command=standing.next_step.command)
+        sections.append(_section("Next", [next_step]))
     for playbook in playbooks_for(plan):
         sections.append(_section(f"Playbook: {playbook.title}", _advice(playbook)))
     return Checklist(plan.run_id, one_line(mask(plan.name), 80), tuple(sections), tuple(map(_masked, plan.calls)))
@@ -109,10 +123,14 @@ def _section(title: str, bullets: Iterable[Bullet]) -> Section:
     return Section(title, tuple(bullets) or (remark("None."),))
 
 
-def _journal(plan: Plan) -> Iterator[Bullet]:
+def _journal(plan: Plan, status: RescueStatus | None) -> Iterator[Bullet]:
     gaps = plan.gaps
-    completed = len(plan.calls) - len(gaps)
-    yield task(True, f"{completed} of {count(len(plan.calls), 'call')} completed.")
+    completed, calls = len(plan.calls) - len(gaps), len(plan.calls)
+    if status and status.standing:
+        completed, calls = status.standing.completed, status.standing.calls
+    yield task(True, f"{completed} of {count(calls, 'call')} completed.")
+    if status and status.relaunches and gaps:
+        yield remark("When the plan was made, these were missing:")
 
     for cause, times in Counter(call.cause for call in gaps).most_common():
         labels = [call.label for call in gaps if call.cause == cause]
@@ -179,11 +197,24 @@ def _script(plan: Plan, written: bool) -> Iterator[Bullet]:
         yield task(False, "Look at the result of ", code(finding.label), f" ({finding.name}). {finding.message}")
 
 
-def _steps(plan: Plan, status: RescueStatus | None, kinds: tuple[StepKind, ...]) -> Iterator[Bullet]:
+def _steps(plan: Plan, status: RescueStatus | None, kinds: tuple[StepKind, ...], written: bool) -> Iterator[Bullet]:
+    """Yield a box for each step, and then the scripts that take them. A step's own command can fill a screen."""
+    scripts = []
     for index, step in enumerate(plan.steps):
-        if step.kind in kinds:
-            done = status is not None and status.steps[index].done
-            yield task(done, f"{STEP_VERBS[step.kind]} ", code(step.subject), command=step.command)
+        if step.kind not in kinds:
+            continue
+        done = status is not None and status.steps[index].done
+        bullet = task(done, f"{STEP_VERBS[step.kind]} ", code(step.subject), command=step.command)
+        yield replace(bullet, script=script_of(step))
+        scripts.append(script_of(step))
+
+    if not plan.out_dir:  # a shared copy
+        return
+    for script in dict.fromkeys(scripts):
+        if written:
+            yield task(None, "The commands are in a script:", command=f"sh {shell_word(Path(plan.out_dir, script))}")
+        else:
+            yield remark(code(f"rescue plan {plan.run_id}"), " writes the commands into ", code(script))
 
 
 def _relaunch(plan: Plan, status: RescueStatus | None) -> Iterator[Bullet]:
@@ -208,5 +239,7 @@ def _gates(status: RescueStatus | None) -> Iterator[Bullet]:
 
 def _advice(playbook: Playbook) -> Iterator[Bullet]:
     for line in playbook.safe + playbook.before_relaunch:
-        # Every second part stands between backticks.
-        yield remark(*(Span("code", text) if index % 2 else text for index, text in enumerate(line.split("`"))))
+        spans = []
+        for kind, text in zip(cycle(_OUTSIDE_AND_INSIDE_BACKTICKS), line.split("`"), strict=False):
+            spans.append(Span(kind, text))
+        yield remark(*spans)

@@ -17,8 +17,10 @@ def to_markdown(checklist: Checklist) -> str:
 
 def _bullet(bullet: Bullet) -> str:
     text = "".join(_span(span) for span in bullet.spans)
-    command = f"\n{fenced(bullet.command)}".replace("\n", "\n  ") if bullet.command else ""
-    return f"- {_BOX[bullet.done]}{text.rstrip()}{command}"
+    lines = [f"- {_BOX[bullet.done]}{text.rstrip()}"]
+    if bullet.shown_command:
+        lines += fenced(bullet.shown_command).split("\n")
+    return "\n  ".join(lines)
 
 
 def _span(span: Span) -> str:

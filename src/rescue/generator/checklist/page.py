@@ -29,8 +29,8 @@ def _section(section: Section) -> str:
 
 def _bullet(bullet: Bullet) -> str:
     content = "".join(_span(span) for span in bullet.spans)
-    if bullet.command:
-        content += f"<pre>{escaped(bullet.command)}</pre>"
+    if bullet.shown_command:
+        content += f"<pre>{escaped(bullet.shown_command)}</pre>"
     if bullet.done is None:
         return f'<li class="remark"><div>{content}</div></li>'
     checked = " checked" if bullet.done else ""
@@ -55,8 +55,10 @@ class _Scale(NamedTuple):
 
 
 def _timeline(calls: tuple[PlannedCall, ...]) -> str:
-    """The timeline is empty when no attempt has a time."""
-    attempts = [attempt for call in calls for attempt in call.attempts if attempt.started]
+    """Draw a bar for each attempt, or nothing when no attempt has a time."""
+    attempts = []
+    for call in calls:
+        attempts += [attempt for attempt in call.attempts if attempt.started]
     if not attempts:
         return ""
     start = min(attempt.started or 0 for attempt in attempts)
@@ -83,7 +85,7 @@ def _end_of(attempt: PlannedAttempt) -> float:
 
 
 def _fate_of(attempt: PlannedAttempt) -> str:
-    """The class of the attempt's bar in page.css."""
+    """Return the class of the attempt's bar in page.css."""
     if not attempt.cause:
         return "completed"
     if attempt.cause in OWN_FAULTS:

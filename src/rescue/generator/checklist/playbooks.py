@@ -19,6 +19,7 @@ _PAGES: dict[Cause, str] = {
     "result_lost": "killed-process",
     "lacked_tool": "killed-process",
     "not_continued": "killed-process",
+    "unverified": "killed-process",
     "stall": "stall-watchdog",
     "launch_failed": "api-error",
     "api_error": "api-error",
@@ -37,7 +38,7 @@ class Playbook(Struct, frozen=True):
 
 
 def folder() -> Path:
-    """A wheel has the playbooks inside the package, and a checkout at its top."""
+    """Return where the playbooks are. A wheel has them inside the package, and a checkout at its top."""
     package = Path(__file__).parents[2]
     if (package / "playbooks").is_dir():
         return package / "playbooks"
@@ -45,7 +46,7 @@ def folder() -> Path:
 
 
 def read_playbook(name: str) -> Playbook:
-    """A playbook is a title and three sections of bullets, always in the same order."""
+    """Read a playbook, which is a title and three sections of bullets, always in the same order."""
     text = (folder() / f"{name}.md").read_text(encoding="utf-8")
     head, recognise, safe, before_relaunch = re.split(r"(?m)^## .*\n", text)
     title = head.partition("\n")[0].removeprefix("# ")
@@ -53,13 +54,13 @@ def read_playbook(name: str) -> Playbook:
 
 
 def _bullets(section: str) -> tuple[str, ...]:
-    """Each bullet of the section, on one line."""
+    """Return each bullet of the section, on one line."""
     _introduction, *bullets = re.split(r"(?m)^- ", section)
     return tuple(" ".join(bullet.split()) for bullet in bullets)
 
 
 def playbooks_for(plan: Plan) -> list[Playbook]:
-    """The playbook of the most common cause comes first."""
+    """Return the playbooks that apply, that of the most common cause first."""
     calls_by_page: Counter[str] = Counter()
     for call in plan.calls:
         if call.cause and call.action == "run":

@@ -56,6 +56,15 @@ def survey(folder: Path, asked_for: Sequence[str], offline: bool) -> Pruning:
     return Pruning(str(repository.main), tuple(items), judge.remotes.not_checked)
 
 
+def deletion_script(pruning: Pruning) -> str:
+    """Return the offered commands as a script that stops at the first to fail, since a later one may rely on it."""
+    lines = ["#!/bin/sh", "# This deletes for good."]
+    for item in pruning.items:
+        if item.command:
+            lines += ["", f"# {item.kind} {one_line(item.name)}", f"{item.command} || exit"]
+    return "\n".join(lines) + "\n"
+
+
 def _without_command(item: Item) -> Item:
     return replace(item, command="")
 
@@ -149,7 +158,7 @@ class _Judge:
 
 
 def _only_here(folder: Path, plan: Plan) -> str:
-    """Why the plan's folder is more than `rescue plan` could write again, or ""."""
+    """Return why the plan's folder is more than `rescue plan` could write again, or ""."""
     if plan.kind == "session" and names_in(folder / REVIVED):  # no later script holds such a result
         return "it has the only copy of a revived agent's result"
     own_files = [name for name in names_in(folder) if name not in names.WRITTEN_BY_RESCUE]

@@ -11,11 +11,13 @@ from rescue.claude.api_errors import why_it_is_a_gap
 from rescue.claude.locate import find
 from rescue.generator.handoff import AS_DATA, lessons_of
 from rescue.journal.chain import read_chain
-from rescue.journal.effects.activity import Activity
 from rescue.journal.model import Call, State
-from rescue.planner.choices import select_calls
+from rescue.journal.standing import Standing
+from rescue.planner.choices import Choices, select_calls
 from rescue.planner.narrowing.model import is_by_hand
-from rescue.planner.narrowing.narrower import Narrower
+from rescue.planner.reading import Reading
+from rescue.planner.what_is_left import what_is_left
+from rescue.reports.standing import standing_of_chain
 from rescue.support.grouping import grouped
 from rescue.support.secrets import mask
 
@@ -51,6 +53,8 @@ class Results(Struct, frozen=True):
     result: Any
     error: str
     calls: tuple[CallResult, ...]
+    standing: Standing
+    is_whole: bool  # and not only some calls that were asked for
 
     @property
     def by_phase(self) -> dict[str, list[CallResult]]:
@@ -58,12 +62,11 @@ class Results(Struct, frozen=True):
 
 
 def collect(reference: str, patterns: tuple[str, ...]) -> Results:
-    """With `patterns`, only those calls, and not what the script returned."""
+    """Gather the results. With `patterns`, only those calls are taken, and not what the script returned."""
     archive, files = find(reference)
     chain = read_chain(archive, files)
     run = chain.merged
-    # Only a replay can tell which of a chain's records are one call.
-    narrowing = Narrower(chain, Path(run.cwd), archive.config, Activity(run)).by_default
+    narrowing = Reading(chain, Path(run.cwd), archive.config).narrower.by_default
     calls = narrowing.calls
     skipped = {verdict.call.id for verdict in narrowing.verdicts if verdict.action == "skip"}
     outdated = skipped & narrowing.stale
@@ -81,6 +84,8 @@ def collect(reference: str, patterns: tuple[str, ...]) -> Results:
         result=chain.newest.result if returned else None,
         error=mask(run.error),
         calls=tuple(_of_call(call, call.id in outdated) for call in calls),
+        standing=standing_of_chain(chain, archive, what_is_left(chain, narrowing, Choices()) == "nothing"),
+        is_whole=not patterns,
     )
 
 

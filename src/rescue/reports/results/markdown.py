@@ -15,14 +15,15 @@ EARLIER = "An earlier result, since replaced"
 
 
 def summary_line(results: Results) -> str:
-    current = [call for call in results.calls if not call.outdated] or results.calls
-    completed = sum(call.state == "completed" for call in current)
+    completed, calls = results.standing.completed, results.standing.calls
+    if not results.is_whole:
+        completed, calls = sum(call.state == "completed" for call in results.calls), len(results.calls)
     first, *rescues = results.chain
     where = f"run {first}"
     if rescues:
         where += f" and its {'rescue' if len(rescues) == 1 else 'rescues'} {', '.join(rescues)}"
-    sentence = f"{completed} of {count(len(current), 'call')} completed, in {where}."
-    if results.returned and completed < len(current):
+    sentence = f"{completed} of {count(calls, 'call')} completed, in {where}."
+    if results.returned and completed < calls:
         sentence += " The script went on without the others, so what it returned may be incomplete."
     return sentence
 
@@ -66,7 +67,7 @@ def _about_unfinished(call: CallResult) -> Iterator[str]:
 
 
 def as_files(results: Results) -> dict[str, str]:
-    """Each result exactly as it was given, by the name of its file."""
+    """Return each result exactly as it was given, by the name of its file."""
     files = {}
     if results.returned:
         files[f"result{_suffix(results.result)}"] = result_text(results.result)

@@ -1,63 +1,28 @@
 """How far a rescue has come, from evidence alone."""
 
-import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Literal
-
-from msgspec import Struct
 
 from rescue.errors import RescueError
-from rescue.generator import names
-from rescue.generator.progress.salvage_arrival import Arrival, Gate, arrival_of, gate_seen, restored_at
+from rescue.generator.checklist.progress import Gate, Relaunch, RelaunchState, RescueStatus, StepState
 from rescue.generator.store import read_plan
-from rescue.inventory.liveness import activity_of
 from rescue.inventory.reconcile import duplicates
 from rescue.inventory.trash import prune_candidates_in, read_pins
 from rescue.journal.model import Attempt, Run
 from rescue.planner.case import Case
 from rescue.planner.checkout_steps import SET_ASIDE
-from rescue.planner.model import CHECKOUT_KINDS, REFUSED, Plan, Salvage, Step, StepKind, why_there_is_no_script
+from rescue.planner.model import Plan, PlannedCall, Salvage, Step
+from rescue.reports.standing import standing_of_case
+from rescue.reports.status.gates import gate_seen
+from rescue.reports.status.next_step import next_step_in_words
+from rescue.reports.status.salvage_arrival import arrival_of, restored_at
 from rescue.support.secrets import mask
-from rescue.support.text import count, local_time, shell_word
-
-RelaunchState = Literal["running", "finished", "interrupted"]
-
-
-class StepState(Struct, frozen=True):
-    title: str
-    command: str
-    destructive: bool
-    done: bool
-    kind: StepKind = "free"
-
-
-class Relaunch(Struct, frozen=True):
-    run_id: str
-    state: RelaunchState
-
-
-class RescueStatus(Struct, frozen=True):
-    run_id: str
-    out_dir: str
-    steps: tuple[StepState, ...]
-    relaunches: tuple[Relaunch, ...]
-    missing: tuple[str, ...]
-    duplicates: tuple[tuple[str, ...], ...]
-    salvage: tuple[Arrival, ...]
-    gates: tuple[Gate, ...]
-    briefed: bool  # every call that had a handoff or a restore has been started by a narrowed script
-    not_checked: dict[str, str]
-    done: bool
-    next: str
-    error: str = ""  # what the relaunch threw
-    left_behind: dict[str, int] = {}  # how many things of each kind `rescue prune` would show
 
 
 def stored_plan(case: Case) -> Plan | None:
-    """The newest plan that asked for a relaunch, or failing that the newest."""
+    """Return the newest plan that asked for a relaunch, or failing that the newest."""
     plans = []
     for folder in (*case.earlier_folders, case.out_dir):
         plan = read_plan(folder)
@@ -70,15 +35,18 @@ def stored_plan(case: Case) -> Plan | None:
 def require_plan(case: Case) -> Plan:
     if plan := stored_plan(case):
         return plan
-    run_id = case.chain.merged.id
-    activity, to_follow = activity_of(case.chain, case.live)
-    if activity:
-        raise RescueError(f"{run_id} has no plan. {activity}.\nFollow it with: {to_follow}")
-    raise RescueError(f"{run_id} has no plan in {case.out_dir.parent}.\nMake one with: rescue plan {run_id}")
+    standing = standing_of_case(case)
+    message = f"{standing.run_id} has no plan in {case.out_dir.parent}.\n{standing.sentence}."
+    if standing.verdict != "being_finished":
+        message += f"\nNext: {standing.next_step.command}"
+    if standing.next_step.action == "finish":
+        message += f"\nOr, for a plan alone: rescue plan {standing.run_id}"
+    raise RescueError(message)
 
 
 def status_of(case: Case, plan: Plan, gates: Sequence[str]) -> RescueStatus:
     since = _SincePlan(case, plan)
+    standing = standing_of_case(case)
     steps = [
         StepState(step.title, step.command, step.destructive, _is_done(step, plan, case), step.kind)
         for step in plan.steps
@@ -103,9 +71,10 @@ def status_of(case: Case, plan: Plan, gates: Sequence[str]) -> RescueStatus:
         briefed=since.launched and since.every_handoff_was_taken(),
         not_checked=case.inventory.not_checked,
         done=done,
-        next=_next_step(plan, case, steps, since.launched, done),
+        next=next_step_in_words(standing, plan, steps, since.launched, done),
         error=mask(case.chain.newest.error) if since.launched else "",
         left_behind=_left_behind(case) if done else {},
+        standing=standing,
     )
 
 
@@ -115,7 +84,7 @@ class _SincePlan:
     def __init__(self, case: Case, plan: Plan) -> None:
         self.case = case
         self.plan = plan
-        known_then = {attempt.id for call in plan.calls for attempt in call.attempts}
+        known_then = _attempt_ids(plan.calls)
         self.successors = [attempt for attempt in case.run.attempts if attempt.id not in known_then]
         # A built-in resume goes on in the same run, and so may the relaunch of plain subagents.
         went_on = {attempt.run_id for attempt in self.successors}
@@ -129,15 +98,15 @@ class _SincePlan:
         return bool(item.restore)
 
     def successors_of(self, call_id: str) -> list[Attempt]:
-        """A call's id may change from plan to plan, so it is followed by its attempts."""
-        earlier = {attempt.id for call in self.plan.calls if call.id == call_id for attempt in call.attempts}
+        """Return the call's new attempts. Its id may change from plan to plan, so it is known by its earlier ones."""
+        earlier = _attempt_ids(call for call in self.plan.calls if call.id == call_id)
         for call in self.case.calls:
             if any(attempt.id in earlier for attempt in call.attempts):
                 return [attempt for attempt in call.attempts if attempt in self.successors]
         return []
 
     def heirs_of(self, item: Salvage) -> list[Attempt]:
-        """Later attempts at the same call, and any other that ran its restore commands."""
+        """Return the later attempts at the same call, and any other that ran its restore commands."""
         of_same_call = self.successors_of(item.call)
         restorers = [it for it in self.successors if item.restore and restored_at(item, it) is not None]
         return [attempt for attempt in self.successors if attempt in of_same_call + restorers]
@@ -162,13 +131,20 @@ class _SincePlan:
         return all(self.successors_of(call.id) for call in self.plan.having("run") if call.handoff)
 
 
+def _attempt_ids(calls: Iterable[PlannedCall]) -> set[str]:
+    ids = set()
+    for call in calls:
+        ids |= {attempt.id for attempt in call.attempts}
+    return ids
+
+
 def _is_done(step: Step, plan: Plan, case: Case) -> bool:
     inventory = case.inventory
     if not inventory.repository:
         return False
     if step.kind == "pin":
         pins = read_pins(inventory.repository)
-        known_then = {attempt.id for call in plan.calls for attempt in call.attempts}
+        known_then = _attempt_ids(plan.calls)
         used_then = {attempt.worktree for attempt in case.run.attempts if attempt.id in known_then}
         pinned = [worktree for name, worktree in inventory.worktrees.items() if name in used_then and worktree.head]
         return all(worktree.head in pins.get(worktree.name, ()) for worktree in pinned)
@@ -199,44 +175,3 @@ def _state_of(run: Run, case: Case) -> RelaunchState:
     if case.live:
         return "running"
     return "finished" if case.finished else "interrupted"
-
-
-def _next_step(plan: Plan, case: Case, steps: list[StepState], launched: bool, done: bool) -> str:
-    newest = case.chain.newest
-    activity, to_follow = activity_of(case.chain, case.live)
-    if activity and not case.finished:
-        return f"{activity}. " + ("Leave it to that." if "status" in to_follow else f"Follow it with: {to_follow}")
-    if launched and not case.finished:
-        return f"Plan the rest with: rescue plan {newest.id}"
-    if not launched and (advice := _before_launch(plan, steps)):
-        if plan.will_throw or not plan.launch_sentence:
-            return advice
-        if plan.to_revive or not any(step.kind in CHECKOUT_KINDS and not step.done for step in steps):
-            revives = f", which revives {count(len(plan.to_revive), 'agent')}" if plan.to_revive else ""
-            return f"Run `rescue finish {plan.run_id}`{revives}. Or: {advice}"
-        return f"{advice}\nAnd then: rescue finish {plan.run_id}"
-    if not done:
-        return "Look at what is not ticked above before you remove anything."
-    if not all(step.done for step in steps if step.kind == "remove"):
-        return "Only the optional clean-up is left."
-    return "Nothing is left to do."
-
-
-def _before_launch(plan: Plan, steps: list[StepState]) -> str:
-    waiting = [step for step in steps if not step.done and step.kind != "remove"]
-    if harmless := [step for step in waiting if not step.destructive]:
-        deed = "Free the branches" if any(step.kind == "free" for step in harmless) else harmless[-1].title
-        return f"{deed} with: sh {shell_word(Path(plan.out_dir, names.HARMLESS_STEPS))}"
-    if waiting:
-        return f"{waiting[0].title} with: {waiting[0].command}"
-    if plan.outcome in REFUSED:
-        return " ".join(why_there_is_no_script(plan))
-    if plan.will_throw:
-        return f"Mend the script, which would throw again, and give it to: rescue plan {plan.run_id} --script FILE"
-    if not plan.launch_sentence:
-        return ""
-    start = "Start"
-    if plan.resets_at and plan.resets_at > time.time():
-        start = f"After the limit resets at {local_time(plan.resets_at)}, start"
-    session = "Claude Code" if plan.launch_command == "claude" else f"`{plan.launch_command}`"
-    return f"{start} {session} in {plan.launch_dir} and paste, only once: {plan.launch_sentence}"

@@ -1,42 +1,22 @@
-"""Whether saved work reached its successor, a commit and the remote, and whether the gates were then seen to pass."""
+"""Whether saved work reached its successor, a commit and the remote."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from msgspec import Struct
 from msgspec.structs import replace
 
+from rescue.generator.checklist.progress import Arrival
 from rescue.inventory.git import Git
-from rescue.journal.effects.shell import Command, split
-from rescue.journal.model import Attempt, ToolCall
+from rescue.journal.effects.shell import split
+from rescue.journal.model import Attempt
 from rescue.planner.case import Case
 from rescue.planner.model import Salvage
 from rescue.salvage.snapshot import Snapshot, read_snapshot
 
-ARRIVAL_WORDS = {
-    "waiting": "is saved, and no agent has taken it up yet",
-    "restored": "has been restored, but not committed yet",
-    "committed": "has been committed",
-    "pushed": "has been pushed",
-    "taken over": "has been taken over",
-}
-_HARMLESS_FLAGS = frozenset({"-q", "-v", "-vv", "--quiet", "--verbose", "--silent"})
-
-
-_PASSED = "exited 0"
-
-
-class Arrival(Struct, frozen=True):
-    label: str
-    state: Literal["waiting", "restored", "committed", "pushed", "taken over"]
-    arrived: bool
-    branch: str = ""
-    absent: tuple[str, ...] = ()  # carried files that are in no commit of that branch
-
 
 def restored_at(item: Salvage, attempt: Attempt) -> int | None:
-    """The place among its tool calls by which the attempt had run the restore commands. -1 if none were needed."""
+    """Return the index of the tool call by which the attempt had restored the work, or -1 if no command was needed."""
     needed = _proof_of_restore(item)
     if not needed:
         return -1
@@ -49,17 +29,21 @@ def restored_at(item: Salvage, attempt: Attempt) -> int | None:
 
 
 def _proof_of_restore(item: Salvage) -> set[tuple[str, str]]:
-    """The commands that apply its patches and unpack its whole files, or without any, the last restore command."""
+    """Return the commands that apply patches and unpack whole files, or without any, the last restore command."""
     lines = item.restore.split("\n")
-    applying = {(verb, file) for line in lines for verb, file in _git_commands(line) if verb == "apply"}
+    applying = set()
+    for line in lines:
+        applying |= {(verb, file) for verb, file in _git_commands(line) if verb == "apply"}
     return applying or _git_commands(lines[-1])
 
 
 def _git_commands(script: str) -> set[tuple[str, str]]:
-    """The verb and the last word of each, since an agent may add options of its own."""
+    """Return the verb and the last word of each git command, since an agent may add options of its own."""
     found = set()
     for command in split(script):
-        words = ["apply", command.words[-1]] if command.program == "tar" else command.git
+        words = command.git
+        if command.program == "tar":
+            words = ["apply", command.words[-1]]
         if words and "--check" not in words:
             found.add((words[0], words[-1]))
     return found
@@ -102,7 +86,7 @@ class _Tip(NamedTuple):
 
 
 def _tips_to_search(item: Salvage, heirs: list[Attempt], case: Case, local: Mapping[str, str]) -> list[_Tip]:
-    """The tips of the branches that the work may have gone to, the remote's first."""
+    """Return the tips of the branches that the work may have gone to, the remote's first."""
     remotes = case.inventory.remotes
     heir_ids = {attempt.id for attempt in heirs}
     pushes = [
@@ -115,7 +99,7 @@ def _tips_to_search(item: Salvage, heirs: list[Attempt], case: Case, local: Mapp
 
 
 def _builds_on(git: Git, tip: str, snapshot: Snapshot) -> bool:
-    """Whether `tip` has every commit that was saved, or an equivalent of it."""
+    """Return whether `tip` has every commit that was saved, or an equivalent of it."""
     if len(git.existing_commits([tip, snapshot.head])) < len({tip, snapshot.head}):
         return False
     # git cherry marks with a plus each commit that has no equivalent.
@@ -123,7 +107,7 @@ def _builds_on(git: Git, tip: str, snapshot: Snapshot) -> bool:
 
 
 def _untouched_files(git: Git, tip: str, snapshot: Snapshot, item: Salvage) -> list[str]:
-    """The carried files that are the same at `tip` as in the commit that they were saved on."""
+    """Return the carried files that are the same at `tip` as in the commit that they were saved on."""
     changed = set(git.files_changed(snapshot.head, tip))
     return [path for path in item.patches.get("work", []) if path not in changed]
 
@@ -138,57 +122,3 @@ def _files_unlike_their_copy(git: Git, tip: str, item: Salvage) -> list[str]:
         if saved_blob != git.maybe("rev-parse", f"{tip}:{path}"):
             unlike.append(path)
     return unlike
-
-
-class Gate(Struct, frozen=True):
-    command: str
-    label: str  # the call whose salvage it vouches for
-    passed: bool
-    detail: str
-    file: str = ""
-    line: int = 0
-
-
-def gate_seen(gate: str, label: str, attempts: list[Attempt], restored_at: Callable[[Attempt], int | None]) -> Gate:
-    """How the gate went. Its last run after the restore is the one that counts."""
-    wanted = [_significant_words(command) for command in split(gate)]
-    never_ran = "not seen to run after the salvage arrived" if label else "not seen to run"
-    seen = Gate(gate, label, passed=False, detail=never_ran)
-    for attempt in sorted(attempts, key=lambda attempt: attempt.started or 0):
-        place = restored_at(attempt)
-        if place is None:
-            continue
-        for tool in attempt.tools[place + 1 :]:
-            if outcome := _outcome(wanted, tool):
-                seen = Gate(gate, label, outcome == _PASSED, outcome, tool.file, tool.line)
-    return seen
-
-
-def _significant_words(command: Command) -> list[str]:
-    return [word for word in command.words if word not in _HARMLESS_FLAGS]
-
-
-def _outcome(wanted: list[list[str]], tool: ToolCall) -> str:
-    """How the gate last went in this tool call, or "" if the call did not run it."""
-    commands = split(tool.target.strip()) if tool.name == "Bash" and wanted else []
-    words = list(map(_significant_words, commands))
-    starts = [start for start in range(len(words)) if words[start : start + len(wanted)] == wanted]
-    if not starts:
-        return ""
-    first, last = starts[-1], starts[-1] + len(wanted) - 1
-    if tool.unanswered:
-        return "was started, but its end was not seen"
-    if tool.outcome == "error":
-        return "failed" if last == len(commands) - 1 else "was part of a command that failed"
-    may_be_skipped = first > 0 and commands[first - 1].then == "||"
-    if may_be_skipped or not _failure_would_show(commands, last):
-        return "ran, but a pipe or another command hid its exit status"
-    return _PASSED
-
-
-def _failure_would_show(commands: list[Command], place: int) -> bool:
-    """Whether the whole script fails when the command at `place` does."""
-    passing_status_on = {"", "&&", ")"}
-    if any("pipefail" in command.words for command in commands):
-        passing_status_on.add("|")
-    return all(command.then in passing_status_on for command in commands[place:])

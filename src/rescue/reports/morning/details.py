@@ -1,0 +1,112 @@
+"""What one chain published, met and cost. It takes the whole of its transcripts, so few chains get it."""
+
+import copy
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from rescue.claude.locate import Archive
+from rescue.findings.check import at_least
+from rescue.journal.effects.model import Effect
+from rescue.journal.model import Call, Run
+from rescue.journal.standing import Standing
+from rescue.reports.check import Examination, examine
+from rescue.support.secrets import mask
+from rescue.support.text import count, one_line, some
+
+# The verdict, the restarts and the refusals already tell of these.
+_TOLD_OTHERWISE = ("never-returned", "restarted", "command-denied")
+
+
+class Cost(Struct, frozen=True):
+    tokens: int  # that the rescue's agents used
+    tokens_saved: int  # that starting over would have used again
+
+
+class Details(Struct, frozen=True):
+    published: tuple[Effect, ...]  # by the transcripts; no forge is asked
+    refused: tuple[str, ...]
+    doubts: tuple[str, ...]
+    waits_for_you: tuple[str, ...]
+    missing_evidence: tuple[str, ...]
+    cost: Cost | None  # None while no rescue has been tried
+
+
+def details_of(standing: Standing, archive: Archive) -> Details:
+    chain_alone = copy.copy(archive)  # so that no other run is searched for a rescue of this one again
+    chain_alone.runs = {run_id: archive.runs[run_id] for run_id in standing.chain}
+    examination = examine(chain_alone, archive.runs[standing.run_id], offline=True, repo=None)
+    run = examination.run
+
+    refused = tuple(_refusals(run))
+    doubts = tuple(_doubts(examination))
+    cost = _cost(run, standing)
+    if outcome := standing.outcome:
+        refused = outcome.denials or refused
+        doubts = outcome.doubts + doubts
+        cost = Cost(outcome.tokens, outcome.tokens_saved)
+    return Details(
+        published=_published(examination),
+        refused=tuple(map(mask, refused)),
+        doubts=tuple(map(mask, doubts)),
+        waits_for_you=tuple(_waits_for_you(standing)),
+        missing_evidence=run.damage_messages,
+        cost=cost,
+    )
+
+
+def _agents_calls(run: Run) -> list[Call]:
+    """Leave out a session's own turns, which the person watched."""
+    return [call for call in run.calls if call.origin != "turn"]
+
+
+def _published(examination: Examination) -> tuple[Effect, ...]:
+    """Return each thing once, however many times it was pushed or reported."""
+    effects: dict[str, Effect] = {}
+    for call in _agents_calls(examination.run):
+        for attempt in call.attempts:
+            for effect in examination.activity.published[attempt.id].effects:
+                effects.setdefault(effect.describe(), effect)
+    return tuple(sorted(effects.values(), key=lambda effect: effect.kind == "push"))
+
+
+def _refusals(run: Run) -> Iterator[str]:
+    for call in _agents_calls(run):
+        if not call.standing or not call.completed:
+            continue
+        denied: list[str] = []
+        for attempt in call.conversation_of(call.standing):
+            if not attempt.ending.at_a_refusal:  # or it went on from before the refusal
+                denied += [tool.name for tool in attempt.tools if tool.fate == "denied"]
+        if denied:
+            yield f"{one_line(call.name, 40)} gave its result after it was refused {some(dict.fromkeys(denied))}."
+
+
+def _doubts(examination: Examination) -> Iterator[str]:
+    agents = {call.number for call in _agents_calls(examination.run)}
+    for finding in at_least(examination.findings.shown, "medium"):
+        if finding.number in agents and finding.name not in _TOLD_OTHERWISE:
+            yield f"{one_line(finding.label, 40)}: {one_line(finding.message)}"
+
+
+def _waits_for_you(standing: Standing) -> Iterator[str]:
+    if standing.verdict == "waiting":
+        yield "A permission prompt, in the conversation that launched the run."
+    if standing.verdict == "interrupted" and standing.worktrees_at_risk:
+        yield f"{count(standing.worktrees_at_risk, 'worktree')}, whose work is not saved yet: do not remove any."
+    if standing.outcome and standing.outcome.last_words:
+        yield f"Claude's answer to the result: {one_line(mask(standing.outcome.last_words), 300)}"
+
+
+def _cost(run: Run, standing: Standing) -> Cost | None:
+    """Work it out from the transcripts, for a chain that no `finish` has left its own figures for."""
+    spent = saved = 0
+    was_tried = standing.run_id != standing.original_id
+    for call in _agents_calls(run):
+        for attempt in call.attempts:
+            if attempt.apart or attempt.run_id != standing.original_id:
+                spent += attempt.tokens
+                was_tried = True
+            elif attempt.completed and attempt is call.standing:
+                saved += attempt.tokens
+    return Cost(spent, saved) if was_tried else None

@@ -1,0 +1,161 @@
+"""Choose what the page tells of. Among a thousand runs it reads only those that may need a word."""
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import get_args
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from rescue.claude.locate import Archive, RunFiles, project_name
+from rescue.claude.paths import checkout_root, names_in
+from rescue.claude.runs.glance import plainly_lost_nothing
+from rescue.errors import GitFailed, RescueError
+from rescue.journal.finishes import chain_folder
+from rescue.journal.standing import Standing, Verdict
+from rescue.reports.morning.details import Details, details_of
+from rescue.reports.morning.looks import Looks
+from rescue.reports.overview import is_here, read_all, with_ancestors
+from rescue.reports.sessions import CutOffConversation, cut_off_conversations
+from rescue.reports.standing import standings_of
+from rescue.support.state import recall, remembering
+
+MOST_IN_DETAIL = 8
+_FIRST_LOOK_SECONDS = 7 * 86_400
+_CONVERSATIONS_STAY_SECONDS = 86_400
+_MOST_URGENT_FIRST = get_args(Verdict)
+# For each run that finished with no rescue, the time of its files when that was found.
+_MEMORY = "finished"
+_PROJECT_PREFIX_LENGTH = 150  # Claude Code shortens longer names
+
+
+class Entry(Standing, frozen=True, kw_only=True):
+    is_new: bool  # something has happened to it since the last look, or is happening
+    details: Details | None  # None if they were not read
+
+
+class Page(Struct, frozen=True):
+    """It is printed as JSON, so fields may only be added."""
+
+    repository: str | None  # None for the whole machine
+    since: float
+    last_look: float | None
+    runs: list[Entry]  # the new ones first, and the most urgent of those
+    more_finished: bool  # other runs have finished since then, with every call answered
+    conversations: list[CutOffConversation]
+    unfinished_elsewhere: int
+    unreadable: int
+
+
+def morning_page(archive: Archive, root: Path | None, since: float = 0.0) -> Page:
+    """Tell of one repository, or with None of the machine. `since` stands in for the time of the last look."""
+    looks = Looks()
+    last_look = looks.at(root)
+    start = since or last_look or time.time() - _FIRST_LOOK_SECONDS
+
+    in_doubt, finished = _sort_out(archive)
+    finished = [files for files in finished if files.touched > start and _may_be_in(root, files)]
+    finished.sort(key=lambda files: -files.touched)
+    runs, unreadable = read_all(archive, in_doubt + finished[:MOST_IN_DETAIL], "endings")
+    everywhere = standings_of(with_ancestors(runs, archive), archive)
+    _remember_the_finished(everywhere, archive)
+
+    news, earlier = [], []
+    unfinished_elsewhere = 0
+    for standing in filter(_is_worth_telling, everywhere):
+        if root and not is_here(standing.folder, root):
+            unfinished_elsewhere += not standing.finished
+        elif standing.is_under_way or standing.changed > (since or _last_look_at(standing, start, looks)):
+            news.append(standing)
+        elif not standing.finished:
+            earlier.append(standing)
+
+    return Page(
+        repository=str(root) if root else None,
+        since=start,
+        last_look=last_look or None,
+        runs=_entries(news, earlier, archive),
+        more_finished=len(finished) > MOST_IN_DETAIL,
+        conversations=_conversations(archive, root, start, everywhere),
+        unfinished_elsewhere=unfinished_elsewhere,
+        unreadable=unreadable,
+    )
+
+
+def _sort_out(archive: Archive) -> tuple[list[RunFiles], list[RunFiles]]:
+    """Return the runs that must be read, and the Workflows that are known to have finished with no rescue."""
+    remembered = recall(_MEMORY)
+    taken_up = set(names_in(chain_folder("")))
+    in_doubt, finished = [], []
+    for files in archive.runs.values():
+        has_finished = remembered.get(files.id) == files.last_activity or plainly_lost_nothing(files)
+        if files.id in taken_up or not has_finished:
+            in_doubt.append(files)
+        elif not files.plain:
+            finished.append(files)
+    return in_doubt, finished
+
+
+def _remember_the_finished(standings: list[Standing], archive: Archive) -> None:
+    finished = [standing.run_id for standing in standings if standing.verdict == "finished"]
+    if not finished:
+        return
+    with suppress(OSError), remembering(_MEMORY) as remembered:  # it only saves time
+        for run_id in remembered.keys() - archive.runs.keys():
+            del remembered[run_id]
+        for run_id in finished:
+            remembered[run_id] = archive.runs[run_id].last_activity
+
+
+def _may_be_in(root: Path | None, files: RunFiles) -> bool:
+    if not root:
+        return True
+    prefix = project_name(root)[:_PROJECT_PREFIX_LENGTH]
+    return any(os.path.basename(os.path.dirname(session)).startswith(prefix) for session in files.sessions)
+
+
+def _is_worth_telling(standing: Standing) -> bool:
+    """Nearly every conversation has subagents, and that they finished is no news."""
+    if standing.verdict != "finished":
+        return True
+    return standing.kind == "workflow" and standing.calls > 0
+
+
+def _last_look_at(standing: Standing, start: float, looks: Looks) -> float:
+    """A page for the machine does not repeat what the page for a repository has told."""
+    if standing.changed <= start:
+        return start
+    return max(start, looks.at(checkout_root(Path(standing.folder.replace("\0", "")))))
+
+
+def _entries(news: list[Standing], earlier: list[Standing], archive: Archive) -> list[Entry]:
+    entries = []
+    news.sort(key=lambda standing: (_MOST_URGENT_FIRST.index(standing.verdict), -standing.changed))
+    for place, standing in enumerate(news):
+        details = None
+        if place < MOST_IN_DETAIL:
+            with suppress(RescueError, GitFailed):  # the page then says that they could not be read
+                details = details_of(standing, archive)
+        entries.append(Entry(**asdict(standing), is_new=True, details=details))
+    for standing in sorted(earlier, key=lambda standing: -standing.changed):
+        entries.append(Entry(**asdict(standing), is_new=False, details=None))
+    return entries
+
+
+def _conversations(
+    archive: Archive, root: Path | None, start: float, standings: list[Standing]
+) -> list[CutOffConversation]:
+    """Return the conversations that a limit cut off, but not one whose unfinished run already has a next step."""
+    told_of = set()
+    for standing in standings:
+        if not standing.finished or standing.is_under_way:
+            for run_id in standing.chain:
+                told_of |= {Path(session).stem for session in archive.runs[run_id].sessions}
+
+    conversations = []
+    for conversation in cut_off_conversations(archive, min(start, time.time() - _CONVERSATIONS_STAY_SECONDS)):
+        if conversation.session_id not in told_of and (not root or is_here(conversation.folder, root)):
+            conversations.append(conversation)
+    return conversations

@@ -1,0 +1,127 @@
+"""Gather the facts that `journal.standing` needs: for many chains at a glance, or for one that was read in full."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from rescue.claude.locate import Archive, modified
+from rescue.claude.paths import WORKTREES, checkout_root, names_in, plan_folder
+from rescue.claude.transcripts.reader import read_start
+from rescue.errors import RescueError
+from rescue.generator import names
+from rescue.inventory.liveness import live_among, standstill_of
+from rescue.journal.chain import Chain, chain_of
+from rescue.journal.finishes import FinishAtWork, chain_folder, finishes_at_work, last_outcome
+from rescue.journal.model import Attempt, Run
+from rescue.journal.standing import Facts, Standing, restarted_attempts, standing_of
+from rescue.planner.what_is_left import is_finished
+
+if TYPE_CHECKING:
+    from rescue.planner.case import Case
+
+_FINISH_HISTORY = "history.json"  # every `finish` saves it before it starts anything
+
+
+def standings_of(runs: list[Run], archive: Archive) -> list[Standing]:
+    """Return one standing for each chain that the runs belong to. They may have been read at any depth."""
+    live = live_among(runs, archive)
+    finishes = _Finishes()
+    standings = []
+    for family in _families(runs):
+        chain = _chain_of(family)
+        live_run = _live_run(chain, live)
+        nothing_is_left = not live_run and is_finished(chain, archive)
+        standings.append(standing_of(chain, _facts(chain, finishes, nothing_is_left, live_run)))
+    return standings
+
+
+def standing_of_chain(chain: Chain, archive: Archive, nothing_is_left: bool) -> Standing:
+    """Return the standing of a chain that has been replayed already."""
+    live_run = _live_run(chain, live_among(list(chain.runs), archive))
+    return standing_of(chain, _facts(chain, _Finishes(), nothing_is_left, live_run))
+
+
+def standing_of_case(case: "Case") -> Standing:
+    chain = case.chain
+    live_run = None
+    if case.live:
+        live_run = next((run for run in reversed(chain.runs) if not run.over), chain.newest)
+    facts = _facts(chain, _Finishes(), case.left == "nothing", live_run)
+    return standing_of(chain, replace(facts, planned=case.stored is not None))  # its plan may be anywhere
+
+
+def _live_run(chain: Chain, live: set[str]) -> Run | None:
+    return next((run for run in reversed(chain.runs) if run.id in live), None)
+
+
+class _Finishes:
+    """What the state folder holds of `rescue finish`, listed once for all chains."""
+
+    def __init__(self) -> None:
+        self.chains = set(names_in(chain_folder("")))
+        self.at_work: dict[str, FinishAtWork] = {}
+        for activity in finishes_at_work():
+            self.at_work |= dict.fromkeys(activity.runs, activity)
+
+
+def _facts(chain: Chain, finishes: _Finishes, nothing_is_left: bool, live_run: Run | None) -> Facts:
+    outcome = None
+    last_finish_at = 0.0
+    if chain.original_id in finishes.chains:
+        outcome = last_outcome(chain.original_id)
+        last_finish_at = modified(chain_folder(chain.original_id) / _FINISH_HISTORY)
+    return Facts(
+        nothing_is_left=nothing_is_left,
+        live_run=live_run.id if live_run else "",
+        standstill=standstill_of(live_run) if live_run else "",
+        planned=not nothing_is_left and _has_a_plan(chain.newest),
+        worktrees_left=_worktrees_left(chain.newest),
+        seconds_lost_to_restarts=sum(map(_seconds_of, restarted_attempts(chain))),
+        at_work=next(filter(None, map(finishes.at_work.get, chain.run_ids)), None),
+        outcome=outcome,
+        last_finish_at=last_finish_at,
+    )
+
+
+def _has_a_plan(run: Run) -> bool:
+    return os.path.exists(plan_folder(run.cwd, run.id) / names.PLAN)
+
+
+def _families(runs: list[Run]) -> Iterable[list[Run]]:
+    """Group the runs by chain, oldest first."""
+    parents = {run.id: run.continues for run in runs}
+    families: dict[str, list[Run]] = {}
+    for run in sorted(runs, key=lambda run: (bool(run.continues), run.started or run.touched)):
+        ancestors = [run.id]
+        while (parent := parents.get(ancestors[-1])) and parent not in ancestors:
+            ancestors.append(parent)
+        families.setdefault(ancestors[-1], []).append(run)
+    return families.values()
+
+
+def _chain_of(family: list[Run]) -> Chain:
+    try:
+        return chain_of(family)
+    except RescueError:  # a newer rescue wrote its script, which must not hide every other run
+        return Chain(tuple(family), family[-1])
+
+
+def _worktrees_left(run: Run) -> int:
+    worktrees = set()
+    for call in run.gaps:
+        worktrees |= {attempt.worktree for attempt in call.attempts if attempt.worktree}
+    if not worktrees:
+        return 0
+    folder = checkout_root(Path(run.cwd)) / WORKTREES
+    return sum(os.path.isdir(folder / name) for name in worktrees)
+
+
+def _seconds_of(attempt: Attempt) -> float:
+    """Return how long the attempt took. A glance reads only the end of its transcript, and so lacks its start."""
+    if attempt.started or not attempt.ended or not attempt.transcripts:
+        return attempt.seconds
+    started = read_start(Path(attempt.transcripts[0])).started
+    return attempt.ended - started if started else 0.0
