@@ -106,7 +106,7 @@ def _show_details(screen: Screen, details: Details, run_id: str) -> None:
     show("Doubted", details.doubts, "yellow", "check")
     show("Unknown", details.missing_evidence, "yellow", "show")
     show("Waits for you", details.waits_for_you, "yellow", "show")
-    if details.cost:
+    if details.cost and (details.cost.tokens or details.cost.tokens_saved):
         screen.line(_cost_in_words(details.cost))
 
 
