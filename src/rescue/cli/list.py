@@ -11,7 +11,7 @@ from rescue.cli.render.standing import ago, folder_name, restarts_of, title_of
 from rescue.errors import BadUsage
 from rescue.inventory.liveness import live_among
 from rescue.journal.standing import VERDICT_WORDS
-from rescue.reports.agents import Agent, agents_of, read_with_times
+from rescue.reports.agents import Agent, Readings, agents_of, newest_runs
 from rescue.reports.overview import Summary, is_here, overview
 from rescue.reports.sessions import sessions_in
 from rescue.support.text import count, duration, one_line, printable
@@ -109,12 +109,13 @@ def _list_sessions(archive: Archive, root: Path | None, since: float, as_json: b
 
 
 def _list_agents(archive: Archive, root: Path | None, since: float, everything: bool, as_json: bool) -> None:
+    readings = Readings(archive, since, own_turns=False)
     with progress():
-        runs, unreadable = read_with_times(archive, since, own_turns=False)
-        runs = [run for run in runs if not root or is_here(run.cwd, root)]
+        in_scope = (run for run in readings if not root or is_here(run.cwd, root))
+        runs = list(in_scope) if everything or as_json else newest_runs(in_scope, _MOST_AGENTS)
         agents = agents_of(runs, live_among(runs, archive))
     if as_json:
-        options.print_json({"agents": agents, "unreadable": unreadable})
+        options.print_json({"agents": agents, "unreadable": readings.unreadable})
         return
 
     screen = Screen()
@@ -126,9 +127,9 @@ def _list_agents(archive: Archive, root: Path | None, since: float, everything: 
     else:
         screen.line("There are no such agents.", indent=0)
     if len(shown) < len(agents):
-        screen.line(f"These are the newest {len(shown)} of {len(agents):,}. For the rest, add --all.", indent=0)
-    if unreadable:
-        screen.line(f"{count(unreadable, 'file')} could not be read.", indent=0)
+        screen.line(f"These are the newest {len(shown)}. For the rest, add --all.", indent=0)
+    if readings.unreadable:
+        screen.line(f"{count(readings.unreadable, 'file')} could not be read.", indent=0)
 
 
 def _agent_row(agent: Agent) -> TableRow:

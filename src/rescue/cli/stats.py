@@ -9,7 +9,7 @@ from rescue.claude.paths import checkout_root
 from rescue.cli import options
 from rescue.cli.render.screen import Screen, TableRow, progress
 from rescue.inventory.liveness import live_among
-from rescue.reports.agents import read_with_times
+from rescue.reports.agents import Readings
 from rescue.reports.overview import is_here
 from rescue.reports.retro.propose import FixRecord, outcomes_of_fixes
 from rescue.reports.stats import Stats, Total, stats_of
@@ -25,7 +25,8 @@ def command(here: bool, since: float, as_json: bool) -> None:
     archive = Archive()
     root = checkout_root(Path.cwd())
     with progress():
-        runs, unreadable = read_with_times(archive, since, own_turns=True)
+        readings = Readings(archive, since, own_turns=True)
+        runs = list(readings)
         live = live_among(runs, archive)
         runs = [run for run in runs if run.id not in live]
         if here:
@@ -33,9 +34,9 @@ def command(here: bool, since: float, as_json: bool) -> None:
         stats = stats_of(runs, archive)
         fixes = outcomes_of_fixes(archive, [run for run in runs if run.id in archive.runs])
     if as_json:
-        options.print_json(asdict(stats) | {"fixes": fixes, "live": len(live), "unreadable": unreadable})
+        options.print_json(asdict(stats) | {"fixes": fixes, "live": len(live), "unreadable": readings.unreadable})
     else:
-        _show_stats(Screen(), stats, fixes, len(live), unreadable)
+        _show_stats(Screen(), stats, fixes, len(live), readings.unreadable)
 
 
 def _show_stats(screen: Screen, stats: Stats, fixes: Sequence[FixRecord], live: int, unreadable: int) -> None:
@@ -50,7 +51,7 @@ def _show_stats(screen: Screen, stats: Stats, fixes: Sequence[FixRecord], live: 
         screen.table([TableRow([duration(agent.seconds), agent.label, agent.next]) for agent in stats.slowest], 20)
     if stats.weeks:
         screen.heading("By week")
-        rows = [TableRow(["from", "runs", "unfinished", "agents", "lost", "tokens lost"], "dim")]
+        rows = [TableRow(["from", "runs", "interrupted", "agents", "lost", "tokens lost"], "dim")]
         for starting, *numbers in map(astuple, stats.weeks):
             rows.append(TableRow([starting, *(f"{number:,}" for number in numbers)]))
         screen.table(rows)
@@ -63,10 +64,8 @@ def _show_stats(screen: Screen, stats: Stats, fixes: Sequence[FixRecord], live: 
 
 
 def _show_totals(screen: Screen, stats: Stats) -> None:
-    heading = f"{count(stats.runs, 'run')} with {count(stats.agents, 'agent')}; {stats.interrupted} did not finish"
-    if stats.rescued:
-        heading += f", and {stats.rescued} of those got rescued"
-    screen.heading(heading)
+    totals = f"{count(stats.runs, 'run')} with {count(stats.agents, 'agent')}"
+    screen.heading(f"{totals}; {stats.interrupted:,} interrupted, {stats.rescued:,} of them rescued")
     if stats.turns:
         failed = "".join(f"; {cause.replace('_', ' ')}: {number}" for cause, number in stats.failed_turns.items())
         screen.line(f"{count(stats.sessions, 'session')} with {count(stats.turns, 'turn')} of their own{failed}")

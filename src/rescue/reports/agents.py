@@ -1,8 +1,9 @@
 """Every agent of every session, with its time and its tokens."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rescue.claude.locate import Archive, RunFiles
 from rescue.claude.main_transcripts import is_a_launcher
@@ -27,27 +28,49 @@ class Agent(Struct, frozen=True):
     next: str
 
 
-def read_with_times(archive: Archive, since: float, own_turns: bool) -> tuple[list[Run], int]:
-    """Read the recent runs so far that each attempt has its time and tokens, and count the unreadable files."""
-    candidates: Iterable[RunFiles] = archive.with_whole_sessions() if own_turns else archive.runs.values()
-    recent = {}
-    for files in candidates:
-        if files.last_activity >= since and not (files.plain and is_a_launcher(files.id)):
-            recent[files.id] = files
+class Readings:
+    """The recent runs, newest first, each read in full: a run's record gives too few tokens, and no revivals."""
 
-    runs, unreadable = read_all(archive, recent.values(), "gaps", own_turns)
-    for place, run in enumerate(runs):
-        if _needs_every_transcript(run):
-            in_full, _ = read_all(archive, [recent[run.id]], "all")
-            runs[place] = next(iter(in_full), run)
-    return runs, unreadable
+    def __init__(self, archive: Archive, since: float, own_turns: bool) -> None:
+        self._archive = archive
+        self._own_turns = own_turns
+        candidates: Iterable[RunFiles] = archive.with_whole_sessions() if own_turns else archive.runs.values()
+        recent = [files for files in candidates if files.last_activity >= since]
+        self._recent = sorted(recent, key=lambda files: -files.last_activity)
+        self.unreadable = len(archive.unreadable)  # grows as more is read
+
+    def __iter__(self) -> Iterator[Run]:
+        for files in self._recent:
+            if files.plain and is_a_launcher(files.id):
+                continue
+            runs, unreadable = read_all(self._archive, [files], "all", self._own_turns)
+            self.unreadable += unreadable - len(self._archive.unreadable)
+            yield from map(_without_bulk, runs)
 
 
-def _needs_every_transcript(run: Run) -> bool:
-    """A killed run has no record of its agents' times, and only a transcript tells that its agent was revived."""
-    if run.kind == "session":
-        return False
-    return bool(run.continues or run.side_runs) or not all(attempt.started for attempt in run.attempts)
+def _without_bulk(run: Run) -> Run:
+    """Drop the tool calls of completed calls. Those of a thousand runs would fill the memory."""
+    calls = []
+    for call in run.calls:
+        if call.standing and call.completed:
+            light = replace(call.standing, tools=())
+            attempts = tuple(light if attempt is call.standing else attempt for attempt in call.attempts)
+            call = replace(call, attempts=attempts, standing=light)
+        calls.append(call)
+    return replace(run, calls=tuple(calls))
+
+
+def newest_runs(runs: Iterable[Run], agents_wanted: int) -> list[Run]:
+    """Take runs, which come newest first, until the newest agents of all are among them, and one more."""
+    taken = []
+    starts: list[float] = []
+    for run in runs:
+        starts.sort(reverse=True)
+        if len(starts) > agents_wanted and starts[agents_wanted - 1] >= max(run.touched, run.ended or 0):
+            break
+        taken.append(run)
+        starts += [attempt.started or 0 for attempt in run.attempts]
+    return taken
 
 
 def agents_of(runs: Iterable[Run], live: set[str]) -> list[Agent]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from datetime import date, timedelta
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -31,7 +32,7 @@ class Total(Struct, frozen=True):
 
 
 class Stats(Struct, frozen=True):
-    runs: int  # rescues too
+    runs: int  # a run and its rescues count once
     interrupted: int
     rescued: int  # of those
     agents: int
@@ -45,6 +46,12 @@ class Stats(Struct, frozen=True):
     sessions: int
     turns: int  # the sessions' own
     failed_turns: dict[str, int]  # by cause
+
+
+class _CountedChain(NamedTuple):
+    runs: list[Run]  # oldest first
+    was_interrupted: bool
+    finished: bool
 
 
 def stats_of(everything: list[Run], archive: Archive) -> Stats:
@@ -64,13 +71,13 @@ def stats_of(everything: list[Run], archive: Archive) -> Stats:
     failed = [attempt for attempt in attempts if not attempt.completed]
     continued = {attempt.revives for attempt in attempts}
     revived, retried, killed = _sort_out_failures(runs, continued)
-    interrupted, rescued = _interrupted_and_rescued(runs, archive)
-    by_week = grouped(runs, _monday_of)
+    chains = _chains(runs, archive)
+    by_week = grouped(chains, _monday_of)
     timed_agents = [agent for agent in agents_of(runs, live=set()) if agent.seconds]
     return Stats(
-        runs=len(runs),
-        interrupted=len(interrupted),
-        rescued=len(rescued),
+        runs=len(chains),
+        interrupted=sum(chain.was_interrupted for chain in chains),
+        rescued=sum(chain.was_interrupted and chain.finished for chain in chains),
         agents=len(attempts),
         all_agents=_total(attempts),
         slowest=tuple(sorted(timed_agents, key=lambda agent: -agent.seconds)[:_SLOWEST_SHOWN]),
@@ -78,7 +85,7 @@ def stats_of(everything: list[Run], archive: Archive) -> Stats:
         lost_to_retries=_total(retried),
         lost_to_kills=_total(killed),
         revived=_total(revived),
-        weeks=tuple(_week(monday, by_week[monday], interrupted, continued) for monday in sorted(by_week)),
+        weeks=tuple(_week(monday, by_week[monday], continued) for monday in sorted(by_week)),
         sessions=sessions,
         turns=len(turns),
         failed_turns=dict(Counter(str(turn.cause) for turn in turns if turn.cause in ("usage_limit", "api_error"))),
@@ -97,35 +104,32 @@ def _sort_out_failures(runs: list[Run], continued: set[str]) -> tuple[list[Attem
     revived, retried, killed = [], [], []
     for run in runs:
         for call in run.calls:
-            by_the_run = [attempt for attempt in call.attempts if not attempt.apart]
+            by_the_run = [attempt.id for attempt in call.attempts if not attempt.apart]
             for attempt in call.attempts:
                 if attempt.completed:
                     continue
                 if attempt.id in continued:
                     revived.append(attempt)
-                elif attempt in by_the_run[:-1]:
+                elif attempt.id in by_the_run[:-1]:
                     retried.append(attempt)
                 else:
                     killed.append(attempt)
     return revived, retried, killed
 
 
-def _interrupted_and_rescued(runs: list[Run], archive: Archive) -> tuple[set[str], set[str]]:
-    """Return the ids of the runs that did not finish by themselves, and of those whose chain has finished since."""
+def _chains(runs: list[Run], archive: Archive) -> list[_CountedChain]:
+    # A session that only its own transcript knows of has nothing to rescue.
+    chains = [_CountedChain([run], False, True) for run in runs if run.id not in archive.runs]
     by_id = {run.id: run for run in runs if run.id in archive.runs}
-    interrupted, rescued = set(), set()
     for standing in standings_of(list(by_id.values()), archive):
-        died = {run_id for run_id in standing.chain[:-1] if not by_id[run_id].lost_nothing}
-        if not standing.finished or (standing.verdict == "rescued" and standing.run_id == standing.original_id):
-            died.add(standing.run_id)
-        interrupted |= died
-        if standing.finished:
-            rescued |= died
-    return interrupted, rescued
+        members = [by_id[run_id] for run_id in standing.chain]
+        chains.append(_CountedChain(members, standing.verdict != "finished", standing.finished))
+    return chains
 
 
-def _monday_of(run: Run) -> str:
-    day = date.fromtimestamp(run.started or run.touched)
+def _monday_of(chain: _CountedChain) -> str:
+    first = chain.runs[0]
+    day = date.fromtimestamp(first.started or first.touched)
     return (day - timedelta(day.weekday())).isoformat()
 
 
@@ -134,8 +138,10 @@ def _total(attempts: list[Attempt]) -> Total:
     return Total(len(attempts), seconds, sum(attempt.tokens for attempt in attempts))
 
 
-def _week(monday: str, runs: list[Run], interrupted: set[str], continued: set[str]) -> Week:
-    attempts = _attempts_of(runs)
+def _week(monday: str, chains: list[_CountedChain], continued: set[str]) -> Week:
+    attempts = []
+    for chain in chains:
+        attempts += _attempts_of(chain.runs)
     lost = _total([attempt for attempt in attempts if not attempt.completed and attempt.id not in continued])
-    unfinished = sum(run.id in interrupted for run in runs)
-    return Week(monday, len(runs), unfinished, len(attempts), lost.attempts, lost.tokens)
+    interrupted = sum(chain.was_interrupted for chain in chains)
+    return Week(monday, len(chains), interrupted, len(attempts), lost.attempts, lost.tokens)

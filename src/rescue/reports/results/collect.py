@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from rescue.claude.api_errors import why_it_is_a_gap
 from rescue.claude.locate import find
+from rescue.claude.outputs import is_blank
 from rescue.generator.handoff import AS_DATA, lessons_of
 from rescue.journal.chain import read_chain
 from rescue.journal.model import Call, State
@@ -20,8 +21,6 @@ from rescue.planner.what_is_left import what_is_left
 from rescue.reports.standing import standing_of_chain
 from rescue.support.grouping import grouped
 from rescue.support.secrets import mask
-
-_NO_OUTPUT = "(Bash completed with no output)"
 
 
 class Found(Struct, frozen=True):
@@ -106,5 +105,5 @@ def _of_call(call: Call, outdated: bool) -> CallResult:
 
 def _found_by(call: Call) -> Iterator[Found]:
     for lesson in lessons_of(call):
-        if lesson.body and lesson.body.strip() != _NO_OUTPUT:
+        if not is_blank(lesson.body):
             yield Found(lesson.title.replace(AS_DATA, ":"), lesson.body, lesson.is_own_words)

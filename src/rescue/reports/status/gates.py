@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from rescue.claude.tool_names import POSIX_SHELL
 from rescue.generator.checklist.progress import Gate
 from rescue.journal.effects.shell import Command, split
 from rescue.journal.model import Attempt, ToolCall
@@ -31,7 +32,9 @@ def _significant_words(command: Command) -> list[str]:
 
 def _outcome(wanted: list[list[str]], tool: ToolCall) -> str:
     """Return how the gate last went in this tool call, or "" if the call did not run it."""
-    commands = split(tool.target.strip()) if tool.name == "Bash" and wanted else []
+    if tool.name != POSIX_SHELL or not wanted:
+        return ""
+    commands = split(tool.target.strip())
     words = list(map(_significant_words, commands))
     starts = [start for start in range(len(words)) if words[start : start + len(wanted)] == wanted]
     if not starts:

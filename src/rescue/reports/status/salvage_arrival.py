@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from rescue.claude.tool_names import POSIX_SHELL
 from rescue.generator.checklist.progress import Arrival
 from rescue.inventory.git import Git
 from rescue.journal.effects.shell import split
@@ -21,7 +22,7 @@ def restored_at(item: Salvage, attempt: Attempt) -> int | None:
     if not needed:
         return -1
     for place, tool in enumerate(attempt.tools):
-        if tool.name == "Bash" and tool.outcome == "ok":
+        if tool.name == POSIX_SHELL and tool.outcome == "ok":
             needed -= _git_commands(tool.target)
             if not needed:
                 return place
