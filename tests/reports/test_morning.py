@@ -30,6 +30,7 @@ def store(world, run, name, content):
         folder = chain_folder(run.id)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / name).write_text(to_json(content))
+    return folder / name
 
 
 def dead(world, **options):
@@ -99,6 +100,15 @@ def test_a_rescue_by_hand_is_told_from_its_transcripts(world):
     assert details["cost"] == {"tokens": 4000, "tokens_saved": 3000}
 
 
+def test_two_pull_requests_for_one_call_are_doubted(world):
+    def opens(number):
+        return lambda agent: agent.claims_to_run("gh pr create -t x", f"https://github.com/acme/widgets/pull/{number}")
+
+    first = play(world, "return agent('a')", lambda agent: opens(1)(agent).hits_limit())
+    play(world, world.plan(first, "--offline"), lambda agent: opens(2)(agent).returns("done"))
+    assert "Doubted: These look like duplicates: https://github.com/acme/widgets/pull/1 and " in world.rescue().stdout
+
+
 def test_a_hollow_result_is_doubted(world):
     play(world, "return agent('Fix the parser')", lambda agent: agent.returns("I was unable to complete the task."))
     assert "Doubted: Fix the parser: " in world.rescue().stdout
@@ -111,6 +121,26 @@ def test_an_outcome_does_not_outlive_a_relaunch_by_hand(world):
     play(world, plan, failing("a"))
     (run,) = world.json()["runs"]
     assert (run["verdict"], run["outcome"]) == ("interrupted", None)
+
+
+def test_an_outcome_does_not_outlive_a_resume_either(world):
+    run = FakeRun(world, "return agent('a')", ago=600).agent("a").hits_limit().run.ends()
+    history = store(world, run, "history.json", {})
+    os.utime(history, (time.time() - 300,) * 2)
+    store(world, run, OUTCOME, FinishOutcome(time.time() - 300, "login", "Not logged in."))
+    assert world.json()["runs"][0]["verdict"] == "gave_up"
+
+    run.ago = 0
+    run.launch()
+    run.agent("a").hits_limit().run.ends()
+    assert world.json()["runs"][0]["verdict"] == "interrupted"
+
+
+def test_a_secret_in_what_the_script_threw_is_masked(world):
+    token = "ghp_" + "a1B2" * 9
+    play(world, f"await agent('a'); throw new Error('{token}')")
+    for words in ([], ["list"], ["--json"]):
+        assert token[:20] not in world.rescue(*words).stdout
 
 
 @pytest.mark.parametrize("stopped", ["dry_run", "declined"])

@@ -48,7 +48,12 @@ def command(
     elif output and not form:
         form = output.suffix.removeprefix(".")
     checklist = checklist_for(plan, status, written)
-    text = f"{to_json(checklist)}\n" if form == "json" else (to_html if form == "html" else to_markdown)(checklist)
+    if form == "json":
+        text = to_json(checklist) + "\n"
+    elif form == "html":
+        text = to_html(checklist)
+    else:
+        text = to_markdown(checklist)
     if not output:
         click.echo(text, nl=False)
         return

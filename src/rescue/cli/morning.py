@@ -14,6 +14,7 @@ from rescue.reports.morning.details import Cost, Details
 from rescue.reports.morning.looks import note_look
 from rescue.reports.morning.page import MOST_IN_DETAIL, Entry, Page, morning_page
 from rescue.reports.sessions import CutOffConversation
+from rescue.support.secrets import mask
 from rescue.support.text import count, duration, local_time
 
 _COLOURS: dict[Verdict, str] = {
@@ -101,7 +102,7 @@ def _show_details(screen: Screen, details: Details, run_id: str) -> None:
         labelled = [f"{label}: {line}" for line in lines]
         screen.listing(labelled, _MOST_OF_A_KIND, style, where=f" in `rescue {command} {run_id}`")
 
-    show("Published", [effect.describe() for effect in details.published], "", "show")
+    show("Published", [mask(effect.describe()) for effect in details.published], "", "show")
     show("Refused", details.refused, "yellow", "check")
     show("Doubted", details.doubts, "yellow", "check")
     show("Unknown", details.missing_evidence, "yellow", "show")

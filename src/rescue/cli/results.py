@@ -27,7 +27,8 @@ def command(run: str | None, calls: tuple[str, ...], form: str, as_json: bool, o
     and comes after RUN. For a page to read: rescue results --format html > results.html
     """
     results = collect(or_newest(run), calls)
-    form = "json" if as_json else form
+    if as_json:
+        form = "json"
     if form == "json":
         text = to_json(results) + "\n"
     elif form == "html":

@@ -21,6 +21,7 @@ from rescue.reports.show import CallReport, Risk, RunReport, report_on, report_o
 from rescue.reports.status.progress import stored_plan
 from rescue.reports.views import default_plan, with_own_turns_planned
 from rescue.support.documents import result_text
+from rescue.support.secrets import mask
 from rescue.support.text import count, duration, one_line, some
 
 _COLOURS = {"clean": "green", "degraded": "yellow", "failed": "red"}
@@ -77,7 +78,7 @@ def _show_report(screen: Screen, report: RunReport) -> None:
     _show_work_at_risk(screen, report)
     if report.published:
         screen.heading("Published")
-        screen.listing((effect.describe() for effect in report.published), 20, where=" with --json")
+        screen.listing((mask(effect.describe()) for effect in report.published), 20, where=" with --json")
     _show_calls(screen, report)
     if report.next_steps:
         screen.heading("Next")

@@ -9,6 +9,7 @@ from rescue.claude.api_errors import trouble_of, why_it_is_a_gap
 from rescue.journal.chain import Chain
 from rescue.journal.finishes import FinishAtWork, FinishOutcome
 from rescue.journal.model import Attempt, Call, Cause, Run
+from rescue.support.secrets import mask
 from rescue.support.text import count, one_line
 
 Verdict = Literal["waiting", "gave_up", "interrupted", "planned", "being_finished", "live", "rescued", "finished"]
@@ -182,9 +183,16 @@ def _verdict(chain: Chain, facts: Facts, outcome: FinishOutcome | None, finished
         return "live"
     if outcome and outcome.stopped:
         return "gave_up"
-    if facts.last_finish_at > (chain.newest.started or chain.newest.touched) and not facts.at_work:
+    if _a_finish_left_no_word(chain.newest, facts):
         return "gave_up"
     return "planned" if facts.planned else "interrupted"
+
+
+def _a_finish_left_no_word(run: Run, facts: Facts) -> bool:
+    """Return whether a `finish` took this run up and stored no outcome, as when it was killed."""
+    if facts.at_work or facts.last_finish_at <= (run.started or run.touched):
+        return False
+    return not facts.outcome or facts.outcome.at + _CLOCK_SLACK_SECONDS < facts.last_finish_at
 
 
 def _has_a_rescue(chain: Chain) -> bool:
@@ -258,14 +266,14 @@ def _why_the_rescue_stopped(outcome: FinishOutcome | None) -> str:
     if not outcome or not outcome.stopped:
         return "`rescue finish` ended without saying why"
     who = "the guard gave up" if outcome.by_the_guard else "`rescue finish` stopped"
-    why = one_line(outcome.message, 400).removesuffix(".") or outcome.stopped.replace("_", " ")
+    why = one_line(mask(outcome.message), 400).removesuffix(".") or outcome.stopped.replace("_", " ")
     return f"{who}: {why}"
 
 
 def _what_went_wrong(run: Run, tally: _Tally) -> str:
     # A script often throws on the null that a limit gave it, and the watchdog ends a call with a throw.
     if run.error and main_cause(run) != "stall" and not _ended_by(run):
-        return f"the script threw: {one_line(run.error, 60)}"
+        return f"the script threw: {one_line(mask(run.error), 60)}"
     if not tally.calls and not run.cut_short:
         return "its evidence is empty or unreadable"
     if not run.gaps:

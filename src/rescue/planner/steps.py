@@ -23,32 +23,41 @@ _PINS_IN_A_STEP = 20  # a step is one argument of `sh -c`, and that holds 128 Ki
 
 
 def plan_steps(case: Case, verdicts: list[Verdict], salvage: list[Salvage]) -> tuple[list[Step], list[Kept]]:
-    inventory = case.inventory
-    if not inventory.worktrees:
+    """Return the steps in the order to take them, and the worktrees for which no removal is offered."""
+    worktrees = list(case.inventory.worktrees.values())
+    if not worktrees:
         return [], []
     reused_results = "\n".join(json.dumps(verdict.call.result) for verdict in verdicts if verdict.action == "reuse")
-    relaunching = any(verdict.action == "run" for verdict in verdicts)
-    restored_branches = {item.branch for item in salvage if item.restore}
-    frees, removals, kept = [], [], []
-    for worktree in inventory.worktrees.values():
-        is_named = _is_named_in(reused_results, worktree)
-        may_be_wanted = not is_named and not _is_on_an_unused_branch(worktree, case)
-        is_the_runtimes = worktree.name not in inventory.own_worktrees
-        is_in_the_way = worktree.holds_branch and (worktree.branch in restored_branches or may_be_wanted)
-        if relaunching and is_the_runtimes and is_in_the_way:
-            frees.append(_free(worktree))
-        if reasons := _reasons_to_keep(worktree, case, is_named):
+    named = {worktree.name for worktree in worktrees if _is_named_in(reused_results, worktree)}
+
+    steps = []
+    if any(verdict.action == "run" for verdict in verdicts):
+        steps += _pins(worktrees)
+        restored_branches = {item.branch for item in salvage if item.restore}
+        for worktree in worktrees:
+            if _is_in_the_way(worktree, case, restored_branches, worktree.name in named):
+                steps.append(_free(worktree))
+
+    kept = []
+    for worktree in worktrees:
+        if reasons := _reasons_to_keep(worktree, case, worktree.name in named):
             kept.append(Kept(worktree.path, "; ".join(reasons)))
         elif worktree.git_dir:
-            removals.append(_remove(worktree, case))
-    readable = [worktree for worktree in inventory.worktrees.values() if worktree.head]
-    starts = range(0, len(readable), _PINS_IN_A_STEP) if relaunching else ()
-    pins = [_pin(readable[start : start + _PINS_IN_A_STEP]) for start in starts]
-    return pins + frees + removals, kept
+            steps.append(_remove(worktree, case))
+    return steps, kept
+
+
+def _is_in_the_way(worktree: Worktree, case: Case, restored_branches: set[str], is_named: bool) -> bool:
+    """Return whether the worktree holds a branch that a later agent may want to check out."""
+    if not worktree.holds_branch or worktree.name in case.inventory.own_worktrees:
+        return False
+    if worktree.branch in restored_branches:
+        return True
+    return not is_named and not _is_on_an_unused_branch(worktree, case)
 
 
 def _is_named_in(results: str, worktree: Worktree) -> bool:
-    """A later agent may be sent there. Its first branch, or a name with more digits, is no mention."""
+    """Return whether a result may send a later agent there. Its first branch, or a longer number, is no mention."""
     mention = rf"(?<!{FIRST_BRANCH_PREFIX}){re.escape(worktree.name)}(?!\d)"
     return worktree.name in results and re.search(mention, results) is not None
 
@@ -87,6 +96,11 @@ def _free(worktree: Worktree) -> Step:
     return Step.to("free", branch, command, False, worktree.path)
 
 
+def _pins(worktrees: list[Worktree]) -> list[Step]:
+    readable = [worktree for worktree in worktrees if worktree.head]
+    return [_pin(readable[start : start + _PINS_IN_A_STEP]) for start in range(0, len(readable), _PINS_IN_A_STEP)]
+
+
 def _pin(worktrees: list[Worktree]) -> Step:
     commands = [
         f"{{ test ! -d {shell_word(worktree.git_dir)} || {_pin_command(worktree)}; }}" for worktree in worktrees
@@ -95,7 +109,7 @@ def _pin(worktrees: list[Worktree]) -> Step:
 
 
 def _pin_command(worktree: Worktree) -> str:
-    """Refs to wherever its HEAD has been, up to the moment that this runs, so that no gc can take them."""
+    """Return a command that gives a ref to every commit its HEAD has been at, so that no gc can take them."""
     git = f"git --git-dir={shell_word(worktree.git_dir)} -c core.hooksPath=/dev/null"
     tips = " ".join(["HEAD", *worktree.other_heads.values(), *worktree.still_to_come])
     commits = f"{{ {git} rev-list --no-walk --ignore-missing {tips} --; {git} rev-list --walk-reflogs HEAD --; }}"
@@ -104,7 +118,7 @@ def _pin_command(worktree: Worktree) -> str:
 
 
 def _remove(worktree: Worktree, case: Case) -> Step:
-    """Two renames. Cut off between them, the worktree only seems to have lost its folder, and the step can go on."""
+    """Move the worktree to the trash with two renames. A step that is cut off between them can be run again."""
     slot = case.inventory.slots[worktree.name]
     path, git_dir = shell_word(worktree.path), shell_word(worktree.git_dir)
     trashed, trashed_git_dir = shell_word(slot.folder), shell_word(slot.git_dir)
@@ -125,7 +139,9 @@ def _undo(worktree: Worktree, case: Case) -> str:
     main, slot = case.inventory.repository.main, case.inventory.slots[worktree.name]
 
     def word(path: Path) -> str:
-        return f'"$repo"/{shell_word(path.relative_to(main))}' if path.is_relative_to(main) else shell_word(path)
+        if path.is_relative_to(main):
+            return f'"$repo"/{shell_word(path.relative_to(main))}'
+        return shell_word(path)
 
     places = Path(worktree.path), Path(worktree.git_dir)
     path, git_dir = map(word, places)
@@ -150,5 +166,5 @@ def _undo(worktree: Worktree, case: Case) -> str:
 
 
 def _move(source: str, target: str) -> str:
-    """Onto an existing folder, `mv` would move the one into the other."""
+    """Return a move that fails if the target exists, where `mv` would put the one folder into the other."""
     return f"{{ test ! -e {source} || {{ test ! -e {target} && mv {source} {target}; }}; }}"

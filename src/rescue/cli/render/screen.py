@@ -31,7 +31,7 @@ class Screen:
         self._last_line_was_blank = not text
 
     def gap(self, always: bool = False) -> None:
-        """A blank line, unless the last was one. A question writes past this class, so after one say `always`."""
+        """Print a blank line, unless the last was one. After a question, which writes past this class, say `always`."""
         if always or not self._last_line_was_blank:
             self._print()
 
@@ -40,7 +40,7 @@ class Screen:
         self.line(text, style, indent=0)
 
     def line(self, text: str, style: str = "", indent: int = 2, mark: str = "") -> None:
-        """Prose. It wraps between words only, so that paths and links stay whole."""
+        """Print prose. It wraps between words only, so that paths and links stay whole."""
         margin = indent + len(mark)
         if indent and not mark:
             margin += 2  # a hanging indent shows where the next item starts
@@ -52,7 +52,7 @@ class Screen:
         self._print(" " * indent + mark + text, style)
 
     def command(self, text: str, style: str = "cyan", indent: int = 2) -> None:
-        """A command or a path. It is never wrapped or shortened, so that it can be copied."""
+        """Print a command or a path. It is never wrapped or shortened, so that it can be copied."""
         self._print(" " * indent + printable(text), style)
 
     def block(self, text: str) -> None:
@@ -70,10 +70,12 @@ class Screen:
             self.line(f"and {len(shown) - limit} more{where}", "dim")
 
     def table(self, rows: Sequence[TableRow], widest: int = 32) -> None:
-        """Rows in columns. The last column takes the room that is left, and an empty one takes none."""
+        """Print rows in columns. The last column takes the room that is left, and an empty one takes none."""
         from rich.cells import cell_len, set_cell_size
 
-        leading_cells = [[one_line(cell, widest) for cell in row.cells[:-1]] for row in rows]
+        leading_cells = []
+        for row in rows:
+            leading_cells.append([one_line(cell, widest) for cell in row.cells[:-1]])
         widths = [max(map(cell_len, column)) for column in zip(*leading_cells, strict=True)]
         room = self._room_after(widths)
         for row, leading in zip(rows, leading_cells, strict=True):
@@ -90,7 +92,7 @@ class Screen:
 
 @contextmanager
 def progress() -> Iterator[Callable[[str], None]]:
-    """A spinner on stderr that leaves nothing behind."""
+    """Show a spinner on stderr that leaves nothing behind."""
     if not sys.stderr.isatty():
         yield lambda _: None
         return

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from rescue.claude.locate import Archive
 from rescue.findings.check import at_least
+from rescue.inventory.reconcile import Effects, duplicates
 from rescue.journal.effects.model import Effect
 from rescue.journal.model import Call, Run
 from rescue.journal.standing import Standing
@@ -38,15 +39,16 @@ def details_of(standing: Standing, archive: Archive) -> Details:
     examination = examine(chain_alone, archive.runs[standing.run_id], offline=True, repo=None)
     run = examination.run
 
+    effects = _effects(examination)
     refused = tuple(_refusals(run))
-    doubts = tuple(_doubts(examination))
+    doubts = (*_duplicates(run, effects, standing), *_findings(examination))
     cost = _cost(run, standing)
     if outcome := standing.outcome:
         refused = outcome.denials or refused
         doubts = outcome.doubts + doubts
         cost = Cost(outcome.tokens, outcome.tokens_saved)
     return Details(
-        published=_published(examination),
+        published=_each_once(effects),
         refused=tuple(map(mask, refused)),
         doubts=tuple(map(mask, doubts)),
         waits_for_you=tuple(_waits_for_you(standing)),
@@ -60,14 +62,18 @@ def _agents_calls(run: Run) -> list[Call]:
     return [call for call in run.calls if call.origin != "turn"]
 
 
-def _published(examination: Examination) -> tuple[Effect, ...]:
-    """Return each thing once, however many times it was pushed or reported."""
-    effects: dict[str, Effect] = {}
+def _effects(examination: Examination) -> list[Effect]:
+    effects = []
     for call in _agents_calls(examination.run):
         for attempt in call.attempts:
-            for effect in examination.activity.published[attempt.id].effects:
-                effects.setdefault(effect.describe(), effect)
-    return tuple(sorted(effects.values(), key=lambda effect: effect.kind == "push"))
+            effects += examination.activity.published[attempt.id].effects
+    return effects
+
+
+def _each_once(effects: list[Effect]) -> tuple[Effect, ...]:
+    """Return each thing once, however many times it was pushed or reported, with the branches last."""
+    distinct = {effect.describe(): effect for effect in effects}
+    return tuple(sorted(distinct.values(), key=lambda effect: effect.kind == "push"))
 
 
 def _refusals(run: Run) -> Iterator[str]:
@@ -82,7 +88,14 @@ def _refusals(run: Run) -> Iterator[str]:
             yield f"{one_line(call.name, 40)} gave its result after it was refused {some(dict.fromkeys(denied))}."
 
 
-def _doubts(examination: Examination) -> Iterator[str]:
+def _duplicates(run: Run, effects: list[Effect], standing: Standing) -> Iterator[str]:
+    told = " ".join(standing.outcome.doubts) if standing.outcome else ""
+    for urls in duplicates(list(run.calls), Effects(made=effects)):
+        if not all(url in told for url in urls):
+            yield f"These look like duplicates: {' and '.join(urls)}"
+
+
+def _findings(examination: Examination) -> Iterator[str]:
     agents = {call.number for call in _agents_calls(examination.run)}
     for finding in at_least(examination.findings.shown, "medium"):
         if finding.number in agents and finding.name not in _TOLD_OTHERWISE:

@@ -56,14 +56,14 @@ class RemoteCopies:
         return f"{self.no_remote_has} this version of {some(lacking, 3)}{self.advice}" if lacking else ""
 
     def _has(self, path: str, blob: str) -> bool:
-        """Whether a remote's history has these bytes under this name."""
+        """Return whether a remote's history has these bytes under this name."""
         search = ("log", "-1", "-m", "--full-history", "--format=%H", f"--find-object={blob}", "--stdin")
         return blob in self._objects and bool(
             self.git.run(*search, "--", f":(top,literal){path}", stdin=revisions(self.tips, ()))
         )
 
     def _blob_of(self, file: Path) -> str:
-        """The file is read in pieces, since it may be larger than memory."""
+        """Return the file's git hash. It is read in pieces, since it may be larger than memory."""
         try:
             with io.BytesIO(content_of(file)) if file.is_symlink() else file.open("rb") as content:
                 header = b"blob %d\0" % content.seek(0, os.SEEK_END)

@@ -61,7 +61,10 @@ def about_call(call: CallResult) -> Iterator[str]:
 
 
 def _about_unfinished(call: CallResult) -> Iterator[str]:
-    yield f"No result: {call.why_unfinished}." + (" This is what it had found so far." if call.found_so_far else "")
+    sentence = f"No result: {call.why_unfinished}."
+    if call.found_so_far:
+        sentence += " This is what it had found so far."
+    yield sentence
     for found in call.found_so_far:
         yield f"{found.title}\n\n{fenced(found.text)}"
 

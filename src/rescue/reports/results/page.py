@@ -23,7 +23,7 @@ _LONGEST_CELL = 200
 
 
 def _emphasis(renderer: RendererHTML, tokens: Sequence[Token], place: int, options: OptionsDict, env: EnvType) -> str:
-    """From an agent, `__init__.py` is a name and not bold text."""
+    """Leave underscores as they are. From an agent, `__init__.py` is a name and not bold text."""
     if tokens[place].markup.startswith("_"):
         return tokens[place].markup
     return renderer.renderToken(tokens, place, options, env)
@@ -93,7 +93,7 @@ def _value(value: Any, depth: int = 0) -> str:
 
 
 def _field(name: str, value: Any, depth: int) -> str:
-    """What is nested goes under its name. Beside it, each level would take another column's width."""
+    """Put a nested value under its name. Beside it, each level would take another column's width."""
     style = "" if _is_short(value) else ' class="wide"'
     return f"<dt{style}>{escaped(name)}</dt><dd{style}>{_value(value, depth)}</dd>"
 
@@ -107,7 +107,9 @@ def _is_short(value: Any) -> bool:
 def _is_tabular(rows: list[Any]) -> bool:
     if len(rows) < 2 or not all(isinstance(row, dict) and row.keys() == rows[0].keys() for row in rows):
         return False
-    return 0 < len(rows[0]) <= _WIDEST_TABLE and all(_is_short(cell) for row in rows for cell in row.values())
+    if not 0 < len(rows[0]) <= _WIDEST_TABLE:
+        return False
+    return all(all(map(_is_short, row.values())) for row in rows)
 
 
 def _table(rows: list[dict[str, Any]], depth: int) -> str:
