@@ -33,7 +33,6 @@ from rescue.inventory.liveness import live_run, may_be_live
 from rescue.inventory.revival_checks import RevivalChecks, left_branch
 from rescue.inventory.survey import take_inventory
 from rescue.journal.chain import read_chain
-from rescue.journal.effects.activity import Activity
 from rescue.journal.model import Run
 from rescue.pack.unpacking import is_pack, unpack
 from rescue.planner.case import Case
@@ -41,8 +40,8 @@ from rescue.planner.checkout_steps import calls_to_redo
 from rescue.planner.choices import Choices, overrides_for
 from rescue.planner.model import Plan
 from rescue.planner.narrowing.model import Narrowing, Override
-from rescue.planner.narrowing.narrower import Narrower
 from rescue.planner.plan import make_plan
+from rescue.planner.reading import Reading
 from rescue.planner.revival import RetryState
 from rescue.planner.user_input import edited_since, flags_for, is_unchanged, read_answers, with_given_input
 from rescue.planner.what_is_left import what_is_left
@@ -91,9 +90,8 @@ def open_case(reference: str, options: Options | None = None, report: Announce =
         raise may_be_live(*live)
 
     report("Replaying the script")
-    activity = Activity(chain.merged)
-    narrower = Narrower(chain, place.folder, archive.config, activity)
-    run = replace(chain.merged, calls=tuple(narrower.by_default.calls))
+    reading = Reading(chain, place.folder, archive.config)
+    activity, narrower, run = reading.activity, reading.narrower, reading.run
 
     report("Looking at worktrees, branches and the forge")
     out_dir = Path(os.path.realpath(options.out)) if options.out else plan_folder(place.folder, run.id)
@@ -106,7 +104,8 @@ def open_case(reference: str, options: Options | None = None, report: Announce =
         inventory = take_inventory(run, chain.run_ids, activity, place.repository, options.offline)
         left = left_branch(run, activity, inventory)
         shared = in_checkout(run, activity, place.folder, place.repository, saved, left.name if left else "")
-        leftovers = in_worktrees(run.attempts, activity, inventory, saved) + shared.leftovers
+        root = place.repository.root if place.repository else place.folder
+        leftovers = in_worktrees(run.attempts, activity, inventory, saved, root) + shared.leftovers
     except GitFailed as error:
         raise RescueError(
             f"git failed in {place.folder}: {one_line(str(error), 300)}\nMend that and run this again."

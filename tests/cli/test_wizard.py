@@ -144,7 +144,7 @@ def with_a_rejected_draft(world):
 
 
 def test_a_result_is_supplied_from_a_rejected_draft(world, with_a_rejected_draft):
-    terminal = start(world, env={"EDITOR": "sed -i 's/\"seven\"/7/'"})
+    terminal = start(world, env={"EDITOR": "sed -i.bak 's/\"seven\"/7/'"})
     terminal.at("Supply its result", *[DOWN] * 6, ENTER).at("must be JSON that fits")
     terminal.at("Anything else", ENTER).at("? The plan:", ENTER).finish()
     assert play(world, stored_plan(world, with_a_rejected_draft)).result == {"n": 7}

@@ -113,6 +113,8 @@ class TestAfterAGap:
         assert rescue(world, play(world, script, failing("fix b", otherwise=act))).tasks == expected
 
     def test_a_call_that_published_through_a_script_is_no_review(self, world):
+        world.env["GH_REPO"] = "acme/widgets"
+
         def act(agent):
             if agent.prompt == "edit":
                 agent.write("a.py", "x").fails()

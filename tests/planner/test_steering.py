@@ -195,18 +195,18 @@ def test_status_strict_exits_4_until_the_rescue_is_done(world):
 def test_edit_names_a_line_of_the_copy_and_goes_on_from_that_edit(world):
     run = play(world, CHAIN, failing("c"))
     line = (META + CHAIN).split("\n").index("const b = await agent('Do teh b', { label: 'b' })") + 1
-    world.env["EDITOR"] = "sed -i -e 's/const b =/const b = =/' -e 's/teh a/the a/'"
+    world.env["EDITOR"] = "sed -i.bak -e 's/const b =/const b = =/' -e 's/teh a/the a/'"
     error = world.rescue("edit", run.id, status=1).stderr
     assert "edited.js" in error and f"line {line})" in error
 
-    world.env["EDITOR"] = "sed -i 's/= =/=/'"
+    world.env["EDITOR"] = "sed -i.bak 's/= =/=/'"
     assert actions(world.json("edit", run.id)) == {"a": "run", "b": "reuse", "c": "run"}
     assert "edited.js" in said(world.plan(run)).partition("To keep that")[2]
 
 
 def test_edit_asks_about_the_changed_calls(world):
     run = play(world, CHAIN, failing("c"))
-    terminal = Terminal([RESCUE, "edit"], world.repo, world.env | {"EDITOR": "sed -i 's/teh a/the a/'"})
+    terminal = Terminal([RESCUE, "edit"], world.repo, world.env | {"EDITOR": "sed -i.bak 's/teh a/the a/'"})
     terminal.at("1 changed: a").at("Keep the recorded result", DOWN, ENTER).finish()
     assert play(world, json.loads(next(world.repo.glob(".claude/rescue/*/plan.json")).read_text())).tasks == ["c"]
     assert run.result[0] == "<Do teh a>"
@@ -217,7 +217,7 @@ def told(plan):
 
 
 def edit(world, run, change, *words):
-    world.env["EDITOR"] = f'sed -i "{change}"'
+    world.env["EDITOR"] = f'sed -i.bak "{change}"'
     return world.json("edit", run.id, *words)
 
 

@@ -71,7 +71,7 @@ def test_a_call_whose_work_is_nowhere_runs_again(world):
 @pytest.mark.parametrize(
     "command",
     [
-        "sed -i -e 's/a/b/' -e 's/c/d/' README.md",
+        "sed -i.bak -e 's/a/b/' -e 's/c/d/' README.md",
         "touch -d yesterday README.md",
         "touch -r README.md -t 202001010000 README.md || true",
         "bash -c 'n=4; (( n > 3 )) && echo $(( n > 2 ))'",

@@ -408,6 +408,6 @@ def test_a_commit_that_a_rebase_was_to_drop_is_not_still_to_come(world):
     agent = FakeRun(world, "return agent('b', { label: 'b', isolation: 'worktree' })").isolated("b", "b")
     agent.bash("for x in a b c; do echo $x >$x; git add .; git commit -qm $x; done; git log -2 --format=%h")
     kept, dropped = agent.output.split()
-    agent.bash("GIT_SEQUENCE_EDITOR='sed -i -e 1s/pick/edit/ -e 2s/pick/drop/' git rebase -i origin/main")
+    agent.bash("GIT_SEQUENCE_EDITOR='sed -i.bak -e 1s/pick/edit/ -e 2s/pick/drop/' git rebase -i origin/main")
     remarks = " ".join(world.plan(agent.run)["salvage"][0]["remarks"])
     assert kept in remarks and dropped not in remarks

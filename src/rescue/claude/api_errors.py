@@ -3,11 +3,11 @@
 import re
 from typing import Literal
 
-from rescue.journal.model import CAUSE_WORDS, MODEL_FAMILIES, Call, Cause, Ending
+from rescue.journal.model import CANCELLED, CAUSE_WORDS, MODEL_FAMILIES, Call, Cause, Ending
 
 # Trouble that has nothing to do with the request, so that the same request may succeed later.
 Trouble = Literal["", "usage_limit", "spend_limit", "throttling", "outage", "login", "usage_credits"]
-Limit = Literal["", "throttling", "5-hour", "weekly", "spend", "usage"]
+Limit = Literal["", "throttling", "5-hour", "weekly", "spend", "usage", "credits"]
 
 _TROUBLE_OF_KIND: dict[str, Trouble] = {
     "billing_error": "spend_limit",
@@ -28,6 +28,13 @@ _TROUBLE_IN_WORDS: list[tuple[Trouble, str]] = [
     # Invalid API key · Please run /login; API Error: 401
     ("login", r"/login|not logged in|failed to authenticate|invalid api key|oauth token|Error:? \(?40[13]\b"),
 ]
+# Fable now uses usage credits · the prompt to confirm went unanswered — nothing was sent · answer it where …
+_CREDITS_QUESTION = r"usage credits.{0,10}(?:the prompt to confirm|and needs a one-time consent)"
+# spend limit reached (daily; resets 2027-01-01 00:00 UTC), perhaps after the runtime's own words for any 429
+_GATEWAYS_CAP = (
+    r"\b(?:spend(?:ing)? (?:limit|cap)|budget|(?:daily|weekly|monthly) (?:\w+ )?(?:cap|quota))"
+    r" (?:has been |was |is )?(?:reached|exceeded|exhausted)"
+)
 _REJECTED_KINDS = ("invalid_request", "max_output_tokens", "model_not_found")
 _REJECTED_STATUSES = (400, 404, 413, 422)
 _REJECTED_IN_WORDS = r"Error:? \(?4(?:00|04|13|22)\b|too (?:long|large)|content filter|usage policy|token maximum"
@@ -37,6 +44,7 @@ _LIMIT_WORDS: dict[Limit, str] = {
     "5-hour": "stopped by a usage limit (5-hour)",
     "weekly": "stopped by a usage limit (weekly)",
     "spend": "stopped by a spend limit",
+    "credits": "stopped at a question about usage credits that went unanswered",
 }
 
 
@@ -45,8 +53,14 @@ def trouble_of(ending: Ending) -> Trouble:
     if ending.cause not in ("usage_limit", "api_error"):
         return ""
     error = ending.error
+    if error.code == "consent_unanswered" or _says(_CREDITS_QUESTION, ending):
+        return "usage_credits"
+    if error.quota == "overage":
+        return "spend_limit"
     if error.quota:
-        return "spend_limit" if error.quota == "overage" else "usage_limit"
+        return "usage_limit"
+    if is_a_gateways_cap(ending.message):
+        return "usage_limit" if ending.resets_at else "spend_limit"
     if trouble := _TROUBLE_OF_KIND.get(error.kind) or _TROUBLE_OF_STATUS.get(error.status):
         return trouble
     for trouble, words in _TROUBLE_IN_WORDS:
@@ -57,6 +71,10 @@ def trouble_of(ending: Ending) -> Trouble:
     if error.kind in _REJECTED_KINDS or error.status in _REJECTED_STATUSES or _says(_REJECTED_IN_WORDS, ending):
         return ""
     return "outage" if error.kind or _says(_OUTAGE_IN_WORDS, ending) else ""
+
+
+def is_a_gateways_cap(message: str) -> bool:
+    return re.search(_GATEWAYS_CAP, message, re.IGNORECASE) is not None
 
 
 def _says(words: str, ending: Ending) -> bool:
@@ -75,6 +93,8 @@ def limit_of(ending: Ending) -> Limit:
         return "throttling"
     if trouble == "spend_limit":
         return "spend"
+    if trouble == "usage_credits":
+        return "credits"
     if trouble != "usage_limit":
         return ""
     if ending.error.quota.startswith("seven_day") or _says(r"\bweekly|7-day", ending):
@@ -86,8 +106,12 @@ def limit_of(ending: Ending) -> Limit:
 
 def limited_model(ending: Ending) -> str:
     """The family, such as "opus", of a limit that holds for those models alone."""
-    named = [it for it in MODEL_FAMILIES if ending.error.quota.endswith(it) or _says(rf"your {it}\b", ending)]
-    return named[0] if named and trouble_of(ending) == "usage_limit" else ""
+    if trouble_of(ending) != "usage_limit":
+        return ""
+    for family in MODEL_FAMILIES:
+        if ending.error.quota.endswith(family) or _says(rf"your {family}\b", ending):
+            return family
+    return ""
 
 
 def cause_in_words(cause: Cause, limit: Limit) -> str:
@@ -95,4 +119,8 @@ def cause_in_words(cause: Cause, limit: Limit) -> str:
 
 
 def why_it_is_a_gap(call: Call) -> str:
-    return cause_in_words(call.cause, limit_of(call.standing.ending) if call.standing else "")
+    if not call.standing:
+        return cause_in_words(call.cause, "")
+    if call.standing.ending.message == CANCELLED:
+        return "stopped in its session"
+    return cause_in_words(call.cause, limit_of(call.standing.ending))

@@ -79,6 +79,12 @@ def is_read_by_claude_code(path: str) -> bool:
     return re.search(r"(?:^|/)(?:\.mcp\.json$|\.claude/(?:settings[^/]*\.json$|agents/|hooks/))", path) is not None
 
 
+def main_transcript_of(subagents_transcript: Path) -> Path:
+    """Return where the transcript of a plain subagent's session lies."""
+    session = subagents_transcript.parent.parent
+    return session.with_name(f"{session.name}.jsonl")
+
+
 def in_a_rule(path: Path) -> str:
     """An absolute path as a permission rule spells it: //home/ann, or //c/Users/ann."""
     return "/" + re.sub(r"^([A-Za-z]):", lambda drive: f"/{drive[1].lower()}", path.as_posix())

@@ -32,7 +32,20 @@ class OpenSession(Struct, frozen=True):
     status: str = ""  # "busy", "idle" or "waiting"
     entrypoint: str = ""  # "cli" in a terminal, "sdk-cli" for `claude -p`
     waiting_for: str = ""
+    is_watched: bool = True  # False for a background session that nobody is attached to
     was_left: bool = False  # the process has gone on to another session, as after /clear, and still runs its Workflows
+
+    @property
+    def is_in_the_background(self) -> bool:
+        return self.kind == "bg"
+
+    @property
+    def is_idle(self) -> bool:
+        return self.status == "idle"
+
+    @property
+    def waits_for_the_person(self) -> bool:
+        return self.status == "waiting"
 
 
 class _SessionFile(Struct, rename="camel"):
@@ -47,6 +60,7 @@ class _SessionFile(Struct, rename="camel"):
     status: str = ""
     entrypoint: str = ""
     waiting_for: str = ""
+    unwatched: bool = False
 
 
 class _TypedPrompt(Struct, rename="camel"):
@@ -82,7 +96,7 @@ def _session_files(config: Path) -> Iterator[tuple[Path, _SessionFile]]:
 
 
 def _open_session(file: _SessionFile, pid: int, started: float) -> OpenSession:
-    return OpenSession(pid, started, file.kind, file.status, file.entrypoint, file.waiting_for)
+    return OpenSession(pid, started, file.kind, file.status, file.entrypoint, file.waiting_for, not file.unwatched)
 
 
 def _sessions_left_by(file: _SessionFile, config: Path) -> Iterator[str]:

@@ -5,9 +5,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from rescue.claude import tool_names
 from rescue.claude.paths import split_worktree_path
 from rescue.claude.transcripts.conversation import Said, Used, still_reads_the_same, turns_of
-from rescue.claude.transcripts.tools import WRITING_TOOLS
+from rescue.claude.transcripts.tools import STRUCTURED_OUTPUT, WRITING_TOOLS
 from rescue.errors import GitFailed
 from rescue.inventory.git import Git
 from rescue.journal.effects.written import inside, slashed
@@ -54,14 +55,14 @@ def lessons_of(call: Call) -> list[Lesson]:
 
 
 def _from_tool(used: Used, attempt: Attempt) -> Iterator[Lesson]:
-    if used.tool == "StructuredOutput":
+    if used.tool == STRUCTURED_OUTPUT:
         yield from _from_draft(used)
     elif used.tool in WRITING_TOOLS:
         verb = "Could not write" if used.failed else "Wrote"
         yield Lesson(f"{verb} {_path(used.target, attempt)}.")
     elif names_secret_file(used.target):
         yield Lesson(f"Used {code(used.tool)} on a file that may be secret. That is left out.")
-    elif used.tool == "Read" and used.output is not None and not used.failed:
+    elif used.tool == tool_names.FILE_READER and used.output is not None and not used.failed:
         yield _from_read(used.target, used.output, attempt)
     else:
         yield from _from_output(used)
@@ -98,8 +99,10 @@ def _as_a_successor_finds_it(path: str, attempt: Attempt) -> str:
 
 
 def _from_output(used: Used) -> Iterator[Lesson]:
-    asked = mask(used.target if used.tool == "Bash" else result_text(used.input))
-    verb = "Ran" if used.tool == "Bash" else f"Used {code(used.tool)} with"
+    if used.tool in tool_names.SHELLS:
+        verb, asked = "Ran", mask(used.target)
+    else:
+        verb, asked = f"Used {code(used.tool)} with", mask(result_text(used.input))
     title = f"{verb} {code(one_line(asked, _LONGEST_TITLE))}"
     if len(" ".join(asked.split())) > _LONGEST_TITLE:
         yield Lesson(f"{title}. In full, that was:", asked)

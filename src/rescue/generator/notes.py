@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from rescue.claude.launch.resumable import EARLIER_TOOL, STATELESS_TOOLS
+from rescue.claude.launch.resumable import EARLIER_TOOL, is_renamed_in_a_copy
+from rescue.claude.requests import as_typed
 from rescue.claude.transcripts.prompts import NOTE_HEADING
 from rescue.generator import names
 from rescue.inventory.liveness import commands_left_running
@@ -75,9 +76,10 @@ def _wording(plan: Plan) -> dict[str, str]:
         "facts": "",
     }
     if plan.setup.request:
+        quotation = textwrap.indent(as_typed(plan.setup.request), "> ")
         wording["request"] = (
             "When the person first launched this run, they asked for the following, quoted word for word. "
-            f"Where your task conflicts with it, their request wins.\n{textwrap.indent(plan.setup.request, '> ')}"
+            f"Where your task conflicts with it, their request wins.\n{quotation}"
         )
     if plan.choices.note:
         wording["correction"] = f"A correction from the person who relaunched the run:\n{plan.choices.note}"
@@ -227,7 +229,9 @@ def _about_its_last_steps(revived: Attempt) -> Iterator[str]:
         yield f"This command of yours is still running, as pid {pid}. Do not start it a second time:\n{_describe(tool)}"
     if revived.ending.cause == "lacked_tool":
         yield f"You were stopped for want of this, which should now be there: {one_line(revived.ending.message)}"
-    if any(tool.name not in STATELESS_TOOLS and not tool.name.startswith("mcp__") for tool in revived.tools):
+    if revived.ending.cause == "refused":
+        yield "Your next steps were refused the last time, and were never carried out. They may be allowed now."
+    if any(is_renamed_in_a_copy(tool.name) for tool in revived.tools) or revived.inherits:
         yield f"Some of your earlier calls may show as {EARLIER_TOOL}NAME. Call those tools by their plain names."
     if revived.drafts:
         yield f"The schema rejected this draft of your structured output:\n{fenced(result_text(revived.drafts[-1]))}"

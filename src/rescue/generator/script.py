@@ -134,20 +134,33 @@ def generate(
 def _tables(plan: Plan, narrowing: Narrowing, notes: Notes, original: Original) -> Tables:
     tables: Tables = {name: [] for name in _TABLES}
     for turn, entry in enumerate(narrowing.table):
-        tables["remaining" if entry.answer.live else "completed"].append(entry.as_row(turn))
-    # Notes are handed out in order, so a call without one must use up the turn of its prompt.
-    noted = {narrowing.identities[call.id].prompt for call in plan.calls if call.id in notes.own or call.changes}
-    for call in plan.having("run"):
-        if narrowing.identities[call.id].prompt in noted:
-            row = msgspec.to_builtins(narrowing.identities[call.id])
-            row |= {"call": call.id, "name": call.label, "text": notes.own.get(call.id, "")}
-            tables["notes"].append(row | ({"changes": call.changes} if call.changes else {}))
+        if entry.answer.live:
+            tables["remaining"].append(entry.as_row(turn))
+        else:
+            tables["completed"].append(entry.as_row(turn))
+    tables["notes"] = _note_rows(plan, narrowing, notes)
     tables["published"] = notes.published
     text, changes = for_every_call(plan.choices)
     tables["wording"] = [notes.wording | {"unforeseen": {"text": told(text), "changes": changes}}]
     if original.args is not None:
         tables["args"] = [json.loads(original.args)]
     return tables
+
+
+def _note_rows(plan: Plan, narrowing: Narrowing, notes: Notes) -> list[dict[str, Any]]:
+    verdicts = {verdict.call.id: verdict for verdict in narrowing.verdicts}
+    noted = {narrowing.identities[call.id].prompt for call in plan.calls if call.id in notes.own or call.changes}
+    rows = []
+    for call in plan.having("run"):
+        # Notes are handed out in order, so a call without one must use up the turn of its prompt.
+        if narrowing.identities[call.id].prompt not in noted:
+            continue
+        row = msgspec.to_builtins(narrowing.identity_for_a_note(verdicts[call.id]))
+        row |= {"call": call.id, "name": call.label, "text": notes.own.get(call.id, "")}
+        if call.changes:
+            row["changes"] = call.changes
+        rows.append(row)
+    return rows
 
 
 def _order_tables(orders: Orders) -> Tables:

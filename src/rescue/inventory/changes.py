@@ -14,6 +14,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rescue.claude.paths import LOCAL_SETTINGS
+from rescue.claude.sandbox import is_a_sandbox_stand_in
 from rescue.errors import GitFailed
 from rescue.inventory.caches import is_cache
 from rescue.inventory.git import Git
@@ -32,6 +33,7 @@ from rescue.support.secrets import SNIFFED_BYTES, looks_secret, tokens_in
 from rescue.support.system import is_link
 
 MAX_FILES = 100_000
+OTHER_VERSION_CONTROL = (".jj", ".hg", ".sl", ".svn")
 _NO_SUCH_FILE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 
@@ -76,6 +78,8 @@ def read_changes(git: Git, main: Path) -> Changes:
                 worth_saving = path in status.in_head  # if not, the runtime made it, and makes it again
             elif path in status.in_head:
                 worth_saving = not _is_as_in_head(git, change, status.in_head[path])
+            elif change.status in ("untracked", "ignored") and is_a_sandbox_stand_in(git.folder, path):
+                worth_saving = False
             elif change.status == "ignored":
                 worth_saving = not _is_same_file(git.folder / path, main / path)
             elif change.status == "deleted":
@@ -98,12 +102,16 @@ def read_changes(git: Git, main: Path) -> Changes:
 
 def differing_files(root: Path, main: Path) -> Iterator[Change]:
     """Without git: what can be read below `root`, and is no cache and not the same in the main checkout."""
-    for name in sorted(set(os.listdir(root)) - {".git"}):
+    for name in sorted(set(os.listdir(root)) - {".git", *OTHER_VERSION_CONTROL}):
         for path in _walk_ignored(root, name, Changes()):
             with suppress(OSError):
                 change = describe(root, path, "untracked")
-                if change.mode and not _is_same_file(root / path, main / path):
+                if change.mode and not _is_same_file(root / path, main / path) and not _is_the_runtimes(root, path):
                     yield change
+
+
+def _is_the_runtimes(root: Path, path: str) -> bool:
+    return path == LOCAL_SETTINGS or is_a_sandbox_stand_in(root, path)
 
 
 def describe(root: Path, path: str, status: FileStatus) -> Change:

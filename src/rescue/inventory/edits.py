@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from rescue.claude import tool_names
 from rescue.claude.transcripts.conversation import full_inputs
 from rescue.claude.transcripts.tools import WRITING_TOOLS
 from rescue.inventory.git import Git
@@ -65,8 +66,11 @@ class Checkout:
 
     def _stashed_after(self, attempt: Attempt) -> list[str]:
         """What a stash has taken out of this checkout since, and has not put back. Any of it may be the agent's."""
-        git, paths = Git(self.root), []
-        for stash in self.repository.stashes if self.repository else ():
+        if not self.repository:
+            return []
+        git = Git(self.root)
+        paths = []
+        for stash in self.repository.stashes:
             if stash.made >= int(attempt.ended or 0) and stash.branch == self._branch:
                 taken = self._as_in_head.intersection(git.files_changed(stash.base, stash.commit))
                 paths += sorted(taken.difference(git.files_changed(stash.base, "HEAD")))
@@ -135,7 +139,9 @@ def _holds_the_text_of(edit: ToolCall, given: dict[str, Any], file: Path) -> boo
     except OSError:
         return False
     text = str(given.get("content", given.get("new_string", ""))).replace("\r\n", "\n")
-    return text == content if edit.name == "Write" else text in content
+    if edit.name == tool_names.FILE_WRITER:
+        return text == content
+    return text in content
 
 
 def _end_of(attempt: Attempt) -> float:

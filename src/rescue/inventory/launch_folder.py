@@ -4,10 +4,12 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from rescue.claude.paths import split_worktree_path
 from rescue.errors import GitFailed, RescueError
 from rescue.inventory.git import require_git
 from rescue.inventory.repository import Repository, open_repository
-from rescue.journal.model import Run
+from rescue.inventory.worktrees import plain_worktree_of
+from rescue.journal.model import Attempt, Run
 from rescue.support.text import one_line
 
 
@@ -49,8 +51,15 @@ def _find_place(run: Run, given: Path | None) -> Place:
         repository = open_repository(folder)
     except GitFailed as error:
         raise RescueError(f"git cannot open {folder}: {one_line(str(error), 300)}\nMend that, or use --repo.") from None
-    if not repository and any(attempt.worktree for attempt in run.attempts):
+    if not repository and any(_had_a_git_worktree(attempt, folder) for attempt in run.attempts):
         raise RescueError(
             f"{folder} is not a git repository, but {run.id} made worktrees.\nGive the repository's folder with --repo."
         )
     return Place(folder, repository)
+
+
+def _had_a_git_worktree(attempt: Attempt, folder: Path) -> bool:
+    """Return whether the runtime made the agent's worktree. A hook needs no git, and puts one where it likes."""
+    if not attempt.worktree or plain_worktree_of(attempt, folder):
+        return False
+    return not attempt.cwd or split_worktree_path(attempt.cwd) is not None

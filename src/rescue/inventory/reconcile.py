@@ -11,7 +11,7 @@ from rescue.inventory.confirm_effects import Confirmer, effect_of_ticket
 from rescue.inventory.forge.query import ForgeAnswer, Lookup, Ticket
 from rescue.inventory.repository import Remotes
 from rescue.journal.effects.model import Certainty, Effect
-from rescue.journal.effects.published import Published, claimed_urls, may_have_printed, ran_programs
+from rescue.journal.effects.published import Published, claimed_urls, counts_unconfirmed, may_have_printed, ran_programs
 from rescue.journal.effects.urls import kind_of_url, urls_in_result
 from rescue.journal.model import Attempt, Call, Run
 from rescue.support.grouping import grouped
@@ -141,7 +141,7 @@ class Joiner:
             had_the_means = printed or ran_programs(attempt)
             if had_the_means and self._was_opened_during(ticket, attempt):
                 return effect_of_ticket(ticket, attempt.id)
-        elif printed:
+        elif printed and counts_unconfirmed(attempt, url, self.remotes.urls.values()):
             certainty: Certainty = "reported" if url in urls_in_result(attempt) else "unknown"
             return Effect(kind_of_url(url), certainty, url, attempt=attempt.id)
         return None

@@ -7,15 +7,19 @@ from msgspec import Struct
 
 from rescue.claude.locate import modified
 from rescue.claude.paths import is_made_by_a_tool, is_read_by_claude_code
-from rescue.claude.setup.agent import AgentSetup, agent_setup_of, agent_type_of
+from rescue.claude.sandbox import is_a_sandbox_stand_in
+from rescue.claude.sessions import lock_holder
+from rescue.claude.setup.agent import SETTINGS_ONLY_OF_AN_AGENT, AgentSetup, agent_setup_of, agent_type_of
 from rescue.claude.setup.agent_types import BUILT_IN_TYPES, ORDINARY_TYPES, Definition, find_definition
 from rescue.claude.setup.settings_files import why_a_fork_would_differ
+from rescue.claude.transcripts.inherited import inherited_lines
+from rescue.claude.transcripts.tools import STRUCTURED_OUTPUT
 from rescue.inventory.edits import Checkout
 from rescue.inventory.status import read_status
 from rescue.inventory.survey import Inventory
 from rescue.inventory.worktrees import Worktree
 from rescue.journal.effects.activity import Activity
-from rescue.journal.model import Attempt, Call, Run, ToolCall
+from rescue.journal.model import Attempt, Call, Run
 from rescue.support.text import one_line, some
 
 
@@ -28,6 +32,8 @@ class RevivalCheck(Struct, frozen=True):
     definition: Definition | None  # of that type, unless it is built in
     obstacle: str  # why it must not be revived there
     fork_obstacle: str = ""  # and why not as a main session
+    project_obstacle: str = ""  # the part of that which comes of a session taking its worktree for the project
+    in_a_plain_folder: bool = False  # a hook made its worktree, and git does not know that
     touched: tuple[str, ...] = ()  # its files that somebody has written since
     freed: Worktree | None = None  # its worktree, if that has to take its branch back first
 
@@ -46,12 +52,14 @@ class RevivalChecks:
         self.checkouts: dict[str, Checkout] = {}  # by worktree; the shared checkout has no name
 
     def by_call(self, calls: list[Call]) -> dict[str, RevivalCheck]:
-        """For each gap at which a tool call was made and not refused, the check of its last attempt that spoke."""
+        """Check each gap whose conversation has a step to go on from."""
         revival_checks = {}
         for call in calls:
-            worked = [attempt for attempt in call.attempts if attempt.tools or attempt.last_words]
-            conversation = call.conversation_of(worked[-1]) if worked and not call.completed else []
-            if any(_is_a_step(tool, attempt) for attempt in conversation for tool in attempt.tools):
+            worked = [attempt for attempt in call.attempts if attempt.tools or attempt.last_words or attempt.inherits]
+            if call.completed or not worked:
+                continue
+            conversation = call.conversation_of(worked[-1])
+            if any(map(_has_a_step, conversation)):
                 revival_checks[call.id] = self._inspect(conversation)
         return revival_checks
 
@@ -70,13 +78,16 @@ class RevivalChecks:
         if edits.lost:
             obstacle = f"its edits are no longer as it left them: {some(edits.lost, 3, 80)}"
         definition = find_definition(agent_type, self.launch_dir, self.config) if agent_type else None
+        project_obstacle = self._project_obstacle(conversation, checkout)
         return RevivalCheck(
             attempt=attempt,
             setup=setup,
             agent_type=agent_type,
             definition=definition,
             obstacle=obstacle,
-            fork_obstacle=self._fork_obstacle(conversation, checkout, definition),
+            fork_obstacle=_lost_as_a_main_session(definition) or project_obstacle,
+            project_obstacle=project_obstacle,
+            in_a_plain_folder=worktree is not None and worktree.is_plain,
             touched=tuple(edits.touched),
             freed=worktree if worktree and worktree.was_freed else None,
         )
@@ -88,6 +99,8 @@ class RevivalChecks:
             shared = repository.root if repository else self.launch_dir
             attempts = [attempt for attempt in self.attempts if attempt.worktree == name]
             root = Path(worktree.path) if worktree else shared
+            if worktree and worktree.is_plain:
+                repository = None
             self.checkouts[name] = Checkout(root, attempts, self.activity, repository)
         return self.checkouts[name]
 
@@ -96,25 +109,30 @@ class RevivalChecks:
             return "it worked on another machine"
         if not attempt.transcripts:
             return "its transcript is gone"
+        if attempt.inherits and inherited_lines(Path(attempt.transcripts[0])) is None:
+            return "the conversation that it inherited is gone"
         if not os.path.isabs(attempt.cwd) or not os.path.isdir(attempt.cwd):
             return "its worktree is gone" if attempt.worktree else "its folder is gone"
         if attempt.worktree:
             return self._obstacle_in_worktree(attempt, worktree)
         return self._obstacle_in_checkout(attempt, setup)
 
-    def _fork_obstacle(self, conversation: list[Attempt], checkout: Checkout, definition: Definition | None) -> str:
-        if definition and (lost := [name for name in ("permissionMode", "hooks") if name in definition.settings]):
-            return f"it would lose the {lost[0]} of its agent type"
-        worktree = checkout.root if conversation[-1].worktree else None
-        written = [path for attempt in conversation for path in checkout.paths_named(attempt)] if worktree else []
-        if obeyed := [path for path in written if is_read_by_claude_code(path)]:
+    def _project_obstacle(self, conversation: list[Attempt], checkout: Checkout) -> str:
+        if not conversation[-1].worktree:
+            return why_a_fork_would_differ(self.launch_dir, None, self.config, {})
+        written = [path for attempt in conversation for path in checkout.paths_named(attempt)]
+        if obeyed := list(filter(is_read_by_claude_code, written)):
             return f"it changed {some(dict.fromkeys(obeyed), 2, 80)}, which that session would obey"
-        return why_a_fork_would_differ(self.launch_dir, worktree, self.config, {})
+        return why_a_fork_would_differ(self.launch_dir, checkout.root, self.config, {})
 
     def _obstacle_in_worktree(self, attempt: Attempt, worktree: Worktree | None) -> str:
+        if worktree and worktree.is_plain:
+            return ""
         # Without its link, git in that folder would act on the main checkout.
         if not worktree or not worktree.head or not worktree.linked:
             return "git no longer knows its worktree"
+        if pid := lock_holder(Path(worktree.git_dir, "locked")):
+            return f"Claude Code (pid {pid}) still holds its worktree, and lets no other session enter it"
         branch = one_line(worktree.branch, 60)
         if worktree.was_freed:
             assert self.inventory.repository
@@ -140,9 +158,19 @@ class RevivalChecks:
         return ""
 
 
-def _is_a_step(tool: ToolCall, attempt: Attempt) -> bool:
-    """Whether the call stays in the copy that the agent goes on from."""
-    return tool.name != "StructuredOutput" and not (tool.fate == "denied" and attempt.ending.at_a_refusal)
+def _lost_as_a_main_session(definition: Definition | None) -> str:
+    for name in SETTINGS_ONLY_OF_AN_AGENT:
+        if definition and name in definition.settings:
+            return f"it would lose the {name} of its agent type"
+    return ""
+
+
+def _has_a_step(attempt: Attempt) -> bool:
+    """Return whether a tool call of the attempt stays in the copy that the agent goes on from."""
+    steps = [tool for tool in attempt.tools if tool.name != STRUCTURED_OUTPUT]
+    if attempt.ending.at_a_refusal:
+        steps = [tool for tool in steps if tool.fate != "denied"]
+    return bool(steps) or attempt.inherits
 
 
 class LeftBranch(Struct, frozen=True):
@@ -170,7 +198,9 @@ def left_branch(run: Run, activity: Activity, inventory: Inventory) -> LeftBranc
         name=branch,
         exists=branch in repository.branches or branch in inventory.remotes.branches,
         holder=inventory.holders.get(branch, ""),
-        checkout_is_clean=all(map(is_made_by_a_tool, changed)),
+        checkout_is_clean=all(
+            is_made_by_a_tool(path) or is_a_sandbox_stand_in(repository.root, path) for path in changed
+        ),
     )
 
 

@@ -18,6 +18,7 @@ from rescue.inventory.worktrees import (
     Worktree,
     checked_out_branches,
     inspect,
+    plain_worktree_of,
     registered_paths,
     stale_locks,
     worktree_names,
@@ -68,24 +69,11 @@ def take_inventory(
 ) -> Inventory:
     inventory = Inventory(repository)
     if repository:
-        inventory.subfolder = _subfolder_of(run, repository)
-        inventory.remotes = read_remotes(repository, offline)
-        inventory.own_worktrees = _made_by_agents(repository, run, activity)
-        used = {attempt.worktree for attempt in run.attempts} | inventory.own_worktrees.keys()
-        names = [
-            name for name in worktree_names(repository) if name in used or call_of_worktree(name).run_id in run_ids
-        ]
-        # So that wf_1c9e-2 comes before wf_1c9e-10.
-        in_order = sorted(names, key=lambda name: (len(name), name))
-        inventory.worktrees = _in_parallel(partial(inspect, repository, inventory.remotes), in_order)
-        for name, worktree in inventory.worktrees.items():
-            if not crosses_file_systems(Path(worktree.path), repository):
-                inventory.slots[name] = free_slot(repository, name, worktree.present)
-        inventory.stale_locks = stale_locks(repository, inventory.worktrees.values())
-        inventory.holders = checked_out_branches(repository)
-        inventory.stashes = _stashes_made_during(run, repository)
-        named = [commit for published in activity.published.values() for commit in published.commits]
-        inventory.commits = repository.git.existing_commits(named)
+        _add_what_git_knows(inventory, repository, run, run_ids, activity, offline)
+    for attempt in run.attempts:
+        known = inventory.worktrees.get(attempt.worktree)
+        if not (known and known.git_dir) and (plain := plain_worktree_of(attempt, Path(run.cwd))):
+            inventory.worktrees[plain.name] = plain
 
     worktree_branches = {name: worktree.branch for name, worktree in inventory.worktrees.items()}
     joiner = Joiner(run, activity.published, worktree_branches, inventory.remotes)
@@ -96,6 +84,26 @@ def take_inventory(
     if repository:
         _add_changed_files(inventory.effects, repository, inventory.remotes)
     return inventory
+
+
+def _add_what_git_knows(
+    inventory: Inventory, repository: Repository, run: Run, run_ids: list[str], activity: Activity, offline: bool
+) -> None:
+    inventory.subfolder = _subfolder_of(run, repository)
+    inventory.remotes = read_remotes(repository, offline)
+    inventory.own_worktrees = _made_by_agents(repository, run, activity)
+    used = {attempt.worktree for attempt in run.attempts} | inventory.own_worktrees.keys()
+    names = [name for name in worktree_names(repository) if name in used or call_of_worktree(name).run_id in run_ids]
+    names.sort(key=lambda name: (len(name), name))  # so that wf_1c9e-2 comes before wf_1c9e-10
+    inventory.worktrees = _in_parallel(partial(inspect, repository, inventory.remotes), names)
+    for name, worktree in inventory.worktrees.items():
+        if not crosses_file_systems(Path(worktree.path), repository):
+            inventory.slots[name] = free_slot(repository, name, worktree.present)
+    inventory.stale_locks = stale_locks(repository, inventory.worktrees.values())
+    inventory.holders = checked_out_branches(repository)
+    inventory.stashes = _stashes_made_during(run, repository)
+    named = [commit for published in activity.published.values() for commit in published.commits]
+    inventory.commits = repository.git.existing_commits(named)
 
 
 def _subfolder_of(run: Run, repository: Repository) -> str:

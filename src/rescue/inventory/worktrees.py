@@ -9,15 +9,16 @@ from pathlib import Path, PureWindowsPath
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rescue.claude.paths import BASE_COMMIT_FILE, WORKTREES, names_in
+from rescue.claude.paths import BASE_COMMIT_FILE, WORKTREES, names_in, split_worktree_path
 from rescue.claude.sessions import is_the_runtimes_lock
 from rescue.errors import GitFailed
 from rescue.inventory import heads
-from rescue.inventory.changes import Change, Changes, read_changes
+from rescue.inventory.changes import OTHER_VERSION_CONTROL, Change, Changes, read_changes
 from rescue.inventory.git import Git
 from rescue.inventory.heads import read_git_file
 from rescue.inventory.repository import Remotes, Repository
 from rescue.inventory.status import staged_in_index
+from rescue.journal.model import Attempt
 from rescue.support.text import some
 
 
@@ -42,6 +43,7 @@ class Worktree(Struct, frozen=True):
     files: tuple[Change, ...] = ()
     staged: tuple[str, ...] = ()
     obstacles: tuple[str, ...] = ()  # why it cannot be saved whole
+    is_plain: bool = False  # a hook made it without git, as a jj workspace or a mere copy
 
     @property
     def is_locked_by_a_person(self) -> bool:
@@ -62,6 +64,22 @@ def worktree_names(repository: Repository) -> set[str]:
     return {
         name for folder in (repository.common / "worktrees", *_usual_folders(repository)) for name in names_in(folder)
     }
+
+
+def plain_worktree_of(attempt: Attempt, checkout: Path) -> Worktree | None:
+    """Return the folder that a hook gave the agent in place of a git worktree, if it did and that is still there."""
+    if not attempt.worktree or attempt.from_a_pack or not os.path.isabs(attempt.cwd):
+        return None
+    named = [folder for folder in (Path(attempt.cwd), *Path(attempt.cwd).parents) if folder.name == attempt.worktree]
+    if not named or not os.path.isdir(named[0]) or named[0].is_symlink() or checkout.is_relative_to(named[0]):
+        return None
+    folder = named[0]
+    is_of_another_tool = any((folder / name).exists() for name in OTHER_VERSION_CONTROL)
+    # In the usual place, a folder with no such sign is what is left of a git worktree.
+    if os.path.lexists(folder / ".git") or (split_worktree_path(str(folder)) and not is_of_another_tool):
+        return None
+    obstacle = "a hook made it, and git does not know it"
+    return Worktree(folder.name, str(folder), linked=False, obstacles=(obstacle,), is_plain=True)
 
 
 def checked_out_branches(repository: Repository) -> dict[str, str]:

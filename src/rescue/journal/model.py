@@ -24,6 +24,7 @@ Cause = Literal[
     "lacked_tool",
     "not_continued",
     "unverified",
+    "refused",
 ]
 Fate = Literal["", "denied", "timed_out", "backgrounded", "interrupted"]
 Returned = Literal["value", "null", "throw", "nothing"]
@@ -33,7 +34,9 @@ Origin = Literal["recorded", "spare_result", "replayed", "turn", "delegation"]
 DamageKind = Literal["unreadable_lines", "unreadable_record", "no_journal", "no_transcript", "no_script", "run_gone"]
 
 # These make a call "failed" and not "killed". `api_errors` tells which of them another try may mend.
-OWN_FAULTS: frozenset[Cause] = frozenset({"api_error", "no_structured_output", "empty_result", "launch_failed"})
+OWN_FAULTS: frozenset[Cause] = frozenset(
+    {"api_error", "no_structured_output", "empty_result", "launch_failed", "refused"}
+)
 CAUSE_WORDS: dict[Cause, str] = {
     "": "never started",
     "usage_limit": "stopped by a usage limit",
@@ -52,7 +55,9 @@ CAUSE_WORDS: dict[Cause, str] = {
     "lacked_tool": "stopped for want of a tool that the run had",
     "not_continued": "not taken up again by Claude Code",
     "unverified": "stopped, since rescue could not tell whether it had been continued",
+    "refused": "gave up when its tools were refused",
 }
+CANCELLED = "it was cancelled in its session"  # the message of a plain subagent that was stopped
 MODEL_FAMILIES = ("opus", "sonnet", "haiku", "fable")
 _LONGEST_COMMAND_SECONDS = 600
 
@@ -102,6 +107,7 @@ class ApiError(Struct, frozen=True):
     kind: str = ""  # such as "rate_limit" or "server_error"
     status: int = 0
     quota: str = ""  # such as "five_hour" or "seven_day_opus"
+    code: str = ""  # such as "consent_unanswered"
 
 
 class Ending(Struct, frozen=True):
@@ -141,8 +147,9 @@ class Attempt(Struct, frozen=True):
     output_tokens: int = 0  # of `tokens`, those that `budget.spent()` counts
     cut_off_start: str = ""  # of a reply that was split at the output limit, so that `result` is only its end
     started_by: str = ""  # for a subagent's own subagent, that one's id
-    first_line: int = 1  # of its transcript; a turn is a part of one
+    first_line: int = 1  # of its transcript; a turn is a part of one, and an heir's starts with its parent's
     said: tuple[tuple[int, str], ...] = ()  # in a turn, all that it told the person, each with its line
+    inherits: bool = False  # it started from its parent's conversation, without which its prompt may make no sense
 
     @property
     def completed(self) -> bool:

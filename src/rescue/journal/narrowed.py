@@ -41,12 +41,15 @@ class Header(Struct, frozen=True):
     setup: Setup = Setup()  # of the first launch, without its rights
 
 
-class Fallback(Struct, frozen=True):
+class Fallback(Struct, frozen=True, omit_defaults=True, rename="camel"):
     """How the prelude knows a call whose prompt is no longer the recorded one: see `loose` in prelude.js."""
 
     label: str
     opens: str  # how its prompt starts
     place: int  # how many like calls come before it
+    ends: str = ""  # how its prompt ends
+    label_ends: str | None = None  # for a label that is built from a result, of which `label` is then only the start
+    repeats: bool = False  # it also fits every like call after that
 
 
 class Identity(Struct, frozen=True, omit_defaults=True, rename="camel"):

@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from rescue.claude.workflow_options import MODEL, stall_option
 from rescue.errors import BadUsage
 from rescue.journal.model import Call
 from rescue.planner.choices import Choices, select_calls
@@ -13,7 +14,6 @@ from rescue.planner.model import PlannedCall
 from rescue.planner.narrowing.model import Verdict
 from rescue.support.text import one_line, shell_word
 
-_MILLISECONDS = 1000
 _LONGEST_STALL_SECONDS = 86_400
 
 
@@ -51,7 +51,7 @@ class Steering:
     def applied_to(self, call: PlannedCall) -> PlannedCall:
         changes = self.changes.get(call.id, {})
         told = "\n".join(self.told.get(call.id, ()))
-        return replace(call, told=told, changes=changes, model=changes.get("model", call.model))
+        return replace(call, told=told, changes=changes, model=changes.get(MODEL, call.model))
 
     def _take(self, flag: str, pair: str, is_inherited: bool = False) -> bool:
         """Whether it names a call that runs."""
@@ -65,18 +65,20 @@ class Steering:
             if flag == "--tell":
                 self.told.setdefault(call_id, []).append(value)
             elif flag == "--model":
-                self.changes.setdefault(call_id, {})["model"] = value
+                self.changes.setdefault(call_id, {})[MODEL] = value
             else:
-                self.changes.setdefault(call_id, {})["stallMs"] = _seconds(value) * _MILLISECONDS
+                self.changes.setdefault(call_id, {}).update(stall_option(_seconds(value)))
         return bool(running)
 
 
 def for_every_call(choices: Choices) -> tuple[str, dict[str, Any]]:
     """What `*=VALUE` tells a call and changes of it, for one that the plan did not foresee."""
     values = {flag: pair.removeprefix("*=") for flag, pair in _pairs(choices) if pair.startswith("*=")}
-    changes: dict[str, Any] = {"model": values["--model"]} if "--model" in values else {}
+    changes: dict[str, Any] = {}
+    if "--model" in values:
+        changes[MODEL] = values["--model"]
     if "--stall" in values:
-        changes["stallMs"] = _seconds(values["--stall"]) * _MILLISECONDS
+        changes |= stall_option(_seconds(values["--stall"]))
     return values.get("--tell", ""), changes
 
 

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from rescue.claude.api_errors import Limit, Trouble, limited_model, trouble_of
+from rescue.claude.workflow_options import SCRIPT_PATH
 from rescue.findings.model import Finding
 from rescue.inventory.survey import Stash
 from rescue.journal.effects.model import Effect
@@ -100,6 +101,8 @@ class PlannedCall(Struct, frozen=True):
     ready: bool = False  # it runs, and the script reaches it with the results that there are
     model: str = ""  # that the script or --model names for it
     worktree: str = ""  # the path of the one in which its agent is revived
+    worktree_is_plain: bool = False  # git does not know that folder, so a session must start in it and cannot enter it
+    prompt_is_lost: bool = False  # so that nothing can start it, and it is never `ready`
 
     @property
     def trouble(self) -> Trouble:
@@ -243,7 +246,7 @@ class Plan(Struct, frozen=True, kw_only=True):
         if self.outcome == "brief":
             return f"Read {self.out_dir}/BRIEF.md and start the subagents that it lists, with its prompts."
         if self.launch:
-            return f"Run the Workflow tool with scriptPath {self.launch['scriptPath']}"
+            return f"Run the Workflow tool with {SCRIPT_PATH} {self.launch[SCRIPT_PATH]}"
         return ""
 
 

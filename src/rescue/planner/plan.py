@@ -1,11 +1,10 @@
 """Put the plan together, and see whether Claude Code's own resume would do as well."""
 
-import json
-
 from msgspec.structs import replace
 
 from rescue.claude.api_errors import limit_of
 from rescue.claude.versions import continues_conversations, run_again_by_resume
+from rescue.claude.workflow_options import MODEL, SCRIPT_PATH, resume_input
 from rescue.inventory.reconcile import duplicates
 from rescue.journal.model import Call
 from rescue.planner.call_changes import Steering
@@ -32,9 +31,15 @@ from rescue.planner.estimate import (
 from rescue.planner.model import NOTHING_TO_LAUNCH, Outcome, Plan, PlannedAttempt, PlannedCall
 from rescue.planner.narrowing.model import Narrowing, Verdict
 from rescue.planner.restore import hints_for
-from rescue.planner.revival import RetryState, why_afresh, why_revived
+from rescue.planner.revival import RetryState, prompt_is_lost, why_afresh, why_revived
 from rescue.planner.steps import plan_steps
-from rescue.planner.warnings import about_dropped_choices, about_lost_choices, about_the_relaunch, about_the_salvage
+from rescue.planner.warnings import (
+    about_dropped_choices,
+    about_lost_choices,
+    about_lost_prompts,
+    about_the_relaunch,
+    about_the_salvage,
+)
 from rescue.support.secrets import mask
 from rescue.support.text import file_name
 
@@ -69,7 +74,13 @@ def make_plan(case: Case, asked_for: Choices, narrowing: Narrowing, outcome: Out
     afresh = {verdict.call.id: why_afresh(verdict, case, choices, overrides, retries) for verdict in to_run}
     revived = [verdict.call for verdict in to_run if not afresh[verdict.call.id]]
     restored_branches = {item.branch for item in salvage if item.restore}
-    calls = [_planned(verdict, case, restored_branches, afresh.get(verdict.call.id, "")) for verdict in verdicts]
+    calls = []
+    for verdict in verdicts:
+        planned = _planned(verdict)
+        if verdict.action == "run":
+            planned = _with_how_it_runs(planned, verdict, case, restored_branches, afresh[verdict.call.id])
+        calls.append(planned)
+    warnings += about_lost_prompts(calls)
 
     will_throw = bool(narrowing.certain_error) and outcome not in NOTHING_TO_LAUNCH
     relaunches = outcome == "relaunch"
@@ -116,7 +127,7 @@ def make_plan(case: Case, asked_for: Choices, narrowing: Narrowing, outcome: Out
         stopped=case.chain.newest.stopped,
         cost_revival_saves=cost_saved_by_reviving([(call, case.revival_checks[call.id]) for call in revived]),
         resume=resume,
-        launch={"scriptPath": str(case.out_dir / "narrowed.js")} if relaunches else None,
+        launch={SCRIPT_PATH: str(case.out_dir / "narrowed.js")} if relaunches else None,
     )
 
 
@@ -134,7 +145,7 @@ def _with_nothing_to_run(verdicts: list[Verdict]) -> list[Verdict]:
     return settled
 
 
-def _planned(verdict: Verdict, case: Case, restored_branches: set[str], why_not_revived: str) -> PlannedCall:
+def _planned(verdict: Verdict) -> PlannedCall:
     call = verdict.call
     planned = PlannedCall(
         id=call.id,
@@ -161,22 +172,30 @@ def _planned(verdict: Verdict, case: Case, restored_branches: set[str], why_not_
     if call.completed:
         suffix = "md" if isinstance(call.result, str) else "json"
         planned = replace(planned, fact=f"facts/{_file_stem(call)}.{suffix}")
-    if verdict.action == "run":
-        out_of_sight = hints_for(call, case.activity, case.inventory, restored_branches)
-        planned = replace(
-            planned,
-            set_aside=tuple(dict.fromkeys(out_of_sight)),
-            ready=not verdict.foreseen and not verdict.waits_for_a_gap,
-            model=str(verdict.options.get("model", "")),
-        )
-        if why_not_revived:
-            planned = replace(planned, start="afresh", start_reason=why_not_revived)
-        else:
-            worktree = case.inventory.worktrees.get(case.revival_checks[call.id].attempt.worktree)
-            path = worktree.path if worktree else ""
-            planned = replace(planned, start="revive", start_reason=why_revived(verdict, case), worktree=path)
-        if any(attempt.tools or attempt.last_words for attempt in call.attempts):
-            planned = replace(planned, handoff=f"handoff/{_file_stem(call)}.md")
+    return planned
+
+
+def _with_how_it_runs(
+    planned: PlannedCall, verdict: Verdict, case: Case, restored_branches: set[str], why_not_revived: str
+) -> PlannedCall:
+    call = verdict.call
+    is_lost = prompt_is_lost(verdict, case)
+    out_of_sight = hints_for(call, case.activity, case.inventory, restored_branches)
+    planned = replace(
+        planned,
+        set_aside=tuple(dict.fromkeys(out_of_sight)),
+        ready=not verdict.foreseen and not verdict.waits_for_a_gap and not is_lost,
+        model=str(verdict.options.get(MODEL, "")),
+        prompt_is_lost=is_lost,
+    )
+    if any(attempt.tools or attempt.last_words for attempt in call.attempts):
+        planned = replace(planned, handoff=f"handoff/{_file_stem(call)}.md")
+    if why_not_revived:
+        return replace(planned, start="afresh", start_reason=why_not_revived)
+
+    planned = replace(planned, start="revive", start_reason=why_revived(verdict, case))
+    if worktree := case.inventory.worktrees.get(case.revival_checks[call.id].attempt.worktree):
+        planned = replace(planned, worktree=worktree.path, worktree_is_plain=worktree.is_plain)
     return planned
 
 
@@ -197,10 +216,7 @@ def _safe_resume(case: Case, choices: Choices, verdicts: list[Verdict], revives:
         return None
     if revives and not continues_conversations(case.runtime_version):
         return None
-    tool_input: dict[str, object] = {"scriptPath": run.script.path, "resumeFromRunId": run.id}
-    if run.args is not None:
-        tool_input["args"] = json.loads(run.args)
-    return {"session": run.sessions[0], "input": tool_input}
+    return {"session": run.sessions[0], "input": resume_input(run.script.path, run.id, run.args)}
 
 
 def _anything_was_changed(case: Case, verdicts: list[Verdict]) -> bool:

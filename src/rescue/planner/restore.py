@@ -5,7 +5,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from rescue.claude.paths import first_branch
+from rescue.claude import tool_names
+from rescue.claude.paths import first_branch, main_transcript_of
 from rescue.inventory.heads import AUTOSTASH, LEFT_BEHIND
 from rescue.inventory.survey import Inventory, Stash
 from rescue.journal.effects.activity import Activity
@@ -109,7 +110,7 @@ def patches_applied_by(attempt: Attempt, snapshot: Snapshot) -> set[str]:
     files["ignored.patch"] = "whole"  # as release 0.1.0 had it
     applied = set()
     for tool in attempt.tools:
-        names_a_patch = tool.name == "Bash" and f"/{snapshot.name}/{RESTORE}/" in tool.target
+        names_a_patch = tool.name in tool_names.SHELLS and f"/{snapshot.name}/{RESTORE}/" in tool.target
         if not names_a_patch or tool.outcome == "error":
             continue
         if any(command.program in ("git", "tar") for command in split(tool.target)):
@@ -119,6 +120,9 @@ def patches_applied_by(attempt: Attempt, snapshot: Snapshot) -> set[str]:
 
 def hints_for(call: Call, activity: Activity, inventory: Inventory, restored_branches: set[str]) -> Iterator[str]:
     """One sentence for each stash, branch or commit that is safe, but out of a successor's sight."""
+    if call.attempts and call.attempts[0].inherits:
+        parent = one_line(str(main_transcript_of(Path(call.attempts[0].transcripts[0]))), 1000)
+        yield f"It had its parent's whole conversation, on which the task may build. That is in {parent}"
     if not inventory.repository:
         return
     for attempt in call.attempts:
@@ -143,5 +147,5 @@ def _was_made_by(attempt: Attempt, stash: Stash, inventory: Inventory) -> bool:
     if worktree and stash.branch != "HEAD":
         return stash.branch in (worktree.branch, first_branch(worktree.name))
     # With no branch of its own to go by, there is only the time.
-    ran_stash = any(tool.name == "Bash" and "stash" in tool.target for tool in attempt.tools)
+    ran_stash = any(tool.name in tool_names.SHELLS and "stash" in tool.target for tool in attempt.tools)
     return ran_stash and (attempt.started or 0) - 1 <= stash.made <= (attempt.ended or 0) + 60

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from rescue.claude.api_errors import trouble_of
 from rescue.claude.versions import continues_staged_agents
+from rescue.claude.workflow_options import limits_its_commands
 from rescue.inventory.revival_checks import RevivalCheck
 from rescue.journal.model import CAUSE_WORDS, Attempt
 from rescue.planner.case import Case
@@ -13,7 +14,16 @@ from rescue.planner.choices import Choices, names_path
 from rescue.planner.narrowing.model import CHOSE_TO_RERUN, Override, Verdict
 from rescue.support.text import count, one_line
 
-_FROM_OUTSIDE = ("usage_limit", "process_killed", "stopped", "script_error", "interrupted", "lacked_tool", "unverified")
+_FROM_OUTSIDE = (
+    "usage_limit",
+    "process_killed",
+    "stopped",
+    "script_error",
+    "interrupted",
+    "lacked_tool",
+    "unverified",
+    "refused",
+)
 
 
 class RetryState(Struct, frozen=True):
@@ -36,6 +46,8 @@ def why_afresh(
     check = case.revival_checks.get(call.id)
     if call.completed:
         return verdict.reason
+    if prompt_is_lost(verdict, case):
+        return "its prompt was not recorded"
     if not check:
         return "it had done no work yet" if call.attempts else "it never started"
     if overrides.get(call.id) == "rerun":
@@ -58,22 +70,41 @@ def why_afresh(
         return check.obstacle
     if not check.type_is_defined and check.agent_type not in retries.agent_types:
         return f"its agent type {one_line(check.agent_type, 60)} is not defined here"
-    if continues_staged_agents(retries.version or case.runtime_version):
-        is_out_of_reach = check.attempt.worktree and not retries.enters_worktrees
-        return "your flags or rules take the EnterWorktree tool away" if is_out_of_reach else ""
-    return _why_not_forked(verdict, check, retries)
+    if not continues_staged_agents(retries.version or case.runtime_version):
+        return _why_not_forked(verdict, check, retries)
+    if check.in_a_plain_folder:
+        return _why_not_in_its_folder(check, retries)
+    if check.attempt.worktree and not retries.enters_worktrees:
+        return "your flags or rules take the EnterWorktree tool away"
+    return ""
+
+
+def _why_not_in_its_folder(check: RevivalCheck, retries: RetryState) -> str:
+    obstacle = retries.fork_obstacle or check.project_obstacle
+    if obstacle:
+        return f"git does not know its worktree, so a session would have to start there, and {obstacle}"
+    return ""
+
+
+def prompt_is_lost(verdict: Verdict, case: Case) -> bool:
+    """Return whether nothing says what a plain subagent was asked. A Workflow's script makes its prompts again."""
+    return case.chain.merged.kind == "session" and not verdict.prompt.strip()
 
 
 def _why_not_forked(verdict: Verdict, check: RevivalCheck, retries: RetryState) -> str:
     obstacle = retries.fork_obstacle or check.fork_obstacle
-    if verdict.relaunched_as and verdict.relaunched_as.all_options.get("bashCommandClamp"):
+    if verdict.relaunched_as and limits_its_commands(verdict.relaunched_as.all_options):
         obstacle = "it would lose its bashCommandClamp"
-    return f"this Claude Code can only revive it as a main session, and {obstacle}" if obstacle else ""
+    if obstacle:
+        return f"this Claude Code can only revive it as a main session, and {obstacle}"
+    return ""
 
 
 def why_revived(verdict: Verdict, case: Case) -> str:
     conversation = verdict.call.conversation_of(case.revival_checks[verdict.call.id].attempt)
     tool_calls = count(sum(len(attempt.tools) for attempt in conversation), "tool call")
+    if verdict.call.cause == "refused":
+        return f"it goes on from before the refusal, after {tool_calls}"
     return f"it was stopped from outside after {tool_calls}, and its edits are in place"
 
 

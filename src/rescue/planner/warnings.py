@@ -8,7 +8,7 @@ from rescue.claude.paths import WORKFLOWS, is_read_by_claude_code
 from rescue.inventory.revival_checks import LeftBranch
 from rescue.planner.case import Case
 from rescue.planner.choices import Choices, call_in, calls_named, laid_over
-from rescue.planner.model import Salvage
+from rescue.planner.model import PlannedCall, Salvage
 from rescue.planner.narrowing.model import Narrowing
 from rescue.salvage.earlier_copies import lost_since
 from rescue.salvage.missing_work import MissingWork
@@ -75,6 +75,15 @@ def about_lost_choices(flags: list[str]) -> Iterator[str]:
         )
 
 
+def about_lost_prompts(calls: list[PlannedCall]) -> Iterator[str]:
+    for call in calls:
+        if call.prompt_is_lost:
+            yield (
+                f"Nothing records what {one_line(call.label, 40)} was asked, so it cannot be started again. "
+                f"Give Claude that task yourself. To go on without it, add --skip {call.number}"
+            )
+
+
 def _flags_with_values(words: Sequence[str]) -> list[tuple[str, str]]:
     return list(zip(words[::2], words[1::2], strict=True))
 
@@ -85,6 +94,8 @@ def _about_the_endings(narrowing: Narrowing, choices: Choices) -> Iterator[str]:
     limits = {limit_of(ending) for _, ending in endings}
     if "spend" in limits:
         yield "A spend limit does not pass by waiting. Raise it before the relaunch."
+    if "credits" in limits:
+        yield "Claude Code asked whether to pay with usage credits. Answer that in a terminal, or choose another model."
     if "throttling" in limits:
         yield "The server was throttling, which is not your usage limit. Relaunch now, perhaps with --max-parallel 4."
     limited = [ending for _, ending in endings if limited_model(ending) and (ending.resets_at or 0) > time.time()]
@@ -94,6 +105,11 @@ def _about_the_endings(narrowing: Narrowing, choices: Choices) -> Iterator[str]:
         yield f"The limit holds for {family.title()} alone. To go on at once on another model, add: --model '*={other}'"
     pairs = (*choices.tell, *choices.model, *choices.stall)
     steered = {call.id for pair in pairs for call in calls_named(call_in(pair), narrowing.calls)}
+    if refused := [call.name for call, ending in endings if ending.cause == "refused"]:
+        yield (
+            f"{some(refused)} gave up when tools were refused, and will again unless those are allowed. "
+            "To take such an answer as it is, add --keep CALL."
+        )
     for call, ending in endings:
         if will_recur(ending.cause, trouble_of(ending)) and call.id not in steered:
             remedy = "--stall {0}=SECONDS" if ending.cause == "stall" else "--tell {0}=TEXT, --model {0}=MODEL"

@@ -11,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rescue.claude.paths import is_made_by_a_tool
+from rescue.claude.sandbox import is_a_sandbox_stand_in
 from rescue.inventory.changes import Change, describe
 from rescue.inventory.repository import Repository
 from rescue.inventory.status import FileStatus, read_status
@@ -193,10 +194,18 @@ def _leftover_of(attempt: Attempt, checkout: _Checkout, saved: dict[str, Path]) 
 
 
 def _dirty_files(repository: Repository | None) -> dict[str, FileStatus]:
-    paths = read_status(repository.git, ignored=False).paths if repository else {}
-    # A path that ends in a slash is another repository.
-    return {path: status for path, status in paths.items() if not path.endswith("/") and not is_made_by_a_tool(path)}
+    if not repository:
+        return {}
+    dirty = {}
+    for path, status in read_status(repository.git, ignored=False).paths.items():
+        is_another_repository = path.endswith("/")
+        is_a_stand_in = status == "untracked" and is_a_sandbox_stand_in(repository.root, path)
+        if not is_another_repository and not is_a_stand_in and not is_made_by_a_tool(path):
+            dirty[path] = status
+    return dirty
 
 
 def _latest_possible_write(attempt: Attempt) -> float:
-    return attempt.last_possible_write + _SECONDS_AFTER_END if attempt.ended else math.inf
+    if not attempt.ended:
+        return math.inf
+    return attempt.last_possible_write + _SECONDS_AFTER_END

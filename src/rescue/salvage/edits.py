@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from rescue.claude import tool_names
 from rescue.claude.paths import LOCAL_SETTINGS
 from rescue.claude.transcripts.conversation import full_inputs
 from rescue.claude.transcripts.tools import WRITING_TOOLS
@@ -109,7 +110,7 @@ class _Editor:
             self.contents[path] = content
         if content is None and path not in self.staged:
             self.lost[path] = None
-        elif tool.name == "Write":  # it replaces the whole file, so an earlier loss no longer matters
+        elif tool.name == tool_names.FILE_WRITER:  # it replaces the whole file, so an earlier loss no longer matters
             self.lost.pop(path, None)
 
     def _in_worktree(self, recorded_path: str) -> str | None:
@@ -124,7 +125,7 @@ def _is_below_any(path: str, others: Container[str]) -> bool:
 
 def _after_tool(content: bytes | None, tool_name: str, tool_input: dict[str, Any]) -> bytes | None:
     """The file after a Write, Edit or MultiEdit, or None when the call cannot be repeated on this content."""
-    if tool_name == "Write":
+    if tool_name == tool_names.FILE_WRITER:
         tool_input = {"old_string": "", "new_string": tool_input.get("content")}
     edits = tool_input.get("edits")
     for edit in edits if isinstance(edits, list) else [tool_input]:

@@ -33,15 +33,22 @@ def saved_copies(plan_folders: list[Path]) -> dict[str, Path]:
 
 
 def in_worktrees(
-    attempts: list[Attempt], activity: Activity, inventory: Inventory, saved: dict[str, Path]
+    attempts: list[Attempt], activity: Activity, inventory: Inventory, saved: dict[str, Path], checkout: Path
 ) -> list[Leftover]:
-    if not inventory.repository:
-        return []
+    """Return what is left of each worktree. `checkout` is the top of the one that the run was launched in."""
     leftovers = []
     # A restarted agent goes on in the same worktree.
     by_worktree = grouped(sorted(attempts, key=lambda attempt: attempt.started or 0), lambda attempt: attempt.worktree)
     for name in filter(None, inventory.worktrees | by_worktree):
         its_attempts = by_worktree.get(name, [])
+        worktree = inventory.worktrees.get(name)
+        if worktree and worktree.is_plain:
+            leftovers.append(_from_plain_folder(worktree, checkout, its_attempts[-1]))
+            continue
+        if not inventory.repository:
+            if name in saved and (copy := read_snapshot(saved[name])):
+                leftovers.append(Leftover(copy, its_attempts[-1].id, saved=saved[name]))
+            continue
         leftover = _best_source(name, its_attempts, activity, inventory, saved.get(name))
         if not leftover:
             continue
@@ -57,7 +64,7 @@ def in_worktrees(
             leftover.snapshot = replace(leftover.snapshot, converted=converted)
         leftovers.append(leftover)
     for name, attempt in _own_worktrees_with_a_copy(attempts, activity, saved).items():
-        if name not in inventory.worktrees and (copy := read_snapshot(saved[name])):
+        if inventory.repository and name not in inventory.worktrees and (copy := read_snapshot(saved[name])):
             leftovers.append(Leftover(copy, attempt.id, saved=saved[name]))
             note_if_its_base_is_gone(leftovers[-1], inventory.repository)
     return leftovers
@@ -139,6 +146,16 @@ def _plain_copy(worktree: Worktree, inventory: Inventory) -> Leftover:
     snapshot = Snapshot(worktree.name, "worktree", worktree.path, files=files, remarks=(remark,))
     warning = f"Git cannot read {worktree.path}. Its files are copied as they are, and its commits are not saved."
     return Leftover(within_limit(snapshot), warning=warning)
+
+
+def _from_plain_folder(worktree: Worktree, checkout: Path, attempt: Attempt) -> Leftover:
+    files = tuple(differing_files(Path(worktree.path), checkout))
+    remark = (
+        f"A hook made its worktree without git. It is still at {worktree.path}. The copy has the files that differ "
+        "from the main checkout's, and does not show deletions or history."
+    )
+    snapshot = Snapshot(worktree.name, "worktree", worktree.path, files=files, remarks=(remark,))
+    return Leftover(within_limit(snapshot), attempt.id)
 
 
 def git_would_convert(repository: Repository, leftover: Leftover) -> bool:

@@ -75,6 +75,13 @@ def read_lines(path: Path, last_bytes: int | None = None, only_some: bool = Fals
             yield line
 
 
+def read_tail(path: str | Path, size: int) -> bytes:
+    """Return at most the last `size` bytes of a file."""
+    with open(path, "rb", buffering=0) as file:
+        file.seek(max(os.fstat(file.fileno()).st_size - size, 0))
+        return file.read(size)
+
+
 def without_lone_surrogates(text: str) -> str:
     if text.isascii():
         return text

@@ -7,165 +7,248 @@ StructuredOutput call, or holds a call that left something in the process that h
 import json
 import shutil
 import time
-from collections.abc import Iterator
+import uuid
 from pathlib import Path
-from typing import Any
 
 from rescue.claude.markers import REVIVAL_LINE
 from rescue.claude.setup.agent import meta_path
+from rescue.claude.transcripts.inherited import Line, blocks_of, inherited_lines, lines_with_ids, task_of_an_heir
 from rescue.claude.transcripts.messages import text_of
+from rescue.claude.transcripts.tools import SHELLS, STRUCTURED_OUTPUT, is_a_refusal
 from rescue.journal.model import Attempt
-from rescue.support.lines import parse_line, read_lines
 from rescue.support.patterns import regex
 
-Line = dict[str, Any]
-
+_DELEGATING_TOOLS = ("Agent", "Task")
 # The tools that the runtime knows to leave nothing in its process. It trusts those of MCP servers too.
-STATELESS_TOOLS = ("Bash", "PowerShell", "Read", "Write", "Edit", "Glob", "Grep", "WebFetch", "WebSearch", "ToolSearch")
+_STATELESS_TOOLS = (*SHELLS, "Read", "Write", "Edit", "Glob", "Grep", "WebFetch", "WebSearch", "ToolSearch")
 EARLIER_TOOL = "mcp__earlier__"
-_WENT_TO_THE_BACKGROUND = regex(r"(?m)^Command (?:running in|.{0,80}moved to the) background|Async agent launched")
-_OUTPUT_FILE = regex(r"Output is being written to: (\S+)")
+# Command running in background with ID: b1. Output is being written to: /tmp/b1.output. You will be notified …
+_WENT_TO_THE_BACKGROUND = regex(r"(?m)^Command (?:running in|.{0,80}moved to the) background.*")
+_STARTED_A_SUBAGENT = "Async agent launched"
+_OUTPUT_FILE = regex(r"(?:Output is being written to|output_file): (\S+)")
 _KEPT_OF_A_RESULT = 2000
+
+
+def is_renamed_in_a_copy(tool: str) -> bool:
+    return tool not in _STATELESS_TOOLS and not tool.startswith("mcp__")
 
 
 def write_copy_for_agent(conversation: list[Attempt], agent_id: str, folder: Path) -> None:
     """Write the transcript and the meta file of `agent_id` into a run's folder."""
     attempt = conversation[-1]
-    lines = _since_the_last_summary(_usable_lines(attempt, without_drafts=True))
+    lines = _usable_lines(attempt)
+    drafts = {call["id"] for call in _all_blocks(lines, "tool_use") if call.get("name") == STRUCTURED_OUTPUT}
+    lines = _without_calls(lines, drafts)
+    if attempt.inherits:
+        lines = _with_its_task_first(lines)
+    lines = _since_the_last_summary(lines)
     _keep_a_skill_that_was_just_loaded(lines)
+    _disown_what_has_ended(lines)
+    lines[0].pop("isMeta", None)  # a forked skill's instructions, which are its prompt from now on
     for line in lines:
         line |= {"isSidechain": True, "agentId": agent_id}
-        _disown_what_has_ended(line)
         # The runtime drops the context of a SubagentStart hook if the conversation already holds one.
         if isinstance(line.get("attachment"), dict) and line["attachment"].get("hookEvent") == "SubagentStart":
             line["attachment"]["hookEvent"] = "SessionStart"
+
     transcript = folder / f"agent-{agent_id}.jsonl"
     _write([*_chained(lines), {"type": REVIVAL_LINE, "revives": attempt.id, "timestamp": time.time()}], transcript)
     meta = meta_path(conversation[0].transcripts[0])
     if meta.exists():
-        shutil.copyfile(meta, meta_path(str(transcript)))
+        shutil.copy(meta, meta_path(str(transcript)))
 
 
 def write_copy_for_fork(attempt: Attempt, target: Path) -> None:
     """Write a copy that looks like a main session's, since `claude --resume` refuses an agent's own file."""
-    lines = _usable_lines(attempt, without_drafts=False)
+    lines = _usable_lines(attempt)
     for line in lines:
         line["isSidechain"] = False
         line.pop("agentId", None)
     _write(_chained(lines), target)
 
 
-def _keep_a_skill_that_was_just_loaded(lines: list[Line]) -> None:
-    """Its text follows the result of the Skill call, and the runtime drops all that follows the last result."""
-    last = max((place for place, line in enumerate(lines) if _blocks(line, "tool_result")), default=len(lines))
-    for line in lines[last + 1 :]:
-        if line.get("sourceToolUseID") and line.get("type") == "user":
-            result = _blocks(lines[last], "tool_result")[-1]
-            result["content"] = f"{text_of(result.get('content'))}\n\n{text_of(line['message'].get('content'))}"
-
-
-def _disown_what_has_ended(line: Line) -> None:
-    """Keep each call and its result, but as something that is over."""
-    for call in _blocks(line, "tool_use"):
-        if call["name"] not in STATELESS_TOOLS and not call["name"].startswith("mcp__"):
-            call["name"] = EARLIER_TOOL + call["name"]
-        call["input"].pop("run_in_background", None)
-    for result in _blocks(line, "tool_result"):
-        text = text_of(result.get("content"))
-        if _WENT_TO_THE_BACKGROUND.search(text):
-            # In other words than the runtime's, by which it knows such a call.
-            outputs = [f"Its output is in {path}" for path in _OUTPUT_FILE.findall(text)]
-            result["content"] = " ".join(["This was left to go on by itself.", *outputs])
-            line.pop("toolUseResult", None)
-
-
-def _usable_lines(attempt: Attempt, without_drafts: bool) -> list[Line]:
-    """The conversation without API errors, and without the calls at which our hook stopped it, which never ran."""
-    parsed = [parse_line(raw) for path in attempt.transcripts for raw in read_lines(Path(path))]
-    lines = [line for line in parsed if isinstance(line, dict) and isinstance(line.get("uuid"), str)]
+def _usable_lines(attempt: Attempt) -> list[Line]:
+    """Return the whole conversation, without API errors and without the refused calls that it goes on from."""
+    lines = inherited_lines(Path(attempt.transcripts[0])) or []
+    for transcript in attempt.transcripts:
+        lines += lines_with_ids(Path(transcript))
     lines = [line for line in lines if not line.get("isApiErrorMessage")]
-    unwanted = set()
+    if attempt.ending.cause == "refused":
+        lines = _before_it_gave_up(lines)
     if attempt.ending.at_a_refusal:
-        last_reply = max(place for place, line in enumerate(lines) if line.get("type") == "assistant")
-        lines[last_reply + 1 :] = [line for line in lines[last_reply + 1 :] if _blocks(line, "tool_result")]
-        unwanted |= set(_calls_that_did_not_run(lines, lines[last_reply]["message"].get("id")))
-    if without_drafts:
-        calls = [block for line in lines for block in _blocks(line, "tool_use")]
-        unwanted |= {call["id"] for call in calls if call.get("name") == "StructuredOutput"}
-    return _without_calls(lines, unwanted) if unwanted else lines
+        lines = _without_the_last_refusal(lines)
+    return lines
 
 
-def _calls_that_did_not_run(lines: list[Line], message_id: str) -> Iterator[str]:
-    of_the_message = [line for line in lines if line.get("message", {}).get("id") == message_id]
-    call_ids = {block["id"] for line in of_the_message for block in _blocks(line, "tool_use")}
+def _before_it_gave_up(lines: list[Line]) -> list[Line]:
+    """Cut off every reply after the last one with a call that ran."""
+    refused = _refused_calls(lines)
+    last_reply = None
     for line in lines:
-        for result in _blocks(line, "tool_result"):
-            was_refused = line.get("toolDenialKind") or "No such tool available" in str(result.get("content"))[:60]
-            if result["tool_use_id"] in call_ids and result.get("is_error") and was_refused:
-                yield result["tool_use_id"]
+        for call in blocks_of(line, "tool_use"):
+            if call["id"] not in refused and call.get("name") != STRUCTURED_OUTPUT:
+                last_reply = _reply_id(line)
+
+    is_past_it = False
+    for place, line in enumerate(lines):
+        if line.get("type") != "assistant":
+            continue
+        if _reply_id(line) == last_reply:
+            is_past_it = True
+        elif is_past_it:
+            return lines[:place]
+    return lines
+
+
+def _without_the_last_refusal(lines: list[Line]) -> list[Line]:
+    """Take out the calls of the last reply that never ran, and all that follows it but their results."""
+    last = max(place for place, line in enumerate(lines) if line.get("type") == "assistant")
+    last_reply = [line for line in lines if _reply_id(line) == _reply_id(lines[last])]
+    its_calls = {call["id"] for call in _all_blocks(last_reply, "tool_use")}
+    results = [line for line in lines[last + 1 :] if blocks_of(line, "tool_result")]
+    return _without_calls(lines[: last + 1] + results, its_calls & _refused_calls(lines))
+
+
+def _refused_calls(lines: list[Line]) -> set[str]:
+    refused = set()
+    for line in lines:
+        for result in blocks_of(line, "tool_result"):
+            text = text_of(result.get("content"))
+            never_ran = line.get("toolDenialKind") or is_a_refusal(text) or "No such tool available" in text[:60]
+            if result.get("is_error") and never_ran:
+                refused.add(result["tool_use_id"])
+    return refused
 
 
 def _without_calls(lines: list[Line], call_ids: set[str]) -> list[Line]:
     """Take out these calls and their results, and each reply that has no other call."""
-    cut_replies: set[str] = set()
-    kept_replies: set[str] = set()
+    if not call_ids:
+        return lines
+    cut_replies = set()
+    kept_replies = set()
     for line in lines:
-        for call in _blocks(line, "tool_use"):
-            (cut_replies if call["id"] in call_ids else kept_replies).add(line["message"].get("id"))
+        for call in blocks_of(line, "tool_use"):
+            if call["id"] in call_ids:
+                cut_replies.add(_reply_id(line))
+            else:
+                kept_replies.add(_reply_id(line))
+    emptied_replies = cut_replies - kept_replies
+
     kept = []
     for line in lines:
-        message = line.get("message", {})
-        if line.get("type") == "assistant" and message.get("id") in cut_replies - kept_replies:
+        if line.get("type") == "assistant" and _reply_id(line) in emptied_replies:
             continue
+        message = line.get("message", {})
         if isinstance(message.get("content"), list):
-            blocks = message["content"]
-            message["content"] = [
-                block for block in blocks if block.get("id", block.get("tool_use_id")) not in call_ids
-            ]
+            message["content"] = [block for block in message["content"] if _call_id(block) not in call_ids]
         if message.get("content") != []:
             kept.append(line)
     return kept
 
 
+def _with_its_task_first(lines: list[Line]) -> list[Line]:
+    """Give an inherited conversation an opening of its own, since the runtime writes the first message anew."""
+    for line in reversed(lines):
+        for block in blocks_of(line, "text"):
+            if task := task_of_an_heir(block["text"]):
+                opening: Line = {key: line[key] for key in ("cwd", "sessionId", "timestamp", "version") if key in line}
+                opening |= {"type": "user", "uuid": str(uuid.uuid4()), "message": {"role": "user", "content": task}}
+                return [opening, *lines]
+    return lines
+
+
 def _since_the_last_summary(lines: list[Line]) -> list[Line]:
-    """For a compacted conversation: its prompt, the last summary and what follows."""
+    """Reduce a compacted conversation to its prompt, the last summary and what follows."""
     boundaries = [place for place, line in enumerate(lines) if line.get("subtype") == "compact_boundary"]
     if not boundaries:
         return lines
     prompt_ends = next(place for place, line in enumerate(lines) if line.get("type") != "user")
     since = lines[boundaries[-1] + 1 :]
-    if not any(_blocks(line, "tool_use") for line in since):
+    if not _all_blocks(since, "tool_use"):
         since += _last_step(lines[: boundaries[-1]])
     return lines[:prompt_ends] + since
 
 
 def _last_step(lines: list[Line]) -> list[Line]:
-    """The last answered tool call, and the start of its result."""
-    calls = {call["id"]: (line, call) for line in lines for call in _blocks(line, "tool_use")}
-    results = [(line, it) for line in lines for it in _blocks(line, "tool_result") if it["tool_use_id"] in calls]
-    if not results:
-        return []
-    result_line, result = results[-1]
-    call_line, call = calls[result["tool_use_id"]]
-    call_line["message"] |= {"content": [call], "usage": {"input_tokens": 0, "output_tokens": 0}}
-    result_line["message"]["content"] = [result | {"content": text_of(result.get("content"))[:_KEPT_OF_A_RESULT]}]
-    return [call_line, result_line]
+    """Return the last answered tool call, and the start of its result."""
+    calls = {call["id"]: (line, call) for line in lines for call in blocks_of(line, "tool_use")}
+    for result_line in reversed(lines):
+        for result in reversed(blocks_of(result_line, "tool_result")):
+            if result["tool_use_id"] not in calls:
+                continue
+            call_line, call = calls[result["tool_use_id"]]
+            call_line["message"] |= {"content": [call], "usage": {"input_tokens": 0, "output_tokens": 0}}
+            result["content"] = text_of(result.get("content"))[:_KEPT_OF_A_RESULT]
+            result_line["message"]["content"] = [result]
+            return [call_line, result_line]
+    return []
+
+
+def _keep_a_skill_that_was_just_loaded(lines: list[Line]) -> None:
+    """Move a skill's text into the result of the Skill call. The runtime drops all that follows the last result."""
+    with_results = [place for place, line in enumerate(lines) if blocks_of(line, "tool_result")]
+    if not with_results:
+        return
+    result = blocks_of(lines[with_results[-1]], "tool_result")[-1]
+    for line in lines[with_results[-1] + 1 :]:
+        if line.get("sourceToolUseID") and line.get("type") == "user":
+            result["content"] = f"{text_of(result.get('content'))}\n\n{text_of(line['message'].get('content'))}"
+
+
+def _disown_what_has_ended(lines: list[Line]) -> None:
+    """Keep each call and its result, but as something that is over."""
+    tool_of = {}
+    for call in _all_blocks(lines, "tool_use"):
+        tool_of[call["id"]] = call["name"]
+        if is_renamed_in_a_copy(call["name"]):
+            call["name"] = EARLIER_TOOL + call["name"]
+        call["input"].pop("run_in_background", None)
+
+    for line in lines:
+        for result in blocks_of(line, "tool_result"):
+            text = text_of(result.get("content"))
+            reworded = _in_other_words(text, tool_of.get(result["tool_use_id"], ""))
+            if reworded != text:
+                result["content"] = reworded
+                line.pop("toolUseResult", None)
+
+
+def _in_other_words(result: str, tool: str) -> str:
+    """Reword what the runtime says of work in the background, by which it knows such a call."""
+    if tool in _DELEGATING_TOOLS and result.startswith(_STARTED_A_SUBAGENT):
+        outputs = [f"Its output is in {path}" for path in _OUTPUT_FILE.findall(result)]
+        return " ".join(["This was left to go on by itself.", *outputs])
+    if tool in SHELLS:
+        return _WENT_TO_THE_BACKGROUND.sub(lambda said: f"(earlier) {said[0]}", result)
+    return result
 
 
 def _chained(lines: list[Line]) -> list[Line]:
     """Make each line the child of the one before it. A compaction starts a new chain."""
     parent = None
     for line in lines:
-        line["parentUuid"] = None if line.get("subtype") == "compact_boundary" else parent
+        if line.get("subtype") == "compact_boundary":
+            parent = None
+        line["parentUuid"] = parent
         parent = line["uuid"]
     return lines
 
 
-def _blocks(line: Line, kind: str) -> list[Line]:
-    content = line.get("message", {}).get("content")
-    return [block for block in content if block.get("type") == kind] if isinstance(content, list) else []
+def _all_blocks(lines: list[Line], kind: str) -> list[Line]:
+    return [block for line in lines for block in blocks_of(line, kind)]
+
+
+def _reply_id(line: Line) -> str:
+    """Return the id that the lines of one reply share."""
+    return str(line.get("message", {}).get("id"))
+
+
+def _call_id(block: Line) -> str | None:
+    return block.get("id") or block.get("tool_use_id")
 
 
 def _write(lines: list[Line], target: Path) -> None:
+    """Write a transcript that only its owner can read, as the runtime does."""
+    target.touch(mode=0o600)
     with target.open("w", encoding="ascii", newline="\n") as copy:
         copy.writelines(json.dumps(line, separators=(",", ":")) + "\n" for line in lines)

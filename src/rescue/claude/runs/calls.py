@@ -3,40 +3,51 @@
 import itertools
 import os
 from collections import Counter
+from functools import cached_property
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from rescue.claude.markers import split_label
+from rescue.claude.locate import modified
+from rescue.claude.markers import owners_of_side_run, split_label
 from rescue.claude.paths import call_of_worktree, split_worktree_path
 from rescue.claude.runs.endings import Evidence, judge
 from rescue.claude.runs.entries import JournalEntry
+from rescue.claude.runs.notices import Notice, prompt_given_in, read_notices
 from rescue.claude.runs.record import Record, Row
+from rescue.claude.runs.refusals import may_have_given_up, refusal_it_gave_up_at
 from rescue.claude.runs.sources import Sources
 from rescue.claude.runs.subagents import with_relaunches_joined
-from rescue.claude.setup.agent import AgentMeta, read_meta
+from rescue.claude.setup.agent import AgentMeta, meta_path, read_meta
 from rescue.claude.transcripts.pool import Progress, read_transcripts
 from rescue.claude.transcripts.prompts import fingerprint, given_label, without_note
 from rescue.claude.transcripts.reader import Transcript, read_end, read_transcript, with_what_it_did
-from rescue.journal.model import Attempt, Call, Damage
+from rescue.journal.model import Attempt, Call, Damage, Ending
 from rescue.support.lines import moment
 from rescue.support.patterns import regex
 from rescue.support.text import count
 
 _RESTART_SUFFIX = regex(r" \(retry \d+\)$")  # build:a (retry 2)
+_SLACK_SECONDS = 5  # an agent that is stopped writes its last lines after the runtime has noted that
 
 
-def read_calls(sources: Sources, progress: Progress | None) -> list[Call]:
-    """The run's calls, by number. What is wrong with their transcripts is added to `sources.damage`."""
+def read_calls(sources: Sources, progress: Progress | None, is_a_rescue: bool) -> list[Call]:
+    """Return the run's calls, by number. What is wrong with their transcripts is added to `sources.damage`."""
     queued_rows = [row for row in (sources.current_record or Record()).rows if not row.agent_id and not row.cached]
-    reader = _CallReader(sources, progress)
+    reader = _CallReader(sources, progress, is_a_rescue or bool(owners_of_side_run(sources.files.id)))
     calls = [reader.read_call(entries) for entries in _entries_of_each_call(sources, queued_rows)]
     calls += [_queued_call(sources.files.id, row) for row in queued_rows]
     if not sources.journal.entries:
-        calls.sort(key=lambda call: (call.standing and (call.standing.started or call.standing.ended)) or 0)
+        calls.sort(key=_start_of)
     if sources.files.plain:
         calls = with_relaunches_joined(calls)
     return numbered(calls)
+
+
+def _start_of(call: Call) -> float:
+    if not call.standing:
+        return 0
+    return call.standing.started or call.standing.ended or 0
 
 
 def numbered(calls: list[Call]) -> list[Call]:
@@ -44,7 +55,11 @@ def numbered(calls: list[Call]) -> list[Call]:
     uses = Counter(call.number for call in calls)
     kept_numbers = {number for number in uses if number > 0 and uses[number] == 1}
     free_numbers = (number for number in itertools.count(1) if number not in kept_numbers)
-    numbered_calls = [it if it.number in kept_numbers else replace(it, number=next(free_numbers)) for it in calls]
+    numbered_calls = []
+    for call in calls:
+        if call.number not in kept_numbers:
+            call = replace(call, number=next(free_numbers))
+        numbered_calls.append(call)
     return sorted(numbered_calls, key=lambda call: call.number)
 
 
@@ -74,15 +89,20 @@ def _entries_of_each_call(sources: Sources, queued_rows: list[Row]) -> list[list
 
 
 class _CallReader:
-    def __init__(self, sources: Sources, progress: Progress | None) -> None:
+    def __init__(self, sources: Sources, progress: Progress | None, is_a_rescue: bool) -> None:
         self.sources = sources
+        self.is_plain = sources.files.plain
         self.reads_all = sources.depth == "all"
-        self.read_ahead = read_transcripts(sources.transcript_paths, progress) if self.reads_all else {}
+        # In a rescue our hook stops an agent at a refusal that the rescue caused, and any other is its own business.
+        self.minds_refusals = not is_a_rescue
+        self.read_ahead: dict[str, Transcript] = {}
+        if self.reads_all:
+            self.read_ahead = read_transcripts(sources.transcript_paths, progress)
 
     def read_call(self, entries: list[JournalEntry]) -> Call:
         attempts = []
         prompt = None
-        is_plain = self.sources.files.plain
+        skill = ""
         # An attempt with no row or meta file of its own keeps that of the attempt before.
         row = Row()
         meta = AgentMeta()
@@ -90,18 +110,27 @@ class _CallReader:
             transcript = self._transcript(entry)
             if prompt is None:
                 prompt = transcript.prompt
+                skill = transcript.skill
             row = self.sources.rows.get(entry.agent_id, row)
-            if is_plain or (self.reads_all and (not row.label or row.isolation == "worktree")):
+            if self.is_plain or (self.reads_all and (not row.label or row.isolation == "worktree")):
                 meta = read_meta(self.sources.transcript_paths.get(entry.agent_id, ())) or meta
             attempts.append(self._attempt(entry, transcript, meta, restarted=entry is not entries[-1]))
+        if prompt is None and meta.tool_use_id and self.sources.depth != "endings":
+            prompt = prompt_given_in(self.sources.files.sessions, meta.tool_use_id)
 
         preview = without_note(row.prompt_preview)
         label, follows = split_label(entries[0].label or row.label or meta.description)
         if len(entries) > 1:
             label = _RESTART_SUFFIX.sub("", label)
+        if skill and not label:
+            label = f"/{skill}"
+        number = row.index
+        if not number and not self.is_plain:
+            number = call_of_worktree(attempts[-1].worktree).number
+        completed = [attempt for attempt in attempts if attempt.completed]
         return Call(
             id=attempts[0].id,
-            number=row.index or (0 if is_plain else call_of_worktree(attempts[-1].worktree).number),
+            number=number,
             label=given_label(label, prompt or preview),
             phase=entries[-1].phase or row.phase_title or meta.workflow_phase,
             prompt=prompt,
@@ -109,28 +138,48 @@ class _CallReader:
             fingerprint="" if prompt is None else fingerprint(prompt),
             model=row.model or meta.model,
             attempts=tuple(attempts),
-            standing=next((attempt for attempt in reversed(attempts) if attempt.completed), attempts[-1]),
+            standing=(completed or attempts)[-1],
             follows=follows,
         )
 
     def _transcript(self, entry: JournalEntry) -> Transcript:
-        """The agent's transcript, or a blank one if it is gone or this depth passes over it."""
-        has_a_result = entry.returned and entry.result not in (
-            None,
-            "",
-        )  # a hook that stops an agent leaves a blank one
-        if entry.agent_id not in self.sources.transcript_paths or (has_a_result and not self.reads_all):
+        """Return the agent's transcript, or a blank one if it is gone or this depth passes over it."""
+        names = self.sources.transcript_paths.get(entry.agent_id)
+        if not names:
             return Transcript()
-
-        paths = [Path(path) for path in self.sources.transcript_paths[entry.agent_id]]
-        if entry.agent_id in self.read_ahead:
+        has_a_result = entry.returned and entry.result not in (None, "")  # a hook that stops an agent leaves ""
+        if self.reads_all:
             transcript = self.read_ahead.pop(entry.agent_id)
-        elif self.sources.depth == "endings":
-            transcript = read_end(paths)
+        elif has_a_result and not self._may_have_given_up(entry.result, names):
+            return Transcript()
+        elif has_a_result or self.sources.depth == "gaps":
+            transcript = read_transcript(names)
         else:
-            transcript = read_transcript(paths)
-        self._note_damage(transcript, paths[0])
+            transcript = read_end(list(map(Path, names)))
+            if transcript.last == "text" and self._may_have_given_up(transcript.last_words, names):
+                transcript = read_transcript(names)
+        self._note_damage(transcript, Path(names[0]))
         return transcript
+
+    def _may_have_given_up(self, result: object, transcripts: list[str]) -> bool:
+        return self.minds_refusals and may_have_given_up(result, transcripts[-1])
+
+    @cached_property
+    def _notices(self) -> dict[str, Notice]:
+        return read_notices(self.sources.files.sessions)
+
+    def _notice_of_its_end(self, agent_id: str, transcript: Transcript, meta: AgentMeta) -> Notice | None:
+        """Return what the runtime noted of a plain subagent's end, where its transcript leaves that open."""
+        has_answered = transcript.last == "text" and not transcript.mid_turn
+        if not self.is_plain or not transcript.paths or has_answered or transcript.last in ("limit", "error"):
+            return None
+        if meta.stopped_by_user:
+            notice: Notice | None = Notice(modified(meta_path(transcript.paths[-1])), was_stopped=True, stall="")
+        else:
+            notice = self._notices.get(agent_id)
+        if notice and notice.at and notice.at < (transcript.ended or 0) - _SLACK_SECONDS:
+            return None  # Claude has sent it another message since
+        return notice
 
     def _note_damage(self, transcript: Transcript, path: Path) -> None:
         if transcript.unread:
@@ -142,9 +191,17 @@ class _CallReader:
 
     def _attempt(self, entry: JournalEntry, transcript: Transcript, meta: AgentMeta, restarted: bool) -> Attempt:
         row = self.sources.rows.get(entry.agent_id)
-        ending, result = judge(Evidence(entry, transcript, row, self.sources.current_record, restarted))
+        notice = self._notice_of_its_end(entry.agent_id, transcript, meta)
+        ending, result = judge(Evidence(entry, transcript, row, self.sources.current_record, restarted, notice))
+        if not ending.cause and self.minds_refusals and (refusal := refusal_it_gave_up_at(result, transcript.tools)):
+            ending = Ending("refused", refusal, spot=ending.spot, at_a_refusal=True)
+        if entry.is_staged and not transcript.revives:  # its transcript was not read, or only its end
+            transcript.revives = split_label(entry.label)[1]
+
         started, ended = transcript.started, transcript.ended
-        if row and (started := started or moment(row.started_at)):
+        if row:
+            started = started or moment(row.started_at)
+        if row and started:
             ended = ended or moment(started + row.duration_ms / 1000)
         attempt = Attempt(
             id=entry.agent_id,
@@ -173,4 +230,7 @@ class _CallReader:
         # A WorktreeCreate hook can put it anywhere, under any name.
         name = os.path.basename(meta.worktree_path or transcript.cwd)
         is_isolated = meta.worktree_path or (row and row.isolation == "worktree") or self.sources.owns_worktree(name)
-        return name if is_isolated and not split_worktree_path(transcript.cwd) else ""
+        is_in_the_sessions_own = split_worktree_path(transcript.cwd) and not meta.spawned_with_worktree
+        if is_isolated and not is_in_the_sessions_own:
+            return name
+        return ""

@@ -6,12 +6,14 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from rescue.claude.api_errors import is_a_gateways_cap
 from rescue.claude.markers import CANNOT_TELL_IF_CONTINUED, CLASSIFIER_IS_OUT, LACKED_TOOL, NOT_CONTINUED
 from rescue.claude.runs.entries import JournalEntry
+from rescue.claude.runs.notices import Notice
 from rescue.claude.runs.record import Record, Row
 from rescue.claude.runs.resets import reset_time
 from rescue.claude.transcripts.reader import Transcript
-from rescue.journal.model import ApiError, Ending, Returned, Spot
+from rescue.journal.model import CANCELLED, ApiError, Ending, Returned, Spot
 from rescue.support.lines import parse
 from rescue.support.patterns import regex
 
@@ -39,6 +41,7 @@ class Evidence(Struct):
     row: Row | None
     record: Record | None  # only if it was written after this attempt began
     restarted: bool  # the same key was started again
+    notice: Notice | None = None  # for a plain subagent, unless it has been at work since
 
     @property
     def row_state(self) -> str:
@@ -58,6 +61,8 @@ def judge(evidence: Evidence) -> tuple[Ending, Any]:
     if stop == NOT_CONTINUED:
         return Ending("not_continued", "it was started afresh, and stopped before its first step", "nothing"), None
     ending, value = _judge(evidence)
+    if ending.cause == "api_error" and is_a_gateways_cap(ending.message):
+        ending = replace(ending, resets_at=_resets_at(ending.message, evidence))
     if ending.cause in ("usage_limit", "api_error"):
         ending = replace(ending, error=evidence.transcript.api_error)
     return ending, value
@@ -86,6 +91,9 @@ def _judge(evidence: Evidence) -> tuple[Ending, Any]:
 
 
 def _was_cut_off_mid_turn(evidence: Evidence) -> bool:
+    notice = evidence.notice
+    if evidence.transcript.mid_turn and notice and (notice.was_stopped or notice.stall):
+        return True
     if not evidence.transcript.mid_turn or evidence.entry.failed or evidence.row_state == "done":
         return False
     # Some runtimes leave even a last message open. But a journal that saw it start would have its result.
@@ -150,6 +158,10 @@ def _why_no_result(evidence: Evidence) -> Ending:
         return Ending("usage_limit", error, returned, _resets_at(error, evidence))
     if last == "error":
         return Ending("api_error", error, "null")
+    if evidence.notice and evidence.notice.stall:
+        return Ending("stall", evidence.notice.stall, "null")
+    if evidence.notice and evidence.notice.was_stopped:
+        return Ending("stopped", CANCELLED, "null")
     if re.search(r"(?i)\bstall", error):
         return Ending("stall", error, "throw")
     if last == "text" or "StructuredOutput" in error:

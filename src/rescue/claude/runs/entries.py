@@ -25,6 +25,7 @@ class JournalEntry(Struct):
     label: str = ""
     phase: str = ""
     worktree: str = ""
+    is_staged: bool = False  # `rescue` had the runtime go on with a copy of an earlier conversation
     returned: bool = False
     failed: bool = False
     result: Any = None
@@ -60,6 +61,7 @@ class Journal(Struct):
         entry.label = entry.label or line.label
         entry.phase = entry.phase or line.phase
         entry.worktree = entry.worktree or line.worktree
+        entry.is_staged = entry.is_staged or line.is_staged
         if line.kind == STARTED:
             if not entry.arrival:
                 entry.spot = spot

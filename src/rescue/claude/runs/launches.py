@@ -9,6 +9,7 @@ from typing import Any
 
 from msgspec import UNSET, Struct, field
 
+from rescue.claude.runs.notices import is_a_notice_of_an_end
 from rescue.claude.versions import version_numbers
 from rescue.support.lenient_json import fit
 from rescue.support.lines import moment, parse, parse_line, read_lines
@@ -77,7 +78,7 @@ def _launches_in(session: Path, run_id: str) -> list[Launch]:
             line = _decode(raw)
             if line.tool_use_result.run_id == run_id:
                 launches.append(_launch(line, inputs))
-        elif launches and b"<task-notification>" in raw:
+        elif launches and is_a_notice_of_an_end(raw):
             for launch in launches:
                 launch.status = _notified_status(raw, launch.task_id) or launch.status
     return launches
@@ -102,7 +103,7 @@ def lines_about(session: Path, run_id: str) -> Iterator[bytes]:
             task_ids.append(line.tool_use_result.task_id)
             yield from (calls[block.tool_use_id] for block in line.message.content if block.tool_use_id in calls)
             yield raw
-        elif b"<task-notification>" in raw and any(_notified_status(raw, task_id) for task_id in task_ids):
+        elif is_a_notice_of_an_end(raw) and any(_notified_status(raw, task_id) for task_id in task_ids):
             yield raw
 
 

@@ -16,7 +16,8 @@ from rescue.claude.runs.calls import read_calls
 from rescue.claude.runs.launches import Launch, first_folder_of, read_launches
 from rescue.claude.runs.record import Record, read_records
 from rescue.claude.runs.revivals import forks_of, with_revivals
-from rescue.claude.runs.sources import Depth, Sources, read_sources
+from rescue.claude.runs.sources import Depth as Depth
+from rescue.claude.runs.sources import Sources, read_sources
 from rescue.claude.runs.subagents import continued_session
 from rescue.claude.transcripts.pool import Progress
 from rescue.claude.transcripts.reader import read_start
@@ -60,9 +61,10 @@ def _on_this_machine(run: Run, launch_dir: str) -> Run:
 
 def _as_the_runtime_left_it(sources: Sources, progress: Progress | None) -> Run:
     files, launches = sources.files, sources.launches
-    calls = read_calls(sources, progress)
-    attempts = [attempt for call in calls for attempt in call.attempts]
     script = read_script(files, sources.records, launches)
+    parent = _parent_of(files, script, launches)
+    calls = read_calls(sources, progress, is_a_rescue=bool(parent))
+    attempts = [attempt for call in calls for attempt in call.attempts]
     record = sources.current_record or Record(status=launches[-1].status if launches else "")
     args = _args(sources)
     superseded = _superseded_call_ids(record, calls)
@@ -78,7 +80,7 @@ def _as_the_runtime_left_it(sources: Sources, progress: Progress | None) -> Run:
         script=script,
         args=None if args is UNSET else json.dumps(args),
         over=_none_is_in_flight(calls) if files.plain else bool(sources.current_record or record.status),
-        stopped=record.status in ("killed", "stopped"),
+        stopped=record.status in ("killed", "stopped") or (files.plain and _only_cancelled_ones_are_left(calls)),
         error=str(record.error or "the script failed") if record.status == "failed" else "",
         held_back=CALLS_ARE_MISSING in record.logs,
         cut_short=CUT_SHORT in record.logs,
@@ -88,7 +90,7 @@ def _as_the_runtime_left_it(sources: Sources, progress: Progress | None) -> Run:
         touched=files.touched,
         resumed=bool(superseded) or was_launched_again or any(row.cached for row in sources.rows.values()),
         superseded=superseded,
-        continues=_parent_of(files, script, launches),
+        continues=parent,
         damage=tuple(sources.damage + _missing_files(sources, attempts, script)),
         result=record.result,
         args_are_lost=not files.plain and not sources.records and not launches,
@@ -109,8 +111,12 @@ def _args(sources: Sources) -> Any:
 
 
 def _none_is_in_flight(calls: list[Call]) -> bool:
-    """Nothing else marks the end of plain subagents."""
-    return not any(call.standing and call.standing.ending.returned == "nothing" for call in calls)
+    """Return whether every plain subagent has ended. One that is at work looks like one that was killed."""
+    return not any(call.cause == "process_killed" for call in calls)
+
+
+def _only_cancelled_ones_are_left(calls: list[Call]) -> bool:
+    return {call.cause for call in calls if not call.completed} == {"stopped"}
 
 
 def _superseded_call_ids(record: Record, calls: list[Call]) -> frozenset[str]:

@@ -1,7 +1,7 @@
 """Read from the message of a usage limit when that limit resets."""
 
 import re
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from rescue.support.patterns import regex
@@ -13,6 +13,12 @@ _RESET = regex(
     r"(?P<hour>\d{1,2})(?::(?P<minute>\d\d))?\s?(?P<half>[ap]m|[AP]M)"  # 7:52am
     r"(?: \((?P<zone>[\w/+-]+)\))?"  # (Asia/Tokyo)
 )
+# A gateway gives a whole date, or only the day. Its periods are those of UTC.
+_RESET_ON_A_DATE = regex(
+    r"(?i)reset(?:s|ting)?(?: at| on)?:? (?P<date>\d{4}-\d\d-\d\d)"  # 2027-01-01
+    r"(?:(?:T| | at )(?P<time>\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?))?"  # 00:00
+)
+_RESET_ON_A_DAY = regex(r"resets (?:on )?(?P<month>[A-Z][a-z]{2})[a-z]* (?P<day>\d{1,2})\b(?:, (?P<year>\d{4}))?")
 _WEEKDAYS = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]
 _MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"]
 # A limit can outlast the minute that it names, and clocks differ. Such a time does not mean tomorrow.
@@ -20,16 +26,20 @@ _JUST_PAST = timedelta(minutes=10)
 
 
 def reset_time(message: str, said_at: float | None) -> float | None:
-    """The first time after `said_at` that fits "resets 7:52am (UTC)" or "resets Sep 23, 1 pm (Asia/Tokyo)"."""
-    found = _RESET.search(message)
-    if not found or not said_at:
-        return None
+    """Return the first time after `said_at` that fits "resets 7:52am (UTC)", "resets Sep 23" or the like."""
     try:
-        said = datetime.fromtimestamp(said_at, ZoneInfo(found["zone"]) if found["zone"] else None)
-        reset = _next_time_that_fits(found, said.replace(second=0, microsecond=0))
+        if found := _RESET_ON_A_DATE.search(message):
+            reset = datetime.fromisoformat(f"{found['date']} {found['time'] or '00:00'}")
+            return reset.replace(tzinfo=reset.tzinfo or UTC).timestamp()
+        if said_at and (found := _RESET.search(message)):
+            said = datetime.fromtimestamp(said_at, ZoneInfo(found["zone"]) if found["zone"] else None)
+            return _next_time_that_fits(found, said.replace(second=0, microsecond=0)).timestamp()
+        if said_at and (found := _RESET_ON_A_DAY.search(message)):
+            midnight = datetime.fromtimestamp(said_at, UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+            return _on_the_day(found, midnight).timestamp()
     except (ValueError, KeyError, OSError):  # no such date or zone
-        return None
-    return reset.timestamp()
+        pass
+    return None
 
 
 def _next_time_that_fits(found: re.Match[str], said: datetime) -> datetime:
@@ -42,10 +52,14 @@ def _next_time_that_fits(found: re.Match[str], said: datetime) -> datetime:
         while reset < said - _JUST_PAST or found["weekday"] not in (None, _WEEKDAYS[reset.weekday()]):
             reset += timedelta(days=1)
         return reset
+    return _on_the_day(found, reset)
 
+
+def _on_the_day(found: re.Match[str], today: datetime) -> datetime:
+    """Move a time of today to the next day of that name."""
     month = _MONTHS.index(found["month"]) + 1
     day = int(found["day"])
-    year = int(found["year"] or said.year)
-    if not found["year"] and (month, day) < (said.month, said.day):
+    year = int(found["year"] or today.year)
+    if not found["year"] and (month, day) < (today.month, today.day):
         year += 1
-    return reset.replace(year=year, month=month, day=day)
+    return today.replace(year=year, month=month, day=day)

@@ -47,7 +47,7 @@ def with_revivals(run: Run, side_runs: list[Run], forks: list[Headless]) -> Run:
         reviver=next((fork.process.pid for fork in forks if fork.process and fork.is_running), None),
     )
     if run.kind == "session" and not run.gaps:  # plain subagents have no script that still has to end
-        return replace(run, over=True)
+        return replace(run, over=True, stopped=False)
     return run
 
 

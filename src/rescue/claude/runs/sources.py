@@ -11,6 +11,7 @@ from rescue.claude.paths import call_of_worktree, names_in
 from rescue.claude.runs.entries import Journal, read_journal
 from rescue.claude.runs.launches import Launch, read_launches
 from rescue.claude.runs.record import Record, Row, read_records
+from rescue.claude.setup.agent import meta_path
 from rescue.claude.transcripts.reader import read_start
 from rescue.journal.model import Damage
 
@@ -70,11 +71,19 @@ def read_sources(files: RunFiles, depth: Depth) -> Sources:
 def _transcript_paths_by_agent(files: RunFiles) -> dict[str, list[str]]:
     paths: dict[str, list[str]] = {}
     for folder in files.folders:
-        for name in names_in(folder):
-            if is_agents_transcript(name):
-                agent_id = name.removeprefix("agent-").removesuffix(".jsonl")
-                paths.setdefault(agent_id, []).append(f"{folder}/{name}")
+        names = set(names_in(folder))
+        for name in sorted(filter(is_agents_transcript, names)):
+            path = f"{folder}/{name}"
+            if files.plain and meta_path(name).name not in names and _only_warms_the_cache(path):
+                continue
+            agent_id = name.removeprefix("agent-").removesuffix(".jsonl")
+            paths.setdefault(agent_id, []).append(path)
     return paths
+
+
+def _only_warms_the_cache(transcript: str) -> bool:
+    """Return whether this is one of the agents that older runtimes start by themselves, and that have no task."""
+    return read_start(Path(transcript)).prompt == "Warmup"
 
 
 def _an_agent_started_after(record: Record, rows: dict[str, Row], transcript_paths: dict[str, list[str]]) -> bool:

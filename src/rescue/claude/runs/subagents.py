@@ -5,7 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from rescue.claude.locate import RunFiles
-from rescue.journal.model import Call, joined
+from rescue.claude.setup.agent import agent_type_of
+from rescue.journal.model import MODEL_FAMILIES, Call, joined
 from rescue.support.lines import read_lines
 from rescue.support.patterns import regex
 
@@ -23,6 +24,20 @@ def continued_session(files: RunFiles) -> str:
                 if found and found[1].decode() != files.id:
                     return found[1].decode()
     return ""
+
+
+def agent_tool_input(call: Call, other_model: str) -> dict[str, str]:
+    """Return what the Agent tool must be given, beside a prompt, to start this subagent as it was."""
+    given = {}
+    if any(attempt.worktree for attempt in call.attempts):
+        given["isolation"] = "worktree"
+    # The tool takes a model only by its alias. With none, the subagent gets the session's.
+    aliases = [alias for alias in MODEL_FAMILIES if alias in (other_model or call.model).lower()]
+    if aliases:
+        given["model"] = aliases[0]
+    if agent_type := agent_type_of(call.attempts[0]):
+        given["subagent_type"] = agent_type
+    return given
 
 
 def with_relaunches_joined(calls: list[Call]) -> list[Call]:

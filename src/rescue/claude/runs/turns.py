@@ -3,19 +3,22 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import suppress
+from itertools import zip_longest
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from rescue.claude.locate import RunFiles
+from rescue.claude.requests import as_typed
 from rescue.claude.transcripts import messages
 from rescue.claude.transcripts.conversation import line_at
 from rescue.claude.transcripts.reader import Transcript, read_turn
 from rescue.claude.transcripts.tools import has_invalid_input
-from rescue.journal.model import Attempt, Call, Cause, Ending, Run, Spot, ToolCall, earliest, latest
+from rescue.journal.model import Attempt, Call, Cause, Damage, Ending, Run, Spot, ToolCall, earliest, latest
 from rescue.support.lines import parse, read_lines
 from rescue.support.patterns import regex
+from rescue.support.text import count
 
 _FIRST_TYPE = regex(rb'"type":\s?"([\w-]+)"')
 _TYPES_WITH_NO_MESSAGE = (b"progress", b"file-history-snapshot", b"queue-operation", b"api-request")
@@ -28,13 +31,16 @@ _LABEL_CHARACTERS = 40
 
 
 def with_own_turns(run: Run, files: RunFiles) -> Run:
-    """A session's subagents keep their numbers, which `plan` also gives them."""
+    """Add a session's own turns after its subagents, which keep the numbers that `plan` also gives them."""
     if not files.plain:
         return run
     own: list[Call] = []
-    for session in files.sessions:
-        with suppress(OSError):
-            own += _calls_in(Path(session), run)
+    for session in map(Path, files.sessions):
+        turns, unread = _read_turns(session)
+        own += _calls_in(turns, run)
+        if unread:
+            damage = Damage("unreadable_lines", f"Could not read {count(unread, 'line')} of {session}.")
+            run = replace(run, damage=(*run.damage, damage))
     if not own:
         return run
     first_number = max((call.number for call in run.calls), default=0) + 1
@@ -50,37 +56,58 @@ def with_own_turns(run: Run, files: RunFiles) -> Run:
     )
 
 
-def _calls_in(session: Path, run: Run) -> Iterator[Call]:
-    turns = [(first_line, read_turn(session, first_line, lines)) for first_line, lines in _turns_of(session)]
-    context = ""
-    for place, (first_line, turn) in enumerate(turns):
-        is_a_local_command = (turn.prompt or "").startswith("<command-name>") and not turn.tools
-        if turn.last != "nothing" and not is_a_local_command:
-            attempt = _attempt_of(turn, run.id, first_line)
-            label = " ".join((turn.prompt or "").split())[:_LABEL_CHARACTERS]
-            call = Call(attempt.id, 0, f"turn: {label}", prompt=turn.prompt, attempts=(attempt,), standing=attempt)
-            reaction = [(Spot(str(session), line), later.prompt or "") for line, later in turns[place + 1 : place + 2]]
-            yield replace(call, origin="turn", context=context, reaction=next(iter(reaction), None))
-            yield from _delegations(attempt, run)
-        context = f"{context}\n{turn.prompt or ''}\n{turn.last_words}"[-_CONTEXT_CHARACTERS:]
+class _Turn(NamedTuple):
+    spot: Spot  # of its first line
+    transcript: Transcript
 
 
-def _turns_of(session: Path) -> Iterator[tuple[int, list[bytes]]]:
-    """The lines of each, after the number of its first. One that does not matter is left blank."""
-    first_line = 0
+def _read_turns(session: Path) -> tuple[list[_Turn], int]:
+    """Return the turns of a main transcript, and how many of its lines could not be read."""
+    turns = []
+    unread = 0
+    try:
+        for first_line, lines in _split_into_turns(session):
+            transcript = read_turn(session, first_line, lines)
+            unread += transcript.unread
+            if _starts_a_turn(lines[0]):
+                turns.append(_Turn(Spot(str(session), first_line), transcript))
+    except FileNotFoundError:  # its subagents can outlast it
+        pass
+    except OSError:
+        unread += 1
+    return turns, unread
+
+
+def _split_into_turns(session: Path) -> Iterator[tuple[int, list[bytes]]]:
+    """Yield the lines before the first turn and those of each, after the number of the first of them."""
+    first_line = 1
     lines: list[bytes] = []
     for number, raw in enumerate(read_lines(session), 1):
         first_type = _FIRST_TYPE.search(raw)
-        if first_type and first_type[1] in _TYPES_WITH_NO_MESSAGE:
-            raw = b"\n"
-        elif _starts_a_turn(raw):
-            if first_line:
-                yield first_line, lines
+        if first_type and first_type[1] in _TYPES_WITH_NO_MESSAGE and raw.endswith(b"}\n"):
+            raw = b"\n"  # which keeps the numbers of the others
+        elif lines and _starts_a_turn(raw):
+            yield first_line, lines
             first_line, lines = number, []
-        if first_line:
-            lines.append(raw)
-    if first_line:
+        lines.append(raw)
+    if lines:
         yield first_line, lines
+
+
+def _calls_in(turns: list[_Turn], run: Run) -> Iterator[Call]:
+    context = ""
+    for (spot, turn), following in zip_longest(turns, turns[1:]):
+        prompt = turn.prompt or ""
+        is_a_local_command = prompt.startswith("<command-name>") and not turn.tools
+        if turn.last != "nothing" and not is_a_local_command:
+            attempt = _attempt_of(turn, run.id, spot.line)
+            label = " ".join(as_typed(prompt).split())[:_LABEL_CHARACTERS]
+            call = Call(attempt.id, 0, f"turn: {label}", prompt=turn.prompt, attempts=(attempt,), standing=attempt)
+            if following:
+                call = replace(call, reaction=(following.spot, following.transcript.prompt or ""))
+            yield replace(call, origin="turn", context=context)
+            yield from _delegations(attempt, run)
+        context = f"{context}\n{prompt}\n{turn.last_words}"[-_CONTEXT_CHARACTERS:]
 
 
 def _starts_a_turn(raw: bytes) -> bool:
@@ -151,6 +178,8 @@ def _delegation(tool: ToolCall, turn: Attempt, run: Run) -> Call | None:
 
 
 def _cause_of(error: str) -> Cause:
+    if "Agent stalled" in error[:80]:
+        return "stall"
     if "terminated early" not in error:
         return "launch_failed"
     return "usage_limit" if " limit" in error else "api_error"

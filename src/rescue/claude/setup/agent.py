@@ -12,6 +12,8 @@ from rescue.journal.model import Attempt
 from rescue.support.lines import read_document, read_lines
 
 _TAIL_SIZES = (2**16, 2**22)  # in bytes; the second is for last lines that are longer than the first
+SETTINGS_ONLY_OF_AN_AGENT = ("permissionMode", "hooks")  # of its type, which a main session of that type ignores
+_INHERITING_TYPE = "fork"  # only the Agent tool knows it, and the conversation is all that it stands for
 
 
 class _ToolLimits(Struct, rename="camel"):
@@ -38,7 +40,9 @@ class AgentSetup(Struct):
 
 def agent_setup_of(attempt: Attempt) -> AgentSetup:
     setup = AgentSetup()
-    for tail_bytes in _TAIL_SIZES if attempt.transcripts else ():
+    if not attempt.transcripts:
+        return setup
+    for tail_bytes in _TAIL_SIZES:
         with suppress(OSError):
             for raw in reversed(list(read_lines(Path(attempt.transcripts[-1]), tail_bytes))):
                 line = decode_as(raw, _Line)
@@ -66,12 +70,15 @@ def _take(line: _Line, setup: AgentSetup) -> None:
 
 class AgentMeta(Struct, rename="camel"):
     worktree_path: str = ""
+    spawned_with_worktree: bool = False
     description: str = ""
     workflow_phase: str = ""
     model: str = ""
     parent_agent_id: str = ""
     agent_type: str = ""
     spawned_agent_type: str = ""  # a teammate's, whose `agent_type` is its name
+    tool_use_id: str = ""  # of the call that started a plain subagent
+    stopped_by_user: bool = False
 
 
 def meta_path(transcript: str) -> Path:
@@ -86,6 +93,8 @@ def read_meta(transcripts: Iterable[str]) -> AgentMeta | None:
 
 
 def agent_type_of(attempt: Attempt) -> str:
-    """The type that the runtime started it as, if it noted one."""
+    """Return the type to start the agent as again, if the runtime noted one."""
     meta = read_meta(attempt.transcripts)
-    return meta.spawned_agent_type or meta.agent_type if meta else ""
+    if not meta or meta.agent_type == _INHERITING_TYPE:
+        return ""
+    return meta.spawned_agent_type or meta.agent_type

@@ -62,6 +62,8 @@ def _own_lines(attempt: Attempt) -> Iterator[bytes]:
             yield from lines_from(path, FORK_MARK.format(attempt=attempt.id).encode())
         elif attempt.revives:
             yield from dropwhile(lambda raw: not raw.startswith(_END_OF_THE_COPY), read_lines(path))
+        elif attempt.inherits:
+            yield from islice(read_lines(path), attempt.first_line - 1, None)
         else:
             yield from read_lines(path)
 

@@ -65,7 +65,9 @@ class Line(Struct, rename="camel", gc=False):
     is_meta: bool = False
     is_api_error_message: bool = False
     error: Any = None
+    api_error: str = ""
     api_error_status: int = 0
+    attribution_skill: str = ""
     requested_model: str = ""
     revives: str = ""
     quota_limits: Quota | None = None

@@ -14,10 +14,12 @@ from msgspec.structs import astuple, replace
 
 from rescue.claude.markers import REVIVAL_LINE
 from rescue.claude.transcripts import messages
+from rescue.claude.transcripts.inherited import task_of_an_heir
 from rescue.claude.transcripts.messages import Block, Line, Message, Usage
 from rescue.claude.transcripts.prompts import relayed_request, unframe, without_note
 from rescue.claude.transcripts.tools import (
     READING_TOOLS,
+    STRUCTURED_OUTPUT,
     WRITING_TOOLS,
     excerpt_of,
     fate_of,
@@ -77,6 +79,8 @@ class Transcript(Struct):
     cut_off_start: str = ""  # what its last reply said before it met the output limit and went on
     said: list[tuple[int, str]] | None = None  # each text with its line; kept only for a session's own turn
     unread: int = 0  # how many lines could not be read
+    skill: str = ""  # the name of the forked skill whose instructions are its prompt
+    inherited_lines: int = 0  # how many come before its task, if it started from its parent's conversation
 
     @property
     def prompt(self) -> str | None:
@@ -102,6 +106,8 @@ def with_what_it_did(attempt: Attempt, transcript: Transcript) -> Attempt:
         drafts=tuple(transcript.drafts),
         last_words="" if words_are_the_result else transcript.last_words[-_KEPT_LAST_WORDS:],
         cut_off_start=transcript.cut_off_start if words_are_the_result else "",
+        first_line=transcript.inherited_lines + 1,
+        inherits=bool(transcript.inherited_lines),
     )
 
 
@@ -164,6 +170,7 @@ class _Reader:
         self.offered_outputs: dict[str, Any] = {}  # by tool use id
         self.usage_by_message: dict[str, Usage] = {}
         self.prompt_goes_on = False
+        self.hidden_opening: list[str] = []  # a forked skill has only these, and no prompt of its own
         self.file = ""
         # These are of the latest message.
         self.line_number = 0
@@ -200,9 +207,9 @@ class _Reader:
         return self
 
     def _start_anew(self, line: Line, number: int) -> None:
-        """Forget the copy of an earlier attempt that this transcript starts with, but for its prompt and folder."""
+        """Forget the copy of another conversation that this transcript starts with, but for its prompt and folder."""
         copy = self.transcript
-        self.transcript = Transcript(copy.paths, copy.opening, copy.request, line.revives, cwd=copy.cwd)
+        self.transcript = Transcript(copy.paths, copy.opening, copy.request, line.revives, cwd=copy.cwd, said=copy.said)
         self.transcript.started = moment(line.timestamp)
         self.open_calls.clear()
         self.usage_by_message.clear()
@@ -214,6 +221,8 @@ class _Reader:
         if self.undecoded and (line := messages.decode(self.undecoded)):
             self.timestamp = line.timestamp or self.timestamp
         transcript.ended = moment(self.timestamp)
+        if transcript.opening is None and self.hidden_opening:
+            transcript.opening = "\n\n".join(self.hidden_opening)
         columns = zip(*map(astuple, self.usage_by_message.values()), strict=True)
         total = Usage(*(sum(filter(None, column)) for column in columns))
         transcript.tokens = total.tokens
@@ -254,29 +263,44 @@ class _Reader:
             if block.type == "tool_result":
                 self._take_tool_result(block, line)
                 has_tool_result = True
+            elif block.type == "text" and (task := task_of_an_heir(block.text)):
+                self._take_task_of_an_heir(task, line)
+                return
         if has_tool_result:
             return
 
         text = message.text
+        is_a_reminder = text.startswith("<system-reminder>") and text.endswith("</system-reminder>")
         if text.startswith("[Request interrupted by user"):
             transcript.move_to("interrupted")
-        elif line.is_meta or (text.startswith("<system-reminder>") and text.endswith("</system-reminder>")):
-            if "StructuredOutput" in text and transcript.last == "text":
+        elif line.is_meta or is_a_reminder:
+            if STRUCTURED_OUTPUT in text and transcript.last == "text":
                 transcript.nudged = True
+            if transcript.last == "nothing" and transcript.opening is None and text and not is_a_reminder:
+                self.hidden_opening.append(text)
         elif (transcript.opening is None or self.prompt_goes_on) and transcript.last == "nothing":
             self._take_prompt(text, line)
         elif transcript.last != "output":
-            if "StructuredOutput" in text:
+            if STRUCTURED_OUTPUT in text:
                 transcript.nudged = True
             transcript.last = "waiting"
 
     def _take_prompt(self, text: str, line: Line) -> None:
+        transcript = self.transcript
         part = unframe(text)
         if part is None:
-            self.transcript.request = self.transcript.request or relayed_request(text)
-        else:
-            self.transcript.opening = (self.transcript.opening or "") + part
-            self.prompt_goes_on = bool(line.shared_head_blocks)
+            transcript.request = transcript.request or relayed_request(text)
+            return
+        if transcript.opening is None:  # a relayed request before it has the time at which the person wrote that
+            transcript.started = moment(line.timestamp) or transcript.started
+        transcript.opening = (transcript.opening or "") + part
+        self.prompt_goes_on = bool(line.shared_head_blocks)
+
+    def _take_task_of_an_heir(self, task: str, line: Line) -> None:
+        self._start_anew(line, self.line_number)
+        self.transcript.opening = task
+        self.transcript.cwd = line.cwd
+        self.transcript.inherited_lines = max(self.line_number - 1, 1)
 
     def _take_assistant(self, line: Line, message: Message) -> None:
         transcript = self.transcript
@@ -289,6 +313,8 @@ class _Reader:
             return
 
         transcript.model = line.requested_model or transcript.model or message.model
+        if self.hidden_opening and transcript.opening is None:
+            transcript.skill = transcript.skill or line.attribution_skill
         text, calls_a_tool = "", False
         if isinstance(message.content, str):
             text = message.content
@@ -319,7 +345,9 @@ class _Reader:
         transcript.last = "limit" if line.error == "rate_limit" else "error"
         transcript.error = message.text
         quota = line.quota_limits or messages.Quota()
-        transcript.api_error = ApiError(str(line.error or ""), line.api_error_status, quota.rate_limit_type)
+        transcript.api_error = ApiError(
+            str(line.error or ""), line.api_error_status, quota.rate_limit_type, line.api_error
+        )
         transcript.resets_at = moment(quota.resets_at)
 
     def _take_tool_use(self, block: Block) -> None:
@@ -327,7 +355,7 @@ class _Reader:
         transcript.cut_off_start = ""
         self.open_calls[block.id] = len(transcript.tools)
         self.awaited_answer = b'"tool_use_id":"%b"' % block.id.encode() if block.name in _QUIET_TOOLS else b""
-        if block.name == "StructuredOutput":
+        if block.name == STRUCTURED_OUTPUT:
             self.offered_outputs[block.id] = messages.value_of(block.input)
         transcript.tools.append(ToolCall(intern(block.name), target_of(block), self.file, self.line_number))
         transcript.move_to("tool")
@@ -355,7 +383,7 @@ class _Reader:
             call.name, call.target, call.file, call.line, outcome, excerpt, self.line_number, fate, unapproved
         )
 
-        if call.name == "StructuredOutput":
+        if call.name == STRUCTURED_OUTPUT:
             offered = self.offered_outputs.pop(block.tool_use_id, None)
             if block.is_error:
                 transcript.drafts.append(offered)

@@ -8,6 +8,8 @@ from rescue.claude.transcripts.messages import Block
 from rescue.journal.model import Fate, ToolCall
 from rescue.support.patterns import regex
 
+STRUCTURED_OUTPUT = "StructuredOutput"
+SHELLS = frozenset({"Bash", "PowerShell"})
 READING_TOOLS = frozenset({"Read", "Grep", "Glob", "LS", "NotebookRead", "TodoWrite", "ToolSearch"})
 WRITING_TOOLS = frozenset({"Write", "Edit", "MultiEdit", "NotebookEdit"})
 
@@ -39,6 +41,14 @@ _UNAPPROVED = regex(
     r"Claude requested permissions"  # Claude requested permissions to use Bash
     r"|This (?:Bash )?command (?:requires approval|contains multiple operations)"  # This command requires approval
 )
+# Whoever was to decide could not be reached.
+_UNDECIDED = regex(
+    r"(?:<tool_use_error>|Error: )?(?:"
+    r"Tool permission (?:request failed|stream closed)"  # Tool permission request failed: AbortError: Stream closed
+    r"|Stream closed$"
+    r"|[^\n]{1,200}, so auto mode cannot determine the safety of"
+    r")"
+)
 # Somebody, or a rule or a hook of theirs, said no.
 _FORBIDDEN = regex(
     r"(?:<tool_use_error>|Error: )?(?:"
@@ -57,8 +67,8 @@ _INTERRUPTED = regex(
     r"|\AThe user doesn't want to proceed"  # The user doesn't want to proceed with this tool use
 )
 _BACKGROUNDED = regex(
-    r"(?m)^Command (?:running in background"  # Command running in background with ID: b1
-    r"|did not complete .{0,60}moved to the background)"  # Command did not complete in 2m and was moved to the …
+    r"\ACommand running in background"  # Command running in background with ID: b1
+    r"|(?m:^)Command did not complete .{0,60}moved to the background"  # Command did not complete in 2m and was moved …
 )
 
 
@@ -75,7 +85,7 @@ _decode_input = msgspec.json.Decoder(_Input).decode
 
 def target_of(block: Block) -> str:
     """The command, path or URL that a tool was given. For other tools, their input as JSON."""
-    if block.name == "StructuredOutput":
+    if block.name == STRUCTURED_OUTPUT:
         return ""
     if not block.name.startswith("mcp__"):
         try:
@@ -94,15 +104,25 @@ def target_of(block: Block) -> str:
 def fate_of(call: ToolCall, output: str, outcome: str) -> Fate:
     """The fate is read from the runtime's own words at the start of a line, so that a quote of them does not count."""
     if outcome == "error":
-        if _UNAPPROVED.match(output) or _FORBIDDEN.match(output, 0, _KEPT_TARGET):
+        if is_a_refusal(output):
             return "denied"
         if _TIMED_OUT.search(output):
             return "timed_out"
         if _INTERRUPTED.search(output, 0, 200):
             return "interrupted"
-    if call.name == "Bash" and "background" in output and _BACKGROUNDED.search(output):
+    if call.name in SHELLS and "background" in output and _BACKGROUNDED.search(output):
         return "backgrounded"
     return ""
+
+
+def is_a_refusal(error: str) -> bool:
+    """Return whether the error of a tool call says that the call was not allowed to run."""
+    return bool(_UNAPPROVED.match(error) or _UNDECIDED.match(error) or _FORBIDDEN.match(error, 0, _KEPT_TARGET))
+
+
+def nobody_could_decide(call: ToolCall) -> bool:
+    """Return whether a call was denied since the permission channel had closed, or the classifier was out."""
+    return call.fate == "denied" and _UNDECIDED.match(call.output) is not None
 
 
 def wanted_approval(denial: str, kind: object) -> bool:
@@ -125,7 +145,7 @@ def excerpt_of(call: ToolCall, output: str) -> str:
         middle = distinct_urls[:_KEPT_URLS]
     elif _may_tell(call.target, output):
         middle = _TELLING_LINE.findall(output)[:_KEPT_TELLING_LINES]
-    elif "://" in output and call.name == "Bash":  # any program may have published what it prints the address of
+    elif "://" in output and call.name in SHELLS:  # any program may have published what it prints the address of
         middle = [f"at {url} …" for url in dict.fromkeys(_FORGE_URL.findall(output))][:_KEPT_URLS]
 
     # Cutting at white space keeps half a URL from passing for a whole one.

@@ -8,6 +8,7 @@ import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from rescue.claude import tool_names
 from rescue.claude.locate import Archive, project_name
 from rescue.claude.paths import WORKTREES, first_branch
 from rescue.claude.runs.read import read_run
@@ -83,10 +84,10 @@ def _act_again(attempt: Attempt, repository: Path) -> None:
         _shell(f"git worktree add -qb {first_branch(attempt.worktree)} {WORKTREES}/{attempt.worktree}", repository)
     succeeded = [tool for tool in attempt.tools if tool.outcome == "ok"]
     for tool, given in full_inputs(succeeded):
-        if tool.name == "Write":
+        if tool.name == tool_names.FILE_WRITER:
             Path(tool.target).parent.mkdir(parents=True, exist_ok=True)
             Path(tool.target).write_bytes(given["content"].encode())
-        elif tool.name == "Bash" and not tool.target.startswith("gh "):
+        elif tool.name == tool_names.POSIX_SHELL and not tool.target.startswith("gh "):
             _shell(tool.target, Path(attempt.cwd))
 
 

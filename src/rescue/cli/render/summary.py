@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable, Iterator
 
 from rescue.claude.api_errors import cause_in_words
+from rescue.claude.workflow_options import stall_seconds
 from rescue.cli.render.ending import show_ending
 from rescue.cli.render.screen import Screen
 from rescue.generator import names
@@ -220,8 +221,8 @@ def _describe_changes(call: PlannedCall) -> str:
     changes = [f"is told: {one_line(call.told, 50)}"] if call.told else []
     if "model" in call.changes:
         changes.append(f"runs on {one_line(call.changes['model'], 40)}")
-    if "stallMs" in call.changes:
-        changes.append(f"may be silent for {duration(call.changes['stallMs'] / 1000)}")
+    if seconds := stall_seconds(call.changes):
+        changes.append(f"may be silent for {duration(seconds)}")
     return "; ".join(changes)
 
 

@@ -20,6 +20,7 @@ _PAGES: dict[Cause, str] = {
     "lacked_tool": "killed-process",
     "not_continued": "killed-process",
     "unverified": "killed-process",
+    "refused": "killed-process",
     "stall": "stall-watchdog",
     "launch_failed": "api-error",
     "api_error": "api-error",

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from rescue.claude.workflow_options import SCHEMA
 from rescue.journal.model import Call
 from rescue.journal.narrowed import Fallback, TableEntry
-from rescue.planner.matching.pairing import Fallbacks
+from rescue.planner.matching.fallbacks import Fallbacks
 from rescue.planner.narrowing.model import CHOSE_TO_RERUN, REASON_OF_OVERRIDE, STOPPED_BY_YOU, Override
 from rescue.planner.narrowing.rehearsal import Past, Rehearsal, rehearse
 from rescue.planner.narrowing.schemas import why_it_no_longer_fits
@@ -145,7 +146,7 @@ class Draft:
             new, old = rehearsal.filled.reached.get(call.id), self.before_the_edit.get(call.id)
             if not new:
                 continue
-            schemas = old.options.get("schema") if old else None, new.options.get("schema")
+            schemas = old.options.get(SCHEMA) if old else None, new.options.get(SCHEMA)
             # An earlier --keep accepted the prompt as it was then, and says nothing of this edit.
             was_kept_earlier = call.id in self.keep and call.id not in self.overrides
             if call.completed and call.id not in self.rerun and (why := why_it_no_longer_fits(call.result, *schemas)):
@@ -157,14 +158,17 @@ class Draft:
 
     def _add_fallbacks(self, rehearsal: Rehearsal) -> None:
         """A call that the person chose to keep or skip must be recognised even if its prompt changes."""
-        fallbacks = Fallbacks(self.calls, rehearsal.filled)
+        fallbacks = self.fallbacks_in(rehearsal, self.calls)
         chosen = self.keep | (self.skip.keys() - self.past.retried.keys())
         for call in self.calls:
             prompt_may_change = call.id in rehearsal.becomes or call.id not in rehearsal.certain.reached
-            if call.id not in chosen or not prompt_may_change:
+            if call.id not in chosen or call.id in self.fallbacks or not prompt_may_change:
                 continue
             if fallback := fallbacks.of(call, rehearsal.becomes.get(call.id)):
-                self.fallbacks.setdefault(call.id, fallback)
+                self.fallbacks[call.id] = fallback
+
+    def fallbacks_in(self, rehearsal: Rehearsal, calls: list[Call]) -> Fallbacks:
+        return Fallbacks(calls, rehearsal.filled, lambda: self.past.replayer.play_variants(rehearsal.table))
 
     def outdated_checks(self, rehearsal: Rehearsal) -> list[Call]:
         """Calls with an unchanged prompt, whose real input was the state of the shared checkout."""

@@ -3,9 +3,12 @@
 from typing import Any, Literal
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
+from rescue.claude.workflow_options import asks_for_a_worktree
 from rescue.journal.model import Call
 from rescue.journal.narrowed import Identity, TableEntry
+from rescue.planner.matching.fallbacks import Fallbacks
 from rescue.planner.replay.trace import Ask, Trace
 
 Action = Literal["reuse", "run", "skip"]
@@ -64,7 +67,8 @@ class Verdict(Struct, frozen=True):
 class Narrowing(Struct):
     verdicts: list[Verdict]
     table: list[TableEntry] = []
-    identities: dict[str, Identity] = {}  # how a note finds its call
+    identities: dict[str, Identity] = {}  # by call
+    fallbacks: Fallbacks | None = None  # None without a script
     distrusted: list[str] = []  # attempts whose results are set aside
     trace: Trace = field(default_factory=Trace)  # the relaunch, with a stand-in for each live result
     certain_error: str = ""  # what the script throws before any live result has come
@@ -75,6 +79,20 @@ class Narrowing(Struct):
     def calls(self) -> list[Call]:
         return [verdict.call for verdict in self.verdicts]
 
+    def identity_for_a_note(self, verdict: Verdict) -> Identity:
+        """Return how the prelude is to know the call, even if real results change its prompt or its label."""
+        assert self.fallbacks
+        call = verdict.call
+        identity = self.identities[call.id]
+        if call.attempts or verdict.becomes:
+            return replace(identity, fallback=self.fallbacks.of(call, verdict.becomes))
+        if not verdict.foreseen or not verdict.ask:
+            return identity
+        fallback = self.fallbacks.of(call, verdict.ask)
+        if fallback and self.fallbacks.stands_for_many(verdict.ask):
+            fallback = replace(fallback, repeats=True)
+        return replace(identity, fallback=fallback)
+
     @property
     def needs_the_checkout(self) -> bool:
         """Whether an agent that is still to run may work without a worktree."""
@@ -83,7 +101,7 @@ class Narrowing(Struct):
             return any(not call.standing or not call.standing.worktree for call in to_run)
         answered = {entry.call for entry in self.table if not entry.answer.live}
         live_asks = [ask for ask in self.trace.asks if ask.call not in answered]
-        return any(ask.options.get("isolation") != "worktree" for ask in live_asks)
+        return any(not asks_for_a_worktree(ask.options) for ask in live_asks)
 
     @property
     def has_calls_to_run(self) -> bool:

@@ -9,7 +9,6 @@ from rescue.claude.api_errors import why_it_is_a_gap
 from rescue.claude.transcripts.prompts import KEYED_OPTIONS
 from rescue.journal.model import Call, holds_prompt, joined
 from rescue.journal.narrowed import Identity
-from rescue.planner.matching.pairing import Fallbacks
 from rescue.planner.narrowing.draft import Draft
 from rescue.planner.narrowing.model import Edit, Narrowing, Verdict, is_by_hand
 from rescue.planner.narrowing.rehearsal import Rehearsal
@@ -26,21 +25,16 @@ def conclude(draft: Draft, rehearsal: Rehearsal, numbers_shown: Mapping[str, int
         verdicts = [_with_what_the_edit_does(verdict, draft, rehearsal) for verdict in verdicts]
     highest_number = max([0, *numbers_shown.values(), *(call.number for call in draft.past.history.calls)])
 
-    # A note must find its call even if the prompt changes.
     identities = dict(draft.identities)
-    fallbacks = Fallbacks(calls, rehearsal.filled)
-    for call in calls:
-        if fallback := fallbacks.of(call, rehearsal.becomes.get(call.id)):
-            identities[call.id] = replace(identities[call.id], fallback=fallback)
     for verdict in verdicts:
         if verdict.call.id not in identities:
-            fallback = fallbacks.of(verdict.call, verdict.relaunched_as) if verdict.foreseen else None
-            identities[verdict.call.id] = Identity(verdict.call.label, verdict.call.fingerprint, True, "", fallback)
+            identities[verdict.call.id] = Identity(verdict.call.label, verdict.call.fingerprint, same_label=True)
 
     return Narrowing(
         verdicts=_numbered(verdicts, numbers_shown, highest_number),
         table=rehearsal.table,
         identities=identities,
+        fallbacks=draft.fallbacks_in(rehearsal, calls),
         distrusted=_distrusted(draft),
         trace=rehearsal.filled,
         certain_error=_error_of(rehearsal.certain),

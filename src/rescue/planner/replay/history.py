@@ -13,10 +13,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rescue.claude.transcripts.prompts import normalise
+from rescue.claude.workflow_options import SCHEMA
 from rescue.journal.chain import Chain
 from rescue.journal.model import Call, Ending, holds_prompt
 from rescue.journal.narrowed import Answer, Identity, TableEntry
-from rescue.planner.replay.binding import Binder, KeptCall, Preference
+from rescue.planner.matching.binding import Binder, KeptCall, Preference
 from rescue.planner.replay.sandbox import Replayer
 from rescue.planner.replay.table import arrival_order, as_it_happened
 from rescue.planner.replay.trace import Ask, Trace
@@ -208,7 +209,7 @@ def _as_asked(call: Call, ask: Ask) -> Call:
     standing = call.standing
     if not standing or not standing.completed or standing.journalled:
         return call
-    if not isinstance(standing.result, str) or "schema" not in ask.options:
+    if not isinstance(standing.result, str) or SCHEMA not in ask.options:
         return call
     # Its last text looked like an answer, but the runtime was still waiting for the structured one.
     ending = Ending("process_killed", "it had not given its structured output", "nothing", spot=standing.ending.spot)

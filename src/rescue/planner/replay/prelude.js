@@ -37,12 +37,18 @@ function grouped(items, keyOf) {
   return groups
 }
 
+function isAlike(fallback, call) {
+  if (!call.prompt.startsWith(fallback.opens) || !call.prompt.endsWith(fallback.ends ?? '')) return false
+  if (fallback.labelEnds === undefined) return call.label === fallback.label
+  return call.label.startsWith(fallback.label) && call.label.endsWith(fallback.labelEnds)
+}
+
 // Hands each entry out once, to the call that it was recorded for.
 function matcher(entries) {
   const unused = new Set(entries)
   const byPrompt = grouped(entries, entry => entry.prompt)
   const toLetPass = new Map(entries.filter(entry => entry.fallback).map(entry => [entry, entry.fallback.place]))
-  const byLabel = grouped(toLetPass.keys(), entry => entry.fallback.label)
+  const byLabel = grouped(toLetPass.keys(), ({ fallback }) => (fallback.labelEnds === undefined ? fallback.label : null))
   function take(entry) {
     unused.delete(entry)
     return entry
@@ -51,20 +57,26 @@ function matcher(entries) {
     unused.has(entry) &&
     (!entry.sameLabel || entry.label === call.label) &&
     (!entry.options || entry.options === fingerprint(optionsText(call.options)))
+  // Counts the call among its like, and returns the entries whose turn that makes it.
+  function count(call) {
+    const due = []
+    for (const entry of [...(byLabel.get(call.label) ?? []), ...(byLabel.get(null) ?? [])]) {
+      if (!(unused.has(entry) || entry.fallback.repeats) || !isAlike(entry.fallback, call)) continue
+      const place = toLetPass.get(entry)
+      if (place <= 0) due.push(entry)
+      toLetPass.set(entry, place - 1)
+    }
+    return due
+  }
   return {
     unused,
     fallbacks: toLetPass.size,
+    count,
     exact: call => take(byPrompt.get(call.fingerprint)?.find(entry => fits(entry, call))),
-    // Filling a gap can change a prompt. Such a call is known by its label, its opening and its place among its like.
+    // Filling a gap can change a prompt or a label. Such a call is known by what stays, and its place among its like.
     loose(call) {
-      let found
-      for (const entry of byLabel.get(call.label) ?? []) {
-        if (!unused.has(entry) || !call.prompt.startsWith(entry.fallback.opens)) continue
-        const place = toLetPass.get(entry)
-        if (place <= 0) found ??= entry
-        toLetPass.set(entry, place - 1)
-      }
-      return take(found)
+      const due = count(call)
+      return take(due.find(entry => unused.has(entry)) ?? due[0])
     },
   }
 }
@@ -237,6 +249,9 @@ function narrow(plan, runtime) {
       await inOrder(-Infinity) // a call made in the same turn may have the exact prompt, and the better claim
       entry = completed.loose(call)
       note = entry ? undefined : notes.loose(call)
+    } else if (!entry) {
+      completed.count(call)
+      notes.count(call)
     }
     if (entry) runtime.matched?.(options, entry)
     if (entry && !entry.live) {

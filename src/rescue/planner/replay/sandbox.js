@@ -19,7 +19,7 @@ const spent = []
 let lacks = '' // something of the runtime's that this engine has not, or has only roughly
 let usesTimers = false
 let currentPhase = ''
-let narrowed, fillGaps, identity
+let narrowed, fillGaps, standIns, identity
 const never = () => new Promise(() => {})
 const messageOf = error => String(error?.message ?? error)
 
@@ -36,18 +36,30 @@ function isEngineLimit(error) {
   }
 }
 
+// The first set makes the forecast. Each of the others changes more, and so may lead down other branches.
+const STAND_INS = [
+  { text: '<a result>', number: 0, items: 0, flipped: false },
+  { text: 'other words and more of them', number: 1, items: 0, flipped: false },
+  { text: '7/third.try,\n8 lines', number: 2, items: 1, flipped: false },
+  { text: '<a result>', number: 0, items: 0, flipped: true },
+]
+
 function standIn(schema, depth = 0) {
+  const { text, number, items, flipped } = STAND_INS[standIns]
   if (depth > 12) return null
   if (schema?.const !== undefined) return schema.const
-  if (schema?.enum?.length) return schema.enum[0]
+  if (schema?.enum?.length) return schema.enum.at(flipped ? -1 : 0)
   const choice = schema?.anyOf ?? schema?.oneOf ?? schema?.allOf
   if (choice?.length) return standIn(choice.find(option => option.type !== 'null') ?? choice[0], depth + 1)
   const type = [schema?.type].flat().find(name => name !== 'null') ?? (schema?.properties ? 'object' : 'string')
   const fields = Object.entries(schema?.properties ?? {})
   if (type === 'object') return Object.fromEntries(fields.map(([name, field]) => [name, standIn(field, depth + 1)]))
-  if (type === 'array') return Array.from({ length: schema.minItems || 1 }, () => standIn(schema.items, depth + 1))
-  if (type === 'boolean') return true
-  return type === 'number' || type === 'integer' ? (schema.minimum ?? 1) : '<a result>'
+  if (type === 'array') {
+    const length = (schema.minItems || 1) + (depth < 3 ? items : 0)
+    return Array.from({ length }, () => standIn(schema.items, depth + 1))
+  }
+  if (type === 'boolean') return !flipped
+  return type === 'number' || type === 'integer' ? (schema.minimum ?? 1) + number : text
 }
 
 function addTimer(callback, delay, ours) {
@@ -158,6 +170,7 @@ Object.assign(globalThis, {
 const commands = {
   start(setup, script) {
     fillGaps = setup.fillGaps
+    standIns = setup.standIns
     const plan = { completed: setup.completed, notes: [], published: [], wording: {}, maxParallel: Infinity }
     narrowed = narrow({ ...plan, spent: setup.spent }, {
       budget: noBudget,

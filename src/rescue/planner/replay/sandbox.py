@@ -28,6 +28,7 @@ _MAX_IDLE_TURNS = 2000
 _FIRST_LINE = 1000
 _SCRIPT_FRAME = regex(r":(\d{4,}:\d+)")  # "at <input>:1012:7"
 _MISSING_GLOBALS = ("Intl", "Temporal")
+_OTHER_STAND_INS = (1, 2, 3)  # in STAND_INS of sandbox.js
 _OUT_OF_TIME = "it ran out of time"
 
 ChildSource = Callable[[str, bool], str | None]  # from a child's reference, and whether that is a name, to its script
@@ -57,8 +58,21 @@ class Replayer(Struct, frozen=True):
         self, table: Sequence[TableEntry] = (), *, fill_gaps: bool = False, identify: Identify = _BY_FINGERPRINT
     ) -> Trace:
         """A call that `table` does not answer stays pending, or with `fill_gaps` gets a stand-in success."""
+        return self._play(table, identify, fill_gaps, stand_ins=0)
+
+    def play_variants(self, table: Sequence[TableEntry]) -> list[Trace]:
+        """Fill the gaps with each of the other sets of stand-ins."""
+        return [self._play(table, _BY_FINGERPRINT, True, stand_ins) for stand_ins in _OTHER_STAND_INS]
+
+    def _play(self, table: Sequence[TableEntry], identify: Identify, fill_gaps: bool, stand_ins: int) -> Trace:
         rows = [entry.as_row(turn) | {"call": entry.call} for turn, entry in enumerate(table)]
-        setup = {"completed": rows, "fillGaps": fill_gaps, "args": self.args, "spent": self.spent}
+        setup = {
+            "completed": rows,
+            "fillGaps": fill_gaps,
+            "standIns": stand_ins,
+            "args": self.args,
+            "spent": self.spent,
+        }
         return _Pass(self.children, identify).run(self.script, setup)
 
     def syntax_error(self) -> str:

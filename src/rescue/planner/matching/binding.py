@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 from rescue.claude.transcripts.prompts import MADE_UP_LABEL_LENGTH, journal_key, normalise
+from rescue.claude.workflow_options import MODEL, SCHEMA, asks_for_a_worktree
 from rescue.journal.model import Call
 from rescue.journal.narrowed import Fallback
+from rescue.planner.matching.fallbacks import fits
 from rescue.planner.replay.trace import Ask
 
 # For each prompt's fingerprint, the recorded calls in the order to hand them out. A lost prompt has the empty one.
@@ -46,8 +48,7 @@ class Binder:
     def _kept_for(self, ask: Ask) -> list[Call]:
         """The call whose result the relaunch gave to this ask in spite of its prompt, as prelude.js picks it."""
         for call, fallback in self.kept:
-            is_alike = fallback.label == ask.label and ask.prompt.startswith(fallback.opens)
-            if not is_alike or call not in self.unused[call.fingerprint]:
+            if not fits(fallback, ask) or call not in self.unused[call.fingerprint]:
                 continue
             if not self.to_let_pass[call.id]:
                 return [call]
@@ -67,11 +68,11 @@ class Binder:
     def _mismatches(self, call: Call, ask: Ask, options: Mapping[str, object]) -> tuple[int, ...]:
         """The weightiest comes first, so the smallest tuple is the best fit."""
         other_label = call.label.split() != ask.label.split()
-        other_model = bool(call.model) and str(options.get("model", "")) not in call.model
-        other_kind_of_result = call.completed and isinstance(call.result, str) == ("schema" in options)
+        other_model = bool(call.model) and str(options.get(MODEL, "")) not in call.model
+        other_kind_of_result = call.completed and isinstance(call.result, str) == (SCHEMA in options)
         folder_is_known = bool(call.standing and call.standing.cwd)
         was_isolated = any(attempt.worktree for attempt in call.attempts)
-        other_isolation = folder_is_known and was_isolated != (options.get("isolation") == "worktree")
+        other_isolation = folder_is_known and was_isolated != asks_for_a_worktree(options)
         mismatches = (other_label, other_model, other_kind_of_result, other_isolation)
         if self.relaunched:
             # Among several launches the order of preference decides, whichever of them has this key.

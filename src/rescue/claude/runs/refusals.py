@@ -1,0 +1,70 @@
+"""Tell an agent that gave up at a refusal from one that did its task. The runtime records both as a result."""
+
+import json
+from contextlib import suppress
+from itertools import takewhile
+from typing import Any
+
+from rescue.claude.transcripts.tools import STRUCTURED_OUTPUT, nobody_could_decide
+from rescue.journal.model import ToolCall
+from rescue.support.lines import read_tail
+from rescue.support.patterns import regex
+from rescue.support.text import some
+
+_LONGEST_HOLLOW_RESULT = 200
+_LONGEST_EXCUSE = 2000
+_LAST_CALLS = 6  # a refused one, and then each try at its structured output
+_TAIL_BYTES = 2**15
+_NAMES_A_REFUSAL = regex(r"permission|approv|denied|refused|not allowed|blocked|stream closed")
+_COULD_NOT = regex(r"\b(?:could ?n.t|can.t|can ?not|(?:n.t|not) able|unable|(?:give|gave|giving) up)\b")
+_NEEDS = regex(r"\b(?:need|requir|grant)")
+
+
+def may_have_given_up(result: Any, transcript: str) -> bool:
+    """Return whether the transcript is worth reading for `refusal_it_gave_up_at`. This reads at most its end."""
+    text = _as_text(result)
+    if len(text) > _LONGEST_HOLLOW_RESULT and not _is_an_excuse(text):
+        return False
+    with suppress(OSError):
+        return b'"is_error":true' in read_tail(transcript, _TAIL_BYTES)
+    return False
+
+
+def refusal_it_gave_up_at(result: Any, tools: list[ToolCall]) -> str:
+    """Say which calls were refused, if the agent then answered without doing its task. Otherwise return ""."""
+    if not any(tool.fate == "denied" for tool in tools[-_LAST_CALLS:]):  # which spares nearly every agent the rest
+        return ""
+    steps = [tool for tool in tools if tool.name != STRUCTURED_OUTPUT]
+    refused = list(takewhile(lambda tool: tool.fate == "denied", reversed(steps)))
+    if not refused:
+        return ""
+
+    text = _as_text(result)
+    is_an_excuse = _is_an_excuse(text)
+    is_hollow = is_an_excuse or len(text) <= _LONGEST_HOLLOW_RESULT
+    names = some(dict.fromkeys(tool.name for tool in refused))
+    if is_hollow and any(map(nobody_could_decide, refused)):
+        return f"its requests for permission to use {names} could not be answered"
+    if len(refused) == len(steps) and (is_an_excuse or (is_hollow and len(refused) > 1)):
+        return f"every one of its tool calls was refused: {names}"
+    # To be told no once by a rule or a hook, and to say so, is part of doing a task.
+    if is_an_excuse and (len(refused) > 1 or refused[0].unapproved):
+        return f"it was refused {names}, and said that it could not go on"
+    return ""
+
+
+def _is_an_excuse(text: str) -> bool:
+    if len(text) > _LONGEST_EXCUSE:
+        return False
+    words = text.lower()
+    names_a_refusal = _NAMES_A_REFUSAL.search(words) is not None
+    could_not = _COULD_NOT.search(words) is not None
+    if len(text) <= _LONGEST_HOLLOW_RESULT:
+        return names_a_refusal or could_not
+    return names_a_refusal and (could_not or _NEEDS.search(words) is not None)
+
+
+def _as_text(result: Any) -> str:
+    if isinstance(result, str):
+        return result
+    return json.dumps(result, ensure_ascii=False)
