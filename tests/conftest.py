@@ -4,6 +4,8 @@ import time
 
 import pytest
 
+from tests.drill.night import Night
+from tests.drill.runtime import STAND_IN
 from tests.support.world import NO_BUS, World
 
 _OF_FORGES = ("GH_", "GITHUB_", "GITLAB_", "GLAB_", "GL_", "OAUTH_", "GIT_")
@@ -32,3 +34,11 @@ def world(tmp_path):
     world = World(tmp_path.resolve() / "w")
     yield world
     world.close()
+
+
+@pytest.fixture
+def night(world, request):
+    """The scripted model, and the stand-in for Claude Code unless the test names a version."""
+    night = Night(world, getattr(request, "param", STAND_IN))
+    yield night
+    night.close()

@@ -13,12 +13,20 @@ import time
 import uuid
 from pathlib import Path
 
+import pytest
 from filelock import FileLock
 
 from tests.support.github import serve
+from tests.support.stand_in import StandIn
 from tests.support.terminal import Terminal
 
-NEWEST, OLDER, OLDEST = "2.1.358", "2.1.211", "2.1.154"
+NEWEST = os.environ.get("RESCUE_RUNTIME") or "2.1.358"  # `make drill RUNTIME=…` sets the variable
+OLDER, OLDEST = "2.1.211", "2.1.154"
+STAND_IN = "stand-in"
+# For a test of `make test`, which `make drill` then repeats. That keeps the stand-in true.
+also_on_the_real_runtime = pytest.mark.parametrize(
+    "night", [STAND_IN, pytest.param(NEWEST, marks=pytest.mark.drill)], indirect=True
+)
 _USER = os.getuid() if hasattr(os, "getuid") else ""
 CACHE = Path(os.environ.get("RESCUE_RUNTIMES") or Path(tempfile.gettempdir(), f"rescue-runtimes-{_USER}"))
 REQUEST = "Please go ahead with the scripted session."
@@ -88,7 +96,12 @@ class Actor:
 
 class Claude:
     def __init__(self, world, version=NEWEST):
-        self.world, self.program = world, binary(version)
+        self.world, self.stand_in = world, None
+        if version == STAND_IN:
+            self.stand_in = StandIn(world.root / "stand-in").install()
+            self.program = str(self.stand_in.program)
+        else:
+            self.program = binary(version)
         self.awaiting, self.mishaps, self.started, self.heard = {}, [], [], []
         self.billing = None  # without it, every request takes 9,000 tokens and gives 400
         self.server = serve(self._respond)
