@@ -13,8 +13,14 @@ demo: .venv/installed
 test: .venv/installed
 	$(BIN)/pytest -n auto
 
+# RUNTIME=latest, or any other npm tag or version of Claude Code, takes the place of the newest that was tested.
 drill: .venv/installed
+ifdef RUNTIME
+	version=$$(npm view '@anthropic-ai/claude-code@$(RUNTIME)' version) && test -n "$$version" && \
+	echo "Claude Code $$version" && RESCUE_RUNTIME=$$version $(BIN)/pytest -m drill -n 3
+else
 	$(BIN)/pytest -m drill -n 3
+endif
 
 windows:
 	tests/windows/setup.sh $(WINE)

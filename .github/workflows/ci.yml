@@ -41,4 +41,4 @@ jobs:
         with:
           node-version: 20
       - run: python -m pip install --editable ".[dev]"
-      - run: python -m pytest -m "drill or not drill" tests/windows tests/test_decide.py tests/test_nights.py
+      - run: python -m pytest -m "drill or not drill" tests/windows tests/finish/test_decide.py tests/finish/test_simulated_nights.py
