@@ -57,6 +57,8 @@ def test_all_commands_agree_on_every_run_of_a_random_chain(world, seed):
         assert len(set(answers.values())) == 1, answers
         accounts = accounts_of(world, run_ids)
         assert len(set(accounts.values())) == 1, accounts
+        results = world.json("results", run_ids[0])  # whose calls a replay has joined
+        assert results["standing"]["completed"] == sum(call["state"] == "completed" for call in results["calls"])
         script = world.plan(run_ids[0], "--offline")
         if not script["launch"]:
             break
