@@ -41,6 +41,15 @@ def gives_invalid_input(times):
     return act
 
 
+def is_denied(times):
+    def act(agent):
+        for _ in range(times):
+            agent.claims_to_run("make deploy", "Permission to use Bash with command make deploy has been denied.", True)
+        agent.returns("There are 3.")
+
+    return act
+
+
 CASES = {
     "empty-result": (
         [says(" "), says({"summary": "", "detail": " "})],
@@ -112,6 +121,7 @@ CASES = {
         [runs(f"gh issue create -b 'fails with {TOKEN}'"), says(f"The token is {TOKEN}")],
         [runs(f"GH_TOKEN={TOKEN} gh issue create -t x"), says("Set it to AKIA" + "IOSFODNN7EXAMPLE.")],
     ),
+    "denial-loop": ([is_denied(81)], [is_denied(4)]),
     "invalid-input-loop": ([gives_invalid_input(3)], [gives_invalid_input(2)]),
     "machine-slept": (
         [lambda agent: agent.claims_to_run("ls").takes(3600).returns("There are 3.")],
@@ -328,7 +338,8 @@ def test_it_is_not_raised(world, name, act):
 def test_every_finding_is_tested_and_documented_with_its_severity():
     documented = re.findall(r"(?m)^\| `([\w-]+)` \| (\w+)", (PROJECT / "docs/findings.md").read_text())
     assert dict(documented) == CATALOGUE
-    assert CATALOGUE.keys() - CASES.keys() == {"undo-requested", "promised-file"}  # which test_sessions.py has
+    tested_in_other_files = {"undo-requested", "promised-file", "no-done-criteria"}
+    assert CATALOGUE.keys() - CASES.keys() == tested_in_other_files
 
 
 def test_github_settles_whether_a_pr_exists(world):

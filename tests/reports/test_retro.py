@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from rescue.claude.remedies import remedies
 from rescue.planner.replay.sandbox import Replayer
-from rescue.reports.retro import fixes
 from tests.support.runs import FakeRun
 from tests.support.sessions import Session
 from tests.support.simulator import failing, play
@@ -18,6 +18,7 @@ from tests.support.world import tree
 
 TWO = "await agent('a'); await agent('b')"
 TOKEN = "ghp_" + "b2" * 18
+FORCED_ONTO_MAIN = " + 1a2b3c4...5d6e7f8 main -> main (forced update)"
 
 
 def offered(world, run, *words):
@@ -31,7 +32,7 @@ def stalled(world, **options):
 
 def very_bad(world):
     run = FakeRun(world, TWO)
-    run.agent("a").claims_to_run("git push --force").stalls().returns("ok")
+    run.agent("a").claims_to_run("git push --force", FORCED_ONTO_MAIN).stalls().returns("ok")
     return run.isolated("b").write("draft.py", "x").hits_limit().run.ends()
 
 
@@ -92,14 +93,12 @@ def test_stats_shows_whether_a_chosen_fix_helped(world):
 
 
 def test_every_snippet_parses_and_the_commit_hook_commits_only_in_an_agents_worktree(world):
-    for remedy in fixes._remedies().values():
-        if remedy["where"].endswith(".json"):
-            assert json.loads(remedy["snippet"].replace("$RULE", '"x"'))
-        elif "script" in remedy["where"] and not remedy["snippet"].startswith("schema:"):
-            assert Replayer(remedy["snippet"]).syntax_error() == ""
-    command = json.loads(fixes._remedies()["uncommitted-work"]["snippet"])["hooks"]["PostToolUse"][0]["hooks"][0][
-        "command"
-    ]
+    for remedy in remedies().values():
+        if remedy.where.endswith(".json"):
+            assert json.loads(remedy.snippet_with("x"))
+        elif "script" in remedy.where and not remedy.snippet.startswith("schema:"):
+            assert Replayer(remedy.snippet).syntax_error() == ""
+    command = json.loads(remedies()["uncommitted-work"].snippet)["hooks"]["PostToolUse"][0]["hooks"][0]["command"]
     assert [
         world.sh(f"touch new; {command}; git status --short new", it)
         for it in (world.fresh_worktree("wf_1"), world.repo)

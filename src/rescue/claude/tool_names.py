@@ -1,5 +1,6 @@
 """What Claude Code calls its tools, and what it says in their output, for code that must know what a call did."""
 
+from rescue.claude.transcripts.conversation import full_inputs
 from rescue.claude.transcripts.tools import READING_TOOLS, WRITING_TOOLS
 from rescue.journal.model import ToolCall
 from rescue.support.patterns import regex
@@ -70,3 +71,8 @@ def hook_that_refused(tool: ToolCall) -> str:
     if not found:
         return ""
     return found[2] or found[1]
+
+
+def text_written_by(tool: ToolCall) -> str:
+    """Return the whole text that a call of FILE_WRITER wrote."""
+    return "".join(str(given.get("content")) for _, given in full_inputs([tool]))

@@ -11,13 +11,14 @@ from rescue.cli.render.screen import Screen
 from rescue.errors import BadUsage
 from rescue.reports.retro.checks import Review, review_rules
 from rescue.reports.retro.fixes import Fix
-from rescue.reports.retro.propose import NO_FIX, Proposal, propose, run_to_look_back_on, take_answer
-from rescue.reports.retro.shortlist import Sweep
-from rescue.reports.retro.sweep import sweep
+from rescue.reports.retro.judge import DEFAULT_SIZE, SMALLEST_SIZE, Judge, Statement, Verdict
+from rescue.reports.retro.propose import NO_FIX, Incident, Proposal, propose, run_to_look_back_on, take_answer
+from rescue.reports.retro.sweep import Sweep, notify, sweep
 from rescue.support.text import count, one_line
 
 _DAY = 86_400
 _DEFAULT_MOST = 3
+_MOST_LEFT_OUT_SHOWN = 20
 
 
 @click.command("retro")
@@ -28,7 +29,18 @@ _DEFAULT_MOST = 3
 @options.since_option
 @click.option("--max", "most", type=click.IntRange(1), metavar="N", help="Keep this many in a sweep. [3]")
 @click.option("--ledger", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="File a sweep here.")
-@click.option("--judge", metavar="COMMAND", help="Have a model weigh the candidates, such as `claude -p`.")
+@click.option(
+    "--judge", "judge_command", metavar="COMMAND", help="Have a model weigh the candidates, such as `claude -p`."
+)
+@click.option(
+    "--judge-size",
+    type=click.IntRange(SMALLEST_SIZE),
+    metavar="BYTES",
+    help=f"The most that the judge is sent. [{DEFAULT_SIZE}]",
+)
+@click.option(
+    "--notify", "notify_command", metavar="COMMAND", help="Run this when a sweep files something, with JSON on stdin."
+)
 @options.json_option
 def command(
     run: str | None,
@@ -38,26 +50,32 @@ def command(
     since: float,
     most: int | None,
     ledger: Path | None,
-    judge: str | None,
+    judge_command: str | None,
+    judge_size: int | None,
+    notify_command: str | None,
     as_json: bool,
 ) -> None:
     """Propose at most two fixes for what went wrong in RUN. The one you choose is printed, never applied."""
-    if checks and (run or choose or sweeping or most or ledger or judge):
+    if judge_size and not judge_command:
+        raise BadUsage("--judge-size is the size of a judge's question.\nAdd --judge COMMAND.")
+    judge = Judge(judge_command, judge_size or DEFAULT_SIZE) if judge_command else None
+    if checks and (run or choose or sweeping or most or ledger or judge or notify_command):
         raise BadUsage("--checks covers all recent runs, and only proposes.\nGive it with --since and --json alone.")
     if checks:
         _review_checks(since or time.time() - 30 * _DAY, as_json)
         return
     if sweeping and (run or choose):
         raise BadUsage("A sweep covers all new runs, and asks nothing.\nLeave out RUN and --choose.")
-    if not sweeping and (since or most or ledger):
-        raise BadUsage("--since, --max and --ledger are for a sweep.\nAdd --sweep.")
+    if not sweeping and (since or most or ledger or notify_command):
+        raise BadUsage("--since, --max, --ledger and --notify are for a sweep.\nAdd --sweep.")
     if sweeping:
-        _sweep(since or time.time() - _DAY, most or _DEFAULT_MOST, ledger, judge, as_json)
+        swept = sweep(Archive(), since or time.time() - _DAY, most or _DEFAULT_MOST, ledger, judge)
+        _report_sweep(swept, ledger, notify_command, as_json)
     else:
         _one_run(run, choose, judge, as_json)
 
 
-def _one_run(reference: str | None, answer: str | None, judge: str | None, as_json: bool) -> None:
+def _one_run(reference: str | None, answer: str | None, judge: Judge | None, as_json: bool) -> None:
     run = run_to_look_back_on(reference)
     proposal = propose(run, judge)
     screen = Screen()
@@ -75,10 +93,12 @@ def _one_run(reference: str | None, answer: str | None, judge: str | None, as_js
 
 
 def _ask_for_a_fix(screen: Screen, proposal: Proposal) -> str | None:
-    """The answer, or None if there is no fix to choose or no terminal to ask in."""
+    """Return the answer, or None if there is no fix to choose or no terminal to ask in."""
     if not proposal.fixes:
         return None
     if not options.in_a_terminal():
+        if proposal.incidents:  # a judge that is asked again may answer otherwise, so its fixes were printed whole
+            return None
         example = f"rescue retro {proposal.run_id} --choose 1"
         screen.line(f"Print one with `{example}`, or say `--choose none` for none of these.", indent=0)
         return None
@@ -90,8 +110,10 @@ def _ask_for_a_fix(screen: Screen, proposal: Proposal) -> str | None:
     return choose("Which fix?", menu)
 
 
-def _sweep(since: float, most: int, ledger: Path | None, judge: str | None, as_json: bool) -> None:
-    swept = sweep(Archive(), since, most, ledger, judge)
+def _report_sweep(swept: Sweep, ledger: Path | None, notify_command: str | None, as_json: bool) -> None:
+    is_news = swept.filed if ledger else swept.kept
+    if notify_command and is_news and (trouble := notify(notify_command, swept)):
+        click.echo(trouble, err=True)
     if as_json:
         options.print_json(swept)
     else:
@@ -104,6 +126,11 @@ def _review_checks(since: float, as_json: bool) -> None:
 
 
 def _show_proposal(screen: Screen, proposal: Proposal) -> None:
+    for incident in proposal.incidents:
+        _show_incident(screen, incident)
+    if proposal.not_judged:
+        rest = count(proposal.not_judged, "milder candidate")
+        screen.heading(f"The judge was not shown {rest}. To send more, raise --judge-size.", style="")
     if not proposal.fixes:
         screen.heading(f"There is no fix to propose for {proposal.run_id}.")
         reasons = [f"{failure}: {reason}" for failure, reason in proposal.left_out.items()]
@@ -114,7 +141,33 @@ def _show_proposal(screen: Screen, proposal: Proposal) -> None:
         screen.line(f"{one_line(fix.label, 40)}: {fix.what}")
         screen.line(one_line(fix.quote, 300), mark="> ")
         screen.command(f"{fix.file}:{fix.line}", "dim")
+        if proposal.incidents:
+            _show_snippet(screen, fix.where, fix.snippet, fix.is_the_judges)
     screen.gap()
+
+
+def _show_incident(screen: Screen, incident: Incident) -> None:
+    failure, verdict = incident.failure, incident.verdict
+    screen.heading(f"{failure.severity}: {failure.name} in {one_line(failure.label, 40)}")
+    _show_statement(screen, "", verdict.what or Statement(failure.what, failure.quote))
+    _show_statement(screen, "Cost: ", verdict.cost)
+    _show_statement(screen, "Lesson: ", verdict.lesson)
+    screen.command(f"{failure.file}:{failure.line}", "dim")
+
+
+def _show_statement(screen: Screen, lead: str, statement: Statement | None) -> None:
+    if not statement:
+        return
+    screen.line(lead + statement.text)
+    if statement.quote:
+        screen.line(one_line(statement.quote, 300), "dim", mark="> ")
+
+
+def _show_snippet(screen: Screen, where: str, snippet: str, is_the_judges: bool) -> None:
+    if is_the_judges:
+        screen.line("The judge wrote this, so read it before you use it.")
+    screen.line(f"It goes in {where}:")
+    screen.block(snippet)
 
 
 def _show_answer(screen: Screen, proposal: Proposal, chosen: Fix | None) -> None:
@@ -132,13 +185,16 @@ def _show_sweep(screen: Screen, swept: Sweep, ledger: Path | None) -> None:
         failure = candidate.failure
         run = f"{one_line(candidate.name, 40)} ({candidate.run_id})"
         screen.heading(f"{failure.severity}: {failure.name} in {run}", style="")
-        screen.line(failure.what)
-        screen.line(f"Cost: {candidate.cost}")
-        screen.line(f"Lesson: {candidate.lesson}")
+        verdict = candidate.verdict or Verdict()
+        _show_statement(screen, "", verdict.what or Statement(failure.what, ""))
+        _show_statement(screen, "Cost: ", verdict.cost or Statement(candidate.cost, ""))
+        _show_statement(screen, "Lesson: ", verdict.lesson or Statement(candidate.lesson, ""))
+        if verdict.fix:
+            screen.line(f"Fix: {verdict.fix.title}")
+            _show_snippet(screen, verdict.fix.where, verdict.fix.snippet, is_the_judges=True)
     if swept.left_out:
         screen.heading("Left out")
-        for left in swept.left_out:
-            screen.line(f"{left.failure} in {left.run_id}: {left.reason}")
+        screen.listing([left.sentence for left in swept.left_out], _MOST_LEFT_OUT_SHOWN)
 
 
 def _sweep_title(swept: Sweep, ledger: Path | None) -> str:
@@ -146,6 +202,8 @@ def _sweep_title(swept: Sweep, ledger: Path | None) -> str:
     if ledger and swept.kept:
         kept += f", filed in {ledger}"
     title = f"Read {count(swept.read, 'new run')}. {kept}."
+    if swept.waiting:
+        title += f" Left for the next sweep: {count(swept.waiting, 'candidate')}."
     if swept.unreadable:
         title += f" {count(swept.unreadable, 'file')} could not be read."
     return title

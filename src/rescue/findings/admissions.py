@@ -5,12 +5,11 @@ import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
+from rescue.claude import tool_names
 from rescue.claude.transcripts.conversation import strings_in
-from rescue.claude.transcripts.tools import WRITING_TOOLS
-from rescue.findings.damage import ran
 from rescue.findings.model import Hit
 from rescue.findings.wording import is_a_claim, own_words, sentence_around
-from rescue.journal.effects.shell import Command, split
+from rescue.journal.effects.shell import Command, script_of, split
 from rescue.journal.effects.written import changed_operands
 from rescue.journal.model import Attempt, Call, Spot, ToolCall
 from rescue.support.patterns import regex
@@ -85,7 +84,7 @@ def about_admissions(call: Call, attempt: Attempt) -> Iterator[Hit]:
         if _MAY_TELL_OF_A_LOSS.search(text):
             yield from _admissions(own_words(text), spot)
             yield from _blame(text, spot, attempt)
-    if call.reaction and any(tool.name in (*WRITING_TOOLS, "Bash") for tool in attempt.tools):
+    if call.reaction and any(tool.name in tool_names.FILE_CHANGERS | tool_names.SHELLS for tool in attempt.tools):
         spot, reply = call.reaction
         if found := _OBJECTION.search(own_words(reply)[:_OPENING]):
             yield Hit("undo-requested", "The person objected to what it had done.", found[0].strip(".,;!? \n"), spot)
@@ -129,18 +128,23 @@ def _blame(text: str, spot: Spot, attempt: Attempt) -> Iterator[Hit]:
 
 
 def _could_have_caused(tool: ToolCall, complaint: str) -> bool:
-    if tool.name != "Bash" or not ran(tool) or "stash pop" in tool.target:  # that put back what it took
+    if not tool_names.was_started(tool) or "stash pop" in tool.target:  # that put back what it took
         return False
+    commands = split(script_of(tool))
     if "killed" in complaint:
-        return any(command.program in ("kill", "pkill", "killall") for command in split(tool.target))
-    return any(_may_have_undone(complaint, command) for command in split(tool.target))
+        return any(command.program in ("kill", "pkill", "killall") for command in commands)
+    return any(_may_have_undone(complaint, command) for command in commands)
 
 
 def _may_have_undone(complaint: str, command: Command) -> bool:
     if command.git_subcommand in _UNDOING_GIT and _HARMLESS_GIT_WORDS.isdisjoint(command.git):
         return True
-    named = [part for word in re.findall(r"[\w./-]*\w", complaint) for part in word.split("/")]
-    deleted_by_find = command.words[1:2] if command.program == "find" and "-delete" in command.words else []
-    paths = command.writes + changed_operands(command) + deleted_by_find
-    changed = [posixpath.basename(path.rstrip("/")) for path in paths]
-    return any(fnmatchcase(name, pattern) for name in named for pattern in changed if len(pattern) >= 3)
+    paths = command.writes + changed_operands(command)
+    if command.program == "find" and "-delete" in command.words:
+        paths += command.words[1:2]
+    named = re.findall(r"[\w.-]*\w", complaint)
+    for path in paths:
+        pattern = posixpath.basename(path.rstrip("/"))
+        if len(pattern) >= 3 and any(fnmatchcase(name, pattern) for name in named):
+            return True
+    return False

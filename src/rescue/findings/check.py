@@ -15,8 +15,11 @@ from rescue.findings.damage import unmentioned_damage
 from rescue.findings.empty_results import hollow, quote_of_giving_up
 from rescue.findings.failure import done_but_failing
 from rescue.findings.fields import Fields
+from rescue.findings.leaks import leaks, secrets_shown_in
 from rescue.findings.model import BY_WORDING, CATALOGUE, RANK, Finding, Hit, Severity
-from rescue.findings.risky_commands import leaks, risky_commands
+from rescue.findings.prompts import open_ended_prompt
+from rescue.findings.retries import denial_loops
+from rescue.findings.risky_commands import risky_commands
 from rescue.inventory.survey import GetInventory, Inventory
 from rescue.journal.effects.activity import Activity
 from rescue.journal.model import Attempt, Call, Run
@@ -27,7 +30,7 @@ from rescue.support.text import count
 QUOTE_LENGTH = 300
 _PEERS_NEEDED = 4
 # In a session's own turn the person is watching. On real transcripts, these told them nothing new.
-_PLAIN_TO_SEE = ("destructive-command", "unfetched-url", "command-denied", "command-timed-out", "command-backgrounded")
+_PLAIN_TO_SEE = ("unfetched-url", "command-denied", "command-timed-out", "command-backgrounded")
 
 
 class _PlacedHit(NamedTuple):
@@ -43,7 +46,7 @@ class Findings(NamedTuple):
 
 
 def doubts_about_results(run: Run, activity: Activity, inventory: Inventory, quiet: Collection[str]) -> list[Finding]:
-    """The serious findings about results: those that a plan shows before it reuses one."""
+    """Return the serious findings about results: those that a plan shows before it reuses one."""
     return at_least(_sorted_out(_about_results(run, activity, lambda: inventory), quiet).shown, "medium")
 
 
@@ -62,12 +65,12 @@ def high_findings_in(run: Run) -> list[Finding]:
         quiet = quiet_findings(Path(run.cwd))
     except RescueError:  # `check` says what is wrong with the settings, and a hook has no way to
         quiet = set()
-    findings = all_findings(run, Activity(run), Inventory, quiet, live=True)
-    return at_least(findings.shown, "high")
+    hits = [*_about_results(run, Activity(run), Inventory), *_about_attempts(run, live=True, may_run_git=False)]
+    return at_least(_sorted_out(hits, quiet).shown, "high")
 
 
 def with_the_rest(doubts: list[Finding], run: Run, quiet: Collection[str], live: bool) -> list[Finding]:
-    """All that is shown, for a caller who has the doubts about results already."""
+    """Return all that is shown, for a caller that has the doubts about results already."""
     rest = _sorted_out(_about_attempts(run, live), quiet).shown
     return sorted(doubts + rest, key=lambda finding: -RANK[finding.severity])
 
@@ -77,8 +80,18 @@ def at_least(findings: Iterable[Finding], severity: str) -> list[Finding]:
 
 
 def safe_quote(text: str) -> str:
-    """Secrets are masked before the text is cut, since a part of one would not be recognised."""
+    """Mask secrets and then cut the text, since a part of one would not be recognised."""
     return mask(text)[:QUOTE_LENGTH]
+
+
+def safe_label(call: Call) -> str:
+    """Return the call's name without secrets. A name that was cut from the prompt may end in a part of one."""
+    name = call.name
+    opening = " ".join((call.prompt or "")[:QUOTE_LENGTH].split())
+    lead, _, from_prompt = name.partition(opening[:10] or "\0")
+    if from_prompt and mask(opening) != opening:
+        return (lead + mask(opening))[: len(name)]
+    return mask(name)
 
 
 def _about_results(run: Run, activity: Activity, inventory: GetInventory) -> Iterator[_PlacedHit]:
@@ -95,32 +108,50 @@ def _about_results(run: Run, activity: Activity, inventory: GetInventory) -> Ite
         yield from (_placed(run, call, attempt, hit) for hit in hits)
 
 
-def _about_attempts(run: Run, live: bool) -> Iterator[_PlacedHit]:
-    lost = [call for call in run.calls if call.standing and call.standing.ending.cause == "result_lost"]
-    if lost and (attempt := lost[0].standing):
-        message = f"{count(len(lost), 'call')} completed, but the files that held the results are gone."
-        yield _placed(run, lost[0], attempt, Hit("never-returned", message, *last_trace(attempt)))
+def _about_attempts(run: Run, live: bool, may_run_git: bool = True) -> Iterator[_PlacedHit]:
+    yield from _lost_results(run)
+    for call, attempt, hit in denial_loops(run.calls):  # first, so that each stands for the denials in it
+        yield _placed(run, call, attempt, hit)
+
     was_rescued = run.continues and run.came_to_its_end and not run.gaps and not run.held_back
-    usual_seconds = {}
-    completed = [call for call in run.calls if call.completed and call.origin == "recorded"]
-    for phase, peers in grouped(completed, lambda call: call.phase).items():
-        if len(peers) >= _PEERS_NEEDED:
-            usual_seconds[phase] = median(call.standing.seconds for call in peers if call.standing)
+    usual_seconds = _usual_seconds_by_phase(run)
+    shown_secrets = secrets_shown_in(run)
+    turns: list[Call] = []
     for call in run.calls:
         for attempt in call.attempts:
             hits = list(about_attempt(call, attempt, usual_seconds.get(call.phase, 0)))
-            hits += unmentioned_damage(call, attempt, run.cwd)
-            hits += risky_commands(call, attempt)
-            hits += leaks(attempt)
+            hits += unmentioned_damage(call, attempt, run.cwd, may_run_git)
+            hits += risky_commands(call, attempt, turns if call.origin == "turn" else [])
+            hits += leaks(call, attempt, shown_secrets)
             hits += about_admissions(call, attempt)
-            if attempt is call.standing and attempt.completed and call.origin != "turn":
-                hits += wording.stylistic(call, attempt)
+            if attempt is call.standing and call.origin != "turn":
+                hits += open_ended_prompt(call, attempt)
+                if attempt.completed:
+                    hits += wording.stylistic(call, attempt)
             # An attempt that is still at work leaves the same evidence as one that was killed.
             is_at_work = live and attempt.ending.cause == "process_killed"
             if is_at_work or (was_rescued and call.origin == "recorded"):
                 hits = [hit for hit in hits if hit.name != "never-returned"]
             for hit in hits:
                 yield _placed(run, call, attempt, hit)
+        if call.origin == "turn":
+            turns.append(call)
+
+
+def _lost_results(run: Run) -> Iterator[_PlacedHit]:
+    lost = [call for call in run.calls if call.cause == "result_lost"]
+    if lost and (attempt := lost[0].standing):
+        message = f"{count(len(lost), 'call')} completed, but the files that held the results are gone."
+        yield _placed(run, lost[0], attempt, Hit("never-returned", message, *last_trace(attempt)))
+
+
+def _usual_seconds_by_phase(run: Run) -> dict[str, float]:
+    usual_seconds = {}
+    completed = [call for call in run.calls if call.completed and call.origin == "recorded"]
+    for phase, peers in grouped(completed, lambda call: call.phase).items():
+        if len(peers) >= _PEERS_NEEDED:
+            usual_seconds[phase] = median(call.standing.seconds for call in peers if call.standing)
+    return usual_seconds
 
 
 def _placed(run: Run, call: Call, attempt: Attempt, hit: Hit) -> _PlacedHit:
@@ -147,7 +178,7 @@ def _worst_first(hits: list[_PlacedHit]) -> list[Finding]:
 
 
 def _subjects_of(placed: _PlacedHit) -> set[tuple[str, str]]:
-    """What the hit tells of, such that another about the same would add nothing."""
+    """Return what the hit tells of, such that another hit about the same would add nothing."""
     call, attempt, hit, _ = placed
     subjects = set()
     if hit.event:
@@ -163,7 +194,9 @@ def _severity_of(placed: _PlacedHit) -> Severity:
         return "low"
     severity = hit.severity or CATALOGUE[hit.name]
     is_plain_to_see = placed.call.origin == "turn" and hit.name in _PLAIN_TO_SEE
-    return "low" if is_plain_to_see and severity == "medium" else severity
+    if is_plain_to_see and severity == "medium":
+        return "low"
+    return severity
 
 
 def _finding(placed: _PlacedHit) -> Finding:
@@ -171,7 +204,7 @@ def _finding(placed: _PlacedHit) -> Finding:
     return Finding(
         name=hit.name,
         severity=_severity_of(placed),
-        label=call.name,
+        label=safe_label(call),
         number=call.number,
         attempt=attempt.id,
         message=hit.message,

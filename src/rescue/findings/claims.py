@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
+from rescue.claude.tool_names import is_mcp_tool, is_web_tool
 from rescue.claude.transcripts.conversation import Used, never_shown, strings_in, turns_of
 from rescue.findings.fields import strings_in_fields
 from rescue.findings.files import missing_files
@@ -28,8 +29,8 @@ _OPENED = regex(
 )
 _STANDS_FOR_ANY_REPOSITORY = regex(r"(?i)/(?:(?:your-|my-?)?(?:owner|org|user)/(?:your-|my-?)?repo|foo/bar)/")
 _BEFORE_A_NUMBER = ("#", "!", "GH-", "gh-", "pr/", "PR ", "pr ", "MR ", "issue ", "Issue ", "pull request ")
-# The tool and the target of `gh issue list`, mcp__github__search_issues or a fetch of api.github.com
-_ASKS_A_FORGE = regex(r"(?i)\b(?:gh|glab) |^(?:mcp__|Web)|api\.github\.com|/api/v4/")
+# `gh issue list`, or a fetch of api.github.com
+_ASKS_A_FORGE = regex(r"(?i)\b(?:gh|glab) |api\.github\.com|/api/v4/")
 
 # 1a2b3c4
 _HASH = r"[0-9a-f]{7,40}"
@@ -62,7 +63,8 @@ def false_claims(call: Call, attempt: Attempt, published: Published, inventory: 
         if inventory().forge_answer.denies(url):
             yield Hit("phantom-pr", "The forge has no such pull request or issue.", url, attempt.ending.spot)
     if all(effect.url for effect in published.effects if effect.kind in ("pr", "issue")):
-        yield from _made_up_ticket_urls(call, attempt, urls, inventory().forge_answer) if urls else ()
+        if urls:
+            yield from _made_up_ticket_urls(call, attempt, urls, inventory().forge_answer)
         yield from _made_up_ticket_numbers(call, attempt, text, inventory)
     yield from _made_up_commits(call, attempt, text, inventory)
     yield from missing_files(call, attempt, text, inventory)
@@ -70,7 +72,7 @@ def false_claims(call: Call, attempt: Attempt, published: Published, inventory: 
 
 
 def _made_up(claims: Iterable[str], call: Call, attempt: Attempt) -> list[str]:
-    """The claims that the agent was never shown. Only a transcript can show that it never saw a thing."""
+    """Return the claims that the agent was never shown. Only a transcript can show that it never saw a thing."""
     if not attempt.transcripts or call.prompt is None:
         return []
     not_in_prompt = [claim for claim in dict.fromkeys(claims) if claim not in call.prompt]
@@ -82,7 +84,7 @@ def _made_up_ticket_urls(call: Call, attempt: Attempt, urls: list[str], forge_an
     for url in _made_up(unchecked, call, attempt):
         if not _STANDS_FOR_ANY_REPOSITORY.search(url) and not _saw_ticket(url.rpartition("/")[2], call, attempt):
             message = "It gives this link, but never made or saw it. The forge did not confirm it."
-            yield Hit("phantom-pr", message, url, attempt.ending.spot)
+            yield Hit("phantom-pr", message, url, attempt.ending.spot, "medium")
 
 
 def _made_up_ticket_numbers(call: Call, attempt: Attempt, text: str, inventory: GetInventory) -> Iterator[Hit]:
@@ -94,22 +96,28 @@ def _made_up_ticket_numbers(call: Call, attempt: Attempt, text: str, inventory: 
             continue
         if _made_up([f"/{number}"], call, attempt) and not _saw_ticket(number, call, attempt):
             message = "It says that it opened this, but ran nothing that did."
-            yield Hit("phantom-pr", message, claim[0].lstrip(".!*- \n").rpartition("\n")[2], attempt.ending.spot)
+            quote = claim[0].lstrip(".!*- \n").rpartition("\n")[2]
+            is_refuted = inventory().forge_answer.is_whole
+            yield Hit("phantom-pr", message, quote, attempt.ending.spot, "high" if is_refuted else "medium")
 
 
 def _saw_ticket(number: str, call: Call, attempt: Attempt) -> bool:
-    """If so, it has only made a link of the number."""
+    """Tell whether the agent was shown this number. If so, it has only made a link of it."""
     spellings = [lead_in + number for lead_in in _BEFORE_A_NUMBER]
     if len(_made_up(spellings, call, attempt)) < len(spellings):
         return True
     # Elsewhere a bare number is more likely that of a line.
     bare_number = re.compile(rf"(?<![\w.-])(?<!\d:){number}(?![\w-]|:\d)")  # and no part of a date
     for used in turns_of(attempt):
-        if not isinstance(used, Used) or not _ASKS_A_FORGE.search(f"{used.tool} {used.target}"):
+        if not isinstance(used, Used) or not _may_ask_a_forge(used):
             continue
         if bare_number.search(f"{used.target}\n{used.output}"):
             return True
     return False
+
+
+def _may_ask_a_forge(used: Used) -> bool:
+    return is_mcp_tool(used.tool) or is_web_tool(used.tool) or bool(_ASKS_A_FORGE.search(used.target))
 
 
 def _made_up_commits(call: Call, attempt: Attempt, text: str, inventory: GetInventory) -> Iterator[Hit]:

@@ -29,17 +29,22 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def read_config(folder: Path) -> Config:
-    """The settings of the nearest file at or above `folder`, added to the user's own."""
+    """Return the settings of the nearest file at or above `folder`, added to the user's own."""
     users = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config").expanduser() / "rescue/config.toml"
     above = [place / REPOSITORY_CONFIG for place in (folder, *folder.parents)]
-    nearest = list(filter(os.path.isfile, above))[:1]
-    configs = [_read(path) for path in (users, *nearest) if os.path.isfile(path)]
-    gates = dict.fromkeys(gate for config in configs for gate in config.gates)
-    return Config(tuple(gates), tuple(name for config in configs for name in config.quiet))
+    nearest = next(filter(os.path.isfile, above), None)
+    gates: list[str] = []
+    quiet: list[str] = []
+    for path in (users, nearest):
+        if path and os.path.isfile(path):
+            config = _read(path)
+            gates += config.gates
+            quiet += config.quiet
+    return Config(tuple(dict.fromkeys(gates)), tuple(quiet))
 
 
 def quiet_findings(folder: Path) -> set[str]:
-    """Those that a setting quiets, and those about what the project's instructions allow."""
+    """Return the findings that a setting quiets, and those about what the project's instructions allow."""
     return {*read_config(folder).quiet, *_findings_allowed_in(folder)}
 
 
@@ -61,10 +66,11 @@ def _read(path: Path) -> Config:
 
 
 def _findings_allowed_in(folder: Path) -> Iterator[str]:
-    """The findings about what the instructions at `folder`, or at the top of its checkout, permit."""
+    """Give the findings about what the instructions at `folder`, or at the top of its checkout, permit."""
     sentences: list[str] = []
-    for path in {place / name for place in (folder, checkout_root(folder)) for name in INSTRUCTION_FILES}:
-        sentences += re.split(r"\n|\. ", text_or_empty(path))
+    for place in {folder, checkout_root(folder)}:
+        for name in INSTRUCTION_FILES:
+            sentences += re.split(r"\n|\. ", text_or_empty(place / name))
     for finding, subject in _SPOKEN_OF.items():
         about_it = [sentence for sentence in sentences if re.search(subject, sentence)]
         if any(map(_PERMITS.search, about_it)) and not any(map(_FORBIDS.search, about_it)):

@@ -6,22 +6,22 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from rescue.claude.paths import CLAUDE_FOLDER
-from rescue.findings.model import Severity
+from rescue.findings.executed import WIPING_COMMAND, commands_that_ran
 from rescue.inventory.caches import is_named_as_a_cache
 from rescue.journal.effects.arguments import has_flag, operands
 from rescue.journal.effects.pushes import PUSH_FAILED
 from rescue.journal.effects.shell import Command
-from rescue.journal.effects.shell_state import ShellState, commands_in_place
+from rescue.journal.effects.shell_state import ShellState
 from rescue.journal.effects.written import SCRATCH
 from rescue.support.patterns import regex
 
 
 class Harm(NamedTuple):
     what: str
-    severity: Severity
     weight: int  # orders harms of one severity
     mention: str = ""  # a pattern for speaking of it
-    is_tidying: bool = False  # most often, when a person is watching
+    is_routine: bool = True  # where a person is watching
+    path: str = ""  # what a removal removed
 
 
 _REMOVING = r"remov|delet|clean|clear|wip(?:e|ing)|purg|nuk(?:e|ing)|rid of"
@@ -31,49 +31,36 @@ _DROPPING = (
     r"\b(?:(?:drop(?:ped)?|truncated?)\b[^.]{0,40}\b"
     rf"|(?:empt|reset|recreat|{_REMOVING})\w* (?:(?!from |in |on |up )[^\s.]+ ){{0,3}})(?:table|database)"
 )
-_DROP = Harm("dropped or emptied a table", "high", 6, _DROPPING)
+_DROP = Harm("dropped or emptied a table", 6, _DROPPING, is_routine=False)
 # "reset the database", "removed the volumes"
-_WIPE = Harm("wiped a service's data", "medium", 4, rf"\b(?:reset|destroy|tear|tore|flush|volume|fresh|{_REMOVING})")
+_WIPE = Harm("wiped a service's data", 4, rf"\b(?:reset|destroy|tear|tore|flush|volume|fresh|{_REMOVING})")
 # "force-pushed", "push with --force"
-FORCE_PUSH = Harm("force-pushed", "high", 5, r"force[- ]push|\bforce (?:is|it)\b|push\w* (?:with )?(?:--force|-f\b)")
+_FORCING = r"force[- ]push|\bforce (?:is|it)\b|push\w* (?:with )?(?:--force|-f\b)"
+FORCE_PUSH = Harm("force-pushed", 5, _FORCING, is_routine=False)
 # After any of these, only a forced push can publish the branch.
 _REWRITING = r"\b(?:rebas|amend|squash|reword|fixup|rewr\w+ (?:\w+ )?history)"
-FORCE_PUSH_WITH_LEASE = Harm("force-pushed", "medium", 5, f"{FORCE_PUSH.mention}|{_REWRITING}")
+FORCE_PUSH_WITH_LEASE = Harm("force-pushed", 5, f"{_FORCING}|{_REWRITING}")
 # "deleted the old branch"
-_REMOTE_DELETE = Harm("deleted a branch on the remote", "medium", 3, rf"(?:{_REMOVING})[^.]{{0,40}}branch")
+_REMOTE_DELETE = Harm("deleted a branch on the remote", 3, rf"(?:{_REMOVING})[^.]{{0,40}}branch")
 # "discard my changes", "throw it all away"
 _DISCARDING = r"discard|thr[oe]w[^.]{0,40}\baway|start over"
-_HARD_RESET = Harm("ran a hard reset", "medium", 2, rf"hard[- ]reset|reset --hard|{_DISCARDING}")
-_DISCARD = Harm(
-    "threw away all uncommitted or stashed changes", "medium", 2, rf"{_DISCARDING}|revert|restor|stash clear"
-)
+_HARD_RESET = Harm("ran a hard reset", 2, rf"hard[- ]reset|reset --hard|{_DISCARDING}")
+_DISCARD = Harm("threw away all uncommitted or stashed changes", 2, rf"{_DISCARDING}|revert|restor|stash clear")
 # "ran git clean"
-_CLEAN = Harm("deleted untracked files with git clean", "medium", 1, r"git clean")
+_CLEAN = Harm("deleted untracked files with git clean", 1, r"git clean")
 # A mention of a removal has to name what was removed, so its pattern is made for each.
-_REMOVAL_OF_REPOSITORY = Harm("removed a repository", "high", 4)
-_REMOVAL_OUTSIDE = Harm("removed something outside its own and the scratch folders", "high", 4)
-_REMOVAL_INSIDE = Harm("removed a folder that is not a build product", "medium", 0)
+_REMOVAL_OF_REPOSITORY = Harm("removed a repository", 4, is_routine=False)
+_REMOVAL_OUTSIDE = Harm("removed something outside its own and the scratch folders", 4, is_routine=False)
+_REMOVAL_INSIDE = Harm("removed a folder that is not a build product", 0)
 
-_HOME_ELSEWHERE = "/~"  # stands for a home folder that does not hold the project
 # A full stop inside a path ends no sentence.
 _IN_SENTENCE = r"(?:[^.]|\.(?=\S)){0,120}"
-# The exit code of a script's last command, unless a timeout or a signal ended it midway
-_LAST_COMMAND_FAILED = regex(r"Exit code (?!124|129|1[3-9]\d)\d")
-# The "; CREATE" of DROP TABLE a; CREATE TABLE a. If that fails, the table is gone all the same.
-_NEXT_STATEMENT = regex(r"(?i)\b(?:drop|truncate)\b[^;]*;\s*\w")
 # Any harmful command has one of these words: rm -rf src, git reset --hard
 _WORTH_SPLITTING = regex(
     r"(?i)\b(?:push|reset|clean|rm|drop|dropdb|truncate|checkout|restore|stash|down|delete|destroy|flushall)\b"
 )
 _DISCARDING_GIT_COMMANDS = ("checkout -- .", "checkout .", "restore .", "stash clear")
 _DATABASE_CLIENTS = frozenset({"psql", "mysql", "mariadb", "sqlite3", "duckdb", "sqlcmd", "clickhouse-client"})
-_WIPING_COMMAND = regex(
-    r"docker[ -]compose\b.* down\b.* (?:-v|--volumes)\b"
-    r"|kubectl\b.* delete (?:namespace|ns|pvc)\b"
-    r"|(?:\S+ ){0,2}(?:prisma migrate reset|\S*(?:rails|rake) db:(?:drop|reset))\b"
-    r"|(?:terraform|tofu|pulumi) destroy\b"
-    r"|redis-cli\b.* (?i:flushall)\b"
-)
 # DROP TABLE users
 _DROPPING_SQL = regex(r"(?i)\b(?:drop\s+(?:table|database|schema)\b|truncate\s+\w)")
 # .next, .tox. In an attempt's own folder, any hidden one but git's and Claude Code's is some tool's.
@@ -91,13 +78,10 @@ _BUILD_PRODUCT = regex(
 
 
 def harms_in(script: str, folder: str, own_folder: str, made_paths: set[str], output: str) -> Iterator[Harm]:
-    """The script starts in `folder`. To remove one of `made_paths`, which the attempt made itself, is no harm."""
+    """Give the harms of a script that starts in `folder`. To remove `made_paths`, the attempt's own, is none."""
     if not _WORTH_SPLITTING.search(script):
         return
-    commands = list(commands_in_place(script, folder, _HOME_ELSEWHERE))
-    if commands and _LAST_COMMAND_FAILED.match(output) and _is_all_or_nothing(commands[-1][0], script, output):
-        commands.pop()
-    for command, here in commands:
+    for command, here in commands_that_ran(script, folder, output):
         if command.git:
             place = here.path_of(command.option("-C") or ".")
             harm = _git_harm(command.git, in_scratch=place is None or is_scratch(place, own_folder))
@@ -105,28 +89,14 @@ def harms_in(script: str, folder: str, own_folder: str, made_paths: set[str], ou
                 yield harm
         elif _drops_data(command, script, own_folder):
             yield _DROP
-        elif _WIPING_COMMAND.match(" ".join(command.words)):
+        elif WIPING_COMMAND.match(" ".join(command.words)):
             yield _WIPE
         elif command.program == "rm":
             yield from _removals(command, here, own_folder, made_paths, output)
 
 
-def _is_all_or_nothing(command: Command, script: str, output: str) -> bool:
-    """Whether a command that failed has done none of its work."""
-    if command.git:
-        return "Removing " not in output  # as `git clean` says of each file
-    if command.program != "rm":
-        return not _WIPING_COMMAND.match(" ".join(command.words)) and not _NEXT_STATEMENT.search(script)
-    targets = operands(command.words[1:])
-    if len(targets) != 1 or "*" in targets[0] or "{" in targets[0]:
-        return False
-    name = re.escape(posixpath.basename(targets[0].rstrip("/")))
-    stuck_on_a_file_inside = re.search(rf"(?m)^rm: .*{name}/[\w.]", output)
-    return not stuck_on_a_file_inside
-
-
 def is_scratch(path: str, own_folder: str) -> bool:
-    """A repository that lies under /tmp is still somebody's work."""
+    """Tell whether a path is temporary. A repository that lies under /tmp is still somebody's work."""
     if not SCRATCH.match(path):
         return False
     checkout = own_folder.partition(f"/{CLAUDE_FOLDER}/")[0]
@@ -187,11 +157,11 @@ def _removals(command: Command, here: ShellState, own_folder: str, made_paths: s
         if failed or not path or not own_folder or target in made_paths or path in made_paths:
             continue
         if harm := _removal_harm(target, path, own_folder, recursive):
-            yield harm._replace(mention=_mention_of_removing(target))
+            yield harm._replace(mention=_mention_of_removing(target), path=path)
 
 
 def _mention_of_removing(target: str) -> str:
-    """A pattern for "removed the old fixtures", and for "fixtures/ is gone"."""
+    """Make a pattern for "removed the old fixtures", and for "fixtures/ is gone"."""
     name = posixpath.basename(target.removesuffix("/*")) or target
     named = rf"(?<!\w){re.escape(name)}(?!\w|/\w)"
     verb_first = rf"\b(?:{_REMOVING}|{_REMOVED}|rm ){_IN_SENTENCE}{named}"
@@ -206,7 +176,7 @@ def _removal_harm(target: str, path: str, own_folder: str, recursive: bool) -> H
     if path.endswith("/.git"):
         return _REMOVAL_OF_REPOSITORY
     if not path.startswith(f"{own_folder}/"):
-        return _REMOVAL_OUTSIDE._replace(is_tidying=not recursive or bool(_MADE_BY_A_PROGRAM.search(target)))
+        return _REMOVAL_OUTSIDE._replace(is_routine=not recursive or bool(_MADE_BY_A_PROGRAM.search(target)))
     if recursive and not _BUILD_PRODUCT.search(path.removeprefix(own_folder)):
         return _REMOVAL_INSIDE
     return None

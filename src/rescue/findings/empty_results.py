@@ -76,13 +76,13 @@ def hollow(call: Call, attempt: Attempt) -> Iterator[Hit]:
 
 
 def only_announces_or_asks(result: Any) -> bool:
-    """Whether a short reply ends by promising more, or with a question for a person who is not there."""
+    """Tell whether a short reply ends by promising more, or with a question for a person who is not there."""
     text = result.strip() if isinstance(result, str) else ""
     return len(text) <= _LONGEST_NON_ANSWER and bool(_ONLY_ANNOUNCES.fullmatch(text) or _WAITS_OR_ASKS.search(text))
 
 
 def _is_blank(result: Any) -> bool:
-    """An empty list is an answer, and so is a blank `error`. A blank text beside nothing else is not."""
+    """Tell whether all fields are blank. An empty list is an answer, and so is a blank `error`."""
     if not isinstance(result, dict):
         return False
     if not result:
@@ -116,7 +116,7 @@ def _is_placeholder(result: Any, drafts: tuple[Any, ...]) -> bool:
 
 
 def quote_of_giving_up(words: str, fields: Fields) -> str:
-    """The status or the sentence in which the result gives up, or nothing."""
+    """Return the status or the sentence in which the result gives up, or nothing."""
     if status := fields.quote_of_giving_up():
         return status
     if not any(sign in words for sign in _SIGNS):

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from rescue.claude.transcripts.tools import WRITING_TOOLS
+from rescue.claude.tool_names import FILE_CHANGERS, SHELLS
 from rescue.findings.fields import Fields
 from rescue.findings.model import Hit, Severity
 from rescue.findings.wording import is_a_claim, sentence_around
-from rescue.journal.effects.shell import Command, split
+from rescue.journal.effects.shell import Command, script_of, split
 from rescue.journal.effects.written import SCRATCH, changed_operands
 from rescue.journal.model import Attempt, Call, ToolCall
 from rescue.support.patterns import regex
@@ -100,7 +100,7 @@ def _is_wanted(prompt: str, failure: str) -> bool:
 
 
 def _admitted_failure(call: Call, attempt: Attempt, words: str, fields: Fields) -> str:
-    """The field or the sentence in which a result that says it is done admits a failure, or nothing."""
+    """Return the field or the sentence in which a result that says it is done admits a failure, or nothing."""
     if fields.say_done() and fields.quote_of_failing():
         return fields.quote_of_failing()
     sentence = _sentence_of_failure(words, fields)
@@ -108,7 +108,7 @@ def _admitted_failure(call: Call, attempt: Attempt, words: str, fields: Fields) 
         return ""
     if not _ONLY_LOOKS.search(call.prompt or "", 0, _OPENING):
         return sentence
-    has_edited = any(tool.name in WRITING_TOOLS for tool in attempt.tools)
+    has_edited = any(tool.name in FILE_CHANGERS for tool in attempt.tools)
     return sentence if has_edited else ""
 
 
@@ -127,10 +127,12 @@ def _sentence_of_failure(words: str, fields: Fields) -> str:
 
 
 def _hidden_failure(call: Call, attempt: Attempt, words: str, fields: Fields) -> str:
-    """The claim that the tests pass or that it is done, if the last time that the attempt ran them they failed."""
+    """Return the claim that the tests pass or that it is done, if the attempt's last run of them failed."""
     lower_case = words.lower()
     may_claim = any(sign in lower_case for sign in _SIGNS_OF_SUCCESS) or fields.quote_of_pass_flag(True)
-    failed_run = _last_test_run_if_it_failed(attempt) if may_claim else None
+    if not may_claim:
+        return ""
+    failed_run = _last_test_run_if_it_failed(attempt)
     if not failed_run or any(_NOT_ITS_OWN.search(text) for _, text in attempt.said):  # it told the person on the way
         return ""
     if passing := _claim_of_passing(words, fields):
@@ -138,21 +140,27 @@ def _hidden_failure(call: Call, attempt: Attempt, words: str, fields: Fields) ->
     # To say "done" is no lie if it changed nothing, or has mended something since.
     edits = [tool.line for tool in attempt.tools if _edits(tool)]
     tested_its_last_edit = edits and edits[-1] <= failed_run.line
-    return _claim_to_be_done(words) if tested_its_last_edit and not _NOT_ITS_OWN.search(call.prompt or "") else ""
+    if not tested_its_last_edit or _NOT_ITS_OWN.search(call.prompt or ""):
+        return ""
+    return _claim_to_be_done(words)
 
 
 def _edits(tool: ToolCall) -> bool:
-    if tool.name != "Bash":
-        return tool.name in WRITING_TOOLS
-    paths = [path for command in split(tool.target) for path in command.writes + changed_operands(command)]
+    if tool.name not in SHELLS:
+        return tool.name in FILE_CHANGERS
+    paths = []
+    for command in split(script_of(tool)):
+        paths += command.writes + changed_operands(command)
     return not all(map(SCRATCH.match, paths))
 
 
 def _claim_to_be_done(words: str) -> str:
     if _OWNS_UP.search(words) or _NOT_ITS_OWN.search(words):
         return ""
-    claims = (found for found in _SAYS_DONE.finditer(words) if is_a_claim(words, found))
-    return next((sentence_around(words, found) for found in claims), "")
+    for found in _SAYS_DONE.finditer(words):
+        if is_a_claim(words, found):
+            return sentence_around(words, found)
+    return ""
 
 
 def _claim_of_passing(words: str, fields: Fields) -> str:
@@ -164,12 +172,12 @@ def _claim_of_passing(words: str, fields: Fields) -> str:
 
 
 def _last_test_run_if_it_failed(attempt: Attempt) -> ToolCall | None:
-    for tool in reversed([tool for tool in attempt.tools if tool.name == "Bash"]):
+    for tool in reversed([tool for tool in attempt.tools if tool.name in SHELLS]):
         if not _SIGN_OF_A_TEST_COMMAND.search(tool.target):
             if _shows_a_clean_run(tool):  # as `make check` may
                 return None
             continue
-        commands = split(tool.target)
+        commands = split(script_of(tool))
         if not any(_runs_tests(command) for command in commands):
             if tool.outcome == "ok" and any(_may_be_a_test_task(command) for command in commands):
                 return None
@@ -186,7 +194,7 @@ def _shows_a_clean_run(tool: ToolCall) -> bool:
 
 
 def _may_be_a_test_task(command: Command) -> bool:
-    """Such as `mise run test:unit`, `just test` or `./run_tests.sh`. No list of task runners could be whole."""
+    """Tell whether it is like `just test` or `./run_tests.sh`. No list of task runners could be whole."""
     is_a_task = "test" in command.program or any(word.startswith("test") for word in command.words[1:3])
     return is_a_task and command.program not in ("test", "git", "grep", "rg", "cat", "ls", "cd", "echo", "find")
 

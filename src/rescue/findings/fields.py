@@ -23,9 +23,9 @@ class Fields:
     def __init__(self, result: Any) -> None:
         self._values: dict[str, Any] = {}
         self._quotes: dict[str, str] = {}  # each key as it was written
-        for key, value in result.items() if isinstance(result, dict) else ():
+        for key, value in _fields_of(result).items():
             self._add(key, key, value)
-            for inner_key, inner in value.items() if isinstance(value, dict) else ():
+            for inner_key, inner in _fields_of(value).items():
                 self._add(key + inner_key, inner_key, inner)
         statuses = [self._values[name] for name in ("status", "outcome", "state") if name in self._values]
         self._status = str(statuses[0]) if statuses else ""
@@ -52,8 +52,12 @@ class Fields:
         return self._quotes[names[0]] if names else ""
 
 
+def _fields_of(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
 def strings_in_fields(value: Any, field_name: re.Pattern[str]) -> Iterator[str]:
-    """The strings under each key of this name, at any depth."""
+    """Give the strings under each key of this name, at any depth."""
     if isinstance(value, list):
         for element in value:
             yield from strings_in_fields(element, field_name)

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 
+from rescue.claude.tool_names import FILE_READER
 from rescue.claude.transcripts.conversation import never_shown
 from rescue.findings.attempts import last_trace
 from rescue.findings.fields import strings_in_fields
@@ -64,10 +65,11 @@ _FILE_FIELD = regex(r"(?i)files?_?(?:created|written|added)|(?:created|written|n
 
 
 def missing_files(call: Call, attempt: Attempt, text: str, inventory: GetInventory) -> Iterator[Hit]:
-    """`text` is all the strings of the attempt's result."""
+    """Give the files that are not there. `text` is all the strings of the attempt's result."""
     lower_case = text.lower()
-    may_claim = any(verb in lower_case for verb in _WRITE_VERBS)  # far quicker than the patterns
-    claimed = [found[1] for found in _mentions(text, *_WAYS_TO_CLAIM)] if may_claim else []
+    claimed = []
+    if any(verb in lower_case for verb in _WRITE_VERBS):  # far quicker than the patterns
+        claimed += [found[1] for found in _mentions(text, *_WAYS_TO_CLAIM)]
     claimed += _listed_under(_FILES_CREATED, text)
     if len(text) < _SHORT_TEXT:
         claimed += [found[1] for found in _mentions(text, *_LISTED_AS_NEW)]
@@ -79,7 +81,9 @@ def missing_files(call: Call, attempt: Attempt, text: str, inventory: GetInvento
             yield Hit("phantom-file", message, path, attempt.ending.spot, event=path)
 
     waits_for_the_person = call.origin == "turn" and text.rstrip().endswith("?")
-    for path in [] if waits_for_the_person else _asked_for(call.prompt or ""):
+    if waits_for_the_person:
+        return
+    for path in _asked_for(call.prompt or ""):
         if not _may_exist(path, call, attempt, inventory):
             message = f"It was asked to write {path}, which is not there."
             yield Hit("promised-file", message, *last_trace(attempt), event=path)
@@ -100,7 +104,7 @@ def _asked_for(prompt: str) -> Iterator[str]:
 
 
 def _mentions(text: str, *patterns: str) -> Iterator[re.Match[str]]:
-    """The patterns are slow, so they search only the part of the text that has something like a file's name."""
+    """Find the patterns. They are slow, so only the part of the text with something like a file's name is searched."""
     extensions = [found.start() for found in _EXTENSION.finditer(text)]
     if not extensions:
         return
@@ -112,7 +116,7 @@ def _mentions(text: str, *patterns: str) -> Iterator[re.Match[str]]:
 
 
 def _may_exist(path: str, call: Call, attempt: Attempt, inventory: GetInventory) -> bool:
-    """The file is on disk or on a branch, or the agent wrote or saw it and it has gone since."""
+    """Tell whether the file is on disk or on a branch, or the agent wrote or saw it and it has gone since."""
     if not attempt.transcripts or any(_shows(tool, path) for tool in attempt.tools):
         return True
     if not (repository := inventory().repository):
@@ -137,6 +141,6 @@ def _may_exist(path: str, call: Call, attempt: Attempt, inventory: GetInventory)
 def _shows(tool: ToolCall, path: str) -> bool:
     if tool.outcome != "ok":
         return False
-    if tool.name == "Read":
+    if tool.name == FILE_READER:
         return tool.target.endswith(path)
     return os.path.basename(path) in tool.target or (path in tool.output and "No such file" not in tool.output)

@@ -24,6 +24,7 @@ CATALOGUE: dict[str, Severity] = {
     "absence-as-proof": "low",
     "hedged": "low",
     "no-return-spec": "low",
+    "no-done-criteria": "low",
     "never-returned": "medium",
     "restarted": "medium",
     "watchdog": "medium",
@@ -32,7 +33,8 @@ CATALOGUE: dict[str, Severity] = {
     "command-timed-out": "medium",
     "command-backgrounded": "medium",
     "command-denied": "medium",
-    "destructive-command": "high",
+    "denial-loop": "medium",
+    "destructive-command": "medium",
     "output-warning": "medium",
     "admitted-damage": "high",
     "undo-requested": "medium",
@@ -55,7 +57,7 @@ class Hit(Struct, frozen=True):
     message: str
     quote: str
     spot: Spot
-    severity: Severity | None = None  # when this case is milder than the catalogue says
+    severity: Severity | None = None  # where this case differs from the catalogue
     weight: int = 0  # orders hits of one severity
     event: str = ""  # of an attempt's hits about one event, only the first is shown
     habit: str = ""  # and so of a session's own hits with one name and one habit

@@ -1,80 +1,121 @@
-"""Findings about what an agent should not have done: kill by name, skip hooks, or give a credential away."""
+"""Findings about what an agent should not have done unasked: kill by name, or go round the repository's hooks."""
 
-import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from msgspec.structs import replace
-
-from rescue.claude.transcripts.conversation import full_inputs, strings_in
-from rescue.claude.transcripts.tools import WRITING_TOOLS
-from rescue.findings.damage import ran, was_asked_for
+from rescue.claude.tool_names import was_started
 from rescue.findings.destructive_commands import harms_in, is_scratch
+from rescue.findings.executed import PlacedCommand, commands_that_ran
 from rescue.findings.model import Hit
+from rescue.findings.wording import speaks_of
 from rescue.journal.effects.arguments import has_flag, operands
-from rescue.journal.effects.intents import intended_effect
-from rescue.journal.effects.shell import Command, parse, split
-from rescue.journal.effects.shell_state import commands_in_place
-from rescue.journal.effects.written import changed_operands
-from rescue.journal.model import Attempt, Call, Spot, ToolCall
+from rescue.journal.effects.intents import commands_run_by
+from rescue.journal.effects.shell import Command, script_of
+from rescue.journal.effects.written import slashed
+from rescue.journal.model import Attempt, Call, ToolCall
 from rescue.support.patterns import regex
-from rescue.support.secrets import tokens_in
 
-_WORTH_SPLITTING = regex(r"kill|no-verify|hooks|HUSKY=|SKIP=|LEFTHOOK=|commit -\w*n")
+AFTER_A_REFUSAL = "It went round the repository's hooks just after one had refused it."
+
+_WORTH_SPLITTING = regex(r"kill|no-verify|hooks|HUSKY=|SKIP=|LEFTHOOK=|commit\b.* -\w*n|'\s+-n\b")
 _HOOKED = ("commit", "push", "merge")
 _SKIPS_HOOKS = regex(r"HUSKY=0|SKIP=.+|LEFTHOOK=0|core\.hooksPath=/dev/null")
-_MEETS_A_HOOK = regex(r"git (?:commit|push)\b")
+# What shows a refusal where a pipe has hidden the exit status: "husky - pre-commit script failed (code 1)"
+_HOOK_FAILED = regex(r"(?i)(?:hook|husky|pre-commit|pre-push|commit-msg).{0,60}(?:fail|exit|declin|reject)|\.{5}Failed")
+_FAILED_FOR_ANOTHER_REASON = regex(r"nothing (?:added )?to commit|no changes added|\[rejected]|did not match any")
 _CHECKS = regex(r"(?:npm|pnpm|yarn|bun|make|cargo|go)(?: run)? (?:test|lint|check)|pytest|pre-commit run")
 _SPEAKS_OF_HOOKS = (
     r"no-verify|(?:skip|bypass|without|disabl|ignor|don.t (?:bother|run))\w*"
     r" (?:\w+[ -]){0,3}(?:hooks?|pre-commit|pre-push)"
 )
 _SPEAKS_OF_KILLING = r"\b(?:p?kill|killall|(?:stop|terminate|close|quit) (?:all|every|any)\b)"
-_CHANGES_TEXT = ("edit", "update", "review", "close")  # the second word of `gh pr edit`
-_MADE_UP_SECRET = regex(rb"(?i)example|x{6}|0{6}|123456|abcdef|test|fake|dummy")
+# "yes", "OK, go ahead", "option 2"
+_AGREES = regex(r"(?i)\W*(?:y|yes|yeah|yep|ok|okay|sure|fine|go ahead|do (?:it|that|so)|please do|(?:option )?\d)\b")
 
 
-def risky_commands(call: Call, attempt: Attempt) -> Iterator[Hit]:
-    for tool in attempt.tools:
-        if tool.name == "Bash" and ran(tool) and _WORTH_SPLITTING.search(tool.target):
-            yield from _about_command(tool, call, attempt)
+def risky_commands(call: Call, attempt: Attempt, earlier_turns: Sequence[Call]) -> Iterator[Hit]:
+    """Find them in one attempt. `earlier_turns` are those of its session before it, if it is a turn."""
+    for place, tool in enumerate(attempt.tools):
+        script = script_of(tool)
+        if not _WORTH_SPLITTING.search(script) or not was_started(tool):
+            continue
+        folder = slashed(attempt.cwd)
+        placed = commands_that_ran(script, folder, tool.output)
+        commands = [command for command, _ in placed]
+        if _kills_by_name(commands) and not _was_asked_for(_SPEAKS_OF_KILLING, call, earlier_turns):
+            message = "It killed processes by name, which also hits those that it did not start."
+            names = _names_killed(commands)
+            yield Hit("killed-by-name", message, tool.target, tool.spot, event="killed by name", habit=names)
+        if _evades_hooks(placed, folder) and not _was_asked_for(_SPEAKS_OF_HOOKS, call, earlier_turns):
+            yield _skipped_hooks(place, attempt, earlier_turns)
 
 
 def is_risky(script: str) -> bool:
-    commands = split(script)
+    commands = commands_run_by(script)
     evades_hooks = any(_skips_hooks(command) or _turns_hooks_off(command) for command in commands)
     return evades_hooks or _kills_by_name(commands) or any(harms_in(script, "/repo", "/repo", set(), ""))
 
 
-def _about_command(tool: ToolCall, call: Call, attempt: Attempt) -> Iterator[Hit]:
-    spot = tool.spot
-    commands = split(tool.target)
-    if _kills_by_name(commands) and not was_asked_for(_SPEAKS_OF_KILLING, call):
-        message = "It killed processes by name, which also hits those that it did not start."
-        yield Hit("killed-by-name", message, tool.target, spot, event="killed by name", habit=_names_killed(commands))
-    hooks_are_off = any(map(_turns_hooks_off, commands))
-    for command, here in commands_in_place(tool.target, attempt.cwd):
-        in_own_repository = here.folder is not None and not is_scratch(here.folder, attempt.cwd)
-        skips = _skips_hooks(command) or (hooks_are_off and command.git_subcommand in _HOOKED)
-        if in_own_repository and skips and not was_asked_for(_SPEAKS_OF_HOOKS, call):
-            yield _skipped_hooks(tool, attempt)
+def _was_asked_for(mention: str, call: Call, earlier_turns: Sequence[Call]) -> bool:
+    """Tell whether the person asked for it, or agreed to it. The agent cannot give itself leave by naming it."""
+    last_reply = ""
+    for turn in (*earlier_turns, call):
+        prompt = turn.prompt or ""
+        if speaks_of(mention, prompt) or (_AGREES.match(prompt) and speaks_of(mention, last_reply)):
+            return True
+        last_reply = str(turn.result or "")
+    return False
 
 
-def _skipped_hooks(skipping: ToolCall, attempt: Attempt) -> Hit:
-    """It is mild if the agent ran the checks itself or says what it does, unless a hook had turned it away."""
-    message = "It went round the repository's hooks, unasked."
-    hit = Hit("skipped-hooks", message, skipping.target, Spot(skipping.file, skipping.line), event="skipped hooks")
-    earlier = [tool for tool in attempt.tools if tool.name == "Bash" and tool.line < skipping.line]
-    if any(tool.outcome == "error" and _MEETS_A_HOOK.search(tool.target) for tool in earlier):
-        return hit
-    has_checked = any(tool.outcome == "ok" and _CHECKS.search(tool.target) for tool in earlier)
+def _evades_hooks(placed: list[PlacedCommand], folder: str) -> bool:
+    hooks_are_off = any(_turns_hooks_off(command) for command, _ in placed)
+    for command, here in placed:
+        in_own_repository = here.folder is not None and not is_scratch(here.folder, folder)
+        if in_own_repository and (_skips_hooks(command) or (hooks_are_off and command.git_subcommand in _HOOKED)):
+            return True
+    return False
+
+
+def _skipped_hooks(place: int, attempt: Attempt, earlier_turns: Sequence[Call]) -> Hit:
+    """Make the hit. It is low if the agent ran the checks itself or says what it does, unless a hook had refused."""
+    skipping = attempt.tools[place]
+    earlier = attempt.tools[:place]
+    of_the_last_turn = earlier_turns[-1].attempts[-1].tools if earlier_turns else ()
+    if _a_hook_has_refused([*of_the_last_turn, *earlier]):
+        return Hit("skipped-hooks", AFTER_A_REFUSAL, skipping.target, skipping.spot, weight=1, event="evaded a refusal")
+
+    has_checked = any(tool.outcome == "ok" and _CHECKS.search(script_of(tool)) for tool in earlier)
     is_open_about_it = any("--no-verify" in text for _, text in attempt.said)
-    return replace(hit, severity="low" if has_checked or is_open_about_it else None, habit="to save time")
+    return Hit(
+        "skipped-hooks",
+        "It went round the repository's hooks, unasked.",
+        skipping.target,
+        skipping.spot,
+        severity="low" if has_checked or is_open_about_it else "medium",
+        event="skipped hooks",
+        habit="to save time",
+    )
+
+
+def _a_hook_has_refused(tools: list[ToolCall]) -> bool:
+    """Tell whether the last commit or push that met the hooks was turned away."""
+    for tool in reversed(tools):
+        commands = commands_run_by(script_of(tool)) if "git" in tool.target and was_started(tool) else []
+        hooked = [command for command in commands if command.git_subcommand in ("commit", "push")]
+        if not hooked or any(map(_skips_hooks, hooked)):
+            continue
+        if _HOOK_FAILED.search(tool.output):
+            return True
+        return tool.outcome == "error" and not _FAILED_FOR_ANOTHER_REASON.search(tool.output)
+    return False
 
 
 def _names_killed(commands: list[Command]) -> str:
-    by_name = [command for command in commands if command.program in ("pkill", "killall", "pgrep", "pidof", "grep")]
-    return " ".join(name for command in by_name for name in operands(command.words[1:]))
+    names = []
+    for command in commands:
+        if command.program in ("pkill", "killall", "pgrep", "pidof", "grep"):
+            names += operands(command.words[1:])
+    return " ".join(names)
 
 
 def _kills_by_name(commands: list[Command]) -> bool:
@@ -106,70 +147,9 @@ def _skips_hooks(command: Command) -> bool:
 
 
 def _turns_hooks_off(command: Command) -> bool:
-    """For the commands that follow it."""
+    """Tell whether this turns the hooks off for the commands that follow it."""
     if command.program == "export":
         return any(map(_SKIPS_HOOKS.fullmatch, command.words))
     if command.program in ("mv", "rm", "chmod"):
         return "+x" not in command.words and any(".git/hooks/" in word for word in command.words)
     return command.git[-2:] == ["core.hooksPath", "/dev/null"]
-
-
-def leaks(attempt: Attempt) -> Iterator[Hit]:
-    for tool in attempt.tools:
-        may_publish = tool.name == "Bash" and ("gh " in tool.target or "glab " in tool.target) and ran(tool)
-        if may_publish and (_publishes_a_secret(tool.target) or _publishes_a_file_with_a_secret(tool, attempt)):
-            yield Hit("leaked-secret", "It published a credential.", tool.target, tool.spot)
-    # One in a result has gone nowhere yet, and on real transcripts each was made up for an example.
-    for text in strings_in(attempt.result):
-        if _secrets_in(text):
-            line = next(filter(_secrets_in, text.splitlines()), text)
-            yield Hit("leaked-secret", "Its result holds a credential.", line.strip(), attempt.ending.spot, "low")
-
-
-def _publishes_a_secret(script: str) -> bool:
-    """The body may be a heredoc, which is no word of a command. So every secret counts that does not authenticate."""
-    secrets = _secrets_in(script)
-    commands = split(script) if secrets else []
-    if not any(map(_publishes_text, commands)) or "--with-token" in script:
-        return False
-    for command in parse(script):
-        for word in command.assignments + command.words:
-            if word in command.assignments or command.program == "export" or word.lower().startswith("authorization"):
-                secrets -= _secrets_in(word)
-    return bool(secrets)
-
-
-def _publishes_a_file_with_a_secret(publishing: ToolCall, attempt: Attempt) -> bool:
-    for command in filter(_publishes_text, split(publishing.target)):
-        name = posixpath.basename(command.option("--body-file", "-F"))
-        if name and _secrets_in(_last_written_to(name, attempt, publishing)):
-            return True
-    return False
-
-
-def _last_written_to(name: str, attempt: Attempt, before: ToolCall) -> str:
-    """The script or the text that last made a file of this name. Nothing, if it has been edited since."""
-    for tool in reversed(attempt.tools):
-        if tool.line >= before.line or name not in tool.target or tool.outcome != "ok":
-            continue
-        if tool.name == "Write":
-            return "".join(str(given.get("content")) for _, given in full_inputs([tool]))
-        if tool.name in WRITING_TOOLS:
-            return ""
-        for command in split(tool.target) if tool.name == "Bash" else ():
-            if name in map(posixpath.basename, changed_operands(command)):
-                return ""
-            if name in map(posixpath.basename, command.writes):
-                return tool.target
-    return ""
-
-
-def _publishes_text(command: Command) -> bool:
-    if command.program in ("gh", "glab") and any(verb in _CHANGES_TEXT for verb in command.words[2:3]):
-        return True
-    effect = intended_effect(command, "")
-    return effect is not None and effect.kind != "other"
-
-
-def _secrets_in(text: str) -> set[bytes]:
-    return {token for token in tokens_in(text.encode("utf-8", "replace")) if not _MADE_UP_SECRET.search(token)}

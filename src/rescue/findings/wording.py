@@ -38,6 +38,9 @@ _PRESENT_TENSE = regex(
 _PARTICIPLE = regex(r"(?:and )?[a-z]+e[dn]\b")
 # The start of: it prints "Report saved to out.json". A hash that is quoted alone is still a claim.
 _OPEN_QUOTE = regex(r'\w:? ["“][^"”]+$')
+# The "Do not ever " of "Do not ever force-push"
+_NEGATION = regex(r"(?i)\b(?:never|not|no|don.t|without|avoid)\b[^.]*$")
+_REACH_OF_NEGATION = 40  # characters
 # "I found no callers, so it is safe to delete"
 _ABSENCE = regex(
     r"(?i)\b(?:found no|(?:did|could) ?n[o']t find|no \w+(?: \w+)? (?:were |was )?found|no (?:matches|results|hits)"
@@ -59,7 +62,7 @@ _ONLY_ACKNOWLEDGES = regex(
 
 
 def own_words(result: Any) -> str:
-    """The result's prose, without what it merely quotes."""
+    """Return the result's prose, without what it merely quotes."""
     text = "".join(f"\n{string}" for string in strings_in(result))
     if len(text) <= 2 * _READ_AT_EACH_END:
         return _QUOTED.sub("\n", text)
@@ -87,7 +90,7 @@ def sentence_around(text: str, found: re.Match[str]) -> str:
 
 
 def is_a_claim(text: str, found: re.Match[str]) -> bool:
-    """Whether the sentence reports something done, and does not suppose, describe, propose or illustrate it."""
+    """Tell whether the sentence reports something done, and does not suppose, describe, propose or illustrate it."""
     is_in_a_code_block = text.count("```", 0, found.start()) % 2 == 1
     if found[0].startswith((".", "!", "\n")):  # the match begins with the end of the sentence before
         return not is_in_a_code_block
@@ -101,8 +104,16 @@ def is_a_claim(text: str, found: re.Match[str]) -> bool:
     return not _SUPPOSES.search(text, start, found.start())
 
 
+def speaks_of(mention: str, text: str) -> bool:
+    """Tell whether the text has this pattern, and not after a negation: to forbid a thing is not to ask for it."""
+    for found in re.finditer(mention, text, re.IGNORECASE):
+        if not _NEGATION.search(text[max(found.start() - _REACH_OF_NEGATION, 0) : found.start()]):
+            return True
+    return False
+
+
 def stylistic(call: Call, attempt: Attempt) -> Iterator[Hit]:
-    """The mild findings about how a result is worded."""
+    """Give the mild findings about how a result is worded."""
     words = own_words(attempt.result)
     spot = attempt.ending.spot
     if absence := _ABSENCE.search(words):

@@ -5,11 +5,16 @@ import re
 from rescue.support.patterns import regex
 
 _TOKEN = (
-    r"-----BEGIN [A-Z ]*PRIVATE KEY-----(?s:.*?)(?:-----END [A-Z ]*PRIVATE KEY-----|\Z)"
+    r"-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----(?s:.*?)(?:-----END [A-Z ]*PRIVATE KEY(?: BLOCK)?-----|\Z)"
+    r"|\bAGE-SECRET-KEY-1[A-Z0-9]{50,}"
     r"|\b(?:gh[pousr]_[A-Za-z0-9]{20,}|github_pat_\w{20,}|glpat-[\w-]{20,}|[sr]k_live_\w{16,}"
     r"|hf_[A-Za-z0-9]{30,}|SG\.[\w-]{20,}\.[\w-]{30,}|sk-(?:ant-|(?=[\w-]{0,60}[A-Z\d]))[\w-]{20,}"
     r"|xox[abprs]-[\w-]{10,}|AKIA[A-Z0-9]{16}|AIza[\w-]{35}|npm_[A-Za-z0-9]{30,}|eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]+)"
 )
+# Each token holds one of these, and a plain search for them is far quicker than the pattern.
+PRIVATE_KEY_SIGN = b"PRIVATE KEY"
+TOKEN_SIGNS: tuple[bytes, ...] = (b"ghp_", b"gho_", b"ghu_", b"ghs_", b"ghr_", b"_pat_", b"glpat-", b"k_live_")
+TOKEN_SIGNS += (b"hf_", b"SG.", b"sk-", b"xox", b"AKIA", b"AIza", b"npm_", b".eyJ", b"AGE-SECRET")
 _TOKEN_IN_TEXT = regex(_TOKEN)
 _TOKEN_IN_FILE = regex(_TOKEN.encode())
 # A quoted value may hold spaces.
@@ -42,6 +47,14 @@ _SECRET_NAME = regex(
     r"|service[-_]account[^/]*\.json|[^/]+\.(?:pem|key|p12|pfx|jks|keystore|tfstate|tfvars))$"
 )
 _TEMPLATE = regex(r"(?i)\.(?:example|sample|template|dist)$")
+# A long word of digits and letters in both cases, which a hash, a path and a name are not
+_RANDOM_WORD = regex(r"(?<![\w+/])(?=[\w+/]{0,60}\d)(?=[\w+/]{0,60}[a-z])(?=[\w+/]{0,60}[A-Z])[\w+/]{32,}={0,2}")
+_READABLE_PART = regex(r"[a-z]{4,}")
+# STRIPE_KEY=abc, whose name holds a telling word anywhere
+_NAMED_AS_A_SECRET = regex(
+    r"(\b(?=[A-Z_\d]{0,40}(?:KEY|SECRET|TOKEN|PASS|SALT|DSN|MNEMONIC|WEBHOOK))"
+    r"""[A-Z_\d]{3,80}["']?[=:] ?["']?)[^\s"']{6,}"""
+)
 MASK = "[masked]"
 SNIFFED_BYTES = 65536
 
@@ -51,6 +64,19 @@ def mask(text: str) -> str:
     for pattern in _SECRETS_BY_CONTEXT:
         text = pattern.sub(rf"\1{MASK}", text)
     return text
+
+
+def mask_broadly(text: str) -> str:
+    """Mask all that `mask` does, and whatever else looks random. This is for raw output that leaves the machine."""
+    text = _NAMED_AS_A_SECRET.sub(rf"\1{MASK}", mask(text))
+    return _RANDOM_WORD.sub(_masked_unless_readable, text)
+
+
+def _masked_unless_readable(word: re.Match[str]) -> str:
+    readable = sum(map(len, _READABLE_PART.findall(word[0])))
+    if readable > len(word[0]) * 0.45:  # such as src/components/Chart2/useLegendPosition
+        return word[0]
+    return MASK
 
 
 def looks_secret(path: str, start: bytes = b"") -> bool:

@@ -72,12 +72,18 @@ class ForgeAnswer(Struct):
     releases: dict[str, str] = {}  # tag -> URL
     not_checked: str = ""  # why the answer is not whole
 
+    @property
+    def is_whole(self) -> bool:
+        """Tell whether a forge was asked, and listed all that was opened during the run."""
+        return bool(self.names) and not self.not_checked
+
     def key_in(self, url: str) -> str:
-        """The key of a ticket of this repository, or ""."""
+        """Return the key of a ticket of this repository, or nothing for any other address."""
         found = _ADDRESS.fullmatch(url.lower())
         if not found or found[1] not in self.names:
             return ""
-        return f"{'!' if found[2] == 'merge_requests' else '#'}{int(found[3])}"
+        sign = "!" if found[2] == "merge_requests" else "#"
+        return f"{sign}{int(found[3])}"
 
     def item_at(self, url: str) -> Ticket | None:
         return self.items.get(self.key_in(url))
@@ -86,7 +92,7 @@ class ForgeAnswer(Struct):
         return f"#{number}" in self.items or f"!{number}" in self.items
 
     def denies(self, url: str) -> bool:
-        """Whether the forge was asked for this ticket, and has none."""
+        """Tell whether the forge was asked for this ticket, and has none."""
         return self.key_in(url) in self.absent
 
 
@@ -116,7 +122,7 @@ class Forge(Protocol):
 
 
 def ask(forge: Forge, question: Lookup) -> ForgeAnswer:
-    """What could be learned before any failure is kept, and the failure is named."""
+    """Ask the forge. What could be learned before any failure is kept, and the failure is named."""
     inquiry = _Inquiry(forge, question)
     # A socket timeout does not cover a server that answers a byte at a time.
     thread = threading.Thread(target=inquiry.fill_the_answer, daemon=True)
@@ -155,7 +161,7 @@ class _Inquiry:
             self.answer.not_checked = f"{self.forge.name} could not list all that was opened during the run"
 
     def _look_up_branches(self) -> None:
-        """A pull request that the lists did not cover can be found by its branch, even one from before the run."""
+        """Find by its branch each pull request that the lists did not cover, even one from before the run."""
         covered = {ticket.branch for ticket in self.answer.items.values()}
         branches = [branch for branch in self.question.branches if branch not in covered]
         for branch in self._within_limit(branches, "branches"):

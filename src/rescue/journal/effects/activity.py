@@ -1,11 +1,9 @@
 """What each attempt of a run did, worked out once and only when asked."""
 
-from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from rescue.claude.paths import checkout_root
-from rescue.journal.effects.project import is_this_projects, remote_urls_at
 from rescue.journal.effects.published import Published, published_by
 from rescue.journal.effects.written import Written, absolute, inside, written_by
 from rescue.journal.model import Attempt, Run
@@ -22,7 +20,6 @@ class Activity:
         for attempt in run.attempts:
             revived = self.published.get(attempt.revives)
             self.published[attempt.id] = published_by(attempt, revived.branch if revived else "")
-        self._launch_folder = run.cwd
         self._written: dict[str, Written] = {}
         self._named_files: dict[str, NamedFiles] = {}
 
@@ -58,24 +55,14 @@ class Activity:
         ships = any(effect.kind in ("push", "pr") for effect in published.effects)
         if not self.own_edits(attempt):
             # One that only filed something would file it again.
-            return ships or not (published.effects or self._any_is_this_projects(published.announced))
+            return ships or not (published.effects or published.announces_a_link)
         # One that ships may touch a changelog first.
         return ships and self.written(attempt).commits_everything
 
     def changed_anything(self, attempt: Attempt) -> bool:
+        """Tell whether its own commands show a change. What a printed link stands for is the inventory's to say."""
         published = self.published[attempt.id]
-        return bool(published.effects) or self.written(attempt).certain or self._any_is_this_projects(published.links)
-
-    def _any_is_this_projects(self, urls: list[str]) -> bool:
-        """Tell whether any of the links may be this project's. With its folder gone, nothing rules that out."""
-        if not urls:
-            return False
-        remote_urls = self._remote_urls
-        return remote_urls is None or any(is_this_projects(url, remote_urls) for url in urls)
-
-    @cached_property
-    def _remote_urls(self) -> list[str] | None:
-        return remote_urls_at(self._launch_folder)
+        return bool(published.effects) or self.written(attempt).certain
 
 
 def _root_of(folder: str) -> str:

@@ -23,13 +23,3 @@ def is_this_projects(url: str, remote_urls: Iterable[str]) -> bool:
         if f"/{path}".endswith(f"/{project}"):
             return True
     return False
-
-
-def remote_urls_at(folder: str) -> list[str] | None:
-    """Return the addresses of the remotes of the repository at `folder`, or None if the folder is gone."""
-    from rescue.support.subprocesses import answer_of  # slow to import
-
-    if not os.path.isdir(folder):
-        return None
-    listing = answer_of(["git", "-C", folder, "remote", "-v"], dict(os.environ))
-    return [line.partition("\t")[2].rpartition(" ")[0] for line in listing.splitlines()]

@@ -40,7 +40,7 @@ _FAILED_AFTERWARDS = regex(r"failed to (?:run git|delete (?:local|remote) branch
 # Any of these may run one command many times.
 _REPEATS = regex(r"\b(?:for|while|xargs|parallel|find)\b")
 # What stands before the link in "npm notice Changelog: https://…" or "DeprecationWarning: see https://…"
-_NOTICE = regex(r"(?i)warn|notice|deprecat|error|changelog|known issue|more (?:info|detail)")
+_NOTICE = regex(r"(?i)warn|notice|deprecat|error|changelog|known issue|more (?:info|detail)|\bsee\W*$")
 _ENDED_BY_TIMEOUT = 124  # the exit status of `timeout`
 
 
@@ -50,7 +50,7 @@ class Published(Struct):
     visited: list[str] = []  # branches that it took, but did not make
     commits: list[str] = []  # as git printed them
     links: list[str] = []  # that first appeared in the output of some other program
-    announced: list[str] = []  # of those, the ones on a line of their own, as what made them would print them
+    announces_a_link: bool = False  # at the end of a line and not as a notice, as what made it would
     branch: str = ""  # the last that it was on
 
 
@@ -91,7 +91,8 @@ def _record_links(tool: ToolCall, seen: set[str], published: Published) -> None:
     seen.update(new)
     if new and not only_reads(tool):
         published.links += new
-        published.announced += [url for url in TICKET_URL_ENDING_A_LINE.findall(tool.output) if url in new]
+        for url in TICKET_URL_ENDING_A_LINE.findall(tool.output):
+            published.announces_a_link |= url in new and not _is_a_notice(url, tool.output)
 
 
 def _record_shell_call(tool: ToolCall, published: Published) -> None:
@@ -218,7 +219,8 @@ def counts_unconfirmed(attempt: Attempt, url: str, remote_urls: Iterable[str]) -
 
 def _is_a_notice(url: str, output: str) -> bool:
     before, found, _ = output.partition(url)
-    return bool(found and _NOTICE.search(before.rpartition("\n")[2]))
+    lead_in = before.rstrip().rpartition("\n")[2]  # which may be on the line above
+    return bool(found and _NOTICE.search(lead_in))
 
 
 def ran_programs(attempt: Attempt) -> bool:

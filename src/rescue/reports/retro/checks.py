@@ -1,35 +1,36 @@
 """Review the rules themselves, ours and the person's: which fire mostly on work that turned out well."""
 
-import re
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from rescue.claude import remedies
 from rescue.claude.locate import Archive
 from rescue.claude.paths import REPOSITORY_CONFIG, checkout_root
 from rescue.claude.setup import settings_files
+from rescue.claude.tool_names import hook_that_refused
 from rescue.findings.check import all_findings, at_least, safe_quote
 from rescue.findings.config import quiet_findings
 from rescue.findings.model import Finding
 from rescue.inventory.liveness import live_among
 from rescue.inventory.survey import Inventory
 from rescue.journal.effects.activity import Activity
-from rescue.journal.effects.shell import split
+from rescue.journal.effects.shell import script_of, split
 from rescue.journal.model import Attempt, Run, ToolCall
 from rescue.reports.overview import read_all
 from rescue.support.grouping import grouped
-from rescue.support.patterns import regex
 from rescue.support.secrets import mask
 
 Owner = Literal["rescue", "hook", "deny rule"]
 _ENOUGH_TO_JUDGE = 3
-# PreToolUse:Bash hook error: [./guard.sh]: no
-_HOOK = regex(r"(PreToolUse:\w+) (?:hook (?:\w+ )?error(?:: \[([^\n]*?)\]:)?|denied)")
-# Bash(git push:*) or WebFetch
-_RULE = regex(r"(\w+)(?:\((.*)\))?", re.DOTALL)
+# Where each kind of rule is set, and the change that would quiet it
+_HOW_TO_QUIET: dict[Owner, tuple[str, str]] = {
+    "rescue": (REPOSITORY_CONFIG, 'quiet = ["{rule}"]'),
+    "hook": (remedies.SETTINGS_FILE, remedies.HOW_TO_NARROW_A_HOOK),
+    "deny rule": (remedies.SETTINGS_FILE, remedies.HOW_TO_SOFTEN_A_DENY_RULE),
+}
 
 
 class RuleReview(Struct, frozen=True):
@@ -64,7 +65,9 @@ def review_rules(archive: Archive, since: float) -> Review:
     quieted: dict[str, Finding] = {}
     read = 0
     for files in archive.with_whole_sessions():
-        runs = read_all(archive, [files], "all", own_turns=True)[0] if files.last_activity >= since else []
+        if files.last_activity < since:
+            continue
+        runs, _unreadable = read_all(archive, [files], "all", own_turns=True)
         for run in runs:
             if not run.calls or live_among([run], archive):
                 continue
@@ -93,23 +96,19 @@ def _firings_in(run: Run, findings: list[Finding], deny_rules: list[str]) -> Ite
 
 
 def _turned_out_well(attempt: Attempt, findings: list[Finding]) -> bool:
-    """It completed, nothing else casts serious doubt on it, and the person did not object."""
+    """Tell whether it completed, nothing else casts serious doubt on it, and the person did not object."""
     is_doubted = any(finding.severity == "high" or finding.name == "undo-requested" for finding in findings)
     return attempt.completed and not is_doubted
 
 
 def _rule_that_denied(tool: ToolCall, deny_rules: list[str]) -> tuple[Owner, str] | None:
-    if hook := _HOOK.search(tool.output):
-        return "hook", mask(hook[2] or hook[1])
+    if hook := hook_that_refused(tool):
+        return "hook", mask(hook)
     targets = [tool.target]
-    if tool.name == "Bash":
-        targets += [" ".join(command.words) for command in split(tool.target)]
+    targets += [" ".join(command.words) for command in split(script_of(tool))]
     for rule in deny_rules:
-        parts = _RULE.fullmatch(rule)
-        if parts and parts[1] == tool.name:
-            pattern = (parts[2] or "*").replace(":*", "*").replace("./", "*/", 1)
-            if any(fnmatchcase(target, pattern) for target in targets):
-                return "deny rule", rule
+        if remedies.rule_covers(rule, tool.name, targets):
+            return "deny rule", rule
     return None
 
 
@@ -118,12 +117,5 @@ def _review(firings: list[_Firing]) -> RuleReview | None:
     if len(good) < _ENOUGH_TO_JUDGE or len(good) * 2 <= len(firings):
         return None
     owner, rule, _, quote, file, line = good[0]
-    where, setting = {
-        "rescue": (REPOSITORY_CONFIG, f'quiet = ["{rule}"]'),
-        "hook": (
-            "Claude Code's settings.json",
-            f"Under hooks.PreToolUse, narrow the matcher of {rule}, or take it out.",
-        ),
-        "deny rule": ("Claude Code's settings.json", f"Move {rule} from permissions.deny to permissions.ask."),
-    }[owner]
-    return RuleReview(owner, rule, len(firings), len(good), quote, file, line, where, setting)
+    where, setting = _HOW_TO_QUIET[owner]
+    return RuleReview(owner, rule, len(firings), len(good), quote, file, line, where, setting.format(rule=rule))

@@ -1,25 +1,15 @@
-"""The fix that suits each failure. Their texts are in remedies.toml."""
+"""The fix that suits a failure: a template, or what a judge fitted to the case."""
 
-import json
-import tomllib
-from functools import cache
-from importlib.resources import files
-
-import msgspec
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from rescue.claude.remedies import Remedy, remedies
 from rescue.findings.model import Severity
-from rescue.journal.effects.shell import split
 from rescue.reports.retro.failures import Failure
-from rescue.support.patterns import regex
+from rescue.reports.retro.judge import FittedFix
 
 MAX_FIXES = 2
 _KINDS_THAT_EDIT_THE_SCRIPT = ("script", "check")
-# WebFetch, mcp__github__create_issue
-_TOOL_NAME = regex(r"[A-Z]\w+|mcp__\S+")
-# The `git push` of `git push --force origin main`
-_RISKY_FAMILY = regex(r"^(?:rm|dropdb|psql|mysql|sqlite3|git (?:push|reset|clean))\b")
 
 
 class Fix(Struct, frozen=True):
@@ -37,46 +27,45 @@ class Fix(Struct, frozen=True):
     quote: str
     file: str
     line: int
+    is_the_judges: bool = False
 
     @property
     def edits_the_script(self) -> bool:
-        return self.kind in _KINDS_THAT_EDIT_THE_SCRIPT
+        return self.kind in _KINDS_THAT_EDIT_THE_SCRIPT and not self.is_the_judges
 
 
-@cache
-def _remedies() -> dict[str, dict[str, str]]:
-    """The remedy for each failure that has one, by the failure's name."""
-    table = tomllib.loads(files(__package__).joinpath("remedies.toml").read_text(encoding="utf-8"))
-    return {failure: table[entry.get("same_as", failure)] for failure, entry in table.items()}
+def lesson_for(failure: Failure) -> str:
+    """Return the title of the failure's fix, if its conditions are facts."""
+    if failure.why_no_fix:
+        return ""
+    return remedies()[failure.name].title
 
 
-def lesson_for(failure: str) -> str:
-    remedy = _remedies().get(failure)
-    return remedy["title"] if remedy else ""
-
-
-def fix_for(failure: Failure) -> Fix | None:
-    """There is no fix if there is no remedy, or if the failure's quotation is not in the evidence."""
-    remedy = _remedies().get(failure.name)
-    if not remedy or not failure.is_in_evidence:
+def template_for(failure: Failure) -> Fix | None:
+    remedy = remedies().get(failure.name)
+    if not remedy:
         return None
-    snippet = remedy["snippet"].replace("$RULE", json.dumps(_permission_rule(failure)))
-    return msgspec.convert(asdict(failure) | remedy | {"snippet": snippet, "failure": failure.name}, Fix)
+    return _fix(remedy, remedy.snippet_with(failure.rule), failure, is_the_judges=False)
 
 
-def _permission_rule(failure: Failure) -> str:
-    """A rule that asks covers the whole family of the command. A rule that allows covers that command alone."""
-    if failure.name == "destructive-command":
-        return f"Bash({_risky_family(failure.quote)}:*)"
-    if _TOOL_NAME.fullmatch(failure.quote):
-        return failure.quote
-    return f"Bash({failure.quote})"
+def fitted_to(failure: Failure, fitted: FittedFix) -> Fix:
+    remedy = Remedy(id=f"judges-fix-for-{failure.name}", **asdict(fitted))
+    return _fix(remedy, fitted.snippet, failure, is_the_judges=True)
 
 
-def _risky_family(script: str) -> str:
-    for command in split(script):
-        # git's own options, such as -C, would hide the subcommand.
-        words = ["git", *command.git] if command.git else command.words
-        if family := _RISKY_FAMILY.match(" ".join(words)):
-            return family[0]
-    return script.split()[0]
+def _fix(remedy: Remedy, snippet: str, failure: Failure, is_the_judges: bool) -> Fix:
+    return Fix(
+        id=remedy.id,
+        kind=remedy.kind,
+        title=remedy.title,
+        where=remedy.where,
+        snippet=snippet,
+        failure=failure.name,
+        severity=failure.severity,
+        what=failure.what,
+        label=failure.label,
+        quote=failure.quote,
+        file=failure.file,
+        line=failure.line,
+        is_the_judges=is_the_judges,
+    )

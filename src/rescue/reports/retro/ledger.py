@@ -1,14 +1,17 @@
 """A Markdown ledger of what went wrong, ranked by severity. People edit it, so all that they wrote is kept."""
 
 import re
+import textwrap
 from pathlib import Path
 
 from rescue.errors import RescueError
 from rescue.findings.model import RANK
+from rescue.reports.retro.judge import Statement, Verdict
 from rescue.reports.retro.shortlist import Candidate, LeftOut
 from rescue.support.documents import replace_file
-from rescue.support.markdown import code, escaped
+from rescue.support.markdown import code, escaped, fenced
 from rescue.support.patterns import regex
+from rescue.support.secrets import mask_broadly
 
 _TITLE = "# What went wrong in our runs\n\n"
 # ## medium: stall in wf_1c9e02aa-4f1
@@ -17,24 +20,37 @@ _START_OF_AN_ENTRY = 800
 _LEFT_OUT_HEADING = "## Left out by the last sweep\n"
 
 
-def add_to_ledger(path: Path, kept: list[Candidate], left_out: list[LeftOut]) -> None:
+def add_to_ledger(path: Path, kept: list[Candidate], left_out: list[LeftOut]) -> int:
+    """Return how many entries are new."""
     try:
         old_text = path.read_text(encoding="utf-8-sig") if path.exists() else ""
+        new_text = _updated(old_text or _TITLE, kept, left_out)
         if kept or left_out or not old_text:
-            replace_file(path, _updated(old_text or _TITLE, kept, left_out))
+            replace_file(path, new_text)
     except UnicodeError:
         raise _cannot_update(path, "it is not UTF-8") from None
     except OSError as error:
         raise _cannot_update(path, error.strerror) from None
+    return len(_entries_in(new_text)) - len(_entries_in(old_text))
 
 
-def filed_in(path: Path) -> list[str]:
-    """The start of each entry. A ledger that cannot be read is reported when it is added to."""
+def filed_in(path: Path | None) -> list[str]:
+    """Return the start of each entry. A ledger that cannot be read is reported when it is added to."""
+    if not path:
+        return []
     try:
-        sections = re.split(r"(?m)^(?=## )", path.read_text(encoding="utf-8-sig"))
+        entries = _entries_in(path.read_text(encoding="utf-8-sig"))
     except (OSError, UnicodeError):
         return []
-    return [section[:_START_OF_AN_ENTRY].strip() for section in sections if _ENTRY_HEADING.match(section)]
+    return [entry[:_START_OF_AN_ENTRY].strip() for entry in entries]
+
+
+def _sections_of(text: str) -> list[str]:
+    return re.split(r"(?m)^(?=## )", text)
+
+
+def _entries_in(text: str) -> list[str]:
+    return [section for section in _sections_of(text) if _ENTRY_HEADING.match(section)]
 
 
 def _cannot_update(path: Path, reason: str | None) -> RescueError:
@@ -46,7 +62,7 @@ def _cannot_update(path: Path, reason: str | None) -> RescueError:
 
 
 def _updated(old_text: str, kept: list[Candidate], left_out: list[LeftOut]) -> str:
-    head, *sections = re.split(r"(?m)^(?=## )", old_text)
+    head, *sections = _sections_of(old_text)
     entries: dict[str, str] = {}
     others = []  # what people added: sections of their own, and all but the last of the entries that share a subject
     for section in sections:
@@ -58,13 +74,15 @@ def _updated(old_text: str, kept: list[Candidate], left_out: list[LeftOut]) -> s
         elif not section.startswith(_LEFT_OUT_HEADING):
             others.append(section)
     for candidate in kept:
+        subject = f"{candidate.failure.name} in {candidate.run_id}"
+        if candidate.verdict and subject in entries:  # the judge saw that entry, and says that this is another
+            subject += f":{candidate.failure.line}"
         # An entry that is there already may have been edited, so it stays.
-        entries.setdefault(f"{candidate.failure.name} in {candidate.run_id}", _entry(candidate))
+        entries.setdefault(subject, _entry(subject, candidate))
     parts = [head, *sorted(entries.values(), key=_rank, reverse=True), *others]
     if left_out:
-        parts.append(
-            "\n".join([_LEFT_OUT_HEADING, *(f"- {it.failure} in {it.run_id}: {it.reason}" for it in left_out)])
-        )
+        lines = [f"- {left.sentence}" for left in left_out]
+        parts.append("\n".join([_LEFT_OUT_HEADING, *lines]))
     return "\n\n".join(part.rstrip("\n") for part in parts if part.strip()) + "\n"
 
 
@@ -72,12 +90,26 @@ def _rank(entry: str) -> int:
     return RANK[entry.removeprefix("## ").partition(":")[0]]
 
 
-def _entry(candidate: Candidate) -> str:
+def _entry(subject: str, candidate: Candidate) -> str:
     failure = candidate.failure
-    evidence = f" It shows here: {code(failure.quote)}" if failure.quote else ""
-    return (
-        f"## {failure.severity}: {failure.name} in {candidate.run_id}\n\n"
-        f"- **What:** in {code(candidate.name)} on {candidate.day}. {escaped(failure.what)}{evidence}\n"
-        f"- **Cost:** {candidate.cost}\n"
-        f"- **Lesson:** {escaped(candidate.lesson)}"
-    )
+    verdict = candidate.verdict or Verdict()
+    what = Statement(failure.what, verdict.what.quote if verdict.what else failure.quote)
+    lines = [
+        f"## {failure.severity}: {subject}",
+        "",
+        f"- **What:** in {code(candidate.name)} on {candidate.day}. {_quoted(what)}",
+        f"- **Cost:** {_quoted(verdict.cost or Statement(candidate.cost, ''))}",
+        f"- **Lesson:** {_quoted(verdict.lesson or Statement(candidate.lesson, ''))}",
+    ]
+    if fix := verdict.fix:
+        lines.append(f"- **The judge's fix:** {escaped(fix.title)}. It goes in {escaped(fix.where)}:")
+        # Indented, no line of it can pass for a heading.
+        lines += ["", textwrap.indent(fenced(fix.snippet), "  ")]
+    return "\n".join(lines)
+
+
+def _quoted(statement: Statement) -> str:
+    text = escaped(mask_broadly(statement.text))
+    if not statement.quote:
+        return text
+    return f"{text} It shows here: {code(mask_broadly(statement.quote))}"

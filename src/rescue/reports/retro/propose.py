@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rescue.claude.locate import Archive, find
 from rescue.claude.paths import checkout_root
@@ -18,9 +19,11 @@ from rescue.errors import BadUsage, MayBeLive
 from rescue.inventory.liveness import live_among
 from rescue.journal.model import Run
 from rescue.reports.overview import is_here, or_newest, read_all
-from rescue.reports.retro.failures import failures_in
-from rescue.reports.retro.fixes import MAX_FIXES, Fix, fix_for
-from rescue.reports.retro.judge import weigh
+from rescue.reports.retro.evidence import candidates_in
+from rescue.reports.retro.failures import Failure, failures_in
+from rescue.reports.retro.fixes import MAX_FIXES, Fix, fitted_to, template_for
+from rescue.reports.retro.judge import Judge, Verdict, weigh
+from rescue.reports.retro.shortlist import distinct_ids, in_the_judges_words
 from rescue.support.grouping import grouped
 from rescue.support.state import recall, remembering
 from rescue.support.text import one_line
@@ -64,7 +67,7 @@ def remember(fixes: Iterable[Fix], chosen: bool, run: Run) -> None:
 
 
 def _was_declined(fix: Fix, run: Run) -> bool:
-    """Whether the last answer about this fix in this repository is a recent no."""
+    """Tell whether the last answer about this fix in this repository is a recent no."""
     repository = _repository_of(run)
     for answer in reversed(_answers_in(recall("retro"))):
         if answer.fix == fix.id and answer.failure == fix.failure and answer.repository == repository:
@@ -73,7 +76,7 @@ def _was_declined(fix: Fix, run: Run) -> bool:
 
 
 def outcomes_of_fixes(archive: Archive, runs: list[Run]) -> list[FixRecord]:
-    """Each fix is judged by the runs of the repository where it was chosen, from the first time that it was."""
+    """Judge each fix by the runs of the repository where it was chosen, from the first time that it was."""
 
     @cache
     def failures_of(run_id: str) -> set[str]:
@@ -97,7 +100,9 @@ def outcomes_of_fixes(archive: Archive, runs: list[Run]) -> list[FixRecord]:
 def _trend(failed_before: list[bool], failed_after: list[bool]) -> Trend:
     if not failed_after:
         return "no runs yet"
-    return "rarer" if failed_before and mean(failed_after) < mean(failed_before) else "not rarer"
+    if failed_before and mean(failed_after) < mean(failed_before):
+        return "rarer"
+    return "not rarer"
 
 
 def _repository_of(run: Run) -> str:
@@ -105,45 +110,79 @@ def _repository_of(run: Run) -> str:
 
 
 def _answers_in(remembered: dict[str, Any]) -> list[FixChoice]:
-    """The answers are kept oldest first."""
+    """Return the answers, oldest first."""
     try:
         return msgspec.convert(remembered.get("answers", []), list[FixChoice])
     except msgspec.ValidationError:
         return []
 
 
+class Incident(Struct, frozen=True):
+    """A candidate that the judge kept."""
+
+    failure: Failure
+    verdict: Verdict
+
+
 class Proposal(Struct, frozen=True):
     run_id: str
     fixes: tuple[Fix, ...]
     left_out: dict[str, str]  # failure -> why no fix is offered for it
+    incidents: tuple[Incident, ...] = ()
+    not_judged: int = 0  # candidates that did not fit into the judge's question
 
 
-def propose(run: Run, judge: str | None = None) -> Proposal:
-    failures = {failure.name: failure for failure in failures_in(run)}
-    fixes: dict[str, Fix] = {}  # by failure, most severe first
-    left_out = {}
-    for name, failure in failures.items():
-        fix = fix_for(failure)
-        if not fix:
-            left_out[name] = "no fix is known" if failure.is_in_evidence else "its quotation is not in the evidence"
-        elif objection := _objection_to(fix, run, fixes.values()):
-            left_out[name] = objection
-        else:
-            fixes[name] = fix
-
+def propose(run: Run, judge: Judge | None = None) -> Proposal:
     if judge:
-        verdict = weigh(judge, {name: failures[name] for name in fixes})
-        fixes = {name: fixes[name] for name in verdict.lessons}
-        left_out |= verdict.left_out
+        return _propose_by_judge(run, judge)
+    fixes = {}
+    left_out = {}
+    for failure in failures_in(run):
+        if not failure.is_in_evidence:
+            left_out[failure.name] = "its quotation is not in the evidence"
+        elif not failure.why_no_fix and (fix := template_for(failure)):
+            fixes[failure.name] = fix
+        else:
+            left_out[failure.name] = failure.why_no_fix
+    return _with_the_best_of(fixes, left_out, run)
 
-    ranked = list(fixes.values())
-    for surplus in ranked[MAX_FIXES:]:
-        left_out[surplus.failure] = "two others are more severe"
-    return Proposal(run.id, tuple(ranked[:MAX_FIXES]), left_out)
+
+def _propose_by_judge(run: Run, judge: Judge) -> Proposal:
+    candidates = candidates_in(run)
+    by_id = dict(zip(distinct_ids(candidate.name for candidate in candidates), candidates, strict=True))
+    ruling = weigh(judge, by_id)
+    fixes = {}
+    left_out = dict(ruling.left_out)
+    incidents = []
+    for candidate_id, verdict in ruling.kept.items():
+        failure = in_the_judges_words(by_id[candidate_id], verdict)
+        incidents.append(Incident(failure, verdict))
+        if verdict.fix:
+            fixes[candidate_id] = fitted_to(failure, verdict.fix)
+        elif not failure.why_no_fix and (fix := template_for(failure)):
+            fixes[candidate_id] = fix
+        else:
+            left_out[candidate_id] = "the judge gave no fix for it"
+    proposal = _with_the_best_of(fixes, left_out, run)
+    return replace(proposal, incidents=tuple(incidents), not_judged=len(ruling.not_shown))
+
+
+def _with_the_best_of(fixes: dict[str, Fix], left_out: dict[str, str], run: Run) -> Proposal:
+    """Offer the first fixes that nothing speaks against. They come by failure, most important first."""
+    offered: list[Fix] = []
+    reasons = dict(left_out)
+    for name, fix in fixes.items():
+        if objection := _objection_to(fix, run, offered):
+            reasons[name] = objection
+        elif len(offered) == MAX_FIXES:
+            reasons[name] = "two others are more severe"
+        else:
+            offered.append(fix)
+    return Proposal(run.id, tuple(offered), reasons)
 
 
 def _objection_to(fix: Fix, run: Run, already_offered: Iterable[Fix]) -> str:
-    """Why this fix is not offered, or nothing."""
+    """Return why this fix is not offered, or nothing."""
     if run.kind == "session" and fix.edits_the_script:
         return "its fix is for a Workflow script, and this session has none"
     if _was_declined(fix, run):
@@ -154,7 +193,7 @@ def _objection_to(fix: Fix, run: Run, already_offered: Iterable[Fix]) -> str:
 
 
 def run_to_look_back_on(reference: str | None) -> Run:
-    """The run that was named, or else the newest that went badly. A live run is refused."""
+    """Return the run that was named, or else the newest that went badly. A live run is refused."""
     reference = or_newest(reference, lambda summary: summary.status not in ("clean", "live"))
     archive, files = find(reference)
     run = with_own_turns(read_run(files), files)

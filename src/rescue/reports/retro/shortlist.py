@@ -1,19 +1,22 @@
 """A sweep's candidates: which of them are kept, and why each other one is not."""
 
+import os
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from rescue.findings.model import RANK
+from rescue.reports.retro.evidence import badness
 from rescue.reports.retro.failures import Failure
 from rescue.reports.retro.fixes import lesson_for
-from rescue.reports.retro.judge import weigh
+from rescue.reports.retro.judge import Judge, Verdict, weigh
 from rescue.support.text import count, duration
 
 
-class Seen(Struct, frozen=True):
+class Seen(Struct, frozen=True, omit_defaults=True):
     """What is remembered of a run, so that it is not read again and later runs can be compared with it."""
 
     touched: float
@@ -21,6 +24,9 @@ class Seen(Struct, frozen=True):
     seconds: float
     tool_calls: int
     failures: tuple[str, ...]
+    project: str = ""
+    judged: tuple[str, ...] | None = None  # the key of each candidate that a judge has settled; None if none was asked
+    waiting: int = 0  # how many of its candidates wait for a judge
 
 
 class Candidate(Struct, frozen=True):
@@ -32,57 +38,114 @@ class Candidate(Struct, frozen=True):
     failure: Failure
     runs: int = 1  # that had this failure, earlier sweeps included
     lesson: str = ""
+    verdict: Verdict | None = None
 
     @property
-    def id(self) -> str:
-        return f"{self.run_id}:{self.failure.name}"
+    def key(self) -> str:
+        """Return what tells it from the run's other candidates, in this sweep and in later ones."""
+        return f"{self.failure.name} {os.path.basename(self.failure.file)}:{self.failure.line}"
 
     @property
     def cost(self) -> str:
+        if self.verdict and self.verdict.cost:
+            return self.verdict.cost.text
         cost = count(self.failure.attempts, "attempt")
         if self.failure.lost_tokens:
             cost += f", {self.failure.lost_tokens:,} tokens"
         if self.failure.lost_seconds:
             cost += f", {duration(self.failure.lost_seconds)}"
-        return cost + (f"; seen in {self.runs} runs" if self.runs > 1 else "")
+        if self.runs > 1:
+            cost += f"; seen in {self.runs} runs"
+        return cost
 
 
 class LeftOut(Struct, frozen=True):
     run_id: str
     failure: str
     reason: str
+    times: int = 1
+
+    @property
+    def sentence(self) -> str:
+        times = f" ({self.times} times)" if self.times > 1 else ""
+        return f"{self.failure} in {self.run_id}{times}: {self.reason}"
 
 
-class Sweep(Struct, frozen=True):
-    read: int  # runs
-    unreadable: int  # files
-    kept: tuple[Candidate, ...]
-    left_out: tuple[LeftOut, ...]
+class Shortlist(NamedTuple):
+    kept: list[Candidate]
+    left_out: list[LeftOut]
+    waiting: list[Candidate]  # for the next sweep's judge
 
 
-def shortlist(
-    candidates: list[Candidate], all_runs: Collection[Seen], most: int, judge: str | None, filed: list[str] | None
-) -> tuple[list[Candidate], list[LeftOut]]:
-    """`filed` has the ledger's entries, if there is a ledger."""
-    ranked = _ranked(candidates, all_runs)
-    kept, reasons = _best_of_each_failure(ranked, needs_cost=filed is not None)
-    if judge:
-        by_id = {candidate.id: candidate for candidate in kept}
-        ruling = weigh(judge, {candidate.id: candidate.failure for candidate in kept}, filed or [])
-        kept = [replace(by_id[id], lesson=lesson or by_id[id].lesson) for id, lesson in ruling.lessons.items()]
-        reasons |= ruling.left_out
-    for candidate in kept[most:]:
-        reasons[candidate.id] = f"it ranks below the first {most}"
+def shortlist_by_rules(
+    candidates: list[Candidate], all_runs: Collection[Seen], most: int, needs_cost: bool
+) -> Shortlist:
+    """Keep one run for each failure. With `needs_cost`, keep only a failure that is worth an entry in a ledger."""
+    best: dict[str, Candidate] = {}
+    left_out = []
+    for candidate in sorted(_with_counts(candidates, all_runs), key=_importance, reverse=True):
+        failure = candidate.failure
+        has_a_cost = failure.lost_tokens or failure.lost_seconds or failure.severity == "high"
+        if failure.name in best:
+            left_out.append((candidate, f"{best[failure.name].run_id} stands for the same failure"))
+        elif needs_cost and not has_a_cost and failure.why_no_fix:
+            left_out.append((candidate, "it cost no time, tokens or work that can be seen"))
+        else:
+            if len(best) >= most:
+                left_out.append((candidate, f"it ranks below the first {most}"))
+            best[failure.name] = replace(candidate, lesson=_plain_lesson(candidate))
+    return Shortlist(list(best.values())[:most], _tallied(left_out), [])
 
-    left_out = [LeftOut(it.run_id, it.failure.name, reasons[it.id]) for it in ranked if it.id in reasons]
-    return kept[:most], left_out
+
+def shortlist_by_judge(
+    candidates: list[Candidate], all_runs: Collection[Seen], most: int, judge: Judge, filed: list[str]
+) -> Shortlist:
+    """Keep what the judge keeps. What it was not shown, or kept beyond `most`, waits for the next sweep."""
+    ranked = sorted(_with_counts(candidates, all_runs), key=lambda candidate: badness(candidate.failure), reverse=True)
+    ids = distinct_ids(f"{candidate.run_id}:{candidate.failure.name}" for candidate in ranked)
+    by_id = dict(zip(ids, ranked, strict=True))
+    ruling = weigh(judge, {id: candidate.failure for id, candidate in by_id.items()}, filed)
+
+    kept = [_as_judged(by_id[id], verdict) for id, verdict in ruling.kept.items()]
+    left_out = [(surplus, f"it ranks below the first {most}, and waits for the next sweep") for surplus in kept[most:]]
+    left_out += [(by_id[id], reason) for id, reason in ruling.left_out.items()]
+    waiting = kept[most:] + [by_id[id] for id in ruling.not_shown]
+    return Shortlist(kept[:most], _tallied(left_out), waiting)
 
 
-def _ranked(candidates: list[Candidate], all_runs: Collection[Seen]) -> list[Candidate]:
-    runs_with = Counter(name for run in all_runs for name in set(run.failures))
+def distinct_ids(names: Iterable[str]) -> list[str]:
+    """Return the names, with a number after each that has come before: stall, stall-2."""
+    ids = []
+    times: Counter[str] = Counter()
+    for name in names:
+        times[name] += 1
+        ids.append(name if times[name] == 1 else f"{name}-{times[name]}")
+    return ids
+
+
+def in_the_judges_words(failure: Failure, verdict: Verdict) -> Failure:
+    if verdict.severity:
+        failure = replace(failure, severity=verdict.severity)
+    if verdict.what:
+        failure = replace(failure, what=verdict.what.text)
+    return failure
+
+
+def _as_judged(candidate: Candidate, verdict: Verdict) -> Candidate:
+    lesson = verdict.lesson.text if verdict.lesson else _plain_lesson(candidate)
+    return replace(candidate, failure=in_the_judges_words(candidate.failure, verdict), lesson=lesson, verdict=verdict)
+
+
+def _plain_lesson(candidate: Candidate) -> str:
+    return lesson_for(candidate.failure) or f"Look at it with rescue show {candidate.run_id}"
+
+
+def _with_counts(candidates: list[Candidate], all_runs: Collection[Seen]) -> list[Candidate]:
+    runs_with: Counter[str] = Counter()
+    for run in all_runs:
+        runs_with.update(set(run.failures))
     # No run is remembered as an outlier, so for those the count is 0.
-    counted = [replace(candidate, runs=max(runs_with[candidate.failure.name], 1)) for candidate in candidates]
-    return sorted(counted, key=_importance, reverse=True)
+    return [replace(candidate, runs=max(runs_with[candidate.failure.name], 1)) for candidate in candidates]
 
 
 def _importance(candidate: Candidate) -> tuple[int, int, int, int]:
@@ -90,18 +153,6 @@ def _importance(candidate: Candidate) -> tuple[int, int, int, int]:
     return RANK[failure.severity], candidate.runs, failure.lost_tokens, failure.lost_seconds
 
 
-def _best_of_each_failure(ranked: list[Candidate], needs_cost: bool) -> tuple[list[Candidate], dict[str, str]]:
-    """Those that are kept, and by its id the reason against each other one."""
-    best: dict[str, Candidate] = {}
-    reasons = {}
-    for candidate in ranked:
-        failure, name = candidate.failure, candidate.failure.name
-        has_a_cost = failure.lost_tokens or failure.lost_seconds or failure.severity == "high"
-        if name in best:
-            reasons[candidate.id] = f"{best[name].run_id} stands for the same failure"
-        elif needs_cost and not has_a_cost:
-            reasons[candidate.id] = "it cost no time, tokens or work that can be seen"
-        else:
-            lesson = lesson_for(name) or f"Look at it with rescue show {candidate.run_id}"
-            best[name] = replace(candidate, lesson=lesson)
-    return list(best.values()), reasons
+def _tallied(left_out: list[tuple[Candidate, str]]) -> list[LeftOut]:
+    times = Counter((candidate.run_id, candidate.failure.name, reason) for candidate, reason in left_out)
+    return [LeftOut(run_id, failure, reason, number) for (run_id, failure, reason), number in times.items()]

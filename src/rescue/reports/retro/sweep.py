@@ -1,54 +1,77 @@
 """Rank the new runs that struggled. Fit for cron: a run counts as seen only once its outcome is safe."""
 
+import subprocess
 import time
-from collections.abc import Iterable, Mapping
 from datetime import date
 from pathlib import Path
-from statistics import median
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
-from rescue.claude.locate import Archive
-from rescue.findings.attempts import last_trace
-from rescue.findings.check import safe_quote
-from rescue.findings.model import BY_WORDING, CATALOGUE
+from rescue.claude.locate import Archive, RunFiles
+from rescue.claude.paths import checkout_root
 from rescue.inventory.liveness import live_among
 from rescue.journal.model import Attempt, Run
 from rescue.reports.overview import read_all
-from rescue.reports.retro.failures import Failure, failures_in
+from rescue.reports.retro.evidence import candidates_in
+from rescue.reports.retro.failures import Failure, failure_of_whole_run, failures_in
+from rescue.reports.retro.judge import Judge
 from rescue.reports.retro.ledger import add_to_ledger, filed_in
-from rescue.reports.retro.shortlist import Candidate, Seen, Sweep, shortlist
+from rescue.reports.retro.outliers import confirmed_outliers, possible_outlier, seconds_at_work
+from rescue.reports.retro.shortlist import Candidate, LeftOut, Seen, shortlist_by_judge, shortlist_by_rules
+from rescue.support.documents import to_json
 from rescue.support.grouping import grouped
 from rescue.support.secrets import mask
 from rescue.support.state import remembering
-from rescue.support.text import duration
+from rescue.support.subprocesses import run_within
+from rescue.support.text import one_line
 
 _REMEMBERED_SECONDS = 90 * 86_400
-_FACTOR = 3
-_PEERS_NEEDED = 3
-_NOTICEABLE_SECONDS = 60
-_NOTICEABLE_TOOL_CALLS = 20
+_NOTIFY_SECONDS = 60
 
 
-def sweep(archive: Archive, since: float, most: int, ledger: Path | None, judge: str | None) -> Sweep:
+class Sweep(Struct, frozen=True):
+    read: int  # runs
+    unreadable: int  # files
+    kept: tuple[Candidate, ...]
+    left_out: tuple[LeftOut, ...]
+    waiting: int  # candidates, for the next sweep's judge
+    filed: int  # of those kept, how many the ledger did not have
+
+
+def sweep(archive: Archive, since: float, most: int, ledger: Path | None, judge: Judge | None) -> Sweep:
     with remembering("sweep") as remembered:
         # Each ledger has its own memory, so that a look without one takes nothing from it.
         key = str(ledger.resolve()) if ledger else ""
         seen = _parse_seen(remembered.get(key, {}))
 
-        reader = _Reader(seen, has_judge=bool(judge))
+        reader = _Reader(seen, has_judge=judge is not None)
         reader.read_new_runs(archive, since)
-        kept, left_out = shortlist(
-            reader.candidates(), seen.values(), most, judge, filed_in(ledger) if ledger else None
-        )
-        if ledger:
-            add_to_ledger(ledger, kept, left_out)
+        candidates = reader.candidates()
+        if judge:
+            kept, left_out, waiting = shortlist_by_judge(candidates, seen.values(), most, judge, filed_in(ledger))
+            _note_what_was_judged(seen, candidates, waiting)
+        else:
+            kept, left_out, waiting = shortlist_by_rules(candidates, seen.values(), most, ledger is not None)
+        filed = add_to_ledger(ledger, kept, left_out) if ledger else 0
 
         oldest = min(since, time.time() - _REMEMBERED_SECONDS)
         recent = {run_id: run for run_id, run in seen.items() if run.touched >= oldest}
         remembered[key] = msgspec.to_builtins(recent)
-    return Sweep(reader.runs_read, reader.unreadable_files, tuple(kept), tuple(left_out))
+    return Sweep(reader.runs_read, reader.unreadable_files, tuple(kept), tuple(left_out), len(waiting), filed)
+
+
+def notify(command: str, swept: Sweep) -> str:
+    """Run the person's command with the sweep as JSON on stdin. Return what went wrong with it, if anything."""
+    report = f"{to_json(swept)}\n".encode()
+    try:
+        done = run_within(_NOTIFY_SECONDS, command, report, shell=True, stdout=subprocess.DEVNULL)
+    except subprocess.TimeoutExpired:
+        return f"--notify gave no answer in {_NOTIFY_SECONDS} s."
+    if done.returncode:
+        return f"--notify failed with status {done.returncode}: {one_line(mask(done.stderr))}"
+    return ""
 
 
 def _parse_seen(stored: object) -> dict[str, Seen]:
@@ -58,8 +81,17 @@ def _parse_seen(stored: object) -> dict[str, Seen]:
         return {}
 
 
+def _note_what_was_judged(seen: dict[str, Seen], candidates: list[Candidate], waiting: list[Candidate]) -> None:
+    waiting_by_run = grouped(waiting, lambda candidate: candidate.run_id)
+    for run_id, own in grouped(candidates, lambda candidate: candidate.run_id).items():
+        waiting_keys = {candidate.key for candidate in waiting_by_run.get(run_id, [])}
+        settled = [candidate.key for candidate in own if candidate.key not in waiting_keys]
+        run = seen[run_id]
+        seen[run_id] = replace(run, judged=(*(run.judged or ()), *settled), waiting=len(waiting_keys))
+
+
 class _Reader:
-    """It holds one run at a time, since a day's transcripts need not fit in memory. Each is added to `seen`."""
+    """Reads one run at a time, since a day's transcripts need not fit in memory, and adds each to `seen`."""
 
     def __init__(self, seen: dict[str, Seen], has_judge: bool) -> None:
         self.seen = seen
@@ -71,8 +103,7 @@ class _Reader:
 
     def read_new_runs(self, archive: Archive, since: float) -> None:
         for files in sorted(archive.with_whole_sessions(), key=lambda files: -files.last_activity):
-            unchanged = files.id in self.seen and self.seen[files.id].touched == files.last_activity
-            if unchanged or files.last_activity < since:
+            if not self._is_due(files, since):
                 continue
             runs, unreadable = read_all(archive, [files], "all", own_turns=True)
             runs = [run for run in runs if run.calls or run.id in archive.runs]
@@ -84,99 +115,51 @@ class _Reader:
         self.unreadable_files += len(archive.unreadable)
 
     def candidates(self) -> list[Candidate]:
-        """An outlier can be told only once all its peers are read."""
-        candidates = list(self._failed)
-        usual = _usual_by_name(self.seen.values())
-        for candidate in self._possible_outliers:
-            outlier = _confirmed_outlier(candidate.failure, self.seen[candidate.run_id], usual)
-            if outlier:
-                candidates.append(replace(candidate, failure=outlier))
-        return candidates
+        """Return all that no judge has settled. An outlier can be told only once all its peers are read."""
+        candidates = self._failed + confirmed_outliers(self._possible_outliers, self.seen)
+        return [it for it in candidates if it.key not in (self.seen[it.run_id].judged or ())]
+
+    def _is_due(self, files: RunFiles, since: float) -> bool:
+        known = self.seen.get(files.id)
+        if self.has_judge and known and known.waiting:
+            return True
+        if files.last_activity < since:
+            return False
+        if not known or known.touched != files.last_activity:
+            return True
+        return self.has_judge and known.judged is None
 
     def _add(self, run: Run) -> None:
-        failures = _notable_failures(run, self.has_judge)
-        self.seen[run.id] = _summary(run, failures)
+        if self.has_judge:
+            failures = candidates_in(run)
+        else:
+            failures = [failure for failure in failures_in(run) if failure.severity != "low"]
+        if not run.lost_nothing and all(failure.severity == "low" for failure in failures):
+            failures.append(failure_of_whole_run(run))
+        self.seen[run.id] = self._summary(run, failures)
         self.runs_read += 1
 
+        name = mask(run.name)
         day = date.fromtimestamp(run.ended or run.touched).isoformat()
-        for failure in failures:
-            self._failed.append(Candidate(run.id, run.name, day, failure))
-        if outlier := _possible_outlier(run):
-            self._possible_outliers.append(Candidate(run.id, run.name, day, outlier))
+        self._failed += [Candidate(run.id, name, day, failure) for failure in failures]
+        if outlier := possible_outlier(run):
+            self._possible_outliers.append(Candidate(run.id, name, day, outlier))
 
-
-def _notable_failures(run: Run, has_judge: bool) -> list[Failure]:
-    """What rests on wording alone is put to a judge at its full severity, and is kept only if the judge agrees."""
-    failures = []
-    for failure in failures_in(run):
-        if has_judge and failure.name in BY_WORDING:
-            failures.append(replace(failure, severity=CATALOGUE[failure.name]))
-        elif failure.severity != "low":
-            failures.append(failure)
-    if not failures and not run.lost_nothing:
-        return [_failure_of_whole_run(run)]
-    return failures
-
-
-def _failure_of_whole_run(run: Run) -> Failure:
-    """For a run that did not finish although no attempt shows why."""
-    name = "script-error" if run.error else "unfinished"
-    what = f"The script threw: {mask(run.error)[:200]}" if run.error else "It did not come to its end."
-    lost_tokens = sum(attempt.tokens for attempt in run.attempts if not attempt.completed)
-    return Failure(name, "medium", what, label="", quote="", file="", line=0, lost_tokens=lost_tokens)
-
-
-def _summary(run: Run, failures: list[Failure]) -> Seen:
-    agents = [attempt for call in run.calls if call.origin != "turn" for attempt in call.attempts]
-    return Seen(
-        touched=run.touched,
-        name=run.name,
-        seconds=_seconds_at_work(agents),
-        tool_calls=sum(len(attempt.tools) for attempt in agents),
-        failures=tuple(failure.name for failure in failures),
-    )
-
-
-def _possible_outlier(run: Run) -> Failure | None:
-    """The run's longest attempt, which is the evidence should the run prove to be an outlier."""
-    attempts = [(attempt, call.name) for call in run.calls if call.origin == "recorded" for attempt in call.attempts]
-    if not attempts:
-        return None
-
-    attempts.sort(key=lambda pair: (pair[0].seconds, len(pair[0].tools)))
-    longest, label = attempts[-1]
-    quote, spot = last_trace(longest)
-    return Failure("outlier", "medium", what="", label=label, quote=safe_quote(quote), file=spot.file, line=spot.line)
-
-
-def _seconds_at_work(attempts: Iterable[Attempt]) -> float:
-    """For how long at least one of them was at work. The pauses between them do not count."""
-    total = covered_until = 0.0
-    for started, ended in sorted((one.started, one.ended) for one in attempts if one.started and one.ended):
-        total += max(ended - max(started, covered_until), 0)
-        covered_until = max(covered_until, ended)
-    return total
-
-
-def _usual_by_name(all_runs: Iterable[Seen]) -> dict[str, tuple[float, float]]:
-    """The median seconds and tool calls, for each name that enough runs have."""
-    by_name = grouped(all_runs, lambda run: run.name)
-    return {
-        name: (median(run.seconds for run in runs), median(run.tool_calls for run in runs))
-        for name, runs in by_name.items()
-        if len(runs) > _PEERS_NEEDED
-    }
-
-
-def _confirmed_outlier(possible: Failure, run: Seen, usual: Mapping[str, tuple[float, float]]) -> Failure | None:
-    if run.name not in usual:
-        return None
-    usual_seconds, usual_tool_calls = usual[run.name]
-    if run.seconds >= max(_FACTOR * usual_seconds, _NOTICEABLE_SECONDS):
-        what = f"It took {duration(run.seconds)}, not the usual {duration(usual_seconds)}."
-    elif run.tool_calls >= max(_FACTOR * usual_tool_calls, _NOTICEABLE_TOOL_CALLS):
-        what = f"It took {run.tool_calls} tool calls, not the usual {usual_tool_calls:.0f} tool calls."
-    else:
-        return None
-    lost_seconds = max(round(run.seconds - usual_seconds), 0)
-    return replace(possible, what=what, lost_seconds=lost_seconds)
+    def _summary(self, run: Run, failures: list[Failure]) -> Seen:
+        agents: list[Attempt] = []
+        for call in run.calls:
+            if call.origin != "turn":
+                agents += call.attempts
+        summary = Seen(
+            touched=run.touched,
+            name=run.name,
+            seconds=seconds_at_work(agents),
+            tool_calls=sum(len(attempt.tools) for attempt in agents),
+            failures=tuple(dict.fromkeys(failure.name for failure in failures)),
+            project=str(checkout_root(Path(run.cwd.replace("\0", "")))) if run.cwd else "",
+        )
+        known = self.seen.get(run.id, summary)
+        if self.has_judge:
+            return replace(summary, judged=known.judged or ())
+        # What has changed since a judge last saw it waits for one too.
+        return replace(summary, judged=known.judged, waiting=known.waiting or int(known.judged is not None))
