@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support.runs import FakeRun, append
+from tests.support.runs import FakeRun, append, iso
 from tests.support.simulator import echo, failing, play
 from tests.support.world import World, actions, call_named
 
@@ -205,3 +205,23 @@ def test_only_the_word_itself_names_a_stall(world, error, is_a_stall):
     run = FakeRun(world, "return agent('a')")
     run.agent("a").row |= {"state": "error", "error": error}
     assert (world.plan(run.ends())["calls"][0]["cause"] == "stall") == is_a_stall
+
+
+def test_a_run_that_a_resumed_session_calls_stopped_was_stopped_by_nobody(world):
+    run = FakeRun(world, "return agent('a')")
+    run.agent("a").claims_to_run("ls")
+    summary = "Background workflow didn't finish before the previous session ended"
+    notice = f"<task-notification><task-id>task1</task-id><status>stopped</status><summary>{summary}</summary>"
+    append(run.main, {"type": "user", "message": {"content": notice}})
+
+    assert not world.plan(run)["stopped"]
+
+
+def test_an_agent_starts_with_its_task_and_not_with_the_relayed_request(world):
+    run = FakeRun(world, "return agent('a')")
+    agent = run.agent("a").hits_limit()
+    request = {"type": "user", "message": {"content": "[Workflow harness — user request] x\n  Go."}}
+    request |= {"timestamp": iso(run.started - 600), "cwd": str(run.cwd)}
+    agent.transcript.write_text(json.dumps(request) + "\n" + agent.transcript.read_text())
+
+    assert world.plan(run)["calls"][0]["attempts"][0]["started"] > run.started - 1

@@ -22,10 +22,11 @@ _DELEGATING_TOOLS = ("Agent", "Task")
 # The tools that the runtime knows to leave nothing in its process. It trusts those of MCP servers too.
 _STATELESS_TOOLS = (*SHELLS, "Read", "Write", "Edit", "Glob", "Grep", "WebFetch", "WebSearch", "ToolSearch")
 EARLIER_TOOL = "mcp__earlier__"
-# Command running in background with ID: b1. Output is being written to: /tmp/b1.output. You will be notified …
-_WENT_TO_THE_BACKGROUND = regex(r"(?m)^Command (?:running in|.{0,80}moved to the) background.*")
+# The runtime knows a command that went to the background by these words, in the result of any tool that has them.
+_LEFT_A_COMMAND_RUNNING = "Output is being written to: "
 _STARTED_A_SUBAGENT = "Async agent launched"
-_OUTPUT_FILE = regex(r"(?:Output is being written to|output_file): (\S+)")
+_OUTPUT_FILE = regex(r"output_file: (\S+)")
+_BEFORE_THE_INHERITED = "First comes the conversation that I inherited, and then my own work on this task."
 _KEPT_OF_A_RESULT = 2000
 
 
@@ -147,14 +148,25 @@ def _without_calls(lines: list[Line], call_ids: set[str]) -> list[Line]:
 
 
 def _with_its_task_first(lines: list[Line]) -> list[Line]:
-    """Give an inherited conversation an opening of its own, since the runtime writes the first message anew."""
+    """Give an inherited conversation an opening and a reply to it. The runtime writes anew all that precedes one."""
     for line in reversed(lines):
         for block in blocks_of(line, "text"):
             if task := task_of_an_heir(block["text"]):
-                opening: Line = {key: line[key] for key in ("cwd", "sessionId", "timestamp", "version") if key in line}
-                opening |= {"type": "user", "uuid": str(uuid.uuid4()), "message": {"role": "user", "content": task}}
-                return [opening, *lines]
+                return [
+                    _made_up_line("user", task, line),
+                    _made_up_line("assistant", _BEFORE_THE_INHERITED, line),
+                    *lines,
+                ]
     return lines
+
+
+def _made_up_line(role: str, text: str, like: Line) -> Line:
+    message: Line = {"role": role, "content": [{"type": "text", "text": text}]}
+    if role == "assistant":
+        usage = {"input_tokens": 0, "output_tokens": 0}
+        message |= {"id": str(uuid.uuid4()), "model": "<synthetic>", "stop_reason": "end_turn", "usage": usage}
+    line: Line = {key: like[key] for key in ("cwd", "sessionId", "timestamp", "version") if key in like}
+    return line | {"type": role, "uuid": str(uuid.uuid4()), "message": message}
 
 
 def _since_the_last_summary(lines: list[Line]) -> list[Line]:
@@ -207,20 +219,22 @@ def _disown_what_has_ended(lines: list[Line]) -> None:
     for line in lines:
         for result in blocks_of(line, "tool_result"):
             text = text_of(result.get("content"))
-            reworded = _in_other_words(text, tool_of.get(result["tool_use_id"], ""))
-            if reworded != text:
-                result["content"] = reworded
+            if tool_of.get(result["tool_use_id"]) in _DELEGATING_TOOLS and text.startswith(_STARTED_A_SUBAGENT):
+                outputs = [f"Its output is in {path}" for path in _OUTPUT_FILE.findall(text)]
+                result["content"] = " ".join(["This was left to go on by itself.", *outputs])
+                line.pop("toolUseResult", None)
+            elif _LEFT_A_COMMAND_RUNNING in text:
+                _reword(result, _LEFT_A_COMMAND_RUNNING, "Output is written to: ")
                 line.pop("toolUseResult", None)
 
 
-def _in_other_words(result: str, tool: str) -> str:
-    """Reword what the runtime says of work in the background, by which it knows such a call."""
-    if tool in _DELEGATING_TOOLS and result.startswith(_STARTED_A_SUBAGENT):
-        outputs = [f"Its output is in {path}" for path in _OUTPUT_FILE.findall(result)]
-        return " ".join(["This was left to go on by itself.", *outputs])
-    if tool in SHELLS:
-        return _WENT_TO_THE_BACKGROUND.sub(lambda said: f"(earlier) {said[0]}", result)
-    return result
+def _reword(result: Line, words: str, other_words: str) -> None:
+    if isinstance(result["content"], str):
+        result["content"] = result["content"].replace(words, other_words)
+        return
+    for block in result["content"]:
+        if block.get("type") == "text":
+            block["text"] = block["text"].replace(words, other_words)
 
 
 def _chained(lines: list[Line]) -> list[Line]:
