@@ -57,10 +57,8 @@ def test_calls_that_differ_in_nothing_but_their_order_are_counted(world):
 
 
 def test_a_forecast_that_stands_for_each_item_of_a_result_tells_them_all(world):
-    script = (
-        "await parallel(found.files.map(file => () => agent('Mend ' + file, { label: file })))"
+    script = "await parallel(found.files.map(file => () => agent('Mend ' + file, { label: file })))"
     script += "; await agent('Ship')"
-    )
 
     assert told(relaunch(world, script, "--tell", f"2={TOLD}")) == ["Mend a.py", "Mend b.py", "Mend c.py"]
 
