@@ -48,7 +48,7 @@ def test_without_consent_the_mode_is_not_granted_and_following_the_hint_gives_th
 
     assert stopped["stopped"] == "denied" and not night.turns_of("b") and not (world.repo / "a1.txt").exists()
     world.rescue("status", night.dead_run, "--strict", status=4)
-    assert stopped["next"].endswith("--as-before")
+    assert stopped["next"].splitlines()[0].endswith("--as-before")
     report = night.follow(stopped["next"])
     assert (report["result"], report["denials"]) == (["a wrote 3", "b wrote 3"], [])
 
@@ -188,7 +188,8 @@ def test_a_right_that_the_run_had_and_never_used_is_missed_too(world, night):
         ONE, lambda turn: turn.job and (usage_limit() if turn.used else reads), "--allowedTools", "Bash"
     )
     stopped = night.finish_with(status=5)
-    assert stopped["next"].endswith("--as-before") and night.follow(stopped["next"])["result"] == "a took 3 steps"
+    assert stopped["next"].splitlines()[0].endswith("--as-before")
+    assert night.follow(stopped["next"])["result"] == "a took 3 steps"
 
 
 def test_what_no_rule_can_allow_gets_no_flag_as_its_hint(world, night):
@@ -196,6 +197,8 @@ def test_what_no_rule_can_allow_gets_no_flag_as_its_hint(world, night):
         name = ".vscode/settings.json" if turn.used else "a.txt"
         return turn.job and uses("Write", file_path=str(world.repo / name), content="{}")
 
-    night.dies(ONE, lambda turn: usage_limit() if turn.job and turn.used else writes(turn))
-    night.mishap = writes
-    assert "--tell 1=" in night.finish(status=5)["next"]
+    night.dies_in_a_terminal(
+        ONE, lambda turn: usage_limit(3600) if turn.job and turn.used else writes(turn), "--allowedTools", "Write"
+    )
+    night.mishap = lambda turn: writes(turn) if len(turn.used) < 3 else None
+    assert "--tell 1=" in night.finish("--now", status=5)["next"]

@@ -7,8 +7,9 @@ import sys
 
 import pytest
 
-from rescue.claude.setup.access import Access, RunHad
+from rescue.claude.setup.access import Access
 from rescue.claude.setup.flags import Flag, as_words, parse_flags
+from rescue.claude.setup.run_had import RunHad
 from rescue.finish.access import command_line
 from rescue.finish.model import Settings
 from tests.support.runs import FakeRun, append
@@ -102,9 +103,9 @@ def test_restrictions_are_always_kept_and_rights_need_consent():
 
     assert as_words(plain.plain_flags) == ["--disallowedTools", "WebFetch"]
     assert plain.settings == {"permissions": {"deny": ["Read(./.env)", "Edit"]}}
-    assert agreed.tools_in("--allowedTools") == ["Bash(git *)", "Edit"] and agreed.settings["permissions"]["allow"] == [
-        "Bash"
-    ]
+    assert agreed.flags.values("--allowedTools") == ["Bash(git *)", "Edit"] and agreed.settings["permissions"][
+        "allow"
+    ] == ["Bash"]
 
 
 def test_a_hint_keeps_the_flags_and_masks_inline_json():

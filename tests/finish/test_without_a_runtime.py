@@ -6,7 +6,7 @@ import pytest
 
 from rescue import recover
 from rescue.claude.locate import find
-from rescue.claude.permissions import is_not_found
+from rescue.claude.needs import is_not_found
 from rescue.claude.runs.read import read_run
 from rescue.finish import choices
 from rescue.finish.guard import why_it_stays_out

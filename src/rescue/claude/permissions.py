@@ -1,42 +1,107 @@
-"""Which tools and programs a run's agents used. The hook reads this too, so it imports little."""
+"""Permission rules, matched as Claude Code matches them. The hook reads this too, so it imports little."""
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
+from pathlib import Path
 
-from rescue.journal.effects.shell import split
-from rescue.journal.model import Attempt, ToolCall
+from rescue.claude.paths import in_a_rule
 
-# Claude Code runs these without asking, unless their output is sent to a file.
-_ALLOWED_ANYWAY = (
-    "cat cd cut diff echo false find grep head ls printf pwd rg sleep sort tail test tr true uniq wc which"
-)
-NEED_NO_RULE = frozenset(_ALLOWED_ANYWAY.split())
-
-
-def steps_that_ran(attempts: Iterable[Attempt]) -> list[ToolCall]:
-    tools = [tool for attempt in attempts for tool in attempt.tools if tool.fate != "denied"]
-    return [tool for tool in tools if "No such tool available" not in tool.output[:60]]
+_PATH_TOOLS = ("Read", "Edit", "Write")
+# In the rule that is to be covered, this stands for whatever its wildcard takes. Only a wildcard matches it.
+_ANYTHING = "\0"
 
 
-def programs_in(command: str) -> set[str]:
-    return {part.program for part in split(command) if part.program}
+def rules_in(values: Iterable[str]) -> list[str]:
+    """Split the values of a flag such as --allowedTools, at commas and spaces outside brackets."""
+    rules = []
+    for value in values:
+        rule, depth = "", 0
+        for character in value:
+            if character in ", " and not depth:
+                rules.append(rule)
+                rule = ""
+                continue
+            rule += character
+            depth = max(depth + (character == "(") - (character == ")"), 0)
+        rules.append(rule)
+    return [rule for rule in rules if rule]
 
 
-def programs_that_ran(tools: Iterable[ToolCall]) -> set[str]:
-    commands = {tool.target: tool.output for tool in tools if tool.name == "Bash"}
-    return {name for line, output in commands.items() for name in programs_in(line) if not is_not_found(name, output)}
+def parts_of(rule: str) -> tuple[str, str]:
+    """Return a rule's tool and what stands in its brackets, which is "" for a rule that takes in the whole tool."""
+    tool, _, content = rule.removesuffix(")").partition("(")
+    if content == "*":
+        return tool, ""
+    return tool, content
 
 
-def is_not_found(program: str, output: str) -> bool:
-    """Whether a shell, or a wrapper such as `env`, could not find it. zsh names the program last."""
-    name, missing = rf"\b{re.escape(program)}\b", "(?:(?:command )?not found|no such file or directory)"
-    complaint = (
-        rf"(?im)^(?:\S*sh|\(eval\)|env|timeout|xargs|nohup|sudo):.*(?:{name}\W?: {missing}|{missing}: \S*{name}$)"
-    )
-    return f"{program}: command not found" in output or re.search(complaint, output) is not None
+def covers(rules: Iterable[str], wanted: str) -> bool:
+    """Return whether one of the rules takes in all that `wanted` does. That is a rule, or the name of a tool."""
+    return any(_covers(rule, wanted) for rule in rules)
 
 
-def uncovered(rules: Iterable[str], allowed: list[str]) -> list[str]:
-    """The rules or tool names that none of `allowed` takes in."""
-    stems = [re.sub(r"[ :]?\**\)$", "", rule) for rule in allowed]
-    return [rule for rule in rules if not any(re.match(rf"{re.escape(stem)}(?:$|[ :()*]|__)", rule) for stem in stems)]
+def uncovered(wanted: Iterable[str], rules: list[str]) -> list[str]:
+    return [rule for rule in wanted if not covers(rules, rule)]
+
+
+def spelt_out(rule: str, folder: Path) -> str:
+    """Return a rule with its path made absolute, so that it can be compared with another."""
+    tool, path = parts_of(rule)
+    if tool not in _PATH_TOOLS or not path or path.startswith("//"):
+        return rule
+    if path.startswith("~/"):
+        return f"{tool}({in_a_rule(Path.home())}{path[1:]})"
+    if "/" not in path.rstrip("/"):  # as in .gitignore, a bare name counts at any depth
+        path = f"**/{path}"
+    return f"{tool}({in_a_rule(folder)}/{path.removeprefix('./').lstrip('/')})"
+
+
+def _covers(rule: str, wanted: str) -> bool:
+    tool, content = parts_of(rule)
+    wanted_tool, wanted_content = parts_of(wanted)
+    if not _names_the_tool(tool, wanted_tool):
+        return False
+    if not content:
+        return True
+    if not wanted_content:
+        return False
+    if tool in _PATH_TOOLS:
+        example = wanted_content.replace("**", f"{_ANYTHING}/{_ANYTHING}").replace("*", _ANYTHING)
+        return _path_pattern(content).fullmatch(example) is not None
+    example = _without_colon(wanted_content).replace("*", _ANYTHING)
+    return _text_pattern(_without_colon(content)).fullmatch(example) is not None
+
+
+def _names_the_tool(name: str, tool: str) -> bool:
+    """Match a tool's name. mcp__db and mcp__db__* both name each tool of that server, and of no other."""
+    if not name.startswith("mcp__"):
+        return name == tool
+    name = name.removesuffix("__*")
+    if name.endswith("*"):
+        return tool.startswith(name[:-1])
+    is_a_server = name.count("__") == 1
+    return tool == name or (is_a_server and tool.startswith(f"{name}__"))
+
+
+def _without_colon(content: str) -> str:
+    """Spell `make:*` as `make *`, which means the same."""
+    if content.endswith(":*") and not content.startswith("domain:"):
+        return f"{content[:-2]} *"
+    return content
+
+
+@lru_cache(maxsize=4096)
+def _text_pattern(content: str) -> re.Pattern[str]:
+    ending = ""
+    if content.endswith(" *"):  # `make *` takes `make` and `make all`, and not `makeinfo`
+        content, ending = content[:-2], "(?: .*)?"
+    return re.compile(".*".join(map(re.escape, content.split("*"))) + ending, re.DOTALL)
+
+
+@lru_cache(maxsize=4096)
+def _path_pattern(content: str) -> re.Pattern[str]:
+    """Translate a path as .gitignore reads it. A folder takes in all that is below it."""
+    wildcards = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+    pieces = re.split(r"(\*\*/|\*\*|\*|\?)", content.rstrip("/").removesuffix("/**"))
+    return re.compile("".join(wildcards.get(piece) or re.escape(piece) for piece in pieces) + "(?:/.*)?", re.DOTALL)

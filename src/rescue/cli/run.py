@@ -7,13 +7,14 @@ from rescue.cli.finish_flow import finish_and_show
 from rescue.cli.finish_options import WithFlagsForClaude, finish_options, take_settings
 from rescue.cli.options import scratch_folder
 from rescue.cli.planning_options import choices_and_options, options_for_a_new_run
+from rescue.cli.render.screen import Screen
 from rescue.finish.new_run import begin_or_continue
 from rescue.support.documents import replace_file
 
 
 @click.command("run", cls=WithFlagsForClaude)
 @click.argument("script")
-@click.option("--fresh", is_flag=True, help="Start another run, although one is unfinished.")
+@click.option("--fresh", is_flag=True, help="Start another run, although the last one was cut short.")
 @finish_options
 @options_for_a_new_run
 def command(script: str, fresh: bool, yes: bool, as_json: bool, **given: Any) -> None:
@@ -21,12 +22,19 @@ def command(script: str, fresh: bool, yes: bool, as_json: bool, **given: Any) ->
 
     SCRIPT is a path, or the name of a saved workflow. Each FLAG after `--` goes to every Claude Code that it starts.
 
-    If it is killed, the same command goes on with the unfinished run of that script and those args.
+    If it is cut short, the same command goes on with that run. After one that ended by itself, even with a failed call
+    or a throw, it begins a new one.
     """
     settings = take_settings(given, yes, as_json)
 
-    run = begin_or_continue(script, given.pop("args"), settings.flags, fresh)
+    args = given.pop("args")
     choices, options = choices_and_options(given, settings.dry_run)
+    run = begin_or_continue(script, args, settings.flags, choices, fresh)
+    if run.failed_before:
+        Screen(stderr=True).line(
+            f"The last run ended by itself, so this is a new one. To retry that: rescue finish {run.failed_before}",
+            indent=0,
+        )
     as_it_is_now = scratch_folder() / "script.js"  # it may have been mended since the run began
     replace_file(as_it_is_now, run.script)
     options = dataclasses.replace(options, script=as_it_is_now)

@@ -30,6 +30,8 @@ NO_SHELL = (
     "Git Bash was not found, and rescue needs it for its shell commands.",
     "Install Git for Windows, or set CLAUDE_CODE_GIT_BASH_PATH to its bash.exe.",
 )
+_ENDED = "ended"
+_SECONDS_FOR_A_HELPER = 5
 _JUNCTION = 0xA0000003
 _ES_CONTINUOUS, _ES_SYSTEM_REQUIRED = 0x80000000, 0x1
 
@@ -53,7 +55,7 @@ def lock(path: Path, patience: float = -1) -> Iterator[None]:
 
 @contextmanager
 def lock_folder(folder: Path) -> Iterator[None]:
-    """A lock that leaves no file in the person's checkout."""
+    """Hold a lock that leaves no file in the person's checkout."""
     if sys.platform == "win32":  # which cannot open a folder, and deletes a lock file on release
         with lock(folder / ".lock"):
             yield
@@ -80,7 +82,7 @@ def is_locked(path: Path) -> bool:
 
 
 def is_another_pid_domain(domain: str) -> bool:
-    """Whether Claude Code's `pidDomain` names another container or system, where a pid means something else."""
+    """Return whether a pid domain names another container or system, where a pid means something else."""
     platform, _, place = domain.partition(":")
     if not domain or platform != sys.platform:
         return bool(domain)
@@ -104,7 +106,9 @@ class ProcessId(NamedTuple):
     @classmethod
     def of(cls, pid: int) -> "ProcessId":
         process = running_process(pid)
-        return cls(pid, start_ticks(pid) or str(process.create_time()) if process else "ended")
+        if not process:
+            return cls(pid, _ENDED)
+        return cls(pid, start_ticks(pid) or _fixed_start(process))
 
     @classmethod
     def current(cls) -> "ProcessId":
@@ -112,7 +116,17 @@ class ProcessId(NamedTuple):
 
     @property
     def is_running(self) -> bool:
-        return self.start != "ended" and self == ProcessId.of(self.pid)
+        return self.start != _ENDED and self == ProcessId.of(self.pid)
+
+
+def _fixed_start(process: "psutil.Process") -> str:
+    """Return the start that the kernel noted.
+
+    On macOS, psutil shifts `create_time()` by every step of the clock since it was imported, so two of our processes
+    would disagree about it. For its own comparisons it keeps the unshifted time, which has no public name.
+    """
+    _pid, start = process._ident  # type: ignore[attr-defined]
+    return str(start)
 
 
 def running_process(pid: int) -> "psutil.Process | None":
@@ -120,13 +134,15 @@ def running_process(pid: int) -> "psutil.Process | None":
 
     try:
         process = psutil.Process(pid)
-        return None if process.status() == psutil.STATUS_ZOMBIE else process
+        if process.status() == psutil.STATUS_ZOMBIE:
+            return None
+        return process
     except (psutil.Error, OSError, ValueError, OverflowError):
         return None
 
 
 def start_ticks(pid: int) -> str:
-    """When the process started, in clock ticks since boot, or "" outside Linux. It outlasts a change of clock."""
+    """Return when the process started, in clock ticks since boot, or "" outside Linux."""
     try:
         # The program's name is in brackets, and may itself hold spaces and brackets.
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[_START_TICKS_FIELD]
@@ -142,12 +158,14 @@ class ProcessInfo(NamedTuple):
 
 
 def process_info(pid: int) -> ProcessInfo | None:
-    """None if the process has ended or is somebody else's."""
+    """Return None if the process has ended or is somebody else's."""
     import psutil
 
     process = running_process(pid)
+    if not process:
+        return None
     try:
-        return ProcessInfo(pid, process.cmdline(), process.cwd(), process.create_time()) if process else None
+        return ProcessInfo(pid, process.cmdline(), process.cwd(), process.create_time())
     except (psutil.Error, OSError):
         return None
 
@@ -159,7 +177,7 @@ def all_processes() -> list[ProcessInfo]:
 
 
 def detached() -> dict[str, Any]:
-    """The arguments of Popen for a child that has no terminal, and that outlives its parent."""
+    """Return the arguments of Popen for a child that has no terminal, and that outlives its parent."""
     if sys.platform == "win32":
         return {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW}
     return {"start_new_session": True}
@@ -191,7 +209,7 @@ def kill_tree(pid: int) -> None:
 
 
 def find_shell() -> str:
-    """The POSIX shell that runs a plan's steps, or "". On Windows it is the Git Bash that Claude Code uses."""
+    """Return the POSIX shell that runs a plan's steps, or "". On Windows that is Git Bash."""
     if not IS_WINDOWS:
         return "/bin/sh"
     git = shutil.which("git")
@@ -214,7 +232,7 @@ def use_utf8_in_pipes() -> None:
 
 
 def is_link(path: Path) -> bool:
-    """A symbolic link, or on Windows a junction."""
+    """Return whether the path is a symbolic link, or on Windows a junction."""
     try:
         status = path.lstat()
     except OSError:
@@ -223,7 +241,7 @@ def is_link(path: Path) -> bool:
 
 
 def changed_at(path: Path) -> float:
-    """When the file was last written. `touch` can set back its mtime but not its ctime, which Windows lacks."""
+    """Return when the file was last written. `touch` can set back its mtime but not its ctime, which Windows lacks."""
     status = path.lstat()
     return max(status.st_mtime, status.st_ctime) if IS_WINDOWS else status.st_ctime
 
@@ -249,26 +267,49 @@ def can_keep_awake() -> bool:
 
 
 @contextmanager
-def kept_awake(is_wanted: bool) -> Iterator[None]:
-    """Hold off idle sleep. The helper never outlives this process, even one that is killed outright."""
+def kept_awake(is_wanted: bool) -> Iterator[bool]:
+    """Hold off idle sleep, and yield whether that worked. No helper outlives this process, even a killed one."""
     with ExitStack() as stack:
-        if is_wanted and sys.platform == "win32":
-            import ctypes
+        yield is_wanted and _keep_awake(stack)
 
-            ctypes.windll.kernel32.SetThreadExecutionState(_ES_CONTINUOUS | _ES_SYSTEM_REQUIRED)
-            stack.callback(ctypes.windll.kernel32.SetThreadExecutionState, _ES_CONTINUOUS)
-        elif is_wanted and (command := _keep_awake_command()):
-            nowhere = subprocess.DEVNULL
-            with suppress(OSError):
-                helper = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=nowhere, stderr=nowhere, **detached())
-                stack.enter_context(helper)
-                stack.callback(kill_tree, helper.pid)
-        yield
+
+def _keep_awake(stack: ExitStack) -> bool:
+    if sys.platform == "win32":
+        import ctypes
+
+        set_state = ctypes.windll.kernel32.SetThreadExecutionState
+        stack.callback(set_state, _ES_CONTINUOUS)
+        return bool(set_state(_ES_CONTINUOUS | _ES_SYSTEM_REQUIRED))
+    command = _keep_awake_command()
+    if not command:
+        return False
+    nowhere = subprocess.DEVNULL
+    try:
+        helper = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=nowhere, stderr=nowhere, **detached())
+    except OSError:
+        return False
+    stack.enter_context(helper)
+    stack.callback(kill_tree, helper.pid)
+    return True
 
 
 def _keep_awake_command() -> list[str]:
-    if caffeinate := shutil.which("caffeinate"):
+    """Return a helper that works here. That of systemd is also installed where no logind runs, or where it refuses."""
+    if (caffeinate := shutil.which("caffeinate")) and _succeeds([caffeinate, "-i", "true"]):
         return [caffeinate, "-i", "-w", str(os.getpid())]
     if inhibit := shutil.which("systemd-inhibit"):
-        return [inhibit, "--what=idle:sleep", "--who=rescue", "--why=Finishing a Workflow run", "cat"]
+        for what in ("idle:sleep", "idle"):  # over ssh, only the second may be allowed
+            command = [inhibit, f"--what={what}", "--who=rescue", "--why=Finishing a Workflow run"]
+            if _succeeds([*command, "true"]):
+                return [*command, "cat"]
     return []
+
+
+def _succeeds(command: list[str]) -> bool:
+    try:
+        done = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS_FOR_A_HELPER, **detached()
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return False
+    return done.returncode == 0
