@@ -34,3 +34,12 @@ def test_a_rescue_that_stopped_short(world, night):
 
     (run,) = world.json()["runs"]
     assert (run["verdict"], run["completed"], run["calls"]) == ("gave_up", 1, 2)
+
+
+def test_in_a_terminals_run_each_agent_starts_when_it_did(world, night):
+    night.work["a", 1] = "sleep 2"
+    script = "await agent('JOB a'); await agent('JOB b')"
+    night.dies_in_a_terminal(script, after(1, usage_limit(3600), "b"), "--allowedTools", "Bash")
+
+    (first,), (second,) = (call["attempts"] for call in world.json("checklist")["calls"])
+    assert second["started"] >= first["ended"]

@@ -68,3 +68,16 @@ def test_watch_tells_of_a_high_finding_right_after_its_result(world):
         ("finished", "b"),
     ]
     assert events[2]["message"].startswith("empty-result: ")
+
+
+def test_unreadable_lines_of_a_session_are_reported(world):
+    session = world.config / "projects/repo/5e55.jsonl"
+    session.parent.mkdir(parents=True)
+    asked = {"type": "user", "cwd": str(world.repo), "message": {"content": "Hello"}}
+    answered = {"type": "assistant", "message": {"content": "Hello", "stop_reason": "end_turn"}}
+    session.write_text(f"{json.dumps(asked)}\n" + "{cut\n" * 112 + f"{json.dumps(answered)}\n")
+
+    assert world.json("show", "5e55")["incomplete"]
+    for command in ("show", "check"):
+        assert "Could not read 112 lines" in world.rescue(command, "5e55").stdout
+    assert world.json("stats")["unreadable"] == 1

@@ -145,8 +145,29 @@ def test_a_secret_in_what_the_script_threw_is_masked(world):
 
 @pytest.mark.parametrize("stopped", ["dry_run", "declined"])
 def test_a_finish_that_started_nothing_has_not_given_up(world, stopped):
-    store(world, dead(world), OUTCOME, FinishOutcome(time.time(), stopped))
-    assert world.json()["runs"][0]["verdict"] == "interrupted"
+    run = dead(world, ago=60)
+    store(world, run, "history.json", {})
+    store(world, run, OUTCOME, FinishOutcome(time.time(), stopped, tokens=700))
+    (entry,) = world.json()["runs"]
+    assert (entry["verdict"], entry["details"]["cost"]["tokens"]) == ("interrupted", 700)
+
+
+def test_a_rescue_whose_conversation_never_answered(world):
+    first = dead(world)
+    play(world, world.plan(first))
+    go_on = f"rescue finish {first.id} --in-conversation"
+    store(world, first, OUTCOME, FinishOutcome(time.time(), "until", "Its time ran out.", go_on))
+    (entry,) = world.json()["runs"]
+    assert entry["reason"].startswith("4 calls completed, but the conversation has not answered the result")
+    assert (entry["verdict"], entry["next_step"]["command"]) == ("rescued", go_on)
+
+
+def test_an_agent_that_gave_up_at_a_refusal_needs_attention(world):
+    run = FakeRun(world, "return agent('Deploy it')")
+    agent = run.agent("Deploy it").claims_to_run("make deploy", DENIAL, error=True)
+    agent.returns("I was unable to deploy, since permission to use Bash was denied.").run.ends()
+    for page in (world.json(), world.json("list")):
+        assert [(it["verdict"], it["cause"]) for it in page["runs"]] == [("interrupted", "refused")]
 
 
 def test_a_finish_that_left_no_outcome_is_not_taken_for_a_plan(world):
@@ -271,6 +292,8 @@ def test_the_glance_never_passes_over_a_run_that_lost_something(world):
         play(world, Scripts(rng).script(), agents, pick=rng.choice, kill_after=rng.choice([None, None, 3]))
     for result in (LIMIT, "API Error: 529 Overloaded", " ", ""):
         FakeRun(world, "return agent('a')").agent("a").returns(result).run.ends()
+    refused = FakeRun(world, "return agent('a')").agent("a").claims_to_run("make", DENIAL, error=True)
+    refused.returns("I was unable to build it, since permission to use Bash was denied.").run.ends()
 
     passed_over = [files for files in Archive(world.config).runs.values() if plainly_lost_nothing(files)]
 

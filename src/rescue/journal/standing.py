@@ -1,7 +1,7 @@
 """Where a run and its rescues stand: one verdict, one count of calls and one next step. Every view starts from this."""
 
 from collections import Counter
-from typing import Literal
+from typing import Literal, TypeGuard
 
 from msgspec import Struct
 
@@ -32,7 +32,7 @@ Action = Literal["answer", "mend", "finish", "plan", "status", "watch", "attach"
 
 _LIMITS = {"usage_limit", "spend_limit", "usage_credits"}
 _OUTAGES = {"outage", "throttling"}
-_STARTED_NOTHING = ("dry_run", "declined")
+_NO_GIVING_UP = ("", "dry_run", "declined")
 _CLOCK_SLACK_SECONDS = 5
 
 
@@ -161,15 +161,15 @@ def restarted_attempts(chain: Chain) -> list[Attempt]:
 def _current_outcome(facts: Facts, ended: float) -> FinishOutcome | None:
     """Return the stored outcome, unless an agent or another `finish` has worked on the chain since."""
     outcome = facts.outcome
-    if not outcome or outcome.stopped in _STARTED_NOTHING:
-        return None
-    if outcome.at + _CLOCK_SLACK_SECONDS < ended:
-        return None
-    if outcome.stopped and facts.nothing_is_left:
+    if not outcome or outcome.at + _CLOCK_SLACK_SECONDS < ended:
         return None
     if not facts.nothing_is_left and outcome.at + _CLOCK_SLACK_SECONDS < facts.last_finish_at:
         return None
     return outcome
+
+
+def _stopped_short(outcome: FinishOutcome | None) -> TypeGuard[FinishOutcome]:
+    return outcome is not None and outcome.stopped not in _NO_GIVING_UP
 
 
 def _verdict(chain: Chain, facts: Facts, outcome: FinishOutcome | None, finished: bool) -> Verdict:
@@ -181,9 +181,7 @@ def _verdict(chain: Chain, facts: Facts, outcome: FinishOutcome | None, finished
         return "being_finished"
     if facts.live_run:
         return "live"
-    if outcome and outcome.stopped:
-        return "gave_up"
-    if _a_finish_left_no_word(chain.newest, facts):
+    if _stopped_short(outcome) or _a_finish_left_no_word(chain.newest, facts):
         return "gave_up"
     return "planned" if facts.planned else "interrupted"
 
@@ -253,17 +251,24 @@ def _reason(verdict: Verdict, run: Run, tally: _Tally, facts: Facts, outcome: Fi
         return f"{progress} so far; {facts.standstill}"
     if verdict == "live":
         return f"{progress} so far"
-    if verdict in ("rescued", "finished") and tally.completed == tally.calls:
-        return f"{count(tally.calls, 'call')} completed"
     if verdict in ("rescued", "finished"):
-        return f"{progress}, and it went on without the rest"
+        return _how_it_finished(tally, outcome)
     if verdict == "gave_up":
         return f"{_what_went_wrong(run, tally)}; {_why_the_rescue_stopped(outcome)}"
     return _what_went_wrong(run, tally)
 
 
+def _how_it_finished(tally: _Tally, outcome: FinishOutcome | None) -> str:
+    reason = f"{count(tally.calls, 'call')} completed"
+    if tally.completed < tally.calls:
+        reason = f"{tally.completed} of {reason}, and it went on without the rest"
+    if _stopped_short(outcome):
+        reason += f", but the conversation has not answered the result; {_why_the_rescue_stopped(outcome)}"
+    return reason
+
+
 def _why_the_rescue_stopped(outcome: FinishOutcome | None) -> str:
-    if not outcome or not outcome.stopped:
+    if not _stopped_short(outcome):
         return "`rescue finish` ended without saying why"
     who = "the guard gave up" if outcome.by_the_guard else "`rescue finish` stopped"
     why = one_line(mask(outcome.message), 400).removesuffix(".") or outcome.stopped.replace("_", " ")
@@ -295,12 +300,12 @@ def _next_step(verdict: Verdict, run: Run, facts: Facts, outcome: FinishOutcome 
         return NextStep.to("status", run.id)
     if verdict == "live":
         return NextStep.to("watch", facts.live_run)
+    if _stopped_short(outcome) and outcome.next:
+        return NextStep("mend", outcome.next)
     if verdict in ("rescued", "finished") and outcome and outcome.attach:
         return NextStep("attach", outcome.attach)
     if verdict in ("rescued", "finished"):
         return NextStep.to("results", run.id)
-    if outcome and outcome.stopped and outcome.next:
-        return NextStep("mend", outcome.next)
     # A script that threw by itself would throw again, and `plan` says how to mend it.
     if run.error and main_cause(run) == "script_error" and not _ended_by(run):
         return NextStep.to("plan", run.id)

@@ -71,7 +71,7 @@ def _reasons_to_keep(worktree: Worktree, case: Case, is_named: bool) -> list[str
     reasons = list(filter(None, [*worktree.obstacles, WHY_NO_REMOVALS]))
     if worktree.name in case.inventory.own_worktrees:
         reasons.append("an agent made it itself")
-    if worktree.name not in case.inventory.slots:
+    if worktree.git_dir and worktree.name not in case.inventory.slots:
         reasons.append("it is on another file system than the repository, so it cannot be moved whole")
     if is_named:
         reasons.append("a reused result names it")

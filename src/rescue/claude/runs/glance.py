@@ -3,6 +3,7 @@
 from rescue.claude.locate import RunFiles, modified
 from rescue.claude.runs.endings import API_ERROR_MESSAGE, LIMIT_MESSAGE
 from rescue.claude.runs.record import Row, read_records
+from rescue.claude.runs.refusals import may_have_given_up
 from rescue.journal.narrowed import continued_run
 
 
@@ -14,12 +15,15 @@ def plainly_lost_nothing(files: RunFiles) -> bool:
         return False
     for record in read_records(files.records, []):
         is_a_first_launch = bool(record.script) and not continued_run(record.script)
-        return is_a_first_launch and record.status == "completed" and all(map(_was_answered, record.rows))
+        has_returned = is_a_first_launch and record.status == "completed"
+        return has_returned and all(_was_answered(row, files) for row in record.rows)
     return False
 
 
-def _was_answered(row: Row) -> bool:
+def _was_answered(row: Row, files: RunFiles) -> bool:
     preview = (row.result_preview or "").strip()
     if row.state != "done" or preview in ("", "null", '""'):
         return False
-    return not LIMIT_MESSAGE.match(preview) and not API_ERROR_MESSAGE.match(preview)
+    if LIMIT_MESSAGE.match(preview) or API_ERROR_MESSAGE.match(preview):
+        return False
+    return not any(may_have_given_up(preview, f"{folder}/agent-{row.agent_id}.jsonl") for folder in files.folders)

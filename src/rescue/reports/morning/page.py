@@ -147,10 +147,10 @@ def _entries(news: list[Standing], earlier: list[Standing], archive: Archive) ->
 def _conversations(
     archive: Archive, root: Path | None, start: float, standings: list[Standing]
 ) -> list[CutOffConversation]:
-    """Return the conversations that a limit cut off, but not one whose unfinished run already has a next step."""
+    """Return the conversations that a limit cut off, but not one that the next step of its run sees to."""
     told_of = set()
     for standing in standings:
-        if not standing.finished or standing.is_under_way:
+        if standing.next_step.action not in ("results", "attach"):
             for run_id in standing.chain:
                 told_of |= {Path(session).stem for session in archive.runs[run_id].sessions}
 

@@ -35,7 +35,7 @@ def next_step_in_words(standing: Standing, plan: Plan, steps: list[StepState], l
 
 
 def _after_the_end(command: str, steps: list[StepState], done: bool) -> str:
-    results = f"Its results: {command}"
+    results = f"Next: {command}"
     if not done:
         return f"{results}\nLook at what is not ticked above before you remove anything."
     if not all(step.done for step in steps if step.kind == "remove"):
