@@ -4,29 +4,21 @@ import json
 import shutil
 import subprocess
 import sys
-import zipfile
 
 import pytest
 
 import rescue
 from rescue.cli.main import COMMANDS
 from tests.support.simulator import play
+from tests.support.wheel import install_from_a_wheel
 from tests.support.world import PROJECT, RESCUE
 
 
 def test_the_wheel_runs_the_demo_away_from_the_checkout(world):
-    subprocess.run(
-        [sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", world.root],
-        cwd=PROJECT,
-        check=True,
-        capture_output=True,
-    )
-    with zipfile.ZipFile(next(world.root.glob("*.whl"))) as wheel:
-        wheel.extractall(world.root / "site")
-    world.env["PYTHONPATH"] = str(world.root / "site")
-    assert world.sh(f"{sys.executable} -c 'import rescue; print(rescue.__file__)'").startswith(str(world.root))
+    python = install_from_a_wheel(world.root / "tools")
+    assert world.sh(f"{python} -c 'import rescue; print(rescue.__file__)'").startswith(str(world.root))
 
-    plan = json.loads(world.sh(f"{sys.executable} -m rescue demo --json"))
+    plan = json.loads(world.sh(f"{python} -m rescue demo --json"))
 
     assert [call["action"] for call in plan["calls"]].count("run") == 7 and len(plan["salvage"][0]["files"]) == 22
     assert "Playbook: Usage limit" in world.sh(f"cat {plan['out_dir']}/CHECKLIST.md")
