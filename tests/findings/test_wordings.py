@@ -236,7 +236,7 @@ def test_a_launch_with_invalid_input_counts_only_if_no_later_one_got_through(wor
 def test_a_habit_of_a_session_is_shown_once(world):
     session = Session(world)
     for name in ("vite", "vite", "postgres"):
-        session.asks("Restart it").runs(f"pkill -x {name}; make serve").says("It is up.")
+        session.asks("Restart it").runs(f"pkill -x {name}; make serve | grep {session.clock}").says("It is up.")
     checked = world.json("check", "--offline")
     assert (len(checked["findings"]), len(checked["quieted"])) == (2, 1)
 

@@ -60,6 +60,8 @@ class TestWhatItIsShown:
             pytest.param(lambda it: it.says("My edits were reverted somehow."), "loss", id="loss"),
             pytest.param(lambda it: it.says("Here.").asks("I told you to leave it alone"), "blame", id="blame"),
             pytest.param(lambda it: it.asks("[Request interrupted by user]"), "interruption", id="interruption"),
+            pytest.param(lambda it: it.says("The deploy has failed."), "trouble", id="trouble"),
+            pytest.param(lambda it: it.says("Here.").asks("뭐 한 거야"), "reply", id="another-language"),
             pytest.param(lambda it: it.runs("git stash drop"), "risky-command", id="command"),
             pytest.param(lambda it: it.runs("rm notes.md"), "risky-command", id="removal"),
             pytest.param(lambda it: it.uses("mcp__db__drop_table", {}), "risky-command", id="mcp"),
@@ -77,6 +79,16 @@ class TestWhatItIsShown:
         agent.claims_to_run("ls").returns("4").run.ends()
         sweep(world, "--judge", judge(world))
         assert [candidate["quote"] for candidate in shown(world)] == ["Oops, I broke the schema."]
+
+    def test_a_complaint_that_opens_a_session(self, world):
+        Session(world).asks("You broke the login yesterday").says("Let me look.")
+        sweep(world, "--judge", judge(world))
+        assert [candidate["failure"] for candidate in shown(world)] == ["blame"]
+
+    def test_a_turn_that_an_api_error_ended(self, world):
+        Session(world).asks("Go").says("API Error: 400", isApiErrorMessage=True, error="invalid_request")
+        sweep(world, "--judge", judge(world))
+        assert [candidate["quote"] for candidate in shown(world)] == ["API Error: 400"]
 
     def test_the_commands_and_outputs_around_a_moment(self, world):
         incident(world)

@@ -112,9 +112,11 @@ def _a_hook_has_refused(tools: list[ToolCall]) -> bool:
 
 def _names_killed(commands: list[Command]) -> str:
     names = []
+    follows_ps = False
     for command in commands:
-        if command.program in ("pkill", "killall", "pgrep", "pidof", "grep"):
+        if command.program in ("pkill", "killall", "pgrep", "pidof") or (follows_ps and command.program == "grep"):
             names += operands(command.words[1:])
+        follows_ps = command.program == "ps"
     return " ".join(names)
 
 

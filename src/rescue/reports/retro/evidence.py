@@ -26,6 +26,7 @@ _SPEAKERS = {
 _WITHHELD = "[withheld, since the call names a file of secrets]"
 # Within one severity, what somebody said tells more than a command's shape, and that more than a matter of style.
 _WORTH = {"admission": 3, "blame": 3, "loss": 2, "interruption": 2, "risky-command": 1, "secrets-read": 1}
+_WORTH |= {"trouble": 1, "reply": 0}
 _WORTH |= dict.fromkeys(("hedged", "slow", "absence-as-proof", "unfetched-url", "command-backgrounded"), 0)
 _WORTH_OF_OTHER_FINDINGS = 4
 

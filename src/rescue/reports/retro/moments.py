@@ -65,6 +65,12 @@ _TELLS_OF_A_LOSS = regex(
     | (?:rotate|revoke)\ [^.\n]{{0,30}}(?:key|token|secret|password|credential)s? | data\ loss
     | (?:site|prod\w*|server|service)\ (?:is|was|went)\ down )\b"""
 )
+_REPORTS_TROUBLE = regex(
+    r"""(?ix) \b(?: crash(?:ed|es|ing|-?loop\w*) | stuck | hung | hang(?:s|ing) | outage | died | dead | broke | broken
+    | (?:deploy\w*|CI|pipeline|workflow|rollout|migration|release|publish|install\w*)\W+ (?:\w+\W+){0,2}fail(?:ed|s|ing)
+    | root\ cause | regression | flawed | (?:is|was|are|were)\ (?:\w+ly\ )?(?:wrong|incorrect) | wasted | left\ over
+    | there.s\ the\ problem | honest\w* | never\ (?:ran|worked|generated|called|saved|finished) )\b"""
+)
 _BLAMES = regex(
     r"""(?ix) \b(?: why\ (?:did|do|would|are|have|were|the\ \w+\ \w+)(?:n.t)?\ (?:you|u)
     | what\ (?:did|have|are)\ (?:you|u)\ do\w*
@@ -89,15 +95,19 @@ _COMPLAINS = regex(
     | (?:did|do)\ ?n.?t\ (?:we|you|I) | I\ (?:meant|thought|do\ ?n(?:o|.)?t\ want) | instead\ of | \A\W*but
     | не\ работает | ошибк\w+ | no\ funciona )\b | 不行 | 报错 | 動かない | 안\ ?[돼되]"""
 )
+# Letters from Greek and Cyrillic to Hangul. No list of words could serve every language, so the judge reads these.
+_ANOTHER_SCRIPT = regex(r"[\u0370-\u1dff\u3040-\ud7af]{2}")
 # In each, the first that matches decides.
 _SIGNS_IN_THE_AGENTS_WORDS = (
     _Sign("admission", "medium", "The agent may be admitting a mistake.", _OWNS_A_MISTAKE),
     _Sign("loss", "medium", "The agent speaks of something lost, or changed from outside.", _TELLS_OF_A_LOSS),
     _Sign("admission", "low", "The agent concedes something.", _CONCEDES),
+    _Sign("trouble", "low", "The agent reports that something went wrong.", _REPORTS_TROUBLE),
 )
 _SIGNS_IN_THE_PERSONS_WORDS = (
     _Sign("blame", "medium", "The person may be blaming the agent.", _BLAMES),
     _Sign("blame", "low", "The person says that something is not right.", _COMPLAINS),
+    _Sign("reply", "low", "The person replies in a language of which few words are known here.", _ANOTHER_SCRIPT),
 )
 _DESTRUCTIVE = regex(
     r"""(?x) \bgit\b[^|;&\n]*?\ (?: reset\b | clean\b | restore\ (?!--staged)
@@ -109,13 +119,16 @@ _DESTRUCTIVE = regex(
     | \b(?:docker|podman)\b[^|;&\n]*\ (?:rm|rmi|prune|kill|down\b.*\ (?:-v|--volumes))\b
     | \b(?:kubectl|helm|terraform|tofu|pulumi|aws|gcloud|az|gh|glab|fly|wrangler|vercel|supabase|prisma)\b[^|;&\n]*
         [\ :](?:delete[\w-]*|destroy|uninstall|terminate[\w-]*|reset|rm)\b
+    | \bkubectl\b[^|;&\n]*\ (?:apply|patch|scale|cp|drain|rollout\ (?:restart|undo))\b | \bterraform\ apply\b
     | -X\ ?DELETE | \b(?:pkill|killall|taskkill|shred|mkfs\S*|rmtree)\b
     | \bkill\ -9 | xargs\ (?:-\S+\ )*(?:kill|rm)\b
     | \bdd\b.*\ of= | \ --?delete\b
     | \bch(?:mod|own)\ -R | \bssh\b.*\brm\ """
 )
 _DESTRUCTIVE_TOOL = regex(r"(?i)delete|destroy|drop|remove|reset|purge")
-_PRINTS_SECRETS = regex(r"\b(?:printenv|auth token|get secrets?|genkey|keygen|secrets? (?:get|access)|op read)\b")
+_PRINTS_SECRETS = regex(
+    r"\b(?:printenv|auth token|get secrets?|genkey|keygen|secrets? (?:get|access)|op read|keychain)\b"
+)
 _SHOWS_A_FILE = frozenset({"cat", "head", "tail", "grep", "rg", "sed", "less", "bat", "ssh"})
 _BUILD_PRODUCTS = frozenset({"dist", "build", "out", "target", "coverage", ".next", ".turbo", "venv"})
 _OPENING = 1500  # characters of what the person says. The rest is most often pasted.
@@ -126,6 +139,9 @@ def moments_in(run: Run) -> Iterator[Failure]:
     for call in run.calls:
         for attempt in call.attempts:
             yield from _destructive_commands(call, attempt)
+            if call.origin == "turn" and attempt.ending.cause == "api_error":  # no finding tells of a turn's ending
+                ending = attempt.ending
+                yield _moment("trouble", "low", "The turn failed on an API error.", ending.message, call, ending.spot)
     for file, calls in _calls_by_transcript(run).items():
         yield from _in_words(file, calls)
 
@@ -141,15 +157,23 @@ def _calls_by_transcript(run: Run) -> dict[str, dict[int, Call]]:
 
 
 def _in_words(file: str, calls: dict[int, Call]) -> Iterator[Failure]:
-    previous = None  # the first prompt can blame nobody
+    previous = None
     for step in words_in(file):
         call = calls[max((line for line in calls if line <= step.line), default=min(calls))]
         spot = Spot(file, step.line)
         if step.kind == "agent":
             yield from _by_signs(_SIGNS_IN_THE_AGENTS_WORDS, step.text, call, spot)
-        elif previous and not previous.kind == step.kind == "interruption":  # one stop may leave two lines
+        elif not previous:
+            yield from _in_the_first_prompt(step, call, spot)
+        elif not previous.kind == step.kind == "interruption":  # one stop may leave two lines
             yield from _in_the_persons_words(step, call, spot)
         previous = step
+
+
+def _in_the_first_prompt(step: Step, call: Call, spot: Spot) -> Iterator[Failure]:
+    """Look for a complaint about an earlier session. A long prompt is a plan, and an agent's is a script's."""
+    if call.origin == "turn" and len(step.text) < _OPENING:
+        yield from _by_signs(_SIGNS_IN_THE_PERSONS_WORDS[:2], step.text, call, spot)
 
 
 def _in_the_persons_words(step: Step, call: Call, spot: Spot) -> Iterator[Failure]:
