@@ -1,8 +1,13 @@
 """What `finish` does next, case by case."""
 
 import pytest
+from msgspec.structs import replace
 
-from rescue.finish.decide import Follow, Limits, RunSteps, Start, Wait, next_action, out_of_tries, safe_steps
+from rescue.finish.decide import next_action
+from rescue.finish.decide.actions import Finished, Follow, RunSteps, StartRound, Wait, WaitForTurn
+from rescue.finish.decide.facts import ConversationFacts, Facts, GuardFacts, Twin, UnclearChoice
+from rescue.finish.decide.starts import safe_steps
+from rescue.finish.decide.tries import out_of_tries
 from rescue.finish.history import Failure, Round
 from rescue.finish.model import Stop
 from rescue.journal.model import Setup
@@ -14,8 +19,8 @@ from tests.support.plans import NOW, attempt, call, history, plan
 OPUS = Setup(model="claude-opus-5-6")
 
 
-def decide(of, limits=None, now=NOW, **remembered):
-    return next_action(of, history(of, **remembered), limits or Limits(), now)
+def decide(of, facts=None, now=NOW, **remembered):
+    return next_action(of, history(of, **remembered), facts or Facts(), now)
 
 
 def labels(calls):
@@ -43,8 +48,11 @@ SWITCH = Step.to("switch", "main", "git switch main", False)
 @pytest.mark.parametrize(
     ("of", "remembered", "reason"),
     [
-        (plan(outcome="nothing"), {}, ""),
-        (plan(outcome="nothing"), {"known": set()}, ""),
+        (plan(KILLED), {"rounds": [Round(NOW, missed_our_hook=True)]}, "hook_failed"),
+        (plan(KILLED), {"rounds": [Round(NOW, advanced=True, departures=("a ran again.",))]}, "departure"),
+        (plan(KILLED), {"rounds": [Round(NOW, interrupted=True)]}, "stopped_by_person"),
+        (plan(KILLED), {"rounds": [Round(NOW, failures=(Failure("usage_credits", "", NOW),))]}, "usage_credits"),
+        (plan(call("a", attempt(), ready=False, prompt_is_lost=True)), {}, "script"),
         (plan(HOPELESS, outcome="nothing", kind="session"), {}, "keeps_failing"),
         (plan(HOPELESS, returned=True), {}, "keeps_failing"),
         (plan(HOPELESS, KILLED, will_throw=True), {}, "keeps_failing"),
@@ -96,7 +104,7 @@ def test_it_stops(of, remembered, reason):
     ],
 )
 def test_it_starts(of, remembered):
-    assert isinstance(decide(of, **remembered), Start)
+    assert isinstance(decide(of, **remembered), StartRound)
 
 
 def test_an_agent_that_has_just_lacked_a_tool_stops_it():
@@ -106,10 +114,10 @@ def test_an_agent_that_has_just_lacked_a_tool_stops_it():
 
 
 def test_it_follows_what_is_at_work_before_anything_else():
-    assert decide(plan(outcome="nothing"), under_way=True) == Follow(ours=True)
-    assert decide(plan(outcome="nothing", live=True)) == Follow(ours=False)
-    assert decide(plan(KILLED, live=True), Limits(until=NOW)).reason == "until"
-    assert decide(plan(KILLED, live=True, stopped=True), followed=True) == Follow(ours=False)  # it was resumed
+    assert decide(plan(outcome="nothing"), under_way=True) == Follow("round")
+    assert decide(plan(outcome="nothing", live=True)) == Follow("run")
+    assert decide(plan(KILLED, live=True), Facts(until=NOW)).reason == "until"
+    assert decide(plan(KILLED, live=True, stopped=True), followed=True) == Follow("run")  # it was resumed
 
 
 def test_a_stop_says_what_went_wrong():
@@ -129,19 +137,19 @@ def test_the_checkout_is_made_ready_after_the_wait():
     assert isinstance(decide(plan(call("a", limited()), steps=(SWITCH,))), Wait)
 
 
-def test_caps_count_what_this_finish_started():
-    old, new = attempt(tokens=900), attempt(tokens=100)
-    of, ours = plan(call("a", old, new), call("b"), call("c")), {old.id, new.id}
-    this_one = Limits(uncounted=frozenset({old.id}))
-    assert decide(of, this_one._replace(max_tokens=100), ours=ours).reason == "max_tokens"
-    assert isinstance(decide(of, this_one._replace(max_tokens=101), ours=ours), Start)
-    assert decide(of, this_one._replace(max_calls=1), ours=ours).reason == "max_calls"
-    start = decide(of, this_one._replace(max_calls=3), ours=ours)
+def test_it_keeps_to_each_cap():
+    of = plan(call("a", attempt()), call("b"), call("c"))
+    assert decide(of, Facts(max_tokens=100, tokens=100)).reason == "max_tokens"
+    assert isinstance(decide(of, Facts(max_tokens=101, tokens=100)), StartRound)
+    assert decide(of, Facts(max_budget_usd=2, dollars=2.1)).reason == "max_budget"
+    assert isinstance(decide(of, Facts(max_budget_usd=2, dollars=1.9)), StartRound)
+    assert decide(of, Facts(max_calls=1, calls_started=1)).reason == "max_calls"
+    start = decide(of, Facts(max_calls=3, calls_started=1))
     assert (labels(start.in_launch), start.max_calls) == (["a", "b"], 2)
-    assert decide(of, Limits(until=NOW)).reason == "until"
-    assert decide(plan(call("a", limited())), Limits(until=NOW + 500)).reason == "until"
-    assert isinstance(decide(plan(call("a", limited())), Limits(until=NOW + 700)), Wait)
-    assert isinstance(decide(plan(), Limits(max_calls=1), ours={new.id}), Start)  # for the result, with no agent
+    assert decide(of, Facts(until=NOW)).reason == "until"
+    assert decide(plan(call("a", limited())), Facts(until=NOW + 500)).reason == "until"
+    assert isinstance(decide(plan(call("a", limited())), Facts(until=NOW + 700)), Wait)
+    assert isinstance(decide(plan(), Facts(max_calls=1, calls_started=1)), StartRound)  # for the result, with no agent
 
 
 @pytest.mark.parametrize(
@@ -185,9 +193,9 @@ def test_caps_count_what_this_finish_started():
     ],
 )
 def test_it_waits_only_for_what_still_holds(of, limits, remembered, seconds):
-    action = decide(of, Limits(**limits), **remembered)
+    action = decide(of, Facts(**limits), **remembered)
     assert (action.until - NOW if isinstance(action, Wait) else 0) == seconds
-    assert isinstance(action, Wait | Start)
+    assert isinstance(action, Wait | StartRound)
 
 
 def test_the_launcher_goes_to_the_model_that_the_person_chose():
@@ -215,12 +223,12 @@ def test_where_each_agent_goes_on():
         4,
         12,
     )
-    assert start.launches and decide(plan()).launches and not decide(plan(*isolated)).launches
+    assert start.host and decide(plan()).host and not decide(plan(*isolated)).host
     assert decide(plan(*isolated, max_parallel=9, choices=Choices(max_parallel=9))).sessions == 9
-    assert labels(decide(plan(fresh, shared), Limits(forks=True)).apart) == ["shared"]
+    assert labels(decide(plan(fresh, shared), Facts(forks=True)).apart) == ["shared"]
     assert labels(decide(plan(fresh, shared, kind="session", outcome="brief")).apart) == ["shared", "fresh"]
     one_at_a_time = decide(plan(fresh, *isolated, max_parallel=1, choices=Choices(max_parallel=1)))
-    assert (one_at_a_time.sessions, one_at_a_time.launches) == (1, False)
+    assert (one_at_a_time.sessions, one_at_a_time.host) == (1, None)
 
 
 def test_after_two_crashes_a_call_gets_its_last_try_alone():
@@ -275,3 +283,97 @@ def test_only_a_try_that_was_wasted_counts():
     second = attempt(revives=first.id)
     assert not is_hopeless(first, second, attempt("api_error", revives=second.id))  # one conversation is one try
     assert not is_hopeless(*thrice("api_error"), attempt(""))  # it completed, and is to run again
+
+
+FINISHED = plan(outcome="nothing")
+REFUSAL = Stop("login", "Nobody is logged in.")
+IGNORED = Round(NOW, ignored=True)
+
+
+def in_conversation(**fields):
+    return Facts(conversation=ConversationFacts(**fields))
+
+
+def test_a_finished_run_needs_nothing_whoever_finished_it():
+    assert decide(FINISHED) == Finished()
+    assert decide(FINISHED, known=set()) == Finished()
+
+
+@pytest.mark.parametrize(
+    ("facts", "reason"),
+    [
+        pytest.param(Facts(folder_is_gone=True), "folder_gone", id="moved"),
+        pytest.param(Facts(twin=Twin("wf_2", True)), "relaunched_by_person", id="launched anew"),
+        pytest.param(Facts(unclear_choice=UnclearChoice("skip", "3", ("3 (a)",))), "unclear_choice", id="choice"),
+        pytest.param(Facts(session_will_go_on=True), "session_open", id="open session"),
+        pytest.param(Facts(refusals=(REFUSAL,)), "login", id="refused beforehand"),
+        pytest.param(Facts(guard=GuardFacts(is_armed=False)), "guard_off", id="disarmed"),
+        pytest.param(Facts(guard=GuardFacts(was_stopped=True)), "guard_stays_out", id="stopped"),
+        pytest.param(
+            Facts(guard=GuardFacts(), conversation=ConversationFacts(person_wrote="stop")), "person_wrote", id="wrote"
+        ),
+    ],
+)
+def test_a_fact_stops_it_before_any_wait(facts, reason):
+    assert decide(plan(call("a", limited())), facts).reason == reason
+
+
+def test_an_agent_that_was_to_be_revived_never_starts_afresh_unasked():
+    killed = attempt()
+    declined = plan(call("a", killed, attempt("not_continued", tool_calls=0), start="afresh"))
+    failed_since = plan(call("a", killed, attempt("api_error", revives=killed.id), start="afresh"))
+
+    assert decide(declined, to_revive={killed.id}).reason == "not_revived"
+    assert isinstance(decide(declined), StartRound)  # the next `finish` says so beforehand
+    assert isinstance(decide(failed_since, to_revive={killed.id}), StartRound)
+    assert (
+        decide(plan(call("a", killed)), Facts(forks=True), to_revive={killed.id}, as_agents=True).reason
+        == "not_revived"
+    )
+
+
+@pytest.mark.parametrize(
+    ("facts", "remembered", "host"),
+    [
+        pytest.param(Facts(), {}, "launcher", id="not asked for"),
+        pytest.param(in_conversation(), {}, "reopened", id="closed"),
+        pytest.param(in_conversation(host="woken"), {}, "woken", id="open"),
+        pytest.param(replace(in_conversation(host="woken"), refusals=(REFUSAL,)), {}, "woken", id="needs no login"),
+        pytest.param(replace(in_conversation(host="woken"), model="haiku"), {}, "launcher", id="another model"),
+        pytest.param(replace(in_conversation(), max_budget_usd=5), {}, "launcher", id="a budget"),
+        pytest.param(in_conversation(obstacle="too old"), {}, "launcher", id="cannot be had"),
+        pytest.param(in_conversation(person_wrote="stop"), {}, "launcher", id="person wrote"),
+        pytest.param(in_conversation(), {"conversation_refused": "no service"}, "launcher", id="refused"),
+        pytest.param(in_conversation(), {"rounds": [IGNORED]}, "reopened", id="ignored once"),
+        pytest.param(in_conversation(), {"rounds": [IGNORED] * 2}, "launcher", id="ignored twice"),
+    ],
+)
+def test_which_host_gets_the_launch(facts, remembered, host):
+    assert decide(plan(KILLED), facts, **remembered).host == host
+
+
+def test_agents_with_worktrees_go_on_before_the_conversation_is_reopened():
+    start = decide(plan(KILLED, call("w", attempt(), worktree="/w")), in_conversation())
+    assert (start.host, labels(start.apart), start.in_launch) == (None, ["w"], ())
+
+
+def test_a_finished_run_is_followed_until_claude_has_answered():
+    limit = Failure("usage_limit", "", NOW - 5, NOW + 600)
+
+    assert decide(FINISHED, in_conversation(is_answering=True)) == Follow("conversation")
+    assert decide(FINISHED, replace(in_conversation(is_answering=True), max_tokens=1, tokens=1)).reason == "max_tokens"
+    assert decide(FINISHED, in_conversation(failure=limit)).until == NOW + 603
+    assert decide(FINISHED, in_conversation()).only_to_answer
+    assert decide(FINISHED, in_conversation(), rounds=[Round(NOW)] * 3).reason == "no_progress"
+    for ending in ({"has_answered": True}, {"person_wrote": "never mind"}, {"obstacle": "too old"}):
+        assert decide(FINISHED, in_conversation(**ending)) == Finished()
+
+
+def test_a_resume_that_claude_asks_for_changes_no_checkout():
+    assert decide(plan(KILLED, steps=(SWITCH,)), in_conversation(host="asked")).reason == "step"
+
+
+def test_in_the_queue_it_waits_for_the_others_limit_and_then_for_its_turn():
+    queued = Facts(has_the_turn=False, shared_limit_until=NOW + 60)
+    assert decide(plan(KILLED), queued).until == NOW + 63
+    assert decide(plan(KILLED), queued, now=NOW + 70) == WaitForTurn()

@@ -7,9 +7,11 @@ from collections import Counter
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 
-from rescue.finish import decide
-from rescue.finish.decide import Follow, Limits, Start, Wait
+from rescue.finish.decide import next_action, tries, waits
+from rescue.finish.decide.actions import Finished, Follow, StartRound, Wait
+from rescue.finish.decide.facts import Facts
 from rescue.finish.history import History, Round
 from rescue.finish.model import Stop
 from rescue.planner.narrowing.model import HELD
@@ -83,14 +85,14 @@ class Night:
             assert self.is_reached(planned.label, held) and not self.is_settled(planned.label, held)
             new.append(self.work(planned.label, planned.start))
             self.attempts[planned.label].append(new[-1])
-        self.returned = start.launches and not start.apart and all(self.is_settled(name, held) for name in self.names)
+        self.returned = bool(start.host) and not start.apart and all(self.is_settled(name, held) for name in self.names)
         return new
 
 
 def record(history, new, now):
     killed = {it.id for it in new if it.cause == "process_killed"}
     ids = tuple(it.id for it in new)
-    failures = tuple(decide.failure_of(it) for it in new if it.trouble)
+    failures = tuple(waits.failure_of(it) for it in new if it.trouble)
     history.rounds.append(Round(now, ids, any(it.tool_calls or not it.cause for it in new), bool(killed), failures))
     history.ours |= set(ids)
     history.known |= set(ids)
@@ -106,19 +108,23 @@ def finish(night, limits):
             history = msgspec.convert(json.loads(to_json(history)), History)
             history.begin({"wf_1", *(it.id for attempts in night.attempts.values() for it in attempts)}, 0)
         held = set()
-        while more := decide.out_of_tries(night.plan(held), history):
+        while more := tries.out_of_tries(night.plan(held), history):
             held |= {name for name in night.names if night.attempts[name] and night.attempts[name][-1].id in more}
-        match decide.next_action(night.plan(held), history, limits, night.now):
+        tokens = sum(it.tokens for it in tries.attempts_in(night.plan()) if it.id in history.ours)
+        facts = replace(limits, tokens=tokens, calls_started=len(history.ours))
+        match next_action(night.plan(held), history, facts, night.now):
+            case Finished():
+                return Stop(""), history
             case Stop() as stop:
                 return stop, history
             case Wait(until):
                 assert not limits.until or until < limits.until
                 night.now = until
-            case Follow(ours=True):
+            case Follow("round"):
                 record(history, unrecorded, night.now)
-            case Start() as start:
+            case StartRound() as start:
                 assert not limits.until or night.now < limits.until
-                assert not limits.max_tokens or decide.tokens_used(night.plan(), history, limits) < limits.max_tokens
+                assert not limits.max_tokens or tokens < limits.max_tokens
                 history.under_way, unrecorded = True, night.play(start, held)
     raise AssertionError("it does not end")
 
@@ -129,14 +135,14 @@ def test_a_night_ends_repeats_nothing_and_keeps_its_caps(batch):
         rng = random.Random(seed)
         night = Night(rng)
         caps = [{}, {}, {"max_calls": rng.randint(1, 6)}, {"max_tokens": rng.randint(1, 60)}, {"until": NOW + 5000}]
-        limits = Limits(forks=rng.random() < 0.2, **rng.choice(caps))
+        limits = Facts(forks=rng.random() < 0.2, **rng.choice(caps))
 
         stop, history = finish(night, limits)
 
         assert max(night.steps.values(), default=0) <= 1, seed
         assert len(history.ours) <= (limits.max_calls or 1000), seed
         for name in (name for name in night.names if night.flaw[name]):
-            assert sum(it.tokens > 0 for it in night.attempts[name]) <= decide.TRIES, seed
+            assert sum(it.tokens > 0 for it in night.attempts[name]) <= tries.TRIES, seed
         assert not night.skipped & set(night.started) and not night.ruled_out & set(night.started), seed
         unfinished = [name for name in night.names if not night.is_settled(name, ())]
         assert stop.reason in ("", "keeps_failing", "no_progress", "max_calls", "max_tokens", "until"), seed

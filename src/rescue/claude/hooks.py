@@ -16,14 +16,19 @@ AFTER_TOOLS = "PostToolBatch"
 PERMISSION = "PermissionRequest"
 AGENT_START = "SubagentStart"
 TURN_END = "Stop"
+TURN_FAILED = "StopFailure"
 # `rescue hook Launcher` is the hook of every event, in a session that `rescue` started.
 OWN_SESSION = "Launcher"
+# `rescue hook Hosted` is the plugin's hook of every tool call, while the conversation hosts a launch of ours.
+HOSTED = "Hosted"
 LONGEST_CONTEXT = 9000  # the runtime puts a longer one into a file
-WAKE_STATUS = 2  # with which a hook that waited in the background starts a turn
+# `rescue hook Wake` waits in the background. The plugin turns this status of it into a turn of Claude's.
+WAKE = "Wake"
+WAKE_STATUS = 75
 
 _SUBAGENT_TOOLS = ("Agent", "Task")
 _NEWS_OF_A_TASK = "<task-notification>"
-_OF_ONE_SESSION = ("CLAUDECODE", "CLAUDE_PID", "CLAUDE_CODE_SESSION_ID")
+_OF_ONE_SESSION = ("CLAUDECODE", "CLAUDE_PID", "CLAUDE_CODE_SESSION_ID", "RESCUE_SESSION")
 
 
 class WorkflowCall(NamedTuple):
@@ -177,13 +182,18 @@ def _specific(event: str, **fields: Any) -> Json:
 # Settings
 
 
-def handlers_for(if_it_cannot_run: Json | None = None) -> list[Json]:
-    """Return the handlers that have this very `rescue` answer an event, in a session that it starts."""
+def handlers_for(if_it_cannot_run: Json | None = None, only_while: str = "") -> list[Json]:
+    """Return the handlers that have this very `rescue` answer an event, in a session that it starts.
+
+    A shell gives the answer `if_it_cannot_run`, for as long as the folder `only_while` is there.
+    """
     import shlex
 
     words = [sys.executable, "-P", "-m", "rescue", "hook", OWN_SESSION]
-    if if_it_cannot_run and os.name == "posix":
-        command = f"{shlex.join(words)} || echo {shlex.quote(json.dumps(if_it_cannot_run))}"
-        return [{"hooks": [{"type": "command", "command": command}]}]
-    # With `args` no shell is needed, which Windows may lack.
-    return [{"hooks": [{"type": "command", "command": words[0], "args": words[1:]}]}]
+    if not if_it_cannot_run or os.name != "posix":
+        # With `args` no shell is needed, which Windows may lack.
+        return [{"hooks": [{"type": "command", "command": words[0], "args": words[1:]}]}]
+    instead = f"echo {shlex.quote(json.dumps(if_it_cannot_run))}"
+    if only_while:
+        instead = f"! test -d {shlex.quote(only_while)} || {instead}"
+    return [{"hooks": [{"type": "command", "command": f"{shlex.join(words)} || {instead}"}]}]

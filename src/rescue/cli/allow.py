@@ -2,7 +2,7 @@ import click
 
 from rescue.claude.locate import find
 from rescue.cli import options
-from rescue.plugin.launch import permit
+from rescue.plugin.settings import permit
 
 
 @click.command("allow")

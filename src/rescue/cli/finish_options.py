@@ -11,6 +11,7 @@ from rescue.errors import BadUsage
 from rescue.finish.command import find_claude
 from rescue.finish.model import Settings
 
+_NOT_FOR_HINTS = ("--dry-run", "--fresh")
 _BEFORE, _AFTER = "words_before_dashes", "words_after_dashes"
 
 
@@ -57,15 +58,26 @@ notify_option = click.option(
     "--notify", metavar="COMMAND", help="Run this at the end, with the outcome as JSON on stdin."
 )
 allow_sleep_option = click.option("--allow-sleep", is_flag=True, help="Do not keep this machine awake.")
+in_conversation_option = click.option(
+    "--in-conversation",
+    is_flag=True,
+    help="Have your conversation go on with the run, and with the rest of your request.",
+)
 _OPTIONS = [
     yes_option,
     click.option("--as-before", is_flag=True, help="Grant the mode and the flags that the run is known to have had."),
     click.option("--now", is_flag=True, help="Do not wait for the limit, as with another account or bought usage."),
+    click.option(
+        "--despite-refusals", is_flag=True, help="Stop no agent for a tool that it is refused. This grants nothing."
+    ),
+    click.option(
+        "--change-payer", is_flag=True, help="Let this shell's login or key pay, although another paid for the run."
+    ),
     json_option,
     click.option("--dry-run", is_flag=True, help="Show what it would start, and start no agent."),
     claude_option,
     click.option("--until", metavar="TIME", callback=_deadline, help="Stop at this time, such as 07:30 or 8h."),
-    click.option("--max-tokens", type=click.IntRange(1), metavar="N", help="Stop once its agents have used this many."),
+    click.option("--max-tokens", type=click.IntRange(1), metavar="N", help="Stop once it has spent this many."),
     notify_option,
     allow_sleep_option,
 ]
@@ -79,8 +91,8 @@ def take_settings(given: dict[str, Any], yes: bool, as_json: bool) -> Settings:
         raise BadUsage(f"{why}.\nPass --yes to let it start Claude Code, or --dry-run to see what it would start.")
 
     context = click.get_current_context()
-    names = ("as_before", "now", "dry_run", "until", "max_tokens", "notify", "allow_sleep")
-    typed = [word for word in context.meta[_BEFORE] if word not in ("--dry-run", "--fresh")]
+    names = [name for name in Settings.__struct_fields__ if name in given and name != "claude"]
+    typed = [word for word in context.meta[_BEFORE] if word not in _NOT_FOR_HINTS and not word.startswith("--pool=")]
     return Settings(
         claude=find_claude(given.pop("claude")),
         flags=flags_for_claude(),

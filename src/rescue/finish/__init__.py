@@ -1,11 +1,13 @@
-"""Take a dead run to its end. Only this package starts Claude Code or runs a step.
+"""Take a dead run to its end: observe, decide, act.
 
-`decide.next_action` is the whole policy: a pure function of the plan, the history, the limits and the time. `runner`
-carries its answer out, records what came of it in `history`, plans again, and asks again. So `finish` can be killed at
-any point, and started again.
+`decide.next_action` is the whole policy: a pure function of the plan, the history, the facts and the time. `runner`
+carries its answer out and asks again. All that it remembers is in `history`, so it can be killed at any point.
 
-    command     the lock, the checks and the consent
-    planning    each round's plan, with the person's `choices` bound to the calls that they saw
-    access      the model, mode and flags of the sessions, and `preflight`, which checks them without the model
-    sessions    what each Claude Code is given; `launcher` starts it, and `launcher_hook` holds it to that
+    command      from a command line to a report; `everything` is --all, and `asked` a resume of Claude's
+    observe      the facts, read afresh; `planning`, `choices`, `access`, `preflight` and `conversation` are its parts
+    rounds       start the hosts of a round, each with one of the `launches`
+    recording    what came of a round, with its `audit`
+    reporting    what the person is told; `telling` is what Claude is told
+    guard        follow a run in the background, where it is `armed`
+    queue        one rescue at a time, for the whole machine
 """

@@ -30,6 +30,8 @@ def access_for(case: Case, settings: Settings) -> Access:
         had=had,
         typed=typed,
         as_before=settings.as_before,
+        despite_refusals=settings.despite_refusals,
+        changes_payer=settings.change_payer,
         later=restrictions_of_later_launches(chain.original_id, later_ids),
         launch_dir=case.launch_dir,
         first_run_id=chain.original_id,

@@ -1,16 +1,11 @@
-"""Bind each choice once to the call that the person saw, and find that call again in each later plan.
-
-A call that has not started has only a forecast for its number, prompt and label. Real results change all three.
-"""
+"""Bind each choice once to the call that the person saw, and find that call again in each later plan."""
 
 import os
-import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
-from rescue.claude.transcripts.prompts import fingerprint
 from rescue.finish.history import BoundChoice, History
 from rescue.planner.call_changes import split_pair
 from rescue.planner.case import Case
@@ -23,6 +18,7 @@ from rescue.planner.choices import (
     laid_over,
     overrides_for,
 )
+from rescue.planner.matching.marks import find_marked, mark_of
 from rescue.planner.narrowing.model import Verdict
 
 _OF_A_RESULT = ("rerun", "keep")  # these are about a recorded result, and so about no call that comes later
@@ -61,29 +57,20 @@ def _bound(flag: str, choices: Choices, case: Case) -> Iterator[BoundChoice]:
         if is_glob and flag not in _OF_A_RESULT:
             yield BoundChoice(flag, pattern, value, is_glob=True)
             continue
-        for verdict in (verdict for verdict in verdicts if verdict.call in calls):
-            peers = [other for other in verdicts if other.site == verdict.site]
-            others = [_words(other) for other in verdicts if other is not verdict and not verdict.call.attempts]
-            yield BoundChoice(
-                flag=flag,
-                pattern=pattern,
-                value=value,
-                attempts=tuple(attempt.id for attempt in verdict.call.attempts),
-                fingerprint=_fingerprint(verdict),
-                label=_label(verdict),
-                site=verdict.site,
-                place=peers.index(verdict),
-                peers=len(peers),
-                words=() if verdict.call.attempts else tuple(sorted(_words(verdict).difference(*others))),
-                script=_script_of(case),
-            )
+        for verdict in verdicts:
+            if verdict.call in calls:
+                yield BoundChoice(flag, pattern, value, **asdict(mark_of(verdict, case)))
 
 
 def _subjects(choice: BoundChoice, case: Case, rivals: list[Verdict]) -> set[tuple[str, str]]:
-    """What the choice decides: each of its calls, or its glob, with the kind of decision."""
+    """Return what the choice decides: each of its calls, or its glob, with the kind of decision."""
     kind = "fate" if choice.flag in DECIDE_A_CALL else choice.flag
-    verdicts = [] if choice.is_glob else find(choice, case).verdicts + rivals
-    return {(kind, verdict.call.id) for verdict in verdicts} or {(kind, choice.pattern)}
+    verdicts = []
+    if not choice.is_glob:
+        verdicts = find(choice, case).verdicts + rivals
+    if not verdicts:
+        return {(kind, choice.pattern)}
+    return {(kind, verdict.call.id) for verdict in verdicts}
 
 
 def find(choice: BoundChoice, case: Case) -> Found:
@@ -91,40 +78,14 @@ def find(choice: BoundChoice, case: Case) -> Found:
     if choice.is_glob:
         named = calls_named(choice.pattern, case.calls)
         return Found(choice, [verdict for verdict in verdicts if verdict.call in named], [])
-    if choice.attempts:
-        tried = [it for it in verdicts if any(attempt.id in choice.attempts for attempt in it.call.attempts)]
-        return Found(choice, tried[:1], [])
-
-    is_the_same_script = choice.script == _script_of(case)
-    peers = [verdict for verdict in verdicts if verdict.site == choice.site or not is_the_same_script]
-    same_label = [verdict for verdict in peers if _label(verdict) == choice.label]
-    same_prompt = [verdict for verdict in same_label if _fingerprint(verdict) == choice.fingerprint]
-    if len(same_prompt) == 1:
-        return Found(choice, same_prompt, [])
-    if len(same_label) == 1 and choice.label:
-        return Found(choice, same_label, [])
-    if len(peers) == choice.peers and is_the_same_script:  # but real results may have changed their order
-        most = max(_words_shared(choice, peer) for peer in peers)
-        likest = [peer for peer in peers if _words_shared(choice, peer) == most]
-        if len(likest) == 1 or peers[choice.place] in likest:
-            return Found(choice, likest if len(likest) == 1 else [peers[choice.place]], [])
-    # Another branch of the script may make it now.
-    alike = [verdict for verdict in verdicts if 2 * _words_shared(choice, verdict) >= max(len(choice.words), 1)]
-    return Found(choice, [], [it for it in verdicts if (it in peers or it in alike) and not it.call.completed])
-
-
-def _words(verdict: Verdict) -> set[str]:
-    """Those of its label and prompt, without the stand-ins for results, such as <a result>."""
-    text = f"{_label(verdict)} {verdict.ask.prompt if verdict.ask else verdict.call.prompt}"
-    return set(re.findall(r"\w+", re.sub(r"<[^<>]*>", " ", text)))
-
-
-def _words_shared(choice: BoundChoice, verdict: Verdict) -> int:
-    return len(_words(verdict).intersection(choice.words))
+    match = find_marked(choice, case)
+    if match.verdict:
+        return Found(choice, [match.verdict], [])
+    return Found(choice, [], list(match.rivals))
 
 
 def in_force(history: History, case: Case) -> list[Found]:
-    """Each choice with the calls on which it still has an effect. A choice that has had its effect is left out."""
+    """Return each choice with the calls on which it still has an effect. One that has had its effect is left out."""
     found = [find(choice, case) for choice in history.bound]
     reruns = {verdict.call.id for it in found if it.choice.flag == "rerun" for verdict in it.verdicts}
     still_open = []
@@ -166,7 +127,7 @@ def as_choices(found: list[Found], general: Choices) -> Choices:
 
 
 def can_be_told_in_a_launch(found: Found, certain: frozenset[str], case: Case) -> bool:
-    """Whether the narrowed script will know the choice's calls, whatever the results before them turn out to be."""
+    """Return whether the narrowed script will know the choice's calls, whatever the earlier results are."""
     choice = found.choice
     if choice.flag in _OF_A_RESULT or choice.pattern == "*" or case.chain.merged.kind == "session":
         return True
@@ -177,38 +138,25 @@ def can_be_told_in_a_launch(found: Found, certain: frozenset[str], case: Case) -
 
 
 def _is_known(verdict: Verdict, certain: frozenset[str], case: Case) -> bool:
-    """A call that the script has yet to reach is not, if an unfinished call before it has the same prompt."""
+    """Return whether the script can tell the call: not if an unfinished call before it has the same prompt."""
     earlier = case.by_default.verdicts[: case.by_default.verdicts.index(verdict)]
-    has_a_twin = any(it.action == "run" and _fingerprint(it) == _fingerprint(verdict) for it in earlier)
+    has_a_twin = any(it.action == "run" and it.fingerprint == verdict.fingerprint for it in earlier)
     if has_a_twin and (verdict.foreseen or verdict.waits_for_a_gap):
         return False
-    return _fingerprint(verdict) in certain or _is_written_out(verdict, case)
+    return verdict.fingerprint in certain or _is_written_out(verdict, case)
 
 
 def _is_written_out(verdict: Verdict, case: Case) -> bool:
-    """Whether the script has the call's prompt, or a label that only it has, as a literal."""
+    """Return whether the script has the call's prompt, or a label that only it has, as a literal."""
     script = case.chain.merged.script.text if case.chain.merged.script else ""
-    label = _label(verdict)
-    is_unique = sum(_label(other) == label for other in case.by_default.verdicts) == 1
+    label = verdict.label
+    is_unique = sum(other.label == label for other in case.by_default.verdicts) == 1
     texts = [verdict.ask.prompt if verdict.ask else "", label if is_unique else ""]
     return any(text and f"{quote}{text}{quote}" in script for text in texts for quote in "'\"`")
 
 
 def after_a_launch(history: History, launched_with: list[BoundChoice]) -> None:
-    """From now on the narrowed script carries these choices."""
+    """Forget the choices that the narrowed script carries from now on."""
     carried = [choice for choice in launched_with if choice.flag in DECIDE_A_CALL]
     history.bound = [choice for choice in history.bound if choice not in carried]
     history.general = replace(history.general, leave=(), carry=(), restore_from=())
-
-
-def _fingerprint(verdict: Verdict) -> str:
-    return verdict.ask.fingerprint if verdict.ask else verdict.call.fingerprint
-
-
-def _label(verdict: Verdict) -> str:
-    return verdict.ask.label if verdict.ask else verdict.call.label
-
-
-def _script_of(case: Case) -> str:
-    script = case.chain.merged.script
-    return fingerprint(script.text) if script else ""

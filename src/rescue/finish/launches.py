@@ -13,8 +13,8 @@ from rescue.claude.launch.model import AgentCall, Host, Launch, Revival
 from rescue.claude.setup.access import Access
 from rescue.claude.setup.agent import agent_type_of
 from rescue.claude.transcripts.prompts import NOTE_HEADING, fingerprint
-from rescue.finish.decide import Start
-from rescue.finish.planning import Planned
+from rescue.finish.decide.actions import StartRound
+from rescue.finish.planning import RoundPlan
 from rescue.finish.rules import refusal_rules
 from rescue.generator import names
 from rescue.generator.literals import literal
@@ -35,7 +35,7 @@ await Promise.all(Array.from({{ length: {at_once} }}, work))
 
 
 class LaunchBuilder:
-    def __init__(self, planned: Planned, start: Start, access: Access, hooks_run: bool, forks: bool) -> None:
+    def __init__(self, planned: RoundPlan, start: StartRound, access: Access, hooks_run: bool, forks: bool) -> None:
         self.planned = planned
         self.case = planned.case
         self.plan = planned.plan
@@ -85,7 +85,10 @@ class LaunchBuilder:
         script = _SIDE_RUN.format(agents=literal(agents), at_once=at_once)
         run_id = markers.side_run_id(calls[0].attempts[-1].run_id, uuid.uuid4().hex)
         # A session in a worktree may launch no file from outside it, so the script stays inline.
-        return replace(self._launch("launcher", run_id, script, revivals), worktree=calls[0].worktree)
+        launch = self._launch("launcher", run_id, script, revivals)
+        if calls[0].worktree_is_plain:  # which Claude Code cannot enter, but can start in
+            return replace(launch, cwd=Path(calls[0].worktree))
+        return replace(launch, worktree=calls[0].worktree)
 
     def of_nothing(self, host: Host) -> Launch:
         """Return a turn in which the conversation launches nothing, and only goes on."""
@@ -97,6 +100,7 @@ class LaunchBuilder:
             session=str(uuid.uuid4()),
             cwd=self.case.launch_dir,
             model=self.start.model,
+            chain=self.case.chain.original_id,
             run_id=run_id,
             script=script,
             revivals=tuple(revivals),

@@ -30,6 +30,15 @@ StopReason = Literal[
     "relaunched_by_person",
     "session_open",
     "checkout_in_use",
+    "not_revived",
+    "hook_failed",
+    "departure",
+    "folder_gone",
+    "usage_credits",
+    "person_wrote",
+    "permission_prompt",  # only for --notify: it goes on once the person has answered
+    "guard_off",
+    "guard_stays_out",
     "error",
 ]
 
@@ -44,14 +53,20 @@ class Settings(Struct, frozen=True):
     now: bool = False  # a limit that has been met is not waited for
     notify: str | None = None
     allow_sleep: bool = False
-    by_the_guard: bool = False  # so nobody asked just now, and `max_tokens` counts what earlier finishes used too
+    despite_refusals: bool = False  # no agent is stopped for a tool that it is refused
+    change_payer: bool = False  # whoever this shell is logged in as pays, although another paid for the run
+    in_conversation: bool = False  # the person's conversation hosts the launches, and goes on with the result
+    words_seen_at: float = 0.0  # when the person was shown what they had written since the launch, and agreed
+    guarded_run: str = ""  # the run that the guard followed, if it is the guard that finishes it
+    pool: str = ""  # the rescues of one pool wait for their turn, and share `max_tokens`
+    pool_since: float = 0.0  # what the others spent before this does not count
     command: tuple[str, ...] = ("rescue", "finish")  # what was typed before `--`, for hints
 
 
 class Stop(NamedTuple):
     reason: StopReason
     message: str = ""
-    next_step: str = ""
+    next_step: str = ""  # a command, or advice in words
     allow: tuple[str, ...] = ()  # the attempts whose refused tools the next step must allow
 
 
@@ -63,7 +78,7 @@ class AgentAtWork(NamedTuple):
 
 
 class Progress(Protocol):
-    """How it tells the person what it is doing."""
+    """How `finish` tells the person what it is doing."""
 
     def say(self, line: str) -> None: ...
 
@@ -96,7 +111,10 @@ class FinishReport(Struct, frozen=True, kw_only=True):
     denials: tuple[Denial, ...] = ()
     duplicates: tuple[tuple[str, ...], ...] = ()
     warnings: tuple[str, ...] = ()
-    tokens: int = 0  # that the agents which it started have used
+    tokens: int = 0  # of every request that it caused, as --max-tokens counts them
     out_dir: str = ""
     result_file: str = ""
     resume: str = ""  # the command that takes the result back to the conversation that launched the run
+    departures: tuple[str, ...] = ()  # what went otherwise than planned; `warnings` has these too
+    last_words: str = ""  # with which Claude answered the result, if the conversation went on
+    attach: str = ""  # the command that opens that conversation

@@ -12,7 +12,7 @@ from rescue.claude.setup.agent_types import PLAIN_SESSION_TYPE, type_in_options
 from rescue.claude.setup.flags import Flag
 from rescue.claude.setup.tools_of_a_session import LAUNCHING_TOOL
 from rescue.finish.access import CHANGE_PAYER, command_line
-from rescue.finish.decide import safe_steps
+from rescue.finish.decide.starts import safe_steps
 from rescue.finish.model import Settings, Stop
 from rescue.generator.writing import Prepared
 from rescue.planner.case import Case

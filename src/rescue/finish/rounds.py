@@ -1,86 +1,151 @@
-"""Record in the history what came of the sessions of one round."""
+"""Start the hosts of one round, and see them through."""
 
+import shutil
 import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 
-from rescue.claude.api_errors import limited_model, trouble_of
-from rescue.claude.launch.headless import ERRORS, Headless
-from rescue.claude.runs.revivals import ending_of_session, read_fork
-from rescue.finish.decide import failure_of
-from rescue.finish.history import Failure, History, Round
-from rescue.journal.model import Run
-from rescue.planner.case import Case
-from rescue.planner.model import PlannedAttempt
+from msgspec.structs import replace
+
+from rescue.claude.api_errors import trouble_of
+from rescue.claude.launch import in_conversation, launcher
+from rescue.claude.launch.headless import Headless
+from rescue.claude.launch.model import Host, Launch
+from rescue.claude.runs.revivals import ending_of_session
+from rescue.errors import GitFailed
+from rescue.finish import audit, telling
+from rescue.finish import conversation as conversations
+from rescue.finish.decide.actions import StartRound
+from rescue.finish.history import LOCK, History, UnderWay, save_history, save_under_way
+from rescue.finish.launches import LaunchBuilder
+from rescue.finish.observe import Observation
+from rescue.finish.recording import hosted_of, launchers_of
+from rescue.finish.reporting import notice_of_the_result
+from rescue.planner.model import PlannedCall
+from rescue.support import system
+
+_SESSIONS = "sessions"
+_SECONDS_FOR_THE_LAST_LINES = 0.2
 
 
-def record_round(
-    history: History, case: Case, children: list[Headless], agents_of: dict[str, list[str]], is_inherited: bool
-) -> None:
-    """`agents_of` has, for each session beside the launch, the attempts that it was to go on with.
+class RoundStarter:
+    """The hosts of a round that have yet to start."""
 
-    A session that `is_inherited` from a killed `finish` may never have been given its prompt.
-    """
-    sessions = {child.start.session for child in children}
-    runs = [run for run in case.chain.runs if sessions.intersection(run.sessions)]
-    ids = {run.id for run in runs}
-    new = [attempt for attempt in case.run.attempts if attempt.id not in history.known]
-    new = [attempt for attempt in new if attempt.run_id in ids or attempt.apart]
-    failures = [failure_of(PlannedAttempt.of(it), it.ending.message) for it in new if trouble_of(it.ending)]
-    killed = set() if history.ended_by_us else {it.id for it in new if it.ending.cause == "process_killed"}
-    crashed, not_launched = bool(killed), ""
+    def __init__(self, seen: Observation, start: StartRound, history: History, folder: Path) -> None:
+        self.seen = seen
+        self.start = start
+        self.history = history
+        self.folder = folder
+        self.builder = LaunchBuilder(seen.planned, start, seen.access, seen.probe.hooks_run, seen.facts.forks)
+        self.under_way = UnderWay(
+            choices=seen.planned.applied,
+            promises=audit.promises_of(seen.planned),
+            out_dir=seen.planned.plan.out_dir,
+            by_the_guard=bool(seen.settings.guarded_run),
+        )
+        self.pending: list[Callable[[], None]] = []
+        if start.host:
+            self.pending.append(partial(self._start_the_script, start.host))
+        self.pending += [partial(self._start_side_run, calls) for calls in self.builder.groups_apart()]
+        self.at_a_time = start.sessions + bool(start.host)
 
-    on_record = {run.id: run for run in (*runs, *(side for run in case.chain.runs for side in run.side_runs))}
-    for child in children:
-        if run_id := child.launched_run():
-            crashed = crashed or not (child.has_run_record or history.ended_by_us)
-            if not _is_on_record(on_record.get(run_id), child):
-                history.unrecorded_run = run_id
-        elif (child.start.revives and read_fork(child)) or history.ended_by_us or is_inherited:
-            continue
-        elif failure := _failure_of_launcher(child):
-            failures.append(failure)
-        elif not child.events("result") and not (child.folder / ERRORS).stat().st_size:
-            crashed = True
-        elif _would_not_go_on(child) and child.start.session in agents_of:
-            history.refused |= dict.fromkeys(agents_of[child.start.session], child.last_complaint())
+    def begin(self) -> None:
+        """Put the round on record, before anything of it exists."""
+        plan = self.seen.planned.plan
+        shutil.rmtree(self.folder / _SESSIONS, ignore_errors=True)
+        save_under_way(self.folder, self.under_way)
+        self.history.under_way = True
+        self.history.tokens_saved = self.history.tokens_saved or plan.tokens_saved + plan.tokens_revival_saves
+        save_history(self.folder, self.history)
+
+    def _start_the_script(self, host: Host) -> None:
+        if host == "launcher":
+            # A launcher that may read no file fails to launch one.
+            inline = any(past.not_launched for past in self.history.rounds)
+            self._start_launcher(self.builder.of_the_script(host, inline), [])
+            return
+        launch = self._launch_in_the_conversation(host)
+        self.note_hosted(launch)
+        if host == "reopened":
+            in_conversation.reopen(launch, self.seen.settings.claude, self.seen.access, self.seen.probe)
         else:
-            not_launched = child.last_complaint()
+            in_conversation.prepare(launch)  # which the hook that waits in that conversation sees
 
-    newest = case.chain.newest
-    outcome = Round(
-        ended=time.time(),
-        attempts=tuple(attempt.id for attempt in new),
-        advanced=any(attempt.completed or attempt.tools for attempt in new),
-        crashed=crashed,
-        failures=tuple(failures),
-        not_launched=not_launched,
-        spent_its_budget=any(child.spent_its_budget for child in children),
-        threw=newest.error if newest.id in ids and not newest.held_back else "",
-    )
-    if new or not (is_inherited or history.ended_by_us):
-        history.rounds.append(outcome)
-    history.ours |= {attempt.id for attempt in new}
-    history.crashed |= killed
-    history.known |= ids | history.ours
-    history.under_way = history.ended_by_us = False
+    def note_hosted(self, launch: Launch) -> None:
+        self.under_way.hosted = str(in_conversation.folder_of(launch))
+        save_under_way(self.folder, self.under_way)
+        self.history.conversation_since = self.history.conversation_since or time.time()
+        save_history(self.folder, self.history)
+
+    def _launch_in_the_conversation(self, host: Host) -> Launch:
+        conversation, case = self.seen.conversation, self.seen.planned.case
+        assert conversation  # or it could be no host
+        if self.start.only_to_answer:
+            launch, prompt = self.builder.of_nothing(host), telling.NEUTRAL_PROMPT
+            task = [telling.to_go_on()]
+            if not conversation.heard and case.calls:
+                notice = notice_of_the_result(case, self.history, session="")
+                task.insert(0, f"{telling.tag_of(case.chain.original_id, notice.key)} {notice.for_claude}")
+        else:
+            launch, prompt = self.builder.of_the_script(host, inline=False), conversations.prompt_for(conversation)
+            task = [telling.to_resume(case.chain, self.seen.planned.plan, conversation.session)]
+        why = telling.why_this_turn(self.seen.settings, host == "reopened", prompt != telling.NEUTRAL_PROMPT)
+        return replace(launch, session=conversation.session, prompt=prompt, context="\n\n".join([why, *task]))
+
+    def _start_side_run(self, calls: list[PlannedCall]) -> None:
+        checks = [self.seen.planned.case.revival_checks[call.id] for call in calls if call.start == "revive"]
+        attempts = [check.attempt.id for check in checks]
+        try:
+            for check in checks:
+                if check.freed:
+                    check.freed.take_branch_back()
+        except GitFailed as error:
+            self.history.refused |= dict.fromkeys(attempts, str(error))
+            return
+        self._start_launcher(self.builder.side_run(calls), attempts or [calls[0].id])
+
+    def _start_launcher(self, launch: Launch, attempts: list[str]) -> None:
+        seen = self.seen
+        launch = replace(launch, max_budget_usd=self._share_of_the_budget())
+        folder = launcher.folder_of(launch, seen.probe, self.folder / _SESSIONS)
+        self.under_way.folders[str(folder)] = attempts
+        save_under_way(self.folder, self.under_way)
+        launcher.start(launch, folder, seen.settings.claude, seen.access, seen.probe, self.folder / LOCK)
+
+    def _share_of_the_budget(self) -> float | None:
+        """Return the next launcher's part of --max-budget-usd. The parts of those at work never add up to more."""
+        left = self.seen.facts.dollars_left
+        if left is None:
+            return None
+        for child in launchers_of(self.under_way):
+            left -= child.start.max_budget_usd if child.is_running else child.dollars
+        free_places = self.at_a_time - len([child for child in launchers_of(self.under_way) if child.is_running])
+        return max(left, 0.000001) / max(min(free_places, len(self.pending) + 1), 1)
 
 
-def _is_on_record(run: Run | None, child: Headless) -> bool:
-    """A run that came to its end has a record and a journal, unless they could not be written."""
-    if not run:
-        return False
-    came_to_its_end = any(event.subtype == "task_notification" for event in child.events("system"))
-    is_whole = run.over and not any(damage.kind in ("no_journal", "unreadable_record") for damage in run.damage)
-    return is_whole or not came_to_its_end
+def hosts_at_work(under_way: UnderWay) -> int:
+    """Count the hosts at work, and end each launcher whose work is done. A server of its agent's would keep it up."""
+    running = [child for child in launchers_of(under_way) if child.is_running]
+    if done := [child for child in running if child.has_done_its_work]:
+        time.sleep(_SECONDS_FOR_THE_LAST_LINES)
+        system.end_processes([child.process for child in done if child.process])
+    hosted = hosted_of(under_way)
+    return len(running) - len(done) + bool(hosted and hosted.is_at_work)
 
 
-def _failure_of_launcher(child: Headless) -> Failure | None:
-    ending = ending_of_session(child.transcript)
-    trouble = trouble_of(ending)
-    return (
-        Failure(trouble, ending.message, time.time(), ending.resets_at, "", limited_model(ending)) if trouble else None
-    )
+def a_launcher_met_trouble(under_way: UnderWay) -> bool:
+    return any(_met_trouble(child) for child in launchers_of(under_way) if not child.is_running)
 
 
-def _would_not_go_on(child: Headless) -> bool:
-    """Whether it refused this conversation or its worktree, and so is no reason to stop."""
-    return bool(child.start.revives) or "worktree" in child.last_complaint().lower()
+def _met_trouble(child: Headless) -> bool:
+    return child.spent_its_budget or child.missed_our_hook or bool(trouble_of(ending_of_session(child.transcript)))
+
+
+def end_launchers(under_way: UnderWay, history: History, folder: Path) -> None:
+    """End the launchers that are still at work. Their agents can be revived later."""
+    processes = [child.process for child in launchers_of(under_way) if child.process and child.is_running]
+    if processes:
+        history.ended_by_us = True
+        save_history(folder, history)
+        system.end_processes(processes)

@@ -4,79 +4,100 @@ import json
 import os
 import sys
 from pathlib import Path
-from typing import Any
 
-from rescue.claude.hooks import HookInput, tell
-from rescue.claude.markers import HOOK_RAN, PROBE, SESSION_VARIABLE
+from rescue import __version__
+from rescue.claude import hooks, markers
+from rescue.claude.hooks import HookInput, Json
+from rescue.claude.launch.orders import hosted_folder
 
 
 def run_hook(event: str) -> None:
+    """Answer one event. `event` is its name, or that of one of the hooks that take any event."""
     try:
-        answer = _answer(event, {} if sys.stdin.isatty() else json.loads(sys.stdin.buffer.read()))
-        if answer:
+        if answer := _answer(event, hooks.read_input(event)):
             print(json.dumps(answer))
     except Exception as error:
         # Claude Code shows the stderr of a hook that exits 0 only in its debug log.
         print(f"rescue hook {event}: {error!r}", file=sys.stderr)
+        if event == hooks.OWN_SESSION:  # there our hook holds agents back, so the shell's answer takes its place
+            sys.exit(1)
 
 
-def _answer(event: str, given: dict[str, Any]) -> dict[str, Any] | None:
-    if event == "Launcher":
-        from rescue.claude.launch.hook import answer
-
-        if os.environ[SESSION_VARIABLE] == PROBE:
-            return tell(event, person=HOOK_RAN)
-        return answer(HookInput(event, given), Path(os.environ[SESSION_VARIABLE]))
-    if os.environ.get(SESSION_VARIABLE):  # `rescue` started this session, and holds it to its own orders
+def _answer(event: str, given: HookInput) -> Json | None:
+    own_session = os.environ.get(markers.SESSION_VARIABLE, "")
+    if event == hooks.SESSION_START and (proof := os.environ.get(markers.PROOF_VARIABLE)):
+        Path(proof).write_text(__version__)
         return None
-    if event == "SessionEnd":
-        from rescue.finish.armed import note_session_end
+    if event == hooks.OWN_SESSION:
+        return _answer_our_own_session(given, own_session)
+    if own_session:  # `rescue` started this session, and gave it a hook of its own
+        return None
+    if event == hooks.WAKE:
+        from rescue.plugin.waker import wait_to_wake
 
-        note_session_end(int(os.environ.get("CLAUDE_PID") or 0), given["reason"])
-    elif event == "PostToolUse" and given.get("tool_name") == "Workflow":
+        wait_to_wake(given)
+        return None
+    if event == hooks.HOSTED:
+        is_for_the_other_hook = given.event == hooks.BEFORE_TOOL and given.workflow_call
+        return None if is_for_the_other_hook else _answer_for_a_hosted_launch(given)
+    return _answer_a_conversation(given)
+
+
+def _answer_our_own_session(given: HookInput, own_session: str) -> Json | None:
+    from rescue.claude.launch import hook
+
+    if own_session == markers.PROBE:
+        return hooks.tell(given.event, person=markers.HOOK_RAN)
+    if own_session.startswith(markers.REOPENED):
+        return hook.refuse_a_copy(given, own_session.removeprefix(markers.REOPENED)) or _answer_a_conversation(given)
+    return hook.answer(given, Path(own_session))
+
+
+def _answer_for_a_hosted_launch(given: HookInput) -> Json | None:
+    if not given.session or not hosted_folder(given.session).is_dir():
+        return None
+    from rescue.claude.launch import hook
+
+    return hook.answer_in_a_conversation(given)
+
+
+def _answer_a_conversation(given: HookInput) -> Json | None:
+    if answer := _answer_for_a_hosted_launch(given):
+        return answer
+    if given.event == hooks.BEFORE_TOOL:
+        from rescue.plugin.before_launch import answer_a_call
+
+        return answer_a_call(given)
+    if given.event == hooks.AFTER_TOOL and given.launched_run:
         from rescue.plugin.after_launch import after_workflow
 
-        after_workflow(given)
-    elif event == "PreToolUse":
-        return _before_a_tool(given)
+        return after_workflow(given)
+    if given.event == hooks.SESSION_END:
+        from rescue.plugin.session_end import after_session
+
+        after_session(given)
     # Not StopFailure: it fires when a turn dies of a limit, but Claude Code ignores what it says.
-    elif event in ("SessionStart", "UserPromptSubmit", "Stop"):
-        return _news(event, given)
+    elif given.event in (hooks.SESSION_START, hooks.PROMPT, hooks.TURN_END):
+        return _news(given)
     return None
 
 
-def _news(event: str, given: dict[str, Any]) -> dict[str, Any] | None:
-    from rescue.plugin import result_notice, session_start, turn_end
+def _news(given: HookInput) -> Json | None:
+    from rescue.plugin import notices, session_start, turn_end
 
-    news = []
-    if event != "Stop" and "transcript_path" in given:  # what Stop says does not reach Claude
-        news = result_notice.news_of_rescues(given["transcript_path"], given.get("cwd", "."))
-    if event == "SessionStart" and (line := session_start.news(given["cwd"])):
-        news.append(result_notice.News(line, line))
-    elif event != "SessionStart" and (line := turn_end.news_of(given["transcript_path"])):
-        news.append(result_notice.News(line, ""))
-    if not news:
-        return None
-    answer: dict[str, Any] = {"systemMessage": "\n".join(it.for_person for it in news)}
-    if context := "\n\n".join(it.for_claude for it in news if it.for_claude):
-        answer["hookSpecificOutput"] = {"hookEventName": event, "additionalContext": context}
-    return answer
+    if given.transcript and hosted_folder(given.session).is_dir():
+        from rescue.plugin.rounds import record_ended_rounds
 
-
-def _before_a_tool(given: dict[str, Any]) -> dict[str, Any] | None:
-    from rescue.plugin import launch
-
-    tool, session = given.get("tool_name"), given.get("session_id", "")
-    reason = ""
-    if tool == "Workflow":
-        reason = launch.objection(given["tool_input"], given.get("cwd", "."), session)
-    elif tool in ("Agent", "Task", "SendMessage"):
-        reason = launch.objection_to_subagent(given["tool_input"], session)
-    if tool in ("Agent", "Task") and not reason and not given.get("agent_id"):
-        from rescue.plugin.after_launch import note_how_it_was_started
-
-        note_how_it_was_started(session, given)
-    if not reason:
-        return None
-    denial = {"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason}
-    return {"hookSpecificOutput": denial}
+        record_ended_rounds(given)
+    for_person, for_claude = [], []
+    if given.event != hooks.TURN_END and given.transcript:  # what that hook says does not reach Claude
+        for notice in notices.due_in(given):
+            for_person.append(notice.for_person)
+            for_claude.append(notice.for_claude)
+    if given.event == hooks.SESSION_START:
+        lines = session_start.news(given.cwd)
+        for_person += lines
+        for_claude += lines
+    else:
+        for_person.append(turn_end.news_of(given.transcript))
+    return hooks.tell(given.event, "\n".join(filter(None, for_person)), "\n\n".join(filter(None, for_claude)))

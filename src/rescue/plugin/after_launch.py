@@ -1,32 +1,52 @@
 """When a session starts agents: note how it was started, and set the guard on a Workflow if it is armed."""
 
-import os
 import subprocess
 import sys
-from typing import Any
 
-from rescue.claude.setup.session_notes import note_of_launch, write_note
+from rescue.claude import hooks
+from rescue.claude.hooks import HookInput, Json
+from rescue.claude.launch.orders import ORDERS, hosted_folder, read_orders
+from rescue.claude.locate import config_folder
 from rescue.finish import armed
 from rescue.support import system
 
-_OF_THAT_SESSION = ("CLAUDECODE", "CLAUDE_PID")
 
-
-def after_workflow(given: dict[str, Any]) -> None:
-    run_id = given["tool_response"]["runId"]
+def after_workflow(given: HookInput) -> Json | None:
+    run_id = given.launched_run
+    hosted = hosted_folder(given.session) / run_id
+    if (hosted / ORDERS).exists() and read_orders(hosted).host != "asked":
+        return None  # the `finish` that started this launch sees it through
     note_how_it_was_started(run_id, given)
-    root = armed.root_of(given["cwd"])
-    if not armed.consent_for(root):
-        return
-    is_headless = os.environ.get("CLAUDE_CODE_ENTRYPOINT") != "cli"  # with -p, a pipe, an SDK or an editor
-    armed.write_followed(
-        run_id, armed.Followed(root=str(root), claude_pid=claude_pid(), is_headless=is_headless, ended="")
+    root = armed.root_of(given.cwd)
+    consent = armed.consent_for(root)
+    if not consent:
+        return None
+    claude = system.ProcessId.of(hooks.claude_pid())
+    followed = armed.Followed(
+        root=str(root),
+        claude_pid=claude.pid,
+        claude_start=claude.start,
+        is_headless=not hooks.is_in_a_terminal(),
+        ended="",
+        session=given.session,
+        config=str(config_folder()),
     )
+    armed.write_followed(run_id, followed)
+    start_the_guard(run_id, followed)
+    if consent.get("in_conversation") and hooks.is_in_a_terminal():
+        from rescue.finish.telling import GUARD_IS_ARMED
+
+        return hooks.tell(given.event, claude=GUARD_IS_ARMED)
+    return None
+
+
+def start_the_guard(run_id: str, followed: armed.Followed, *words: str) -> None:
+    armed.set_open(run_id, True)
     with open(armed.file_of(run_id, ".log"), "ab") as log:
         subprocess.Popen(
-            [sys.executable, "-P", "-m", "rescue", "guard", "follow", run_id],
-            cwd=root,
-            env={name: value for name, value in os.environ.items() if name not in _OF_THAT_SESSION},
+            [sys.executable, "-P", "-m", "rescue", "guard", "follow", run_id, *words],
+            cwd=followed["root"],
+            env=hooks.environment_outside_the_session(),
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
@@ -34,11 +54,9 @@ def after_workflow(given: dict[str, Any]) -> None:
         )
 
 
-def note_how_it_was_started(run_id: str, given: dict[str, Any]) -> None:
-    process = system.process_info(claude_pid()) if claude_pid() else None
+def note_how_it_was_started(run_id: str, given: HookInput) -> None:
+    from rescue.claude.setup.session_notes import note_of_launch, write_note
+
+    process = system.process_info(hooks.claude_pid()) if hooks.claude_pid() else None
     if process:
-        write_note(run_id, note_of_launch(process.command[1:], given["cwd"], given.get("permission_mode", "")))
-
-
-def claude_pid() -> int:
-    return int(os.environ.get("CLAUDE_PID") or 0)
+        write_note(run_id, note_of_launch(process.command[1:], given.cwd, given.mode))

@@ -1,25 +1,30 @@
 """What a resume or a second launch would repeat. By transcripts alone, so that no turn waits on a network."""
 
-import json
-from collections.abc import Mapping
-from difflib import SequenceMatcher
+import re
 from pathlib import Path
 from typing import Any
 
-from rescue.claude.locate import Archive, RunFiles, modified
+from rescue.claude.hooks import SubagentCall
+from rescue.claude.locate import Archive, RunFiles, find, modified
 from rescue.claude.runs.read import read_run
 from rescue.claude.setup.agent import agent_setup_of
 from rescue.claude.versions import goes_on_in_its_conversation, run_again_by_resume
-from rescue.journal.chain import lineage
+from rescue.journal.chain import lineage, read_chain
 from rescue.journal.effects.published import published_by
 from rescue.journal.finishes import finish_at_work_on
 from rescue.journal.model import Call, Run, holds_prompt
 from rescue.journal.narrowed import continued_run
+from rescue.journal.twins import plain_args
+from rescue.reports.overview import summary_of
 from rescue.support.text import one_line, some
+
+_SHARED_WITH_THE_LABEL = 0.5  # of the words of a call's prompt
+_SHARED_BY_A_REWORDING = 0.7
+_ENOUGH_WORDS = 6
 
 
 def what_could_repeat(script: str, args: Any, resumed: str, session: str) -> tuple[str, str]:
-    """The run to plan, and the danger in a sentence if there is one."""
+    """Return the run to plan, and the danger in a sentence if there is one."""
     archive = Archive()
     run_id = resumed or continued_run(script)
     own_files = archive.runs.get(run_id) or RunFiles(run_id)
@@ -47,25 +52,43 @@ def what_could_repeat(script: str, args: Any, resumed: str, session: str) -> tup
     return run_id, f"resuming {run_id} can start agents again without telling them what exists: {published}. {instead}"
 
 
-def what_a_subagent_would_repeat(tool_input: Mapping[str, Any], session: str) -> str:
-    """It is known by its prompt or its description, or as the receiver of a message."""
+def what_a_subagent_would_repeat(task: SubagentCall, run_id: str) -> str:
+    """Return the danger in giving this task to a subagent, if a rescue of the run has it or is about to."""
     archive = Archive()
-    is_at_work = finish_at_work_on(session) is not None
-    for call in read_run(archive.runs[session]).calls if session in archive.runs else ():
-        was_taken_on = any(attempt.apart for attempt in call.attempts) or (is_at_work and not call.completed)
-        prompt = str(tool_input.get("prompt", ""))
-        is_reworded = (
-            not call.completed or SequenceMatcher(None, prompt.split(), (call.prompt or "").split()).ratio() > 0.5
-        )
-        is_named = (tool_input.get("description") == call.label and is_reworded) or holds_prompt(prompt, call.prompt)
-        if was_taken_on and (is_named or any(attempt.id == tool_input.get("to") for attempt in call.attempts)):
+    if run_id not in archive.runs:
+        return ""
+    is_taken_over = _is_taken_over(run_id)
+    for call in read_chain(archive, archive.runs[run_id]).merged.calls:
+        was_revived_apart = archive.runs[run_id].plain and any(attempt.apart for attempt in call.attempts)
+        is_ours = was_revived_apart or (is_taken_over and not call.completed)
+        if is_ours and _is_the_task_of(call, task):
             done = "has finished" if call.completed else "has taken on"
-            return f"it {done} the task {one_line(call.name, 60)}. `rescue results {session}` has what is done."
+            return f"it {done} the task {one_line(call.name, 60)}. `rescue results {run_id}` has what is done."
     return ""
 
 
+def _is_taken_over(run_id: str) -> bool:
+    from rescue.finish.guard import will_take_over
+
+    activity = finish_at_work_on(run_id)
+    if activity and activity.has_taken_over:
+        return True
+    return will_take_over(run_id) and summary_of(*find(run_id)).needs_attention
+
+
+def _is_the_task_of(call: Call, task: SubagentCall) -> bool:
+    """Return whether the task is the call's: by its prompt, even reworded, by its label, or by who it is sent to."""
+    if holds_prompt(task.prompt, call.prompt) or any(attempt.id == task.to for attempt in call.attempts):
+        return True
+    words, theirs = set(re.findall(r"\w+", (call.prompt or "").lower())), set(re.findall(r"\w+", task.prompt.lower()))
+    shared = len(words & theirs) / max(len(words), 1)
+    if task.label and task.label == call.label:
+        return not call.completed or shared > _SHARED_WITH_THE_LABEL
+    return not call.completed and len(words) >= _ENOUGH_WORDS and shared > _SHARED_BY_A_REWORDING
+
+
 def _rescues_of(run_id: str, family: list[Run]) -> list[Run]:
-    """The runs that continue this one, directly or through one another."""
+    """Return the runs that continue this one, directly or through one another."""
     rescues = []
     continued = {run_id}
     for run in family:
@@ -76,10 +99,9 @@ def _rescues_of(run_id: str, family: list[Run]) -> list[Run]:
 
 
 def _run_again_by_resume(run: Run, script: str, args: Any, session: str) -> list[Call]:
-    """The calls that start afresh; all, when the input may have changed or the session is another."""
+    """Return the calls that start afresh: all, when the input may have changed or the session is another."""
     script_changed = _script_may_have_changed(run, script)
-    # The recorded args are JSON, and may hold a string that is JSON in turn.
-    args_changed = _parsed(args) != _parsed(_parsed(run.args))
+    args_changed = plain_args(args) != plain_args(run.args)
     other_session = bool(session) and session not in run.sessions
     if script_changed or args_changed or other_session:
         return list(run.calls)
@@ -97,14 +119,6 @@ def _script_may_have_changed(run: Run, script: str) -> bool:
     if recorded.origin == "file" and modified(Path(recorded.path)) > (run.started or 0) + 1:
         return True
     return bool(script) and script.strip() != recorded.text.strip()
-
-
-def _parsed(args: Any) -> Any:
-    """Some runtimes parse args that come as a string of JSON, so both spellings are the same input."""
-    try:
-        return json.loads(args)
-    except (TypeError, ValueError):
-        return args
 
 
 def _describe_published(calls: list[Call]) -> str:

@@ -1,11 +1,12 @@
-"""One line about an interrupted run of this repository, once for each run."""
+"""What a session is told at its start, once each: that a run was interrupted, or that the guard gave up."""
 
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rescue.claude.locate import Archive, RunFiles, project_name
+from rescue.claude.locate import Archive, RunFiles, config_folder, project_name
 from rescue.claude.paths import checkout_root
+from rescue.finish import armed
 from rescue.support.state import recall, remembering
 
 if TYPE_CHECKING:
@@ -18,17 +19,46 @@ _LOOK_BACK_SECONDS = 30 * 86_400  # as long as Claude Code keeps transcripts
 _READ_AT_ONCE = 40  # newest first; the rest wait for the next session
 
 
-def news(cwd: str) -> str:
+def news(cwd: str) -> list[str]:
+    """Return the lines for the start of a session, and pick up each guard that a reboot has cut off."""
+    if open_runs := armed.open_runs():
+        _pick_up(open_runs)
+    lines = [line for original_id in armed.take_news() if (line := _why_the_guard_gave_up(original_id))]
     root = checkout_root(Path(cwd))
     archive = Archive(project_prefix=project_name(root)[:150])
-    unseen = _unseen_runs(archive)
-    if not unseen:
+    if (unseen := _unseen_runs(archive)) and (line := _announce(archive, unseen[:_READ_AT_ONCE], root)):
+        lines.append(line)
+    return lines
+
+
+def _pick_up(open_runs: dict[str, armed.Followed]) -> None:
+    from rescue.plugin.after_launch import start_the_guard
+    from rescue.support.system import is_locked
+
+    for run_id, followed in open_runs.items():
+        is_of_this_account = followed.get("config") == str(config_folder())
+        if is_of_this_account and Path(followed["root"]).is_dir() and not is_locked(armed.file_of(run_id, ".lock")):
+            start_the_guard(run_id, followed, "--picked-up")
+
+
+def _why_the_guard_gave_up(original_id: str) -> str:
+    from rescue.reports.overview import summary_of
+    from rescue.support.text import one_line
+
+    archive = Archive()
+    if original_id not in archive.runs:
         return ""
-    return _announce(archive, unseen[:_READ_AT_ONCE], root)
+    run = summary_of(archive, archive.runs[original_id])
+    if not run.outcome or not run.outcome.stopped:  # it has gone on since
+        return ""
+    with remembering(_MEMORY) as seen:
+        seen |= dict.fromkeys(run.chain, _TOLD)
+    where = one_line(Path(run.folder).name, 40)
+    return f"rescue: {one_line(run.name, 40)} in {where}: {one_line(run.reason, 500)}. Next: {run.next}"
 
 
 def _unseen_runs(archive: Archive) -> list[RunFiles]:
-    """The recent runs that were never announced and have changed since the last look, newest first."""
+    """Return the recent runs that were never announced and have changed since the last look, newest first."""
     seen = recall(_MEMORY)
     since = time.time() - _LOOK_BACK_SECONDS
     touched_at = {}

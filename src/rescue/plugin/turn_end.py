@@ -1,16 +1,20 @@
 """Speak up between two turns, once, if a run of this very session has just lost calls."""
 
 import os
+from typing import TYPE_CHECKING
 
 from rescue.claude.paths import RECORDS, RUN_FOLDERS, SUBAGENTS, names_in
 from rescue.support.state import recall, remembering
+
+if TYPE_CHECKING:
+    from rescue.reports.overview import Summary
 
 _MEMORY = "announced-at-once"
 _TAIL_BYTES = 2**15
 
 
 def news_of(transcript: str) -> str:
-    """A Workflow has a record once it has ended. One that a limit has only paused has none, and may yet go on."""
+    """Return the line for the person. A Workflow that a limit has only paused has no record, and may yet go on."""
     session = transcript.removesuffix(".jsonl")
     run_ids = [name.removesuffix(".json") for name in names_in(f"{session}/{RECORDS}") if name.endswith(".json")]
     if os.path.isdir(f"{session}/{SUBAGENTS}") and _ends_at_a_limit(transcript):
@@ -28,7 +32,6 @@ def _ends_at_a_limit(transcript: str) -> bool:
 
 def _announce(run_ids: list[str]) -> str:
     from rescue.claude.locate import Archive
-    from rescue.finish import armed
     from rescue.journal.finishes import finish_at_work_on
     from rescue.reports.overview import summary_of
     from rescue.support.text import one_line
@@ -36,19 +39,24 @@ def _announce(run_ids: list[str]) -> str:
     archive = Archive()
     with remembering(_MEMORY) as seen:
         for run_id in run_ids:
-            if run_id not in archive.runs or run_id in seen:
+            if run_id not in archive.runs or run_id in seen or finish_at_work_on(run_id):
                 continue
             run = summary_of(archive, archive.runs[run_id])
-            if finish_at_work_on(run_id):
-                continue
             is_paused = run.status == "live" and run.cause == "usage_limit"
             if (run.needs_attention and run.cause != "stopped") or is_paused:
                 seen[run_id] = True
-                is_guarded = armed.read_followed(run_id) and armed.consent_for(armed.root_of(run.folder))
-                advice = (
-                    "See what the guard does: rescue guard" if is_guarded else f"To finish it: rescue finish {run_id}"
-                )
-                return f"rescue: {one_line(run.name, 40)}: {run.reason}. {advice}"
+                return f"rescue: {one_line(run.name, 40)}: {run.reason}. {_advice(run, is_paused)}"
             if run.kind == "workflow" and run.status != "live":
                 seen[run_id] = True
     return ""
+
+
+def _advice(run: "Summary", is_paused: bool) -> str:
+    from rescue.finish.guard import will_take_over
+    from rescue.plugin.settings import resumes_are_rescued
+
+    if will_take_over(run.run_id):
+        return "See what the guard does: rescue guard"
+    if run.kind == "workflow" and not is_paused and resumes_are_rescued():
+        return f"To finish it, say 'go on', or run: rescue finish {run.run_id}"
+    return f"To finish it: rescue finish {run.run_id}"

@@ -9,9 +9,10 @@ from typing import Any
 from msgspec import Struct
 
 from rescue.claude.launch.orders import has_mark
-from rescue.claude.markers import CANNOT_TELL_IF_CONTINUED, STAGED
+from rescue.claude.markers import CANNOT_TELL_IF_CONTINUED, HOOK_CANNOT_RUN, STAGED
 from rescue.claude.paths import JOURNAL, RECORDS, RUN_FOLDERS
 from rescue.claude.runs.record import read_records
+from rescue.claude.spending import dollars_noted_in
 from rescue.support.documents import load
 from rescue.support.lenient_json import fit
 from rescue.support.lines import parse_line, read_lines, read_text, text_or_empty
@@ -35,6 +36,7 @@ class Start(Struct, frozen=True):
     has_schema: bool = False
     format: int = 1
     hooks_run: bool = False  # our hook was expected to pin its launch
+    max_budget_usd: float = 0.0
 
 
 class McpServer(Struct):
@@ -52,6 +54,7 @@ class StreamEvent(Struct):
     structured_output: Any = None
     message: Any = None
     tool_use_result: Any = None
+    total_cost_usd: float = 0.0
     stdout: str = ""  # of a hook
     # These are of the `init` event.
     tools: list[str] = []
@@ -120,14 +123,41 @@ class Headless(Struct, frozen=True):
         for journal in (folder / JOURNAL for folder in self.run_folders()):
             if journal.exists() and any(STAGED.encode() not in line for line in read_lines(journal)):
                 run_ids.append(journal.parent.name)
-        return "".join(run_ids[:1])
+        return next(iter(run_ids), "")
 
     @property
     def missed_our_hook(self) -> bool:
         """Whether the model's call of the Workflow tool got by, or was stopped, without our hook."""
         if not self.start.hooks_run or has_mark(self.folder, "pinned"):
             return False
-        return bool(self.launched_run()) or CANNOT_TELL_IF_CONTINUED in text_or_empty(self.folder / OUTPUT)
+        output = text_or_empty(self.folder / OUTPUT)
+        return bool(self.launched_run()) or CANNOT_TELL_IF_CONTINUED in output or HOOK_CANNOT_RUN in output
+
+    @property
+    def failed_to_enter_its_worktree(self) -> bool:
+        """Whether Claude Code itself refused the worktree. What the model says of it does not count."""
+        errors = [event.tool_use_result for event in self.events("user") if isinstance(event.tool_use_result, str)]
+        return not has_mark(self.folder, "pinned") and any("worktree" in error.lower() for error in errors)
+
+    @property
+    def died_without_a_word(self) -> bool:
+        return not self.events("result") and not text_or_empty(self.folder / ERRORS)
+
+    @property
+    def heard_its_run_end(self) -> bool:
+        return any(event.subtype == "task_notification" for event in self.events("system"))
+
+    @property
+    def has_done_its_work(self) -> bool:
+        if self.start.revives:
+            return bool(self.events("result"))
+        return self.has_run_record
+
+    @property
+    def dollars(self) -> float:
+        """What it has cost, by Claude Code's own count."""
+        reported = [event.total_cost_usd for event in self.events("result")]
+        return max([*reported, dollars_noted_in(self.session_transcript)])
 
     def run_folders(self) -> list[Path]:
         return list(Path(self.start.config).glob(f"projects/*/{self.start.session}/{RUN_FOLDERS}/*"))

@@ -8,11 +8,23 @@ import hashlib
 import os
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from rescue.claude import hooks, markers
 from rescue.claude.hooks import HookInput, Json
-from rescue.claude.launch.orders import STAGED, Orders, has_mark, mark, read_orders
+from rescue.claude.launch.orders import (
+    PROMPT,
+    STAGED,
+    Orders,
+    halt_file,
+    has_mark,
+    launches_hosted_by,
+    lift_the_halt,
+    mark,
+    read_orders,
+    reopened_folder,
+)
 from rescue.claude.paths import JOURNAL, RUN_FOLDERS, SUBAGENTS
 from rescue.claude.runs.journal_lines import parse_journal_line
 
@@ -24,7 +36,7 @@ _PAYER_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_BASE
 # What a shell answers in our place if Python has gone.
 IF_THE_HOOK_CANNOT_RUN = {
     hooks.BEFORE_TOOL: hooks.deny(markers.CANNOT_TELL_IF_CONTINUED) | hooks.stop(markers.CANNOT_TELL_IF_CONTINUED),
-    hooks.PROMPT: hooks.refuse_prompt("rescue's hook cannot run."),
+    hooks.PROMPT: hooks.refuse_prompt(markers.HOOK_CANNOT_RUN),
 }
 
 
@@ -37,6 +49,38 @@ def answer(given: HookInput, folder: Path) -> Json | None:
     return _answer_a_conversation(given, orders, folder)
 
 
+def answer_in_a_conversation(given: HookInput) -> Json | None:
+    """Answer for each launch that the conversation hosts."""
+    if halt_file(given.session).exists() and (halt := _halt(given)):
+        return halt
+    for folder in launches_hosted_by(given.session):
+        with suppress(FileNotFoundError):  # its round has just been recorded
+            if found := answer(given, folder):
+                return found
+    return None
+
+
+def _halt(given: HookInput) -> Json | None:
+    """End what we started in an open conversation, after its present step. The person's next prompt lifts that."""
+    if given.event == hooks.PROMPT and not given.is_news_of_a_task:
+        lift_the_halt(given.session)
+    if given.event != hooks.AFTER_TOOLS:
+        return None
+    run_folder = Path(given.session_folder, RUN_FOLDERS, halt_file(given.session).read_text())
+    if given.agent and not any(run_folder.glob(f"agent-{given.agent}.*")):
+        return None
+    return hooks.stop(markers.HALTED)
+
+
+def refuse_a_copy(given: HookInput, reopened: str) -> Json | None:
+    """Refuse our prompt if Claude Code has given it to a copy of the conversation that we reopened."""
+    if given.event != hooks.PROMPT or given.session == reopened:
+        return None
+    if given.prompt.strip() != (reopened_folder(reopened) / PROMPT).read_text(encoding="utf-8").strip():
+        return None
+    return hooks.refuse_prompt("rescue: this is a copy of a conversation that is open elsewhere.")
+
+
 def payer_in(environment: Mapping[str, str]) -> str:
     """Return a digest of the variables that decide who pays."""
     chosen = sorted(item for item in environment.items() if item[0].startswith(_PAYER_VARIABLES))
@@ -47,6 +91,11 @@ def payer_in(environment: Mapping[str, str]) -> str:
 
 
 def _answer_a_launcher(given: HookInput, orders: Orders, folder: Path) -> Json | None:
+    # A turn that a hook ends meets no Stop hook, and one of the person's might commit an agent's half-done work.
+    if given.event == hooks.AFTER_TOOLS and has_mark(folder, "pinned"):
+        return hooks.stop("rescue has made its launch.")
+    if given.event == hooks.PROMPT and given.is_news_of_a_task:
+        return hooks.refuse_prompt("rescue reads the result itself.")
     is_entering = given.tool == "EnterWorktree"
     if given.event == hooks.PERMISSION and is_entering:
         return hooks.grant_permission()
@@ -66,7 +115,7 @@ def _answer_a_conversation(given: HookInput, orders: Orders, folder: Path) -> Js
         mark(folder, "launched")
     if not has_mark(folder, "prompted"):
         return None
-    if given.event == hooks.TURN_END:
+    if given.event in (hooks.TURN_END, hooks.TURN_FAILED):
         mark(folder, "turn-ended")
     is_our_turn = not has_mark(folder, "turn-ended") and not has_mark(folder, "person-wrote")
     if given.event == hooks.BEFORE_TOOL and is_our_turn and orders.launch and not has_mark(folder, "launched"):

@@ -9,6 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from rescue.claude import hooks, markers
 from rescue.claude.hooks import WorkflowCall
 from rescue.claude.launch import fork, headless, hook, options, staging
@@ -19,8 +21,9 @@ from rescue.claude.launch.orders import Orders, write_orders
 from rescue.claude.locate import config_folder, project_name
 from rescue.claude.paths import SCRIPT_COPIES
 from rescue.claude.probe import Probe
-from rescue.claude.setup.access import Access, merged
+from rescue.claude.setup.access import Access
 from rescue.claude.setup.session_notes import SessionNote, read_note, write_note
+from rescue.claude.setup.settings_files import merged
 from rescue.claude.versions import continues_staged_agents
 from rescue.support.documents import replace_file, to_json
 from rescue.support.state import make_private
@@ -28,7 +31,7 @@ from rescue.support.system import ProcessId, detached
 
 _SETTINGS = "settings.json"
 _SCRIPT_COPY = "script.js"
-_EVENTS = (hooks.BEFORE_TOOL, hooks.PERMISSION, hooks.AFTER_TOOLS, hooks.AGENT_START)
+_EVENTS = (hooks.PROMPT, hooks.BEFORE_TOOL, hooks.PERMISSION, hooks.AFTER_TOOLS, hooks.AGENT_START)
 # The model is given this, and our hook puts the launch in its place. So without the hook, no agent starts.
 _STAND_IN = "export const meta = { name: 'rescue-revival', description: 'Agents that were stopped go on' }\nreturn null"
 _ONLY_THAT = (
@@ -55,6 +58,7 @@ def start(launch: Launch, folder: Path, claude: str, access: Access, probe: Prob
         session = options.for_launcher(launch, access, probe, folder)
         record = headless.Start(launch.session, str(config_folder()), time.time(), hooks_run=probe.hooks_run)
         prompt, cwd = _prompt(orders, probe), launch.cwd
+    record = replace(record, max_budget_usd=launch.max_budget_usd or 0.0)
     write_orders(folder, orders)
     write_note(launch.session, SessionNote(lock=str(lock)))
     replace_file(folder / headless.START, to_json(record))
@@ -84,9 +88,10 @@ def _prompt(orders: Orders, probe: Probe) -> str:
     return "\n".join([*lines, "", _ONLY_THAT, ""])
 
 
-def our_hooks(events: tuple[str, ...]) -> dict[str, Any]:
+def our_hooks(events: tuple[str, ...], only_while: str = "") -> dict[str, Any]:
     """Return the settings that have our hook answer these events."""
-    return {"hooks": {event: hooks.handlers_for(hook.IF_THE_HOOK_CANNOT_RUN.get(event)) for event in events}}
+    handlers = {event: hooks.handlers_for(hook.IF_THE_HOOK_CANNOT_RUN.get(event), only_while) for event in events}
+    return {"hooks": handlers}
 
 
 def _spawn(claude: str, session: SessionOptions, session_id: str, prompt: str, cwd: Path, folder: Path) -> None:
@@ -113,10 +118,11 @@ def clear_up(child: Headless) -> None:
     """Keep what the records of an ended launcher need, and take back a run that was staged and never launched."""
     (child.folder / _SETTINGS).unlink(missing_ok=True)
     (child.folder / fork.CONVERSATION).unlink(missing_ok=True)
+    options.remove_private_files(child.folder)
     transcript = child.session_transcript
     if transcript and child.start.revives:  # Claude Code deletes its own after 30 days
         draft = child.folder / "draft"
-        shutil.copyfile(transcript, draft)
+        shutil.copy(transcript, draft)
         draft.replace(child.folder / headless.TRANSCRIPT)
     if transcript:
         _keep_out_of_continue(transcript)

@@ -44,6 +44,7 @@ class Launch(Struct, frozen=True, kw_only=True):
     session: str  # the id of the host's session
     cwd: Path  # the folder that the run was launched from
     model: str  # of the host; empty for the default
+    chain: str  # the id of the first run
     run_id: str  # that the new run will have
     script: str  # empty if the conversation only has to go on
     script_file: str = ""  # holds `script`; without one it is passed inline
@@ -53,6 +54,5 @@ class Launch(Struct, frozen=True, kw_only=True):
     refusal_rules: dict[str, Any] = {}  # which refusals stop an agent: see `refusals`
     max_budget_usd: float | None = None  # what is left of --max-budget-usd for this host
     steps: tuple[str, ...] = ()  # shell commands that have to wait until the person has approved the launch
-    resume: dict[str, str] = {}  # the input of the call that a conversation is told to make
     prompt: str = ""  # with which a conversation is reopened
     context: str = ""  # what its Claude is told

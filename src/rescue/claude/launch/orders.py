@@ -1,6 +1,7 @@
 """What our hook is to do in one host, and the marks that it leaves in the launch's folder. It imports little."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -8,6 +9,7 @@ from rescue.claude.paths import names_in
 from rescue.support.state import state_folder
 
 ORDERS = "orders.json"
+PROMPT = "prompt.txt"  # the last one that a conversation was reopened with
 STAGED = "staged"  # laid out as a session's folder is, until the launch moves it there
 
 Mark = Literal[
@@ -31,6 +33,7 @@ class Orders(NamedTuple):
     is_fork: bool = False  # the main session is itself the agent
     steps: tuple[str, ...] = ()
     context: str = ""
+    chain: str = ""  # the id of the first run
     payer: str = ""  # see `payer_in`
 
 
@@ -63,8 +66,35 @@ def hosted_folder(session: str) -> Path:
     return state_folder() / "hosted" / session
 
 
+def halt_file(session: str) -> Path:
+    return hosted_folder(session) / "halted"
+
+
+def lift_the_halt(session: str) -> None:
+    halt_file(session).unlink(missing_ok=True)
+    with suppress(OSError):
+        hosted_folder(session).rmdir()
+
+
+def reopened_folder(session: str) -> Path:
+    """Return the folder of a conversation that we reopened. It outlives the launch, as the session's flags do."""
+    return state_folder() / "reopened" / session
+
+
+def waker_lock(session: str) -> Path:
+    """Return the lock that a hook holds for as long as it is ready to wake this conversation."""
+    return state_folder() / "wakers" / f"{session}.lock"
+
+
 def launches_hosted_by(session: str) -> list[Path]:
     if not session:
         return []
     folders = [hosted_folder(session) / name for name in names_in(hosted_folder(session))]
     return [folder for folder in folders if (folder / ORDERS).exists()]
+
+
+def awaits_its_call(session: str) -> bool:
+    """Return whether we have started a turn in this conversation, or are about to, and it has launched nothing yet."""
+    return any(
+        not has_mark(folder, "pinned") and not has_mark(folder, "turn-ended") for folder in launches_hosted_by(session)
+    )

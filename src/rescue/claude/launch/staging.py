@@ -58,6 +58,8 @@ def stage(launch: Launch, folder: Path) -> dict[str, str]:
     script_copy = folder / STAGED / SCRIPT_COPIES / markers.script_copy_name(launch.run_id)
     script_copy.parent.mkdir(parents=True)
     script_copy.write_bytes(launch.script.encode("utf-8", "backslashreplace"))
+    for path in (folder / STAGED).rglob("*"):  # as private as the transcripts that they are copies of
+        path.chmod(0o700 if path.is_dir() else 0o600)
     return wake_up
 
 

@@ -1,0 +1,300 @@
+"""Host a launch in the person's own conversation: reopen it in the background, wake it, or answer its resume."""
+
+import json
+import shutil
+import subprocess
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+
+from rescue.claude import hooks, markers
+from rescue.claude.conversation import Conversation
+from rescue.claude.hooks import Json, WorkflowCall
+from rescue.claude.launch import hook, options, staging
+from rescue.claude.launch.launcher import our_hooks
+from rescue.claude.launch.model import Launch
+from rescue.claude.launch.options import SessionOptions
+from rescue.claude.launch.orders import (
+    ORDERS,
+    PROMPT,
+    Mark,
+    Orders,
+    halt_file,
+    has_mark,
+    hosted_folder,
+    lift_the_halt,
+    mark,
+    read_orders,
+    reopened_folder,
+    waker_lock,
+    write_orders,
+)
+from rescue.claude.locate import config_folder, modified
+from rescue.claude.paths import JOURNAL, RECORDS, RUN_FOLDERS
+from rescue.claude.probe import Probe
+from rescue.claude.runs.record import read_records
+from rescue.claude.sessions import OpenSession, open_sessions
+from rescue.claude.setup.access import Access
+from rescue.claude.setup.modes import BYPASS
+from rescue.claude.setup.settings_files import merged
+from rescue.claude.versions import continues_staged_agents
+from rescue.support import system
+from rescue.support.documents import load, replace_file
+from rescue.support.patterns import regex
+from rescue.support.state import make_private
+from rescue.support.subprocesses import run_within
+from rescue.support.text import one_line
+
+_EVENTS = (
+    hooks.PROMPT,
+    hooks.BEFORE_TOOL,
+    hooks.AFTER_TOOL,
+    hooks.AFTER_TOOLS,
+    hooks.AGENT_START,
+    hooks.TURN_END,
+    hooks.TURN_FAILED,
+)
+_STARTED_AS = regex(r"claude stop ([0-9a-f]{8})")
+_SECONDS_FOR_A_COMMAND = 60
+_SECONDS_FOR_A_TURN_TO_BEGIN = 60
+_SECONDS_FOR_THE_STATUS = 5  # a session notes that it is busy a moment after the hook
+_LONGEST_PROMPT = 100_000  # in bytes, for one argument of a command line
+
+
+class _Job(Struct, rename="camel"):
+    """What the background service keeps of a session that it has had."""
+
+    respawn_flags: list[str] = []
+
+
+def folder_of(launch: Launch) -> Path:
+    return hosted_folder(launch.session) / launch.run_id
+
+
+def command_to_open(session: str, process: OpenSession | None) -> str:
+    """Return the command that shows the conversation to the person, or "" if it is open in their terminal."""
+    if not process:
+        return f"claude --resume {session}"
+    if process.is_in_the_background:
+        return f"claude attach {_short_id(session)}"
+    return ""
+
+
+def is_reopened_by_us(session: str, process: OpenSession | None) -> bool:
+    """Return whether the conversation's process is one that we started, and that nobody has attached to."""
+    job = _job_of(session)
+    if not process or not job or not process.is_in_the_background or process.is_watched:
+        return False
+    return str(_settings_file(session)) in job.respawn_flags
+
+
+def why_not_woken(conversation: Conversation, process: OpenSession) -> str:
+    """Return why this open conversation cannot be woken, or ""."""
+    if conversation.mode == BYPASS:
+        return f"it is open in the mode {BYPASS}, which is never used unattended"
+    if process.was_left or not system.is_locked(waker_lock(conversation.session)):
+        return "it is open, and only the guard can wake an open one. You can say 'go on' there"
+    return ""
+
+
+def why_not_reopened(session: str, access: Access, probe: Probe) -> str:
+    """Return why this closed conversation cannot be reopened in the background, or ""."""
+    job = _job_of(session)
+    if system.IS_WINDOWS:
+        return "background sessions are untested on Windows"
+    if not continues_staged_agents(probe.version):
+        return "this Claude Code is too old for that"
+    if not probe.hooks_run:
+        return "hooks are turned off"
+    if job and str(_settings_file(session)) not in job.respawn_flags:
+        return "it is a background session with options of its own, to which rescue cannot add its hook"
+    return options.why_not_reopened(access, probe)
+
+
+def fits_a_prompt(text: str) -> bool:
+    return "\0" not in text and len(text.encode("utf-8", "replace")) <= _LONGEST_PROMPT
+
+
+def prepare(launch: Launch, payer: str = "") -> Json:
+    """Stage the launch and write the hook's orders. Return the input of its Workflow call."""
+    lift_the_halt(launch.session)
+    folder = make_private(folder_of(launch))
+    call, wake_up = {}, {}
+    if launch.script:
+        wake_up = staging.stage(launch, folder)
+        call = WorkflowCall(script_path=launch.script_file, resumes=launch.run_id).as_input
+    orders = Orders(launch.host, launch.run_id, call, wake_up=wake_up, refusal_rules=launch.refusal_rules)
+    write_orders(folder, orders._replace(steps=launch.steps, context=launch.context, chain=launch.chain, payer=payer))
+    return call
+
+
+def offer(launch: Launch, session_folder: Path) -> Json:
+    """Stage the launch in the conversation whose Claude is resuming the run. Return the call to make instead."""
+    call = prepare(launch)
+    hook.put_in_place(folder_of(launch), session_folder)
+    mark(folder_of(launch), "pinned")
+    return call
+
+
+def reopen(launch: Launch, claude: str, access: Access, probe: Probe) -> None:
+    """Start the closed conversation in the background. If that fails, the launch's folder says why."""
+    if is_reopened_by_us(launch.session, open_sessions(config_folder()).get(launch.session)):
+        stop_our_work(launch.session, claude)  # only a new prompt is relayed to agents
+    settings_file = _settings_file(launch.session)
+    session = options.for_reopened(launch, access, probe, make_private(settings_file.parent))
+    replace_file(settings_file, json.dumps(merged(session.settings, _our_settings(launch.session))))
+    replace_file(reopened_folder(launch.session) / PROMPT, launch.prompt)
+    prepare(launch, hook.payer_in(session.env))
+    if complaint := _start_in_the_background(launch, claude, session):
+        mark(folder_of(launch), "refused", complaint)
+
+
+def _our_settings(session: str) -> Json:
+    return our_hooks(_EVENTS, only_while=str(hosted_folder(session))) | {
+        # A session from a terminal could write to the shared checkout, and one in the background could not.
+        "worktree": {"bgIsolation": "none"},
+        # In the settings, since the background service would keep a variable of ours for the person's later sessions.
+        "env": {markers.SESSION_VARIABLE: markers.REOPENED + session},
+    }
+
+
+def _start_in_the_background(launch: Launch, claude: str, session: SessionOptions) -> str:
+    flags = [*session.flags, "--settings", str(_settings_file(launch.session))]
+    # The service keeps a session's flags, and answers new ones with a copy of the session.
+    if job := _job_of(launch.session):
+        if sorted(job.respawn_flags) != sorted(flags):
+            return "Claude Code keeps other flags for it, from when it was last in the background"
+        flags = []
+    if launch.session in open_sessions(config_folder()):
+        return "it has been opened meanwhile"
+    command = [claude, "--bg", "--resume", launch.session, *flags, "--", launch.prompt]
+    try:
+        done = run_within(_SECONDS_FOR_A_COMMAND, command, cwd=launch.cwd, env=session.env)
+    except (OSError, ValueError, subprocess.TimeoutExpired) as error:
+        return f"Claude Code could not be started in the background: {error}"
+    started = _STARTED_AS.search(done.stdout)
+    if started and started[1] == _short_id(launch.session):
+        return ""
+    if started:  # a copy after all, whose prompt our hook refuses
+        _stop(started[1], claude)
+    return one_line(done.stderr or done.stdout, 300) or "Claude Code did not start it"
+
+
+def _stop(short_id: str, claude: str) -> None:
+    with suppress(OSError, subprocess.TimeoutExpired):
+        run_within(_SECONDS_FOR_A_COMMAND, [claude, "stop", short_id])
+
+
+def stop_our_work(session: str, claude: str, run_id: str = "") -> None:
+    """End the background session that we reopened. In the person's terminal, have our hook stop what we started."""
+    process = open_sessions(config_folder()).get(session)
+    if not process:
+        return
+    if not is_reopened_by_us(session, process):
+        if run_id or not process.is_idle:
+            make_private(hosted_folder(session))
+            halt_file(session).write_text(run_id)
+        return
+    running = system.ProcessId.of(process.pid)
+    _stop(_short_id(session), claude)
+    system.end_processes([running])
+
+
+def _short_id(session: str) -> str:
+    return session[:8]
+
+
+def _settings_file(session: str) -> Path:
+    return reopened_folder(session) / "settings.json"
+
+
+def _job_of(session: str) -> _Job | None:
+    return load(config_folder() / "jobs" / _short_id(session) / "state.json", _Job)
+
+
+class Hosted(Struct, frozen=True):
+    """One launch in a conversation, as its folder and the session's files tell of it."""
+
+    folder: Path
+    orders: Orders
+
+    @classmethod
+    def open(cls, folder: Path) -> "Hosted | None":
+        if not (folder / ORDERS).exists():
+            return None
+        return cls(folder, read_orders(folder))
+
+    @property
+    def session(self) -> str:
+        return self.folder.parent.name
+
+    @property
+    def process(self) -> OpenSession | None:
+        return open_sessions(config_folder()).get(self.session)
+
+    @property
+    def refusal(self) -> str:
+        """Why the conversation could not be had, or ""."""
+        if has_mark(self.folder, "refused"):
+            return (self.folder / "refused").read_text(encoding="utf-8")
+        if self.orders.host != "asked" and not has_mark(self.folder, "prompted"):
+            return "its turn did not begin"
+        return ""
+
+    @property
+    def was_launched(self) -> bool:
+        if has_mark(self.folder, "launched") or self.has_run_record:
+            return True
+        for journal in self._in_the_session(f"{RUN_FOLDERS}/{self.orders.run_id}/{JOURNAL}"):
+            if any(markers.STAGED.encode() not in line for line in journal.read_bytes().splitlines()):
+                return True
+        return False
+
+    @property
+    def has_run_record(self) -> bool:
+        paths = self._in_the_session(f"{RECORDS}/{self.orders.run_id}.json")
+        return bool(read_records(list(map(str, paths)), []))
+
+    @property
+    def is_at_work(self) -> bool:
+        """Whether the launch, or the turn that is to make it, is still under way."""
+        if has_mark(self.folder, "refused") or self.has_run_record:
+            return False
+        process = self.process
+        if self.was_launched:
+            return process is not None and process.started <= self._marked_at("pinned")
+        began = self._marked_at("prompted") or self._marked_at("pinned")
+        if not began:
+            is_late = time.time() > modified(self.folder / ORDERS) + _SECONDS_FOR_A_TURN_TO_BEGIN
+            return not is_late and (process is not None or self.orders.host == "reopened")
+        if not process or has_mark(self.folder, "turn-ended") or has_mark(self.folder, "person-wrote"):
+            return False
+        return not process.is_idle or time.time() < began + _SECONDS_FOR_THE_STATUS  # Esc fires no hook
+
+    @property
+    def prompted_at(self) -> float:
+        return self._marked_at("prompted")
+
+    def stop(self, claude: str) -> None:
+        """Stop the launch. In the person's terminal that takes until each agent has finished its step."""
+        stop_our_work(self.session, claude, self.orders.run_id)
+        deadline = time.monotonic() + _SECONDS_FOR_A_COMMAND
+        while self.was_launched and self.is_at_work and time.monotonic() < deadline:
+            time.sleep(0.2)
+
+    def clear_up(self) -> None:
+        """Take back a run that was staged and never launched, and release the conversation from our hook."""
+        if not self.was_launched:
+            for run_folder in self._in_the_session(f"{RUN_FOLDERS}/{self.orders.run_id}"):
+                staging.take_back(run_folder.parents[2], self.orders.run_id)
+        shutil.rmtree(self.folder, ignore_errors=True)
+        with suppress(OSError):
+            self.folder.parent.rmdir()
+
+    def _marked_at(self, name: Mark) -> float:
+        return modified(self.folder / name)
+
+    def _in_the_session(self, pattern: str) -> list[Path]:
+        return list(config_folder().glob(f"projects/*/{self.session}/{pattern}"))

@@ -1,0 +1,56 @@
+"""Stop the guard's work, also where the guard itself was killed and its agents went on."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from rescue.claude.launch import in_conversation
+from rescue.claude.locate import find
+from rescue.errors import RescueError
+from rescue.finish import armed, guard, rounds
+from rescue.finish import conversation as conversations
+from rescue.finish.command import locked_chain
+from rescue.finish.history import read_history, read_under_way, save_history
+from rescue.journal.chain import read_chain
+from rescue.journal.finishes import chain_folder
+from rescue.reports.overview import summaries_of_chain
+from rescue.support import system
+
+_SECONDS_TO_STOP = 90
+
+
+def stop_guards(root: Path | None, claude: str) -> list[str]:
+    """Stop the guard's work in one repository, or with None everywhere. Return the runs that it has let go of."""
+    at_work = guard.guards_at_work(root)
+    system.end_processes(list(at_work.values()), patience=_SECONDS_TO_STOP)
+    let_go = list(at_work)
+    for run_id, followed in armed.followed_runs().items():
+        if root is not None and followed["root"] != str(root):
+            continue
+        armed.set_open(run_id, False)
+        with suppress(RescueError, system.Locked):  # its files have expired, or the person's own `finish` has it
+            if run_id not in at_work and _stop_what_it_left(run_id, claude):
+                let_go.append(run_id)
+    return let_go
+
+
+def _stop_what_it_left(run_id: str, claude: str) -> bool:
+    """Return whether a guard that was killed had left anything at work."""
+    archive, files = find(run_id)
+    original_id = summaries_of_chain(archive, files)[-1].original_id
+    history = read_history(chain_folder(original_id))
+    if not history.under_way and not history.conversation_since:
+        return False
+    with locked_chain(original_id, patience=0) as folder:
+        under_way = read_under_way(folder)
+        if under_way.by_the_guard is False:
+            return False
+        was_at_work = rounds.hosts_at_work(under_way) > 0
+        rounds.end_launchers(under_way, history, folder)
+        chain = read_chain(archive, files)
+        conversation = conversations.conversation_of(chain)
+        if conversation and conversations.is_our_turn(conversation, chain, history.conversation_since):
+            history.ended_by_us = history.under_way
+            save_history(folder, history)
+            in_conversation.stop_our_work(conversation.session, claude)
+            return True
+    return was_at_work
