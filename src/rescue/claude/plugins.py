@@ -1,6 +1,8 @@
-"""Check that Claude Code can run our plugin's hooks and a Workflow. No check makes a request to the model."""
+"""Check that Claude Code can run our plugin's hooks and a Workflow.
 
-import json
+The checks make no request to the model, and start no hook or server but our own hook.
+"""
+
 import os
 import subprocess
 import tempfile
@@ -12,9 +14,11 @@ from msgspec import Struct
 
 from rescue import __version__
 from rescue.claude.locate import config_folder
-from rescue.claude.markers import SESSION_VARIABLE
-from rescue.claude.setup.flags import Flag, as_words, parse_flags, with_absolute_paths
-from rescue.claude.setup.settings_files import PROJECT_SETTINGS, read_settings
+from rescue.claude.markers import PROBE, SESSION_VARIABLE
+from rescue.claude.setup import flags as names
+from rescue.claude.setup.flags import Flags, as_words, is_inline, parse_flags, with_absolute_paths
+from rescue.claude.setup.private_files import write_private_json
+from rescue.claude.setup.settings_files import PROJECT_SETTINGS, SOURCES, Settings, merged, read_settings, section
 from rescue.support.lenient_json import fit
 from rescue.support.lines import parse_line, text_or_empty
 from rescue.support.subprocesses import run_within
@@ -25,10 +29,10 @@ MANIFEST = ".claude-plugin/plugin.json"
 _PROOF_VARIABLE = "RESCUE_HOOK_PROOF"  # names a file, into which our SessionStart hook writes its version
 _SECONDS = 60
 _FLAGS_THAT_TURN_HOOKS_OFF = ("--bare", "--safe-mode")
-_FLAGS_OF_SETTINGS = ("--settings", "--setting-sources")
-_FLAGS_THAT_MATTER = ("--plugin-dir", "--plugin-url", *_FLAGS_OF_SETTINGS, *_FLAGS_THAT_TURN_HOOKS_OFF)
-_SWITCHES_IN_SETTINGS = ("disableAllHooks", "disableWorkflows")
-_NO_SERVERS = "--strict-mcp-config"
+_FLAGS_PASSED_ON = (names.PLUGIN_DIR, "--plugin-url", names.POLICY, *_FLAGS_THAT_TURN_HOOKS_OFF)
+_HOOKS_ARE_OFF = "disableAllHooks"
+_WORKFLOWS_ARE_OFF = "disableWorkflows"
+_PLUGINS = "enabledPlugins"
 _ASKING = ("--print", "--no-session-persistence", "--output-format", "stream-json", "--verbose")
 _SET_UP = "Run `rescue setup`."
 
@@ -67,6 +71,14 @@ class _Event(Struct):
     claude_code_version: str = ""
 
 
+class _Layer(NamedTuple):
+    """Settings, and the file or the flag that gives them."""
+
+    where: str
+    settings: Settings
+    is_of_the_project: bool = False
+
+
 class _Trial(NamedTuple):
     """What came of a session that was asked only for its cost."""
 
@@ -82,87 +94,81 @@ def problems(claude: str, flags: Sequence[str], folder: Path) -> list[Problem]:
 
 
 def check_up(claude: str, flags: Sequence[str], folder: Path) -> Checkup:
-    given = [flag for flag in parse_flags(flags) if flag.name in _FLAGS_THAT_MATTER]
-    given = with_absolute_paths(given, str(folder))
+    given = with_absolute_paths(parse_flags(flags), str(folder))
+    layers = _layers(given, folder)
     try:
-        trial = _try_a_session(claude, given, folder)
-        if not trial.init:
-            return Checkup(start=_does_not_start(claude, trial.complaint))
-        login = _about_the_login(claude, given, folder)
+        with tempfile.TemporaryDirectory(prefix="rescue-") as scratch:
+            trial = _try_a_session(claude, given, layers, Path(scratch))
+            if not trial.init:
+                return Checkup(start=_does_not_start(claude, trial.complaint))
+            login = _about_the_login(claude, given, layers, folder, Path(scratch))
     except subprocess.TimeoutExpired:
         return Checkup(start=_does_not_start(claude, f"it gave no answer in {_SECONDS} s"))
     except (OSError, ValueError) as error:
         return Checkup(start=_does_not_start(claude, str(error)))
     return Checkup(
         version=trial.init.claude_code_version,
-        workflows=_about_workflows(trial.init, folder),
+        workflows=_about_workflows(trial.init, layers),
         login=login,
-        hooks=_about_hooks(trial, trial.init, given, folder),
+        hooks=_about_hooks(trial, trial.init, given, layers),
     )
 
 
-def _try_a_session(claude: str, flags: list[Flag], folder: Path) -> _Trial:
-    """Start a session in an empty folder, where no hook or server of a repository can run without being trusted."""
-    with tempfile.TemporaryDirectory(prefix="rescue-") as name:
-        scratch = Path(name)
-        _copy_switches(folder, scratch)
-        env = os.environ | {_PROOF_VARIABLE: str(scratch / "proof"), SESSION_VARIABLE: "probe"}
-        env["CLAUDE_CODE_DISABLE_AUTO_MEMORY"] = "1"  # or each trial leaves a project folder behind
-        command = [claude, *_with_settings_in_a_file(flags, scratch), *_ASKING]
-        done = run_within(_SECONDS, [*command, _NO_SERVERS], b"/cost", cwd=scratch, env=env)
-        if done.returncode and _NO_SERVERS in done.stderr:  # an organization's list of servers forbids that flag
-            done = run_within(_SECONDS, command, b"/cost", cwd=scratch, env=env)
-        proof = text_or_empty(scratch / "proof").strip()
+def _layers(flags: Flags, folder: Path) -> list[_Layer]:
+    """Return the settings that hold in `folder`, the weakest first."""
+    paths = [config_folder() / "settings.json", *(folder / name for name in PROJECT_SETTINGS)]
+    layers = []
+    for source, path in zip(SOURCES, paths, strict=True):
+        if not flags.has(names.SETTING_SOURCES) or source in flags.last(names.SETTING_SOURCES):
+            layers.append(_Layer(str(path), read_settings(path), is_of_the_project=source != "user"))
+    given = flags.last(names.SETTINGS)
+    if is_inline(given):
+        layers.append(_Layer(names.SETTINGS, parse_line(os.fsencode(given)) or {}))
+    elif given:
+        layers.append(_Layer(given, read_settings(Path(given))))
+    return layers
+
+
+def _settings_for_a_trial(layers: list[_Layer]) -> Settings:
+    """Merge the layers, with no hook or plugin but ours. Of a project, which may be untrusted, take only switches."""
+    combined: Settings = {}
+    for layer in layers:
+        kept = {name: value for name, value in layer.settings.items() if name != "hooks"}
+        if layer.is_of_the_project:
+            kept = {name: value for name, value in kept.items() if name in (_HOOKS_ARE_OFF, _WORKFLOWS_ARE_OFF)}
+        combined = merged(combined, kept | {_PLUGINS: _switches_of_our_plugin(layer.settings)})
+    return combined
+
+
+def _switches_of_our_plugin(settings: Settings) -> Settings:
+    return {name: is_on for name, is_on in section(settings, _PLUGINS).items() if name.startswith(f"{PLUGIN}@")}
+
+
+def _try_a_session(claude: str, flags: Flags, layers: list[_Layer], scratch: Path) -> _Trial:
+    env = os.environ | {_PROOF_VARIABLE: str(scratch / "proof"), SESSION_VARIABLE: PROBE}
+    env["CLAUDE_CODE_DISABLE_AUTO_MEMORY"] = "1"  # or each trial leaves a project folder behind
+    settings = write_private_json(scratch, "settings", _settings_for_a_trial(layers))
+    command = [claude, f"{names.SETTING_SOURCES}=", names.SETTINGS, settings]
+    command += [*as_words(flags.only(*_FLAGS_PASSED_ON)), *_ASKING]
+    done = run_within(_SECONDS, [*command, names.STRICT_MCP], b"/cost", cwd=scratch, env=env)
+    if done.returncode and names.STRICT_MCP in done.stderr:  # an organization's list of servers forbids that flag
+        done = run_within(_SECONDS, command, b"/cost", cwd=scratch, env=env)
 
     events = [fit(parse_line(line), _Event) or _Event() for line in done.stdout.encode().splitlines()]
     return _Trial(
         init=next((event for event in events if event.subtype == "init"), None),
         complaint=done.stderr.strip() or f"it ended with status {done.returncode}, and without a word",
         hook_complaints=[event.stderr for event in events if PLUGIN in event.stderr],
-        proof=proof,
+        proof=text_or_empty(scratch / "proof").strip(),
     )
 
 
-def _with_settings_in_a_file(flags: list[Flag], scratch: Path) -> list[str]:
-    """Return the flags as words. Inline settings may hold a key, so they stay out of the process list."""
-    words = []
-    for place, flag in enumerate(flags):
-        if flag.name == "--settings" and "".join(flag.values).lstrip().startswith("{"):
-            file = scratch / f"settings-{place}.json"
-            file.write_text(flag.values[0], encoding="utf-8")
-            flag = Flag(flag.name, (str(file),))
-        words += as_words([flag])
-    return words
-
-
-def _copy_switches(folder: Path, scratch: Path) -> None:
-    """Give the scratch folder those settings of the project that turn hooks, Workflows or our plugin on or off."""
-    for name in PROJECT_SETTINGS:
-        settings = read_settings(folder / name)
-        switches = {key: settings[key] for key in _SWITCHES_IN_SETTINGS if key in settings}
-        switches["enabledPlugins"] = _switches_of_our_plugin(folder / name)
-        (scratch / name).parent.mkdir(exist_ok=True)
-        (scratch / name).write_text(json.dumps(switches))
-
-
-def _switches_of_our_plugin(settings_file: Path) -> dict[str, object]:
-    enabled = read_settings(settings_file).get("enabledPlugins")
-    if not isinstance(enabled, dict):
-        return {}
-    return {name: is_on for name, is_on in enabled.items() if name.startswith(f"{PLUGIN}@")}
-
-
-def _settings_files(folder: Path) -> list[Path]:
-    """Return the settings files that hold in `folder`, the strongest first."""
-    return [*(folder / name for name in reversed(PROJECT_SETTINGS)), config_folder() / "settings.json"]
-
-
-def _file_that_sets(switch: str, folder: Path) -> Path | None:
-    for path in _settings_files(folder):
-        settings = read_settings(path)
-        if switch in settings:
-            return path if settings[switch] else None
-    return None
+def _what_sets(switch: str, layers: list[_Layer]) -> str:
+    """Return the file or the flag by which a switch is on, or "" if it is off."""
+    setting = [layer for layer in layers if switch in layer.settings]
+    if setting and setting[-1].settings[switch]:
+        return setting[-1].where
+    return ""
 
 
 def _does_not_start(claude: str, why: str) -> Problem:
@@ -172,21 +178,23 @@ def _does_not_start(claude: str, why: str) -> Problem:
     )
 
 
-def _about_workflows(init: _Event, folder: Path) -> Problem | None:
+def _about_workflows(init: _Event, layers: list[_Layer]) -> Problem | None:
     if "Workflow" in init.tools:
         return None
-    if path := _file_that_sets("disableWorkflows", folder):
-        return Problem(f"Workflows are turned off in {path}.", "Take disableWorkflows out of that file.")
+    if where := _what_sets(_WORKFLOWS_ARE_OFF, layers):
+        return Problem(f"Workflows are turned off in {where}.", f"Take {_WORKFLOWS_ARE_OFF} out there.")
     return Problem(
         f"Claude Code {init.claude_code_version} offers no Workflow tool.",
         "Run `claude update`, and turn Workflows on under /config.",
     )
 
 
-def _about_the_login(claude: str, flags: list[Flag], folder: Path) -> Problem | None:
-    with tempfile.TemporaryDirectory(prefix="rescue-") as scratch:
-        words = _with_settings_in_a_file([flag for flag in flags if flag.name in _FLAGS_OF_SETTINGS], Path(scratch))
-        status = run_within(_SECONDS, [claude, *words, "auth", "status"], cwd=folder)
+def _about_the_login(claude: str, flags: Flags, layers: list[_Layer], folder: Path, scratch: Path) -> Problem | None:
+    """Ask in the project's folder, since its settings may give the login. That runs none of their commands."""
+    command = [claude, *as_words(flags.only(names.SETTING_SOURCES))]
+    if flags.last(names.SETTINGS):
+        command += [names.SETTINGS, write_private_json(scratch, "given", layers[-1].settings)]
+    status = run_within(_SECONDS, [*command, "auth", "status"], cwd=folder)
     if status.returncode == 0:
         return None
     if '"loggedIn":false' in status.stdout.replace(" ", ""):
@@ -195,10 +203,10 @@ def _about_the_login(claude: str, flags: list[Flag], folder: Path) -> Problem | 
     return Problem(f"The login could not be checked: {why}", "See what `claude auth status` says.")
 
 
-def _about_hooks(trial: _Trial, init: _Event, flags: list[Flag], folder: Path) -> Problem | None:
+def _about_hooks(trial: _Trial, init: _Event, flags: Flags, layers: list[_Layer]) -> Problem | None:
     ours = [plugin for plugin in init.plugins if plugin.name == PLUGIN]
     if not trial.proof:
-        return _why_no_hook_ran(trial, bool(ours), flags, folder)
+        return _why_no_hook_ran(trial, bool(ours), flags, layers)
     if trial.proof != __version__:
         return Problem(f"The plugin runs rescue {one_line(trial.proof, 20)}, and this is {__version__}.", _SET_UP)
     versions = [str(read_settings(Path(plugin.path, MANIFEST)).get("version")) for plugin in ours]
@@ -207,14 +215,14 @@ def _about_hooks(trial: _Trial, init: _Event, flags: list[Flag], folder: Path) -
     return None
 
 
-def _why_no_hook_ran(trial: _Trial, is_loaded: bool, flags: list[Flag], folder: Path) -> Problem:
+def _why_no_hook_ran(trial: _Trial, is_loaded: bool, flags: Flags, layers: list[_Layer]) -> Problem:
     for flag in flags:
         if flag.name in _FLAGS_THAT_TURN_HOOKS_OFF:
             return Problem(f"{flag.name} turns hooks off.", "Leave that flag out.")
-    if path := _file_that_sets("disableAllHooks", folder):
-        return Problem(f"Hooks are turned off in {path}.", "Take disableAllHooks out of that file.")
+    if where := _what_sets(_HOOKS_ARE_OFF, layers):
+        return Problem(f"Hooks are turned off in {where}.", f"Take {_HOOKS_ARE_OFF} out there.")
     if not is_loaded:
-        return _why_the_plugin_is_not_loaded(folder)
+        return _why_the_plugin_is_not_loaded(layers)
     if trial.hook_complaints:
         return Problem(f"The plugin's hook fails: {one_line(trial.hook_complaints[0], 300)}", _SET_UP)
     return Problem(
@@ -223,9 +231,8 @@ def _why_no_hook_ran(trial: _Trial, is_loaded: bool, flags: list[Flag], folder: 
     )
 
 
-def _why_the_plugin_is_not_loaded(folder: Path) -> Problem:
-    *of_the_project, _ = _settings_files(folder)
-    for path in of_the_project:
-        if False in _switches_of_our_plugin(path).values():
-            return Problem(f"The plugin is turned off in {path}.", "Take it out of enabledPlugins in that file.")
+def _why_the_plugin_is_not_loaded(layers: list[_Layer]) -> Problem:
+    for layer in layers:
+        if layer.is_of_the_project and False in _switches_of_our_plugin(layer.settings).values():
+            return Problem(f"The plugin is turned off in {layer.where}.", f"Take it out of {_PLUGINS} there.")
     return Problem("The rescue plugin is not installed in Claude Code, or is turned off.", _SET_UP)
