@@ -15,7 +15,7 @@ from rescue.claude import hooks
 from rescue.claude.launch.headless import StreamEvent, parse_event
 from rescue.claude.markers import HOOK_RAN, PROBE, SESSION_VARIABLE
 from rescue.claude.setup import flags as names
-from rescue.claude.setup import servers
+from rescue.claude.setup import modes, servers
 from rescue.claude.setup.access import Access
 from rescue.claude.setup.agent_types import LAUNCHER
 from rescue.claude.setup.flags import Flag, Flags, as_words
@@ -53,6 +53,22 @@ class Probe(Struct, frozen=True):
         if not self.init:
             return self.assumed_version
         return version_numbers(self.init.claude_code_version)
+
+    @property
+    def default_mode(self) -> str:
+        if not self.init or not self.init.permissionMode:
+            return modes.DEFAULT
+        return modes.as_recorded(self.init.permissionMode)
+
+    @property
+    def agent_types(self) -> tuple[str, ...]:
+        if not self.init:
+            return ()
+        return tuple(self.init.agents)
+
+    @property
+    def enters_worktrees(self) -> bool:
+        return not self.init or "EnterWorktree" in self.init.tools
 
     @property
     def has_workflows(self) -> bool:

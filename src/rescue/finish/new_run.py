@@ -109,9 +109,11 @@ def _ended_by_itself(archive: Archive, run_id: str) -> bool:
     outcome = last_outcome(run_id)
     if outcome and outcome.stopped and outcome.at >= (newest.ended or 0):
         return outcome.stopped in _STOPS_OF_ITS_OWN and not _lost_a_call_from_outside(newest)
-    has_come_to_an_end = newest.over and not newest.stopped and not newest.cut_short
-    has_failed = bool(newest.error or newest.gaps)
-    return has_come_to_an_end and has_failed and not _lost_a_call_from_outside(newest)
+    if not newest.over or newest.stopped or _lost_a_call_from_outside(newest):
+        return False
+    # No outcome is stored if `rescue` was killed just then, or was of an earlier release.
+    gave_up_on_a_call = newest.held_back and bool(read_history(chain_folder(run_id)).excused)
+    return not newest.cut_short and bool(newest.error or newest.gaps or gave_up_on_a_call)
 
 
 def _lost_a_call_from_outside(run: Run) -> bool:

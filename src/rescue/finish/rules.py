@@ -64,11 +64,12 @@ def _refusal_rules(case: Case, access: Access, host: Host) -> RefusalRules:
         ran_intricate_commands=any(_needed_the_whole_tool(step, allowed) for step in steps),
         would_have_asked=had.asked_a_person,
         nobody_is_asked=host == "launcher",
+        is_open=host in ("woken", "asked"),
         lacks_the_request=classifier_lacks_the_request(case.chain.setup.request, host),
     )
     if host == "launcher" and replaces_a_person:
         rules = rules._replace(lacks_the_request=True)
-    if host in ("launcher", "reopened"):  # an open conversation has all that it had
+    if not rules.is_open:
         tools = sorted({step.name for step in steps})
         rules = rules._replace(tools=tuple(tools), programs=_programs_that_ran(steps, case.root))
     return rules

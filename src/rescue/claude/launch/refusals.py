@@ -47,10 +47,13 @@ class RefusalRules(NamedTuple):
     tools: tuple[str, ...] = ()  # that the run used
     programs: tuple[str, ...] = ()  # that it found on this machine
     nobody_is_asked: bool = False  # in this host
+    is_open: bool = False  # the host is the person's open conversation, which has all the rights that it had
     lacks_the_request: bool = False  # this host's classifier does, and the run's did not
 
     @property
     def minds_permissions(self) -> bool:
+        if self.is_open:
+            return False
         if self.had or self.had_every_right:
             return True
         return self.nobody_is_asked and (self.would_have_asked or self.ran_intricate_commands)
@@ -113,6 +116,8 @@ def _reason_for(refusal: Refusal, result: ToolResult, rules: RefusalRules) -> st
         return markers.CLASSIFIER_IS_OUT
     if refusal == "blocked" and (rules.lacks_the_request or _run_had_the_right(result, rules)):
         return markers.LACKED_TOOL + CLASSIFIERS_LEAVE + result.tool
+    if rules.is_open:
+        return ""
     # In a conversation, a call that would have asked did ask, and the person said no.
     if refusal == "never_asks" or (refusal == "unapproved" and rules.nobody_is_asked):
         is_for_want_of_a_person = rules.nobody_is_asked and rules.would_have_asked

@@ -94,7 +94,9 @@ class Access(Struct, frozen=True):
         kept = self.had.flags.only(*names.RESTRICTIONS, *names.SHAPING)
         if self.as_before:
             kept = self.had.flags.without(*names.NOTED)
-        kept = _with_common_tools(kept.plus(self.later.without(names.SETTINGS)))
+        # In a fixed order, since a conversation is reopened as a copy if its flags differ from the last time.
+        added = sorted(flag for flag in self.later.without(names.SETTINGS) if flag not in kept)
+        kept = _with_common_tools(kept.plus(added))
         for retyped in self.typed.only(names.TOOLS, names.SETTING_SOURCES):
             kept = kept.without(retyped.name)
         return kept.plus(self.typed)

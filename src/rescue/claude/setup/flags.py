@@ -19,6 +19,7 @@ MODEL = "--model"
 PLUGIN_DIR = "--plugin-dir"
 POLICY = "--managed-settings"
 PROMPT_TOOL = "--permission-prompt-tool"
+PROMPTS = "--permission-prompts"
 RESTRICTED = "--restricted"
 SETTINGS = "--settings"
 SETTING_SOURCES = "--setting-sources"
@@ -48,9 +49,9 @@ SHAPING = (
     "--plugin-url",
 )
 # These are noted, and are passed on in another form or not at all.
-NOTED = (EFFORT, PROMPT_TOOL)
+NOTED = (EFFORT, PROMPT_TOOL, PROMPTS)
 OWN_CAPS = (BUDGET,)
-ONLY_WITH_PRINT = (BUDGET, PROMPT_TOOL, _SUBAGENT_PROMPT, _SUBAGENT_PROMPT_FILE, "--permission-prompts")
+ONLY_WITH_PRINT = (BUDGET, PROMPT_TOOL, _SUBAGENT_PROMPT, _SUBAGENT_PROMPT_FILE, PROMPTS)
 # With one of these after `--` a rescue cannot work, because the flag…
 SPOILERS = {
     "--no-session-persistence": "leaves no record of what the agents do",

@@ -1,5 +1,6 @@
 """Give Claude Code inline JSON as files. It often holds a key, and any user can read a process's command line."""
 
+import itertools
 import json
 from pathlib import Path
 from typing import Any
@@ -15,12 +16,13 @@ def write_private_json(folder: Path, name: str, value: Any) -> str:
 
 def with_servers_in_files(flags: Flags, folder: Path) -> Flags:
     changed = []
-    for place, flag in enumerate(flags):
+    numbers = itertools.count(1)
+    for flag in flags:
         if flag.name == MCP_CONFIG:
             values = list(flag.values)
-            for number, value in enumerate(values):
+            for place, value in enumerate(values):
                 if is_inline(value):
-                    values[number] = _write(folder, f"servers-{place}-{number}", value)
+                    values[place] = _write(folder, f"servers-{next(numbers)}", value)
             flag = Flag(flag.name, tuple(values))
         changed.append(flag)
     return Flags(changed)

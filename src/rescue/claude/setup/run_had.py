@@ -66,6 +66,8 @@ def what_the_run_had(original_id: str, first: Run, merged: Run, setup: Setup) ->
 
 
 def _had_somebody_to_ask(session: LaunchingSession, note: SessionNote) -> bool:
+    if note.parsed_flags.last(names.PROMPTS) == "none":
+        return False
     if note.parsed_flags.has(names.PROMPT_TOOL):
         return True
     return not session.is_headless and not note.has_chosen_rights
