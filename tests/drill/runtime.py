@@ -16,11 +16,12 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
+from rescue.claude.tested import NEWEST_TESTED
 from tests.support.github import serve
 from tests.support.stand_in import StandIn
 from tests.support.terminal import Terminal
 
-NEWEST = os.environ.get("RESCUE_RUNTIME") or "2.1.358"  # `make drill RUNTIME=…` sets the variable
+NEWEST = os.environ.get("RESCUE_RUNTIME") or ".".join(map(str, NEWEST_TESTED))  # see `make drill RUNTIME=…`
 OLDER, OLDEST = "2.1.211", "2.1.154"
 STAND_IN = "stand-in"
 # For a test of `make test`, which `make drill` then repeats. That keeps the stand-in true.

@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from rescue import __version__
 from rescue.claude.locate import config_folder
-from rescue.claude.markers import PROBE, SESSION_VARIABLE
+from rescue.claude.markers import PROBE, PROOF_VARIABLE, SESSION_VARIABLE
 from rescue.claude.setup import flags as names
 from rescue.claude.setup.flags import Flags, as_words, is_inline, parse_flags, with_absolute_paths
 from rescue.claude.setup.private_files import write_private_json
@@ -26,7 +26,6 @@ from rescue.support.text import one_line
 
 PLUGIN = "rescue"
 MANIFEST = ".claude-plugin/plugin.json"
-_PROOF_VARIABLE = "RESCUE_HOOK_PROOF"  # names a file, into which our SessionStart hook writes its version
 _SECONDS = 60
 _FLAGS_THAT_TURN_HOOKS_OFF = ("--bare", "--safe-mode")
 _FLAGS_PASSED_ON = (names.PLUGIN_DIR, "--plugin-url", names.POLICY, *_FLAGS_THAT_TURN_HOOKS_OFF)
@@ -145,7 +144,7 @@ def _switches_of_our_plugin(settings: Settings) -> Settings:
 
 
 def _try_a_session(claude: str, flags: Flags, layers: list[_Layer], scratch: Path) -> _Trial:
-    env = os.environ | {_PROOF_VARIABLE: str(scratch / "proof"), SESSION_VARIABLE: PROBE}
+    env = os.environ | {PROOF_VARIABLE: str(scratch / "proof"), SESSION_VARIABLE: PROBE}
     env["CLAUDE_CODE_DISABLE_AUTO_MEMORY"] = "1"  # or each trial leaves a project folder behind
     settings = write_private_json(scratch, "settings", _settings_for_a_trial(layers))
     command = [claude, f"{names.SETTING_SOURCES}=", names.SETTINGS, settings]
