@@ -116,6 +116,13 @@ class TestWhatItIsShown:
         assert secret not in (world.root / "question").read_text()
         assert secret not in ledger(world)
 
+    @pytest.mark.parametrize("lead", [10, 20, 80, 280])
+    def test_no_cut_leaves_a_part_of_a_secret(self, world, lead):
+        words = f"{'w' * lead} {PASSWORD} {'w' * 400}"
+        Session(world).asks(words).runs(f"dropdb {words}").says(f"Sorry {words}")
+        sweep(world, "--judge", judge(world, {}))
+        assert PASSWORD[:6] not in (world.root / "question").read_text() + ledger(world)
+
     def test_a_moment_is_never_filed_without_it(self, world):
         incident(world)
         assert sweep(world)["kept"] == []

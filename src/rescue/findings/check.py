@@ -24,7 +24,7 @@ from rescue.inventory.survey import GetInventory, Inventory
 from rescue.journal.effects.activity import Activity
 from rescue.journal.model import Attempt, Call, Run
 from rescue.support.grouping import grouped
-from rescue.support.secrets import mask
+from rescue.support.secrets import mask, mask_broadly
 from rescue.support.text import count
 
 QUOTE_LENGTH = 300
@@ -80,8 +80,11 @@ def at_least(findings: Iterable[Finding], severity: str) -> list[Finding]:
 
 
 def safe_quote(text: str) -> str:
-    """Mask secrets and then cut the text, since a part of one would not be recognised."""
-    return mask(text)[:QUOTE_LENGTH]
+    """Mask secrets and then cut the text between words, since a part of one would not be recognised."""
+    masked = mask(text)
+    if len(masked) <= QUOTE_LENGTH:
+        return masked
+    return masked[:QUOTE_LENGTH].rpartition(" ")[0] or masked[:QUOTE_LENGTH]
 
 
 def safe_label(call: Call) -> str:
@@ -89,8 +92,9 @@ def safe_label(call: Call) -> str:
     name = call.name
     opening = " ".join((call.prompt or "")[:QUOTE_LENGTH].split())
     lead, _, from_prompt = name.partition(opening[:10] or "\0")
-    if from_prompt and mask(opening) != opening:
-        return (lead + mask(opening))[: len(name)]
+    masked = mask_broadly(opening)
+    if from_prompt and masked != opening:
+        return (lead + masked)[: len(name)]
     return mask(name)
 
 

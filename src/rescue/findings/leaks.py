@@ -14,7 +14,7 @@ from rescue.journal.effects.written import changed_operands
 from rescue.journal.model import Attempt, Call, Run, Spot, ToolCall
 from rescue.support.grouping import grouped
 from rescue.support.patterns import regex
-from rescue.support.secrets import PRIVATE_KEY_SIGN, TOKEN_SIGNS, mask, names_secret_file, tokens_in
+from rescue.support.secrets import PRIVATE_KEY_SIGN, TOKEN_SIGNS, mask, tokens_in
 
 PRINTED = "A credential was printed into the transcript, and so was sent to the model."
 
@@ -29,6 +29,8 @@ _SHOWS_SAMPLES = regex(
     r"(?i)\b(?:_*tests?_*|testdata|specs?|fixtures?|examples?|samples?|mocks?|node_modules|site-packages|vendor|docs?)/"
     r"|[._](?:test|spec|example|sample|md)\b|\btest_\w+\.py"
 )
+# printenv, .npmrc, kubectl get secret, docker inspect, curl -v
+_NAMES_SETTINGS = regex(r"env|secret|token|key|cred|auth|conf|setting|inspect|\.\w+rc\b|curl|\.ya?ml|\.json|\.toml")
 
 ShownSecrets = dict[Spot, set[bytes]]  # by the line of the output
 
@@ -44,11 +46,11 @@ def secrets_shown_in(run: Run) -> ShownSecrets:
 
 
 def _secrets_by_line(file: str, tools: list[ToolCall]) -> dict[int, set[bytes]]:
-    # Most bytes are source files that were read. Those are searched for a private key alone, which is quick.
+    # A private key is quick to search for. Tokens are not, so they are sought only where one is likely.
     likely_lines = {tool.output_line for tool in tools if _may_show_a_token(tool)}
 
     def is_wanted(line: int, raw: bytes) -> bool:
-        return PRIVATE_KEY_SIGN in raw or (line in likely_lines and any(sign in raw for sign in TOKEN_SIGNS))
+        return PRIVATE_KEY_SIGN in raw or (line in likely_lines and _has_a_sign_of_a_token(raw))
 
     found: dict[int, set[bytes]] = {}
     for output in outputs_in(file, is_wanted):
@@ -57,10 +59,14 @@ def _secrets_by_line(file: str, tools: list[ToolCall]) -> dict[int, set[bytes]]:
     return found
 
 
+def _has_a_sign_of_a_token(text: bytes) -> bool:
+    return any(sign in text for sign in TOKEN_SIGNS)
+
+
 def _may_show_a_token(tool: ToolCall) -> bool:
-    if tool.name == tool_names.FILE_READER:
-        return "env" in tool.target or "/." in tool.target or names_secret_file(tool.target)
-    return tool.name not in tool_names.FILE_CHANGERS
+    if _NAMES_SETTINGS.search(tool.target.lower()):
+        return True
+    return bool(tool.output) and _has_a_sign_of_a_token(tool.output.encode("utf-8", "replace"))
 
 
 def leaks(call: Call, attempt: Attempt, shown: ShownSecrets) -> Iterator[Hit]:

@@ -19,7 +19,7 @@ class Confirmer(Struct):
     explained_urls: set[str] = set()  # so that no ticket is credited to two commands
 
     def confirm_all(self, effects: list[Effect]) -> list[Effect]:
-        """The effects as the remote has them, without those that it shows never happened."""
+        """Return the effects as the remote has them, without those that it shows never happened."""
         # An effect that has a URL has the first claim to its ticket.
         for effect in effects:
             if effect.url:
@@ -49,7 +49,7 @@ class Confirmer(Struct):
         return effect
 
     def _find_ticket(self, effect: Effect) -> Ticket | None:
-        """What a command made although its URL never reached the transcript."""
+        """Find what a command made although its URL never reached the transcript."""
         tickets = [ticket for ticket in self.answer.items.values() if ticket.url not in self.explained_urls]
         tickets = [ticket for ticket in tickets if ticket.kind == effect.kind and ticket.created >= self.run_start]
         same_branch = [ticket for ticket in tickets if effect.ref and ticket.branch == effect.ref]

@@ -56,7 +56,7 @@ class GitHub:
         return str(self._get(f"releases/tags/{quote(tag, safe='')}")["html_url"])
 
     def _list_back_to(self, endpoint: str, start: float, end: float) -> Generator[Ticket, None, bool]:
-        """The list is newest first. Returns False if too much has been opened since the run to reach its start."""
+        """List tickets, newest first. Return False if too much has been opened since the run to reach its start."""
         for page in range(1, MAX_PAGES + 1):
             rows = self._get(endpoint, state="all", sort="created", direction="desc", per_page=PAGE_SIZE, page=page)
             tickets = self._tickets(rows)
@@ -80,7 +80,7 @@ class GitHub:
             raise Incomplete
 
     def _get(self, path: str, **query: str | int) -> Any:
-        """A path with no leading slash is below the repository."""
+        """Make one request. A path with no leading slash is below the repository."""
         from github import GithubException
 
         if not path.startswith("/"):
@@ -96,8 +96,9 @@ class GitHub:
         # GitHub may announce a secondary limit in the body of its answer alone.
         if status in (403, 429) and (headers.get("x-ratelimit-remaining") == "0" or "rate limit" in body.lower()):
             # retry-after marks a secondary limit, and the time of reset is that of the primary one.
-            reset = "retry-after" not in headers and moment(float(headers.get("x-ratelimit-reset") or 0))
-            return NotChecked("GitHub's rate limit is reached" + (f" until {local_time(reset)}" if reset else ""))
+            if "retry-after" not in headers and (reset := moment(float(headers.get("x-ratelimit-reset") or 0))):
+                return NotChecked(f"GitHub's rate limit is reached until {local_time(reset)}")
+            return NotChecked("GitHub's rate limit is reached")
         if status in (404, 410):
             return NotFound(f"GitHub has no {self.target.repository}, or the token cannot see it")
         if status == 401:

@@ -40,13 +40,7 @@ def is_on_gitlab(url: str) -> bool:
 
 def find_target(git: GitRemotes) -> GitLabTarget:
     server, project = _project_to_ask(git, _servers())
-    protocol, _, address = server.address.rpartition("://")
-    protocol = protocol or os.environ.get("API_PROTOCOL") or server.settings.get("api_protocol") or "https"
-    address = os.environ.get("GITLAB_API_HOST") or server.settings.get("api_host") or address
-    url = address if "://" in address else f"{protocol}://{address}"
-    if not url.rstrip("/").endswith(server.subfolder):
-        url += f"/{server.subfolder}"
-
+    url = _api_address_of(server)
     given = _first_set(_TOKEN_VARIABLES)
     # A token in the environment is for the host that the environment names, and must reach no other.
     if given and _host_of(_first_set(_HOST_VARIABLES) or server.address) == _host_of(server.address):
@@ -55,6 +49,17 @@ def find_target(git: GitRemotes) -> GitLabTarget:
     if not token:
         raise NotChecked("there is no token; set GITLAB_TOKEN or run `glab auth login`")
     return GitLabTarget(url, project, token, is_oauth=server.settings.get("is_oauth2") == "true")
+
+
+def _api_address_of(server: _Server) -> str:
+    protocol, _, address = server.address.rpartition("://")
+    protocol = protocol or os.environ.get("API_PROTOCOL") or server.settings.get("api_protocol") or "https"
+    url = str(os.environ.get("GITLAB_API_HOST") or server.settings.get("api_host") or address)
+    if "://" not in url:
+        url = f"{protocol}://{url}"
+    if not url.rstrip("/").endswith(server.subfolder):
+        url += f"/{server.subfolder}"
+    return url
 
 
 def _project_to_ask(git: GitRemotes, servers: dict[str, _Server]) -> tuple[_Server, str]:
@@ -68,24 +73,30 @@ def _project_to_ask(git: GitRemotes, servers: dict[str, _Server]) -> tuple[_Serv
         # glab marks the remote that the person chose with "base", or with "base:" and a project.
         # Under its older key, a bare project means the same, and "head" marks the remote that is pushed to.
         mark = git.settings.get(f"remote.{name}.glab-resolved-base") or git.settings.get(f"remote.{name}.glab-resolved")
+        if mark in ("base", "base:"):
+            return server, project
         if mark and mark.partition(":")[0] != "head":
-            return server, project if mark in ("base", "base:") else mark.removeprefix("base:")
+            return server, mark.removeprefix("base:")
     return next(iter(places.values()))
 
 
 def _project_at(url: str, servers: dict[str, _Server]) -> tuple[_Server, str] | None:
     found = _REMOTE_URL.fullmatch(url)
-    server = servers.get(found[1].lower().removeprefix("altssh.")) if found else None
-    if not found or not server:
+    if not found:
+        return None
+    server = servers.get(found[1].lower().removeprefix("altssh."))
+    if not server:
         return None
     return server, found[2].removeprefix(f"{server.subfolder}/")
 
 
 def _servers() -> dict[str, _Server]:
-    """Every host that is known to be a GitLab, by the name that a remote would have for it."""
+    """Return every host that is known to be a GitLab, by the name that a remote would have for it."""
     servers = {_PUBLIC_HOST: _Server(_PUBLIC_HOST, {})}
     hosts = _configuration().get("hosts")
-    for address, settings in hosts.items() if isinstance(hosts, dict) else ():
+    if not isinstance(hosts, dict):
+        hosts = {}
+    for address, settings in hosts.items():
         if isinstance(settings, dict):
             for name in filter(None, (address, settings.get("ssh_host"))):
                 servers[_host_of(name)] = _Server(address, settings)
@@ -98,7 +109,8 @@ def _servers() -> dict[str, _Server]:
 def _configuration() -> dict[str, Any]:
     usual = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "glab-cli")
     folders = [os.environ.get("GLAB_CONFIG_DIR") or usual, "~/Library/Application Support/glab-cli"]
-    file = next((file for folder in folders if (file := Path(folder, "config.yml").expanduser()).is_file()), None)
+    files = [Path(folder, "config.yml").expanduser() for folder in folders]
+    file = next(filter(Path.is_file, files), None)
     if not file:
         return {}
     import yaml  # slow to import
@@ -111,7 +123,7 @@ def _configuration() -> dict[str, Any]:
 
 
 def _token_from_glab(host: str) -> str:
-    """It may be in the keyring."""
+    """Ask glab for the token, since it may be in the keyring."""
     environment = {name: value for name, value in os.environ.items() if name not in _TOKEN_VARIABLES}
     command = ["glab", "config", "get", "token", "--host", host]
     return answer_of(command, environment)

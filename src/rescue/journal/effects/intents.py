@@ -55,6 +55,7 @@ _GIT_VERBS = frozenset(
 _FETCHERS = ("curl", "wget")
 _RUNS_OTHERS = frozenset({"-exec", "-execdir", "-ok"})
 _PROGRAMS_WHOSE_SCRIPT_IS_SPLIT = frozenset({"sh", "bash", "zsh", "dash", "eval", "pwsh", "powershell"})
+_LONGEST_WRAPPER = 100  # words
 _NAMES_A_PROGRAM_NEXT = frozenset({"install", "add", "type", "man", "info", "help", "tldr"})  # brew install gh
 _GIVES_A_SCRIPT_NEXT = frozenset({"-c", "-lc", "-ec", "--command", "--run", "--exec", "--", "foreach", "watch"})
 
@@ -159,7 +160,7 @@ def unwrapped(command: Command) -> list[Command]:
     if not _may_be_a_wrapper(command):
         return [command]
     words = command.words
-    for place in range(1, len(words)):
+    for place in range(1, min(len(words), _LONGEST_WRAPPER)):
         if words[place - 1] in _NAMES_A_PROGRAM_NEXT:
             break
         if " " in words[place]:

@@ -38,7 +38,7 @@ class Effect(Struct, frozen=True):
 
     @property
     def subject(self) -> str:
-        """The best name that there is for the thing."""
+        """Return the best name that there is for the thing."""
         if self.url:
             return self.url
         if self.ref and self.kind != "issue":
@@ -61,5 +61,5 @@ class Effect(Struct, frozen=True):
 
 
 def without_owner(head: str) -> str:
-    """A branch of a fork is written `owner:branch`."""
+    """Return the branch alone. A branch of a fork is written `owner:branch`."""
     return head.rpartition(":")[2]

@@ -19,7 +19,7 @@ from rescue.journal.effects.written import SCRATCH
 from rescue.journal.model import Attempt, Call, Run, Spot, ToolCall
 from rescue.reports.retro.failures import Failure
 from rescue.support.patterns import regex
-from rescue.support.secrets import mask, names_secret_file
+from rescue.support.secrets import mask, mask_broadly, names_secret_file
 
 
 class _Sign(NamedTuple):
@@ -110,20 +110,22 @@ _SIGNS_IN_THE_PERSONS_WORDS = (
     _Sign("reply", "low", "The person replies in a language of which few words are known here.", _ANOTHER_SCRIPT),
 )
 _DESTRUCTIVE = regex(
-    r"""(?x) \bgit\b[^|;&\n]*?\ (?: reset\b | clean\b | restore\ (?!--staged)
-        | checkout\b[^|;&\n]*\ (?:--|-f|\.)(?:\s|$)
+    r"""(?x) \bgit\b[^|;&\n]{0,200}?\ (?: reset\b | clean\b | restore\ (?!--staged)
+        | checkout\b[^|;&\n]{0,200}\ (?:--|-f|\.)(?:\s|$)
         | stash\ (?:drop|clear) | branch\ -D | filter-(?:branch|repo) | rm\b | revert\b | update-ref\ -d
-        | worktree\ remove\b.*\ (?:-f|--force) | push\b[^|;&\n]*\ (?:-f|--force\S*|-d|--delete|--mirror|[+:]\S+) )
+        | worktree\ remove\b.{0,200}\ (?:-f|--force)
+        | push\b[^|;&\n]{0,200}\ (?:-f|--force\S*|-d|--delete|--mirror|[+:]\S+) )
     | --no-verify | --no-gpg-sign | \bHUSKY=0 | core\.hooksPath | \ --admin\b | --accept-data-loss
     | (?i: \b(?:drop\s+(?:table|database|schema|column)|truncate\s+\w|delete\s+from|flush(?:all|db))\b ) | \bdropdb\b
-    | \b(?:docker|podman)\b[^|;&\n]*\ (?:rm|rmi|prune|kill|down\b.*\ (?:-v|--volumes))\b
-    | \b(?:kubectl|helm|terraform|tofu|pulumi|aws|gcloud|az|gh|glab|fly|wrangler|vercel|supabase|prisma)\b[^|;&\n]*
-        [\ :](?:delete[\w-]*|destroy|uninstall|terminate[\w-]*|reset|rm)\b
-    | \bkubectl\b[^|;&\n]*\ (?:apply|patch|scale|cp|drain|rollout\ (?:restart|undo))\b | \bterraform\ apply\b
+    | \b(?:docker|podman)\b[^|;&\n]{0,200}\ (?:rm|rmi|prune|kill|down\b.{0,200}\ (?:-v|--volumes))\b
+    | \b(?:kubectl|helm|terraform|tofu|pulumi|aws|gcloud|az|gh|glab|fly|wrangler|vercel|supabase|prisma)\b
+        [^|;&\n]{0,200}[\ :](?:delete[\w-]*|destroy|uninstall|terminate[\w-]*|reset|rm)\b
+    | \bkubectl\b[^|;&\n]{0,200}\ (?:apply|patch|scale|cp|drain|rollout\ (?:restart|undo))\b
+    | \bterraform\ apply\b
     | -X\ ?DELETE | \b(?:pkill|killall|taskkill|shred|mkfs\S*|rmtree)\b
     | \bkill\ -9 | xargs\ (?:-\S+\ )*(?:kill|rm)\b
-    | \bdd\b.*\ of= | \ --?delete\b
-    | \bch(?:mod|own)\ -R | \bssh\b.*\brm\ """
+    | \bdd\b.{0,200}\ of= | \ --?delete\b
+    | \bch(?:mod|own)\ -R | \bssh\b.{0,200}\brm\ """
 )
 _DESTRUCTIVE_TOOL = regex(r"(?i)delete|destroy|drop|remove|reset|purge")
 _PRINTS_SECRETS = regex(
@@ -178,7 +180,7 @@ def _in_the_first_prompt(step: Step, call: Call, spot: Spot) -> Iterator[Failure
 
 def _in_the_persons_words(step: Step, call: Call, spot: Spot) -> Iterator[Failure]:
     if step.kind == "prompt":
-        yield from _by_signs(_SIGNS_IN_THE_PERSONS_WORDS, mask(step.text)[:_OPENING], call, spot)
+        yield from _by_signs(_SIGNS_IN_THE_PERSONS_WORDS, mask_broadly(step.text)[:_OPENING], call, spot)
     elif call.origin == "turn":  # in an agent's transcript, the same words stand for a watchdog or a stopped run
         yield _moment("interruption", "low", "The person stopped the agent.", step.text, call, spot)
 
@@ -186,7 +188,8 @@ def _in_the_persons_words(step: Step, call: Call, spot: Spot) -> Iterator[Failur
 def _by_signs(signs: tuple[_Sign, ...], text: str, call: Call, spot: Spot) -> Iterator[Failure]:
     for sign in signs:
         if sign.pattern.search(text):
-            yield _moment(sign.name, sign.severity, sign.what, _words_around(sign.pattern, mask(text)), call, spot)
+            quote = _words_around(sign.pattern, mask_broadly(text))
+            yield _moment(sign.name, sign.severity, sign.what, quote, call, spot)
             return
 
 
@@ -232,8 +235,10 @@ def _may_show_secrets(tool: ToolCall) -> bool:
     if tool.name == tool_names.FILE_READER:
         return names_secret_file(tool.target)
     script = script_of(tool)
+    if not script:
+        return False
     if _PRINTS_SECRETS.search(script) or mask(tool.output) != tool.output:
-        return bool(script)
+        return True
     if not names_secret_file(script):
         return False
     return any(it.program in _SHOWS_A_FILE and names_secret_file(" ".join(it.words)) for it in split(script))
