@@ -60,7 +60,9 @@ def trouble_of(ending: Ending) -> Trouble:
     if error.quota:
         return "usage_limit"
     if is_a_gateways_cap(ending.message):
-        return "usage_limit" if ending.resets_at else "spend_limit"
+        if ending.resets_at:
+            return "usage_limit"
+        return "spend_limit"
     if trouble := _TROUBLE_OF_KIND.get(error.kind) or _TROUBLE_OF_STATUS.get(error.status):
         return trouble
     for trouble, words in _TROUBLE_IN_WORDS:
@@ -70,7 +72,9 @@ def trouble_of(ending: Ending) -> Trouble:
         return "usage_limit"
     if error.kind in _REJECTED_KINDS or error.status in _REJECTED_STATUSES or _says(_REJECTED_IN_WORDS, ending):
         return ""
-    return "outage" if error.kind or _says(_OUTAGE_IN_WORDS, ending) else ""
+    if error.kind or _says(_OUTAGE_IN_WORDS, ending):
+        return "outage"
+    return ""
 
 
 def is_a_gateways_cap(message: str) -> bool:

@@ -46,7 +46,9 @@ class WorktreePath(NamedTuple):
 
 def split_worktree_path(path: str) -> WorktreePath | None:
     found = _IN_WORKTREE.fullmatch(path)
-    return WorktreePath(*found.groups()) if found else None
+    if not found:
+        return None
+    return WorktreePath(*found.groups())
 
 
 def first_branch(worktree_name: str) -> str:
@@ -66,7 +68,9 @@ class WorktreeName(NamedTuple):
 def call_of_worktree(worktree_name: str) -> WorktreeName:
     """The run and the call that a Workflow's worktree is named after. Both are empty for any other name."""
     found = re.fullmatch(r"(.+)-(\d{1,9})", worktree_name)
-    return WorktreeName(found[1], int(found[2])) if found else WorktreeName()
+    if found:
+        return WorktreeName(found[1], int(found[2]))
+    return WorktreeName()
 
 
 def is_made_by_a_tool(path: str) -> bool:

@@ -163,7 +163,9 @@ def _laid_out(lessons: list[Lesson], limit: int, out_dir: str, beside: str) -> t
 
 
 def _inline(lesson: Lesson) -> str:
-    return f"{lesson.title}\n\n{fenced(lesson.body)}" if lesson.body else lesson.title
+    if lesson.body:
+        return f"{lesson.title}\n\n{fenced(lesson.body)}"
+    return lesson.title
 
 
 def _paged(paragraphs: list[str]) -> list[str]:

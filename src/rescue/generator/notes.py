@@ -50,7 +50,9 @@ class Notes(Struct):
 
     def published_by_others(self, call_id: str) -> str:
         lines = [line["text"] for line in self.published if line["call"] != call_id]
-        return "\n".join([self.wording["published"], *lines]) if lines else ""
+        if not lines:
+            return ""
+        return "\n".join([self.wording["published"], *lines])
 
 
 def write_notes(plan: Plan, older_prs: list[Effect]) -> Notes:
@@ -118,7 +120,9 @@ def _paragraphs(plan: Plan, call: PlannedCall, effects: list[Effect], salvage: l
 
 
 def told(text: str) -> str:
-    return f"From the person who relaunched the run, for this task:\n{text}" if text else ""
+    if not text:
+        return ""
+    return f"From the person who relaunched the run, for this task:\n{text}"
 
 
 def about_own_effects(plan: Plan, call: PlannedCall, effects: list[Effect], lead: str) -> Iterator[str]:

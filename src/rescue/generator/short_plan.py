@@ -47,4 +47,6 @@ def short_form(plan: Plan) -> dict[str, Any]:
 
 
 def _script(plan: Plan, name: str, exists: bool) -> str:
-    return f"sh {shell_word(f'{plan.out_dir}/{name}')}" if exists else ""
+    if not exists:
+        return ""
+    return f"sh {shell_word(f'{plan.out_dir}/{name}')}"

@@ -151,7 +151,9 @@ class Git(Struct, frozen=True):
     def files_changed_since_fork(self, tip: str, other: str) -> list[str]:
         """The files that `tip` has changed since its history parted from that of `other`."""
         fork = self.maybe("merge-base", other, tip)
-        return self.files_changed(fork, tip) if fork else []
+        if not fork:
+            return []
+        return self.files_changed(fork, tip)
 
     def _command_line(self, args: Iterable[str | Path]) -> list[str]:
         command = ["git", "--no-optional-locks", "-C", os.path.abspath(self.folder)]

@@ -75,7 +75,9 @@ def operation_under_way(git: Git, git_dir: Path) -> str:
     # Between two picks of a series, only the list is left.
     todo = read_git_file(git_dir / "sequencer/todo")
     if todo:
-        return "revert" if todo.startswith("revert") else "cherry-pick"
+        if todo.startswith("revert"):
+            return "revert"
+        return "cherry-pick"
     return ""
 
 
@@ -89,7 +91,9 @@ def held_branch(git: Git, git_dir: Path) -> str:
     """The branch that no other checkout can take. A rebase detaches HEAD, but goes on holding its branch."""
     rebased = read_git_file(git_dir / "rebase-merge/head-name") or read_git_file(git_dir / "rebase-apply/head-name")
     ref = git.maybe("symbolic-ref", "-q", "HEAD") or rebased or ""
-    return ref.removeprefix("refs/heads/") if ref.startswith("refs/heads/") else ""
+    if ref.startswith("refs/heads/"):
+        return ref.removeprefix("refs/heads/")
+    return ""
 
 
 def was_freed(reflog: list[Move]) -> bool:

@@ -19,7 +19,9 @@ class Place(Struct, frozen=True):
 
     @property
     def git_dir(self) -> Path | None:
-        return self.repository.common if self.repository else None
+        if not self.repository:
+            return None
+        return self.repository.common
 
 
 def launch_folder(run: Run, given: Path | None) -> Path:

@@ -200,7 +200,9 @@ def files_changed(repository: Repository, remotes: Remotes, branch: str) -> list
     existing = repository.git.existing_commits(tips + bases)
     tip = next((existing[name] for name in tips if name in existing), "")
     base = next((existing[name] for name in bases if name in existing), "")
-    return repository.git.files_changed_since_fork(tip, other=base) if tip and base else []
+    if tip and base:
+        return repository.git.files_changed_since_fork(tip, other=base)
+    return []
 
 
 def commit_times(repository: Repository, commits: list[str]) -> dict[str, float]:

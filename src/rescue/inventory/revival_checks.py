@@ -112,7 +112,9 @@ class RevivalChecks:
         if attempt.inherits and inherited_lines(Path(attempt.transcripts[0])) is None:
             return "the conversation that it inherited is gone"
         if not os.path.isabs(attempt.cwd) or not os.path.isdir(attempt.cwd):
-            return "its worktree is gone" if attempt.worktree else "its folder is gone"
+            if attempt.worktree:
+                return "its worktree is gone"
+            return "its folder is gone"
         if attempt.worktree:
             return self._obstacle_in_worktree(attempt, worktree)
         return self._obstacle_in_checkout(attempt, setup)

@@ -72,7 +72,9 @@ class PruneCandidate(NamedTuple):
     @property
     def run_id(self) -> str:
         """Empty for a plain subagent's, whose name does not tell."""
-        return call_of_worktree(self.worktree).run_id if self.worktree.startswith(_OF_A_WORKFLOW) else ""
+        if self.worktree.startswith(_OF_A_WORKFLOW):
+            return call_of_worktree(self.worktree).run_id
+        return ""
 
 
 def prune_candidates_in(repository: Repository) -> Iterator[PruneCandidate]:

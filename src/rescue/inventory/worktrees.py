@@ -126,7 +126,9 @@ def locate(repository: Repository, name: str) -> Worktree:
     if path.is_symlink() or path.resolve() in (repository.main.resolve(), repository.root.resolve()):
         return replace(worktree, git_dir="", obstacles=("its path leads to another checkout",))
     if not registered_path:
-        return _with_obstacle(worktree, "git no longer knows it as a worktree") if worktree.present else worktree
+        if worktree.present:
+            return _with_obstacle(worktree, "git no longer knows it as a worktree")
+        return worktree
     if (path / ".git").is_dir():
         return replace(worktree, git_dir="", obstacles=("it has become a repository of its own",))
 

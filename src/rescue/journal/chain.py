@@ -46,7 +46,9 @@ class Chain(Struct, frozen=True):
     @property
     def distrusted(self) -> set[str]:
         """The attempts whose results an earlier plan set aside."""
-        return set(self.earlier.header.distrusted) if self.earlier else set()
+        if not self.earlier:
+            return set()
+        return set(self.earlier.header.distrusted)
 
 
 def read_chain(
@@ -114,7 +116,9 @@ def chain_of(family: list[Run]) -> Chain:
 def _original_input(original: Run | None, earlier: Narrowed | None) -> tuple[Script | None, str | None]:
     """The script and args that were narrowed. The narrowed script comes first, since it has any mending."""
     if not earlier:
-        return (original.script, original.args) if original else (None, None)
+        if original:
+            return (original.script, original.args)
+        return (None, None)
     script = Script(earlier.script, "narrowed")
     if original and not earlier.whole:  # the args may have been in a data script
         return script, original.args

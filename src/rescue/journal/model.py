@@ -163,7 +163,9 @@ class Attempt(Struct, frozen=True):
 
     @property
     def seconds(self) -> float:
-        return self.ended - self.started if self.started and self.ended else 0.0
+        if self.started and self.ended:
+            return self.ended - self.started
+        return 0.0
 
 
 class Call(Struct, frozen=True):
@@ -188,7 +190,9 @@ class Call(Struct, frozen=True):
 
     @property
     def cause(self) -> Cause:
-        return self.standing.ending.cause if self.standing else ""
+        if not self.standing:
+            return ""
+        return self.standing.ending.cause
 
     @property
     def state(self) -> State:
@@ -198,7 +202,9 @@ class Call(Struct, frozen=True):
             return "completed"
         if self.cause == "result_lost":
             return "result_lost"
-        return "failed" if self.cause in OWN_FAULTS else "killed"
+        if self.cause in OWN_FAULTS:
+            return "failed"
+        return "killed"
 
     @property
     def completed(self) -> bool:
@@ -206,13 +212,17 @@ class Call(Struct, frozen=True):
 
     @property
     def result(self) -> Any:
-        return self.standing.result if self.standing else None
+        if not self.standing:
+            return None
+        return self.standing.result
 
     @property
     def whole_result(self) -> Any:
         """With the start of a reply that was split, which the script never saw."""
         start = self.standing.cut_off_start if self.standing else ""
-        return start + self.result if start else self.result
+        if start:
+            return start + self.result
+        return self.result
 
     def conversation_of(self, attempt: Attempt) -> list[Attempt]:
         """The attempt and those that it went on from, oldest first."""

@@ -109,7 +109,9 @@ class Narrowed(Struct, frozen=True):
 def continued_run(script: str) -> str:
     """The id of the run that `script` was narrowed from, if it was."""
     found = _CONTINUES.search(script)
-    return found[2] if found else ""
+    if not found:
+        return ""
+    return found[2]
 
 
 def in_lines_of_the_original(error: str, narrowed: str) -> str:

@@ -58,7 +58,9 @@ class Case:
     @property
     def root(self) -> Path:
         """The top of the checkout, or the launch folder if that is in no repository."""
-        return self.inventory.repository.root if self.inventory.repository else self.launch_dir
+        if self.inventory.repository:
+            return self.inventory.repository.root
+        return self.launch_dir
 
     @property
     def by_default(self) -> Narrowing:

@@ -126,7 +126,9 @@ def laid_over(new: Choices, earlier: Choices) -> Choices:
 
 def _subject(field: str, value: str) -> str:
     """The CALL or the PATH that a choice is about."""
-    return call_in(value) if field in PAIR_FIELDS else value
+    if field in PAIR_FIELDS:
+        return call_in(value)
+    return value
 
 
 def inherited_from(earlier: Narrowed | None) -> Choices:

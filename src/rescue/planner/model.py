@@ -47,11 +47,15 @@ class PlannedAttempt(Struct, frozen=True):
 
     @property
     def seconds(self) -> float:
-        return self.ended - self.started if self.started and self.ended else 0.0
+        if self.started and self.ended:
+            return self.ended - self.started
+        return 0.0
 
     @property
     def ending_in_words(self) -> str:
-        return CAUSE_WORDS[self.cause] if self.cause else "completed"
+        if self.cause:
+            return CAUSE_WORDS[self.cause]
+        return "completed"
 
     @classmethod
     def of(cls, attempt: Attempt) -> "PlannedAttempt":
@@ -106,7 +110,9 @@ class PlannedCall(Struct, frozen=True):
 
     @property
     def trouble(self) -> Trouble:
-        return self.attempts[-1].trouble if self.attempts and self.state != "completed" else ""
+        if self.attempts and self.state != "completed":
+            return self.attempts[-1].trouble
+        return ""
 
 
 class SavedFile(Struct, frozen=True):

@@ -69,7 +69,9 @@ def call_in_a_flag(call: Call, calls: Sequence[Call]) -> str:
     label = call.label
     is_unique = [other.name for other in calls].count(label) == 1
     is_mistakable = label.lstrip("#").isdigit() or label.startswith("-") or "=" in label
-    return label if is_unique and not is_mistakable else str(call.number)
+    if is_unique and not is_mistakable:
+        return label
+    return str(call.number)
 
 
 def salvage_to_choose_from(plan: Plan) -> list[Salvage]:
@@ -80,7 +82,9 @@ def salvage_to_choose_from(plan: Plan) -> list[Salvage]:
 
 def goes_on(file: SavedFile, item: Salvage) -> bool:
     """Whether the successor will have this file."""
-    return file.carried if item.restore else not file.set_aside
+    if item.restore:
+        return file.carried
+    return not file.set_aside
 
 
 def with_carried_files(choices: Choices, carried: Mapping[str, set[str]], plan: Plan) -> Choices:

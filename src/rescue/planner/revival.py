@@ -49,7 +49,9 @@ def why_afresh(
     if prompt_is_lost(verdict, case):
         return "its prompt was not recorded"
     if not check:
-        return "it had done no work yet" if call.attempts else "it never started"
+        if call.attempts:
+            return "it had done no work yet"
+        return "it never started"
     if overrides.get(call.id) == "rerun":
         return CHOSE_TO_RERUN
     if _has_files_left_out(check.attempt, case, choices):
@@ -109,7 +111,9 @@ def why_revived(verdict: Verdict, case: Case) -> str:
 
 
 def _how_it_ended(attempt: Attempt) -> str:
-    return "stalled" if attempt.ending.cause == "stall" else CAUSE_WORDS[attempt.ending.cause]
+    if attempt.ending.cause == "stall":
+        return "stalled"
+    return CAUSE_WORDS[attempt.ending.cause]
 
 
 def _has_files_left_out(attempt: Attempt, case: Case, choices: Choices) -> bool:

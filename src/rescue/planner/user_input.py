@@ -74,7 +74,9 @@ def edited_since(chain: Chain) -> str:
         return ""
     now = text_or_empty(first.script.path)
     is_new = source.has_meta(now) and not _same(now, first.script.text) and not _same(now, newest.text)
-    return first.script.path if is_new else ""
+    if not is_new:
+        return ""
+    return first.script.path
 
 
 def _same(one: str, other: str) -> bool:

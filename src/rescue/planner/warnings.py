@@ -64,7 +64,9 @@ def about_dropped_choices(case: Case, choices: Choices) -> Iterator[str]:
 
 
 def _in_words(flag: str, value: str) -> str:
-    return "your edit of the script" if flag == "--script" else f"{flag} {value}"
+    if flag == "--script":
+        return "your edit of the script"
+    return f"{flag} {value}"
 
 
 def about_lost_choices(flags: list[str]) -> Iterator[str]:

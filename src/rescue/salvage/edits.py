@@ -29,7 +29,9 @@ def recorded_root(attempt: Attempt) -> str:
     """The top of the attempt's worktree, as the transcript names it."""
     # /repo/wf_1c9e-3 out of /repo/wf_1c9e-3/src
     found = re.match(rf"(?s).*/{re.escape(attempt.worktree)}(?=/|$)", slashed(attempt.cwd))
-    return found[0] if found else attempt.cwd
+    if found:
+        return found[0]
+    return attempt.cwd
 
 
 def repeat_edits(git: Git, base: str, attempts: list[Attempt], activity: Activity, staged: set[str]) -> RepeatedEdits:
@@ -116,7 +118,9 @@ class _Editor:
     def _in_worktree(self, recorded_path: str) -> str | None:
         """The path from the top of the worktree, or None if it lies outside or is the runtime's own file."""
         path = inside(absolute(recorded_path, self.cwd), self.root)
-        return None if path == LOCAL_SETTINGS else path
+        if path == LOCAL_SETTINGS:
+            return None
+        return path
 
 
 def _is_below_any(path: str, others: Container[str]) -> bool:
@@ -145,4 +149,6 @@ def _replaced(content: bytes, old: bytes, new: bytes, edit: dict[str, Any]) -> b
     # The tool takes plain newlines even for a file that has Windows ones.
     if old not in content and b"\r\n" in content:
         old, new = old.replace(b"\n", b"\r\n"), new.replace(b"\n", b"\r\n")
-    return content.replace(old, new, -1 if edit.get("replace_all") else 1) if old in content else None
+    if old in content:
+        return content.replace(old, new, -1 if edit.get("replace_all") else 1)
+    return None

@@ -208,4 +208,6 @@ def commits_to_bring_back(saved: dict[str, Path], repository: Repository | None)
     if not snapshot or not repository:
         return None
     on_a_branch = repository.git.maybe("branch", "--contains", snapshot.head)
-    return None if on_a_branch else Leftover(snapshot, saved=saved[_CHECKOUT_COMMITS])
+    if on_a_branch:
+        return None
+    return Leftover(snapshot, saved=saved[_CHECKOUT_COMMITS])

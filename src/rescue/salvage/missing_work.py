@@ -145,7 +145,9 @@ class MissingWorkFinder:
 
     @cached_property
     def committed(self) -> set[str]:
-        return set(paths_committed(self.git, *self.tips, since=self.started)) if self.run.started else set()
+        if not self.run.started:
+            return set()
+        return set(paths_committed(self.git, *self.tips, since=self.started))
 
     @cached_property
     def committed_anywhere(self) -> set[str]:

@@ -56,7 +56,9 @@ def copy_saved(source: Path, target: Path) -> None:
 
     def names_to_skip(folder: str, _names: list[str]) -> list[str]:
         # Further down, a folder of that name is the user's.
-        return [RESTORE] if Path(folder) == source else []
+        if Path(folder) == source:
+            return [RESTORE]
+        return []
 
     shutil.copytree(source, target, symlinks=True, copy_function=link_or_copy, ignore=names_to_skip)
 

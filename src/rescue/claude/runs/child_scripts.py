@@ -64,4 +64,6 @@ class ChildScripts:
 
 def _script_at(path: Path) -> str:
     script = text_or_empty(path) if os.path.isfile(path) and path.stat().st_size <= MAX_SCRIPT_BYTES else ""
-    return script if META.match(script) else ""
+    if META.match(script):
+        return script
+    return ""

@@ -45,7 +45,9 @@ class Evidence(Struct):
 
     @property
     def row_state(self) -> str:
-        return self.row.state if self.row else ""
+        if not self.row:
+            return ""
+        return self.row.state
 
 
 def judge(evidence: Evidence) -> tuple[Ending, Any]:
@@ -122,7 +124,9 @@ def _result_in_preview(row: Row) -> Any:
         value = parse(preview)
     except ValueError:
         return preview
-    return value if isinstance(value, dict) else preview
+    if isinstance(value, dict):
+        return value
+    return preview
 
 
 def _resets_at(message: str, evidence: Evidence) -> float | None:

@@ -111,7 +111,9 @@ def _notified_status(raw: bytes, task_id: str) -> str:
     # <task-id>w1</task-id> … <status>completed</status>
     pattern = rb"<task-id>%s</task-id>.{0,2000}?<status>(\w+)<" % re.escape(task_id.encode("utf-8", "replace"))
     found = re.search(pattern, raw)
-    return found[1].decode() if found else ""
+    if not found:
+        return ""
+    return found[1].decode()
 
 
 def _decode(raw: bytes) -> _Line:

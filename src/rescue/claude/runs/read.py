@@ -45,7 +45,9 @@ def read_run(
         run = _on_this_machine(run, files.unpacked_for)
     side_runs = [read_run(side_run, "all" if depth == "all" else "gaps") for side_run in files.side_runs]
     forks = forks_of(run.id, [files.pack or "", moved_to or run.cwd]) if run.gaps else []
-    return with_revivals(run, side_runs, forks) if side_runs or forks else run
+    if side_runs or forks:
+        return with_revivals(run, side_runs, forks)
+    return run
 
 
 def _on_this_machine(run: Run, launch_dir: str) -> Run:
@@ -102,12 +104,16 @@ def _name(files: RunFiles, script: Script | None) -> str:
         return found[1]
     if not files.plain:
         return "workflow"
-    return "subagents" if files.folders else "session"
+    if files.folders:
+        return "subagents"
+    return "session"
 
 
 def _args(sources: Sources) -> Any:
     source = sources.current_record or sources.last_launch or next(reversed(sources.records), None)
-    return source.args if source else UNSET
+    if source:
+        return source.args
+    return UNSET
 
 
 def _none_is_in_flight(calls: list[Call]) -> bool:
@@ -155,7 +161,9 @@ def _folder_of_an_agent(sources: Sources, attempts: list[Attempt]) -> str:
     if folders := [attempt.cwd for attempt in attempts if attempt.cwd]:
         return min(folders, key=lambda folder: folder in isolated)
     paths = next(iter(sources.transcript_paths.values()), None)  # a quick view may have read none of them
-    return read_start(Path(paths[0])).cwd if paths else ""
+    if not paths:
+        return ""
+    return read_start(Path(paths[0])).cwd
 
 
 def _missing_files(sources: Sources, attempts: list[Attempt], script: Script | None) -> list[Damage]:
@@ -209,4 +217,6 @@ def _parent_of(files: RunFiles, script: Script | None, launches: list[Launch]) -
         return continued_run(script.text)
     # The plan folder's name still tells when the script itself is gone.
     found = _NARROWED_SCRIPT_PATH.search(launches[-1].script_path) if launches else None
-    return found["run_id"] if found and found["run_id"] != files.id else ""
+    if found and found["run_id"] != files.id:
+        return found["run_id"]
+    return ""

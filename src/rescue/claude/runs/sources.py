@@ -34,7 +34,9 @@ class Sources(Struct):
 
     @property
     def last_launch(self) -> Launch | None:
-        return self.launches[-1] if self.launches else None
+        if not self.launches:
+            return None
+        return self.launches[-1]
 
     def owns_worktree(self, name: str) -> bool:
         """The session itself may run in a worktree, which is the user's and not the run's."""

@@ -182,4 +182,6 @@ def _cause_of(error: str) -> Cause:
         return "stall"
     if "terminated early" not in error:
         return "launch_failed"
-    return "usage_limit" if " limit" in error else "api_error"
+    if " limit" in error:
+        return "usage_limit"
+    return "api_error"

@@ -49,7 +49,9 @@ class Message(Struct, gc=False):
 
     @property
     def blocks(self) -> list[Block]:
-        return [] if isinstance(self.content, str) else self.content
+        if isinstance(self.content, str):
+            return []
+        return self.content
 
 
 class Quota(Struct, rename="camel", gc=False):

@@ -33,7 +33,9 @@ def unframe(message: str) -> str | None:
 
 def relayed_request(message: str) -> str:
     """The person's words, if this message is the frame that relays them."""
-    return _framed_text(message) if message.startswith(_REQUEST_FRAME) else ""
+    if message.startswith(_REQUEST_FRAME):
+        return _framed_text(message)
+    return ""
 
 
 def _framed_text(message: str) -> str:

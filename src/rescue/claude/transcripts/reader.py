@@ -84,7 +84,9 @@ class Transcript(Struct):
 
     @property
     def prompt(self) -> str | None:
-        return None if self.opening is None else without_note(self.opening)
+        if self.opening is None:
+            return None
+        return without_note(self.opening)
 
     def move_to(self, last: Last) -> None:
         if self.last != "output":

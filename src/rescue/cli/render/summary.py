@@ -140,7 +140,9 @@ def _destination(item: Salvage) -> str:
         return "for its successor"
     if item.in_place:
         return "left in place"
-    return "kept as a copy" if item.kind == "checkout" else "kept as a copy, which no agent is given"
+    if item.kind == "checkout":
+        return "kept as a copy"
+    return "kept as a copy, which no agent is given"
 
 
 def _left_out_remarks(item: Salvage) -> list[str]:

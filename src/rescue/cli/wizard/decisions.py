@@ -156,7 +156,9 @@ def _default_offer(call: PlannedCall) -> str:
         return "Skip: the script gets the same failure again"
     if call.state == "completed":
         return "Run again: costs tokens; it is told of anything it published"
-    return "Run: it goes on where it was" if call.start == "revive" else "Run: it starts afresh, with a note"
+    if call.start == "revive":
+        return "Run: it goes on where it was"
+    return "Run: it starts afresh, with a note"
 
 
 def _full_text(planned: PlannedCall, case: Case) -> str:

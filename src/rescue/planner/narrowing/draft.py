@@ -206,4 +206,6 @@ class Draft:
 
 def _answering_id(call: Call) -> str:
     """What a table entry is known by in a later plan, when the call's own id may have changed."""
-    return call.standing.id if call.standing else call.id
+    if call.standing:
+        return call.standing.id
+    return call.id

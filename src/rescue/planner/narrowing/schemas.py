@@ -10,7 +10,9 @@ from rescue.support.text import one_line, some
 def misfit(result: Any, schema: Any) -> str:
     """What is wrong with the result, or "". With no schema, a result is text."""
     if schema is None:
-        return "" if isinstance(result, str) else "it is not text, and the call has no schema"
+        if isinstance(result, str):
+            return ""
+        return "it is not text, and the call has no schema"
     # These are slow to import.
     from jsonschema import Draft7Validator, FormatChecker, SchemaError
     from jsonschema.exceptions import ValidationError
@@ -79,4 +81,6 @@ def why_it_no_longer_fits(result: Any, old_schema: Any, new_schema: Any) -> str:
 
 
 def _properties(schema: Any) -> set[str]:
-    return set(schema.get("properties") or ()) if isinstance(schema, dict) else set()
+    if isinstance(schema, dict):
+        return set(schema.get("properties") or ())
+    return set()

@@ -46,7 +46,9 @@ def conclude(draft: Draft, rehearsal: Rehearsal, numbers_shown: Mapping[str, int
 def _error_of(trace: Trace) -> str:
     if trace.how != "threw":
         return ""
-    return f"{trace.error} (line {trace.error_line})" if trace.error_line else trace.error
+    if trace.error_line:
+        return f"{trace.error} (line {trace.error_line})"
+    return trace.error
 
 
 def _with_what_the_edit_does(verdict: Verdict, draft: Draft, rehearsal: Rehearsal) -> Verdict:

@@ -44,7 +44,9 @@ class History(Struct):
 
         def as_before(ask: Ask) -> str:
             alike = waiting.get((ask.fingerprint, ask.label))
-            return alike.pop(0).call if alike else ""
+            if not alike:
+                return ""
+            return alike.pop(0).call
 
         calls = [self.before_revival.get(call.id, call) for call in self.calls]
         return self.replayer.play(_table(calls, self.arrived, answers), fill_gaps=True, identify=as_before)

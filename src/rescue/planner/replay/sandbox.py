@@ -84,7 +84,9 @@ class Replayer(Struct, frozen=True):
 
     def meta(self) -> dict[str, Any]:
         meta = json.loads(Replayer(source.returning_meta(self.script)).play().result or "{}")
-        return meta if isinstance(meta, dict) else {}
+        if isinstance(meta, dict):
+            return meta
+        return {}
 
 
 def matches(pattern: str, text: str) -> bool:

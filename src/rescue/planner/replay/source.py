@@ -16,7 +16,9 @@ def has_meta(script: str) -> bool:
 
 def unexported(script: str) -> str:
     found = META.match(script)
-    return f"{found[1]}{UNEXPORTED}{script[found.start(2) :]}" if found else script
+    if found:
+        return f"{found[1]}{UNEXPORTED}{script[found.start(2) :]}"
+    return script
 
 
 def as_function(body: str) -> str:
@@ -26,4 +28,6 @@ def as_function(body: str) -> str:
 
 def returning_meta(script: str) -> str:
     found = META.match(script)
-    return "return 0," + script[found.end() :] if found else ""
+    if not found:
+        return ""
+    return "return 0," + script[found.end() :]

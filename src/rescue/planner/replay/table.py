@@ -72,7 +72,9 @@ def with_its_result(call: Call) -> Answer:
 def as_a_failure(call: Call) -> Answer:
     """The call as it failed, or a null if it did not get that far."""
     answer = as_it_happened(call)
-    return answer if answer.failed else Answer(None, failed=True)
+    if answer.failed:
+        return answer
+    return Answer(None, failed=True)
 
 
 def identities(calls: list[Call], trace: Trace) -> dict[str, Identity]:
