@@ -32,7 +32,7 @@ from rescue.inventory.launch_folder import find_place
 from rescue.inventory.liveness import live_run, may_be_live
 from rescue.inventory.revival_checks import RevivalChecks, left_branch
 from rescue.inventory.survey import take_inventory
-from rescue.journal.chain import read_chain
+from rescue.journal.chain import Chain, read_chain
 from rescue.journal.model import Run
 from rescue.pack.unpacking import is_pack, unpack
 from rescue.planner.case import Case
@@ -94,23 +94,24 @@ def open_case(reference: str, options: Options | None = None, report: Announce =
     activity, narrower, run = reading.activity, reading.narrower, reading.run
 
     report("Looking at worktrees, branches and the forge")
-    out_dir = Path(os.path.realpath(options.out)) if options.out else plan_folder(place.folder, run.id)
-    packs = [pack for run_id in chain.run_ids if (pack := archive.runs[run_id].pack)]
-    earlier_folders = [plan_folder(place.folder, run_id) for run_id in chain.run_ids]
-    if chain.earlier and not archive.runs[run.id].pack:  # it may have been made with --out
-        earlier_folders.append(Path(chain.earlier.header.folder))
-    saved = saved_copies([*packs, *(names.current(folder) for folder in (*earlier_folders, out_dir))])
+    out_dir = plan_folder(place.folder, run.id)
+    if options.out:
+        out_dir = Path(os.path.realpath(options.out))
+    earlier_folders = _earlier_plan_folders(chain, archive, place.folder)
+    packs = filter(None, (archive.runs[run_id].pack for run_id in chain.run_ids))
+    saved = saved_copies([*packs, *map(names.current, [*earlier_folders, out_dir])])
     try:
         inventory = take_inventory(run, chain.run_ids, activity, place.repository, options.offline)
         left = left_branch(run, activity, inventory)
         shared = in_checkout(run, activity, place.folder, place.repository, saved, left.name if left else "")
-        root = place.repository.root if place.repository else place.folder
-        leftovers = in_worktrees(run.attempts, activity, inventory, saved, root) + shared.leftovers
+        leftovers = in_worktrees(run.attempts, activity, inventory, saved, place.root) + shared.leftovers
     except GitFailed as error:
         raise RescueError(
             f"git failed in {place.folder}: {one_line(str(error), 300)}\nMend that and run this again."
         ) from None
     stored = read_plan(out_dir)
+    if stored and stored.run_id != run.id:
+        stored = None
     return Case(
         chain=chain,
         config=archive.config,
@@ -135,8 +136,15 @@ def open_case(reference: str, options: Options | None = None, report: Announce =
         script_unchanged=is_unchanged(run.script) and options.args is None,
         edited_file="" if options.script else edited_since(chain),
         given=flags_for(options.script, options.args),
-        stored=stored if stored and stored.run_id == run.id else None,
+        stored=stored,
     )
+
+
+def _earlier_plan_folders(chain: Chain, archive: Archive, launch_dir: Path) -> list[Path]:
+    folders = [plan_folder(launch_dir, run_id) for run_id in chain.run_ids]
+    if chain.earlier and not archive.runs[chain.newest.id].pack:  # that plan may have been made with --out
+        folders.append(Path(chain.earlier.header.folder))
+    return folders
 
 
 def prepare(case: Case, choices: Choices, setbacks: RetryState | None = None) -> Prepared:
@@ -187,7 +195,7 @@ def _find(reference: str, options: Options) -> tuple[Archive, RunFiles]:
 
 
 def own_command() -> str:
-    """Shell words that run this very `rescue`, or the one on PATH once this has gone, as from the cache of uvx."""
+    """Return shell words that run this very `rescue`, or the one on PATH once this has gone, as from the cache of uvx."""
     beside_python = Path(sys.executable).with_name("rescue")
     if not beside_python.is_file():
         return f"{shell_word(sys.executable)} -P -m rescue"

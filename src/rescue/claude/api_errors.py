@@ -49,7 +49,9 @@ _LIMIT_WORDS: dict[Limit, str] = {
 
 
 def trouble_of(ending: Ending) -> Trouble:
-    """What stopped the attempt from outside, or "" if it was no limit or API error, or was the request's own fault."""
+    """Return what stopped the attempt from outside, or "" if it was no limit or API error, or was the request's own
+    fault.
+    """
     if ending.cause not in ("usage_limit", "api_error"):
         return ""
     error = ending.error
@@ -86,12 +88,14 @@ def _says(words: str, ending: Ending) -> bool:
 
 
 def will_recur(cause: Cause, trouble: Trouble) -> bool:
-    """Whether the call brought this ending on itself, so that running it unchanged will probably end the same way."""
+    """Return whether the call brought this ending on itself, so that running it unchanged will probably end the same
+    way.
+    """
     return cause in ("api_error", "stall", "no_structured_output") and not trouble
 
 
 def limit_of(ending: Ending) -> Limit:
-    """Which limit it met. The runtime reports them all as `rate_limit`, and each has another remedy."""
+    """Return which limit it met. The runtime reports them all as `rate_limit`, and each has another remedy."""
     trouble = trouble_of(ending)
     if trouble == "throttling":
         return "throttling"
@@ -109,7 +113,7 @@ def limit_of(ending: Ending) -> Limit:
 
 
 def limited_model(ending: Ending) -> str:
-    """The family, such as "opus", of a limit that holds for those models alone."""
+    """Return the family, such as "opus", of a limit that holds for those models alone."""
     if trouble_of(ending) != "usage_limit":
         return ""
     for family in MODEL_FAMILIES:

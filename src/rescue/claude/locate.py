@@ -46,7 +46,10 @@ class RunFiles:
     all_sessions: list[str] = field(default_factory=list, repr=False, compare=False)  # of every project folder
 
     def sessions_that_may_have_launched_it(self) -> list[str]:
-        """A session that changes its folder, or is cleared, leaves its transcript apart from the run's files."""
+        """Return the other recent sessions.
+
+        A session that changes its folder, or is cleared, leaves its transcript apart from the run's files.
+        """
         since = self.touched - _LONGEST_RUN_SECONDS
         return [session for session in self.all_sessions if session not in self.sessions and modified(session) >= since]
 
@@ -98,7 +101,7 @@ def config_folder() -> Path:
 
 
 def project_name(folder: Path) -> str:
-    """What Claude Code calls the project folder of sessions that start in `folder`."""
+    """Return what Claude Code calls the project folder of sessions that start in `folder`."""
     # JavaScript replaces UTF-16 units, and an emoji is two.
     return re.sub(r"[^A-Za-z0-9]", lambda found: "--" if found[0] > "\uffff" else "-", str(folder))
 
@@ -221,16 +224,17 @@ class Archive:
         # The start hook waits for this, and most sessions have neither folder.
         in_subagents = self._list(f"{session}/{SUBAGENTS}")
         in_workflows = self._list(f"{session}/{RECORDS}")
-        for name in self._list(f"{session}/{RUN_FOLDERS}") if in_subagents else ():
-            if _RUN_ID.fullmatch(name):
+        if in_subagents:
+            for name in filter(_RUN_ID.fullmatch, self._list(f"{session}/{RUN_FOLDERS}")):
                 self._add_run(name, session).folders.append(f"{session}/{RUN_FOLDERS}/{name}")
         for name in in_workflows:
             run_id = name.removesuffix(".json")
             if name.endswith(".json") and _RUN_ID.fullmatch(run_id):
                 self._add_run(run_id, session).records.append(f"{session}/{RECORDS}/{name}")
-        for name in self._list(f"{session}/{SCRIPT_COPIES}") if in_workflows else ():
-            if found := _SCRIPT_COPY.fullmatch(name):
-                self._add_run(found[1], session).scripts.append(f"{session}/{SCRIPT_COPIES}/{name}")
+        if in_workflows:
+            for name in self._list(f"{session}/{SCRIPT_COPIES}"):
+                if found := _SCRIPT_COPY.fullmatch(name):
+                    self._add_run(found[1], session).scripts.append(f"{session}/{SCRIPT_COPIES}/{name}")
         if any(map(is_agents_transcript, in_subagents)):
             files = self._add_run(os.path.basename(session), session)
             files.folders.append(f"{session}/{SUBAGENTS}")
@@ -245,7 +249,7 @@ class Archive:
         return files
 
     def with_whole_sessions(self) -> list[RunFiles]:
-        """Every run, and every session that has started no subagent."""
+        """Return every run, and every session that has started no subagent."""
         return [*self.runs.values(), *self._sessions_alone().values()]
 
     def _sessions_alone(self) -> dict[str, RunFiles]:
@@ -325,7 +329,7 @@ def find(reference: str, config: Path | None = None, near: Path | None = None) -
 
 
 def _archived_run_at(path: Path) -> tuple[Archive, RunFiles] | None:
-    """The run that `path` is part of, if it lies in a configuration folder, be that the user's or a copy."""
+    """Return the run that `path` is part of, if it lies in a configuration folder, be that the user's or a copy."""
     for parent in path.parents:
         if parent.name != "projects":
             continue
@@ -339,7 +343,7 @@ def _archived_run_at(path: Path) -> tuple[Archive, RunFiles] | None:
 
 
 def _loose_run(folder: Path) -> RunFiles:
-    """A run folder that was copied out of its session, perhaps with its record and script in it or beside it."""
+    """Return a run folder that was copied out of its session, perhaps with its record and script in it or beside it."""
     if not any(name == JOURNAL or name.startswith("agent-") for name in names_in(folder)):
         raise RescueError(
             f"{folder} holds no journal.jsonl and no agent transcript.\n"

@@ -52,7 +52,7 @@ def split_worktree_path(path: str) -> WorktreePath | None:
 
 
 def first_branch(worktree_name: str) -> str:
-    """The branch that the runtime makes a worktree on."""
+    """Return the branch that the runtime makes a worktree on."""
     return FIRST_BRANCH_PREFIX + worktree_name
 
 
@@ -66,7 +66,7 @@ class WorktreeName(NamedTuple):
 
 
 def call_of_worktree(worktree_name: str) -> WorktreeName:
-    """The run and the call that a Workflow's worktree is named after. Both are empty for any other name."""
+    """Return the run and the call that a Workflow's worktree is named after. Both are empty for any other name."""
     found = re.fullmatch(r"(.+)-(\d{1,9})", worktree_name)
     if found:
         return WorktreeName(found[1], int(found[2]))
@@ -74,12 +74,12 @@ def call_of_worktree(worktree_name: str) -> WorktreeName:
 
 
 def is_made_by_a_tool(path: str) -> bool:
-    """Whether this path in a checkout is the runtime's or ours, and so nobody's work."""
+    """Return whether this path in a checkout is the runtime's or ours, and so nobody's work."""
     return CLAUDE_FOLDER in path and _MADE_BY_A_TOOL.search(path) is not None
 
 
 def is_read_by_claude_code(path: str) -> bool:
-    """Whether this path in a checkout holds settings, servers or agent types, which a new session would obey."""
+    """Return whether this path in a checkout holds settings, servers or agent types, which a new session would obey."""
     return re.search(r"(?:^|/)(?:\.mcp\.json$|\.claude/(?:settings[^/]*\.json$|agents/|hooks/))", path) is not None
 
 
@@ -90,7 +90,7 @@ def main_transcript_of(subagents_transcript: Path) -> Path:
 
 
 def in_a_rule(path: Path) -> str:
-    """An absolute path as a permission rule spells it: //home/ann, or //c/Users/ann."""
+    """Return an absolute path as a permission rule spells it: //home/ann, or //c/Users/ann."""
     return "/" + re.sub(r"^([A-Za-z]):", lambda drive: f"/{drive[1].lower()}", path.as_posix())
 
 
@@ -99,7 +99,7 @@ def plan_folder(launch_dir: str | Path, run_id: str) -> Path:
 
 
 def previous_plan(folder: Path) -> Path:
-    """Where a plan waits while the next one takes its place."""
+    """Return where a plan waits while the next one takes its place."""
     return folder.with_name(f".{folder.name}.previous")
 
 
@@ -111,7 +111,7 @@ def names_in(folder: str | Path) -> list[str]:
 
 
 def checkout_root(folder: Path) -> Path:
-    """The main checkout that holds `folder`, found without git. Outside a repository, the folder itself."""
+    """Return the main checkout that holds `folder`, found without git. Outside a repository, the folder itself."""
     outside_worktrees = Path(folder.as_posix().partition(f"/{WORKTREES}/")[0])
     for candidate in (outside_worktrees, *outside_worktrees.parents):
         if os.path.exists(candidate / ".git"):

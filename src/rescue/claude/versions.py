@@ -10,7 +10,7 @@ _TAKES_A_STAGED_RUN = (2, 1, 352)
 
 
 def continues_staged_agents(version: tuple[int, ...]) -> bool:
-    """Whether it goes on with the agents of a run folder that was written for it."""
+    """Return whether it goes on with the agents of a run folder that was written for it."""
     return version >= _TAKES_A_STAGED_RUN
 
 
@@ -23,13 +23,19 @@ def continues_conversations(version: tuple[int, ...]) -> bool:
 
 
 def goes_on_in_its_conversation(call: Call, version: tuple[int, ...]) -> bool:
-    """So that it knows what it has published. An agent with a worktree starts afresh."""
+    """Return whether the resume continues this agent, which then knows what it has published.
+
+    One with a worktree starts afresh.
+    """
     was_killed = call.cause in ("usage_limit", "process_killed")
     return continues_conversations(version) and was_killed and not any(attempt.worktree for attempt in call.attempts)
 
 
 def run_again_by_resume(calls: list[Call], version: tuple[int, ...]) -> list[Call]:
-    """The gaps, and every call after the first gap that ends the cache. On newer versions a usage limit does not."""
+    """Return the gaps, and every call after the first gap that ends the cache.
+
+    On newer versions a usage limit does not.
+    """
     repeated = []
     cache_has_ended = False
     for call in sorted(calls, key=lambda call: call.number):

@@ -61,7 +61,7 @@ class Editing:
         self.asking = asking
 
     def run(self) -> Plan | None:
-        """None if there was nothing to plan."""
+        """Edit the script and plan it. Return None if there was nothing to plan."""
         case = self._open(self.options)
         last_script, last_args = from_flags(case.stored.given if case.stored else ())
         copy = self._copy_to_edit(case, last_script)
@@ -85,7 +85,7 @@ class Editing:
         return plan
 
     def _prompts_kept_by_the_last_plan(self, case: Case, args: str | None) -> dict[str, str]:
-        """The prompts for which it accepted an old result, by call id."""
+        """Return the prompts for which it accepted an old result, by call id."""
         planned = read_script(case.out_dir)
         if not planned or not case.stored or not case.stored.choices.keep:
             return {}
@@ -96,7 +96,7 @@ class Editing:
         return _prompts_if_kept(as_planned, case.stored.choices.keep)
 
     def _take_over_the_last_plan(self, case: Case, kept_for: dict[str, str]) -> list[str]:
-        """Returns warnings about those of its choices that the edit undoes."""
+        """Take over the last plan's choices, and return warnings about those that the edit undoes."""
         if not case.stored:
             return []
         earlier, lost = that_still_apply(case.stored.choices, case.calls, case.chain.original_id)
@@ -115,7 +115,7 @@ class Editing:
             return recover.open_case(self.reference, options, report)
 
     def _copy_to_edit(self, case: Case, last_script: Path | None) -> Path:
-        """An earlier edit goes on where it was."""
+        """Return the file to open in the editor. An earlier edit goes on where it was."""
         script = case.run.script
         if not script:
             why = "Plain subagents have no script" if case.run.kind == "session" else "The script is gone"
@@ -164,7 +164,7 @@ def _is_the_latest_edit(copy: Path, as_it_ran: str, last_script: Path | None) ->
 
 
 def _prompts_if_kept(case: Case, patterns: tuple[str, ...]) -> dict[str, str]:
-    """The fingerprint of the prompt that each of these calls would answer, by call id."""
+    """Return the fingerprint of the prompt that each of these calls would answer, by call id."""
     overrides: dict[str, Override] = {}
     for pattern in patterns:
         with suppress(BadUsage):

@@ -47,8 +47,10 @@ def command(run: str | None, yes: bool, as_json: bool, short: bool, dry_run: boo
             report("Saving")
             recover.write(case, prepared)
             recover.share_between_accounts(case)
-    if as_json:
-        print_json(short_form(prepared.plan) if short else prepared.plan, indent=None if short else 2)
+    if as_json and short:
+        print_json(short_form(prepared.plan), indent=None)
+    elif as_json:
+        print_json(prepared.plan)
     else:
         show_plan(Screen(), prepared.plan, written=not dry_run)
     if prepared.plan.outcome == "no_match":

@@ -39,7 +39,10 @@ def _refusal(fault: str) -> RescueError:
 
 
 def _reused_calls_started(trace: Trace, narrowing: Narrowing) -> list[str]:
-    """Equal prompts may be partly reused and partly live, so it is the count that must not grow."""
+    """Return the names of the reused calls that the dry run started.
+
+    Equal prompts may be partly reused and partly live, so it is the count that must not grow.
+    """
     answered = {entry.call for entry in narrowing.table if not entry.answer.live}
     planned = Counter(ask.fingerprint for ask in narrowing.trace.asks if ask.call not in answered)
     started = Counter(fingerprint(without_note(ask.prompt)) for ask in trace.asks)
@@ -49,7 +52,9 @@ def _reused_calls_started(trace: Trace, narrowing: Narrowing) -> list[str]:
 
 
 def _quickened(script: str, trace: Trace) -> str:
-    """Fingerprinting megabytes of prompts takes QuickJS seconds, so beyond a fair sample it is told the answers.
+    """Return the script with a table of known fingerprints.
+
+    Fingerprinting megabytes of prompts takes QuickJS seconds, so beyond a fair sample it is told the answers.
 
     A prompt with odd line breaks or surrogates, where Python and the prelude could disagree, is never among those.
     """

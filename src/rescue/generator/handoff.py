@@ -87,7 +87,10 @@ def _from_read(path: str, seen: str, attempt: Attempt) -> Lesson:
 
 
 def _as_a_successor_finds_it(path: str, attempt: Attempt) -> str:
-    """Once a worktree is gone, its successor has the file as a new worktree has it."""
+    """Return a file's text as the successor will find it.
+
+    Once a worktree is gone, its successor has the file as a new worktree has it.
+    """
     worktree = split_worktree_path(path)
     if not attempt.worktree or not worktree or attempt.from_a_pack or Path(recorded_root(attempt)).exists():
         if not Path(path).is_file():
@@ -109,20 +112,27 @@ def _from_output(used: Used) -> Iterator[Lesson]:
         title = "It ran that"
     if used.output is None:
         yield Lesson(f"{title} (no answer: its effect is unknown).")
+    elif not used.output.strip() and used.failed:
+        yield Lesson(f"{title} (failed).")
     elif not used.output.strip():
-        yield Lesson(f"{title} (failed)." if used.failed else f"{title} (no output).")
+        yield Lesson(f"{title} (no output).")
+    elif used.failed:
+        yield Lesson(f"{title} (failed) and got this{AS_DATA}", used.output)
     else:
-        yield Lesson(f"{title}{' (failed)' if used.failed else ''} and got this{AS_DATA}", used.output)
+        yield Lesson(f"{title} and got this{AS_DATA}", used.output)
 
 
 def _path(path: str, attempt: Attempt) -> str:
-    """A successor has a worktree of its own, so a path in the old one is given from its top."""
+    """Return a path as the successor should read it.
+
+    A successor has a worktree of its own, so a path in the old one is given from its top.
+    """
     relative = inside(path, recorded_root(attempt)) if attempt.worktree else None
     return code(mask(relative or path))
 
 
 def handoff(call: Call, out_dir: str, first_page: str) -> dict[str, str]:
-    """The pages and the longer texts that they name, by path below `out_dir`."""
+    """Return the pages and the longer texts that they name, by path below `out_dir`."""
     lessons = lessons_of(call)
     beside = first_page.removesuffix(".md")
     head = f"# Handoff for {code(call.name)}\n\nWhat earlier attempts at this task learned, in order. {_WARNING}"
@@ -143,7 +153,7 @@ def handoff(call: Call, out_dir: str, first_page: str) -> dict[str, str]:
 
 
 def handoff_in_one_piece(call: Call) -> str:
-    """For a person who is reading before any file is written."""
+    """Return the handoff as one text, for a person who is reading before any file is written."""
     return "\n\n".join(map(_inline, lessons_of(call)))
 
 

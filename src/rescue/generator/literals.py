@@ -17,13 +17,16 @@ def json_text(value: Any, indent: int | None = None) -> str:
 
 
 def _escaped(found: re.Match[str]) -> str:
-    """All but the first letter, which may be the end of an escape, as the n in a newline is."""
+    """Escape all but the first letter, which may be the end of an escape, as the n in a newline is."""
     kept = found[0][0] if len(found[0]) > 1 else ""
     return kept + "".join(f"\\u{ord(character):04x}" for character in found[0][len(kept) :])
 
 
 def literal(value: Any, indent: int | None = None) -> str:
-    """On one line where that fits. A long string goes on over several, each ending in a backslash."""
+    """Write a value as JavaScript, on one line where that fits.
+
+    A long string goes on over several, each ending in a backslash.
+    """
     text = json_text(value, indent)
     if indent is None and len(text) > WIDTH:
         text = json_text(value, 1)
@@ -43,10 +46,13 @@ def _folded(line: str) -> str:
 
 
 def is_plain_data(text: str) -> bool:
-    """In a literal, unlike in JSON, a "__proto__" key sets the prototype."""
+    """Return whether the text means the same as a literal and as JSON.
+
+    In a literal, unlike in JSON, a "__proto__" key sets the prototype.
+    """
     return '"__proto__":' not in text
 
 
 def comment(text: str, width: int = 160) -> str:
-    """A line comment that nothing can end early."""
+    """Return a line comment that nothing can end early."""
     return "// " + json_text(" ".join(text[: width * 4].split())[:width])[1:-1].replace('\\"', '"')

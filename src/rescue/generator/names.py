@@ -31,7 +31,7 @@ WRITTEN_BY_RESCUE = (*WRITTEN_ANEW, ORIGINAL, UNDO, LAUNCH, RESULT, REVIVED, UNP
 
 
 def current(folder: Path) -> Path:
-    """Where the last whole plan is. A kill between two renames leaves it set aside, until the next plan."""
+    """Return where the last whole plan is. A kill between two renames leaves it set aside, until the next plan."""
     if not folder.exists() and previous_plan(folder).exists():
         return previous_plan(folder)
     return folder

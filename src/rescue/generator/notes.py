@@ -41,7 +41,7 @@ class Notes(Struct):
     effects: dict[str, list[Effect]]  # by call
 
     def for_call(self, call_id: str) -> str:
-        """The whole note, as the prelude puts it together."""
+        """Return the whole note, as the prelude puts it together."""
         own, published = self.own.get(call_id, ""), self.published_by_others(call_id)
         parts = [self.wording["request"], own, published, self.wording["correction"]]
         if not any(parts):
@@ -166,7 +166,10 @@ def _about_salvage(item: Salvage, is_first: bool) -> Iterator[str]:
 
 
 def _half_done_files(item: Salvage) -> Iterator[str]:
-    """A file that only may be the attempt's could be the person's, and is left to the remarks."""
+    """List the files that are half done.
+
+    A file that only may be the attempt's could be the person's, and is left to the remarks.
+    """
     files = [file for file in item.files if not file.guessed and not file.set_aside]
     if files:
         yield "An earlier attempt was editing this checkout. These files are half done, and still in place:"
@@ -186,14 +189,19 @@ def _how_to_restore(item: Salvage, is_first: bool) -> Iterator[str]:
         yield f"Your branch is {branch}. The commands below make it again: do not create it, or any other."
     when = "Before anything else" if is_first else "Then"
     order = f"{when}, run these in your worktree, one at a time:"
-    yield f"An earlier attempt left {describe(item)}. {order}" if item.has_work else order
+    if item.has_work:
+        order = f"An earlier attempt left {describe(item)}. {order}"
+    yield order
     yield item.restore
     if item.patches:
         yield f"If one fails, do not skip the files that it names: merge them by hand from {item.folder}/files/"
 
 
 def wake_up_message(check: RevivalCheck, call: PlannedCall, plan: Plan, notes: Notes, children: list[Call]) -> str:
-    """A revived agent remembers its task, so this holds only what it cannot know. `children` are its subagents."""
+    """Return what a revived agent is told.
+
+    A revived agent remembers its task, so this holds only what it cannot know. `children` are its subagents.
+    """
     revived = check.attempt
     how_long = duration(time.time() - revived.ended) if revived.ended else "a while"
     paragraphs = [

@@ -172,7 +172,7 @@ def _order_tables(orders: Orders) -> Tables:
 
 
 def _fit(tables: Tables, room: int, plan: Plan) -> tuple[dict[str, list[str]], Tables]:
-    """The literals that go into the script, and the rows that are left for data scripts."""
+    """Return the literals that go into the script, and the rows that are left for data scripts."""
     sizes = {(name, place): len(json.dumps(row)) for name, rows in tables.items() for place, row in enumerate(rows)}
     most_parts = sum(sizes.values()) // PIECE_CHARACTERS + 1
     room -= most_parts * (len(json_text(plan.out_dir)) + 40)

@@ -15,7 +15,7 @@ _MAX_ITEMS = 4
 
 
 def short_form(plan: Plan) -> dict[str, Any]:
-    """Empty fields are left out."""
+    """Return only what it takes to act on the plan, without empty fields."""
     gaps = plan.gaps
     harmless = any(not step.destructive for step in plan.steps)
     must_wait = plan.resets_at is not None and plan.resets_at > time.time()

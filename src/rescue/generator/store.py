@@ -30,7 +30,7 @@ def read_script(folder: Path) -> Narrowed | None:
 
 
 def _with_kind(step: Step) -> Step:
-    """Release 0.1.0 stored only a title, "Free BRANCH" or "Remove worktree NAME"."""
+    """Give an old step its kind. Release 0.1.0 stored only a title, "Free BRANCH" or "Remove worktree NAME"."""
     if step.subject:
         return step
     kind: StepKind = "remove" if step.destructive else "free"
@@ -42,7 +42,7 @@ def keep_out_of_git(folder: Path) -> None:
 
 
 def check_is_ours(folder: Path, run_ids: tuple[str, ...]) -> None:
-    """The whole folder is replaced, so it must not hold anything else."""
+    """Refuse a folder that holds anything but a plan, since the whole of it is replaced."""
     if not os.path.lexists(folder) or (folder.is_dir() and set(os.listdir(folder)) <= _MAY_COME_BEFORE_A_PLAN):
         return
     plan = read_plan(folder)
@@ -54,7 +54,7 @@ def check_is_ours(folder: Path, run_ids: tuple[str, ...]) -> None:
 
 
 def make_room_for(name: str, folder: Path, run_ids: tuple[str, ...]) -> Path:
-    """The path for a file of the person's in a plan's folder, which may have no plan yet."""
+    """Return the path for a file of the person's in a plan's folder, which may have no plan yet."""
     folder = current(folder)
     check_is_ours(folder, run_ids)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)

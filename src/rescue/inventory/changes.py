@@ -57,7 +57,7 @@ class Changes(Struct):
 
 
 def read_changes(git: Git, main: Path) -> Changes:
-    """`main` is the checkout that ignored files may have been copied from."""
+    """Read what differs from the last commit. `main` is the checkout that ignored files may have been copied from."""
     status = read_status(git, ignored=True)
     add_hidden_changes(git, status)
     changes = Changes(staged=status.staged, nested=status.submodules, conflicts=status.conflicts)
@@ -101,7 +101,7 @@ def read_changes(git: Git, main: Path) -> Changes:
 
 
 def differing_files(root: Path, main: Path) -> Iterator[Change]:
-    """Without git: what can be read below `root`, and is no cache and not the same in the main checkout."""
+    """Yield, without git, each readable file below `root` that is no cache and is not the same in the main checkout."""
     for name in sorted(set(os.listdir(root)) - {".git", *OTHER_VERSION_CONTROL}):
         for path in _walk_ignored(root, name, Changes()):
             with suppress(OSError):
@@ -115,7 +115,7 @@ def _is_the_runtimes(root: Path, path: str) -> bool:
 
 
 def describe(root: Path, path: str, status: FileStatus) -> Change:
-    """The file as it is on disk. No link is followed, whether the file is one or lies behind one."""
+    """Return the file as it is on disk. No link is followed, whether the file is one or lies behind one."""
     full_path = root / path
     try:
         on_disk = full_path.lstat()
@@ -137,7 +137,7 @@ def describe(root: Path, path: str, status: FileStatus) -> Change:
 
 
 def git_mode(mode: int) -> str:
-    """The mode that git would record for a file with this mode from lstat."""
+    """Return the mode that git would record for a file with this mode from lstat."""
     if not mode:
         return NO_MODE
     if stat.S_ISLNK(mode):
@@ -148,7 +148,10 @@ def git_mode(mode: int) -> str:
 
 
 def _expand_folders(root: Path, paths: dict[str, FileStatus], changes: Changes) -> Iterator[tuple[str, FileStatus]]:
-    """Git lists an ignored folder as one path. What cannot be listed file by file is noted in `changes`."""
+    """Yield each changed file.
+
+    Git lists an ignored folder as one path. What cannot be listed file by file is noted in `changes`.
+    """
     for path, status in paths.items():
         if status == "ignored":
             for file in _walk_ignored(root, path.rstrip("/"), changes):
@@ -186,14 +189,17 @@ def _walk_ignored(root: Path, start: str, changes: Changes) -> Iterator[str]:
 
 
 def _is_spelt_otherwise(file: Path) -> bool:
-    """Where case is ignored, a file answers to its old name after a rename by case alone."""
+    """Return whether the file's real name differs in case.
+
+    Where case is ignored, a file answers to its old name after a rename by case alone.
+    """
     may_ignore_case = os.path.lexists(file.with_name(file.name.swapcase()))
     names = os.listdir(file.parent) if may_ignore_case else [file.name]
     return file.name not in names and file.name.lower() in map(str.lower, names)
 
 
 def _folders_above(root: Path, path: str) -> list[Path]:
-    """The folders between `root` and the file, without `root` itself."""
+    """Return the folders between `root` and the file, without `root` itself."""
     return [root / parent for parent in Path(path).parents[:-1]]
 
 
@@ -222,12 +228,15 @@ def _is_link_to(path: Path, target: Path) -> bool:
 
 
 def _is_loose_in(main: Path, path: str) -> bool:
-    """Whether the main checkout has this path without tracking it."""
+    """Return whether the main checkout has this path without tracking it."""
     return os.path.lexists(main / path) and not Git(main).maybe("ls-files", "--", f":(literal){path}")
 
 
 def _adds_a_secret(git: Git, path: str) -> bool:
-    """What is committed already, such as a dummy key in a file that was moved, is no secret to hold back."""
+    """Return whether the file has a secret that is new.
+
+    What is committed already, such as a dummy key in a file that was moved, is no secret to hold back.
+    """
     file = git.folder / path
     if file.is_symlink():
         return True
@@ -250,7 +259,7 @@ def _is_same_file(ours: Path, theirs: Path) -> bool:
 
 
 def content_of(path: Path) -> bytes:
-    """The content as git sees it: that of a link is where it points."""
+    """Return the content as git sees it: that of a link is where it points."""
     if path.is_symlink():
         return os.fsencode(os.readlink(path))
     return path.read_bytes()

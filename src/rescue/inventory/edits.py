@@ -6,6 +6,7 @@ back gives a file a new time, so where a file is newer than the agent its conten
 
 import glob
 import os
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -42,30 +43,50 @@ class Checkout:
         self.last_agent_ended = max(_end_of(attempt) for attempt in attempts)
 
     def edits_of(self, conversation: list[Attempt]) -> Edits:
-        removed = [path for attempt in conversation for path in self.paths_named(attempt, removed=True)]
-        written = [self.activity.written(attempt) for attempt in conversation]
-        removed += filter(None, (self._relative(path, conversation[0]) for it in written for path in it.swept))
-        # Git's times are whole seconds, so a commit of the agent's first second counts only if it made one.
-        made_a_commit = any(commits(tool) for attempt in conversation for tool in attempt.tools)
-        since = int(conversation[0].started or 0) + (0 if made_a_commit else 1)
-        edits, newer = Edits([], []), []
-        for path in dict.fromkeys(path for attempt in conversation for path in self.paths_named(attempt)):
+        missing, newer = self._missing_and_newer(conversation)
+        edits = Edits(lost=missing, touched=[])
+        by_text = self._compare_texts(conversation, newer)
+        since = _first_second_of_its_commits(conversation)
+        for path in newer:
+            is_intact = by_text.get(path)
+            if is_intact is None:
+                is_intact = self._is_changed_or_committed(path, since)
+            if is_intact:
+                edits.touched.append(path)
+            else:
+                edits.lost.append(path)
+
+        for written in map(self.activity.written, conversation):
+            if written.has_unseen_edits or written.unplaced or written.changed_unnamed_files:
+                edits.lost.extend(path for path in self._stashed_after(conversation[-1]) if path not in edits.lost)
+                break
+        return edits
+
+    def _missing_and_newer(self, conversation: list[Attempt]) -> tuple[list[str], list[str]]:
+        """Return the agent's files that somebody else has removed, and those that have been written since."""
+        named: list[str] = []
+        removed: list[str] = []
+        for attempt in conversation:
+            named += self.paths_named(attempt)
+            removed += self._plain_paths(self.activity.written(attempt).removed, attempt)
+            removed += self._all_relative(self.activity.written(attempt).swept, conversation[0])
+
+        missing = []
+        newer = []
+        for path in dict.fromkeys(named):
             file = self.root / path
             if not os.path.lexists(file):
                 if not any(Path(path).is_relative_to(gone) for gone in removed):
-                    edits.lost.append(path)
+                    missing.append(path)
             elif not file.is_dir() and changed_at(file) > _end_of(conversation[-1]):
                 newer.append(path)
-        by_text = self._compare_texts(conversation, newer)
-        for path in newer:
-            is_intact = by_text[path] if path in by_text else self._is_changed_or_committed(path, since)
-            (edits.touched if is_intact else edits.lost).append(path)
-        if any(it.has_unseen_edits or it.unplaced or it.changed_unnamed_files for it in written):
-            edits.lost.extend(path for path in self._stashed_after(conversation[-1]) if path not in edits.lost)
-        return edits
+        return missing, newer
 
     def _stashed_after(self, attempt: Attempt) -> list[str]:
-        """What a stash has taken out of this checkout since, and has not put back. Any of it may be the agent's."""
+        """Return what a stash has taken out of this checkout since, and has not put back.
+
+        Any of it may be the agent's.
+        """
         if not self.repository:
             return []
         git = Git(self.root)
@@ -80,18 +101,32 @@ class Checkout:
     def _branch(self) -> str:
         return Git(self.root).maybe("branch", "--show-current") or "HEAD"
 
-    def paths_named(self, attempt: Attempt, removed: bool = False) -> list[str]:
-        written = self.activity.written(attempt)
-        paths = [self._relative(path, attempt) for path in (written.removed if removed else written.paths)]
-        named = [path for path in paths if path and (_PATTERN_SIGNS.isdisjoint(path) or (self.root / path).exists())]
-        patterns = [path for path in paths if path and path not in named and not removed]
-        return named + [path for pattern in patterns for path in glob.glob(pattern, root_dir=self.root)]
+    def paths_named(self, attempt: Attempt) -> list[str]:
+        """Return the paths here that the attempt wrote to, and those that fit a pattern which it wrote to."""
+        written = self.activity.written(attempt).paths
+        paths = self._plain_paths(written, attempt)
+        for pattern in self._all_relative(written, attempt):
+            if self._is_a_pattern(pattern):
+                paths += glob.glob(pattern, root_dir=self.root)
+        return paths
+
+    def _plain_paths(self, recorded: Iterable[str], attempt: Attempt) -> list[str]:
+        return [path for path in self._all_relative(recorded, attempt) if not self._is_a_pattern(path)]
+
+    def _is_a_pattern(self, path: str) -> bool:
+        return not _PATTERN_SIGNS.isdisjoint(path) and not (self.root / path).exists()
+
+    def _all_relative(self, recorded: Iterable[str], attempt: Attempt) -> list[str]:
+        return list(filter(None, (self._relative(path, attempt) for path in recorded)))
 
     def _relative(self, path: str, attempt: Attempt) -> str | None:
         return inside(absolute(path, attempt.cwd), str(self.root))
 
     def _compare_texts(self, conversation: list[Attempt], paths: list[str]) -> dict[str, bool]:
-        """Whether each file holds its last Write or Edit. Only those that no agent wrote last can be judged so."""
+        """Return whether each file holds its last Write or Edit.
+
+        Only those that no agent wrote last can be judged so.
+        """
         last_edits = self._last_edits(conversation)
         path_of = {
             last_edits[path]: path
@@ -118,7 +153,7 @@ class Checkout:
         return set(git.fields("ls-files", "-z")) - read_status(git, ignored=False).paths.keys()
 
     def _last_edits(self, conversation: list[Attempt]) -> dict[str, ToolCall]:
-        """The last Write or Edit of each file, unless a later command may have changed the file."""
+        """Return the last Write or Edit of each file, unless a later command may have changed the file."""
         last: dict[str, ToolCall] = {}
         for attempt in conversation:
             written = self.activity.written(attempt)
@@ -131,6 +166,14 @@ class Checkout:
                         last.clear()
                     last = {path: edit for path, edit in last.items() if os.path.basename(path) not in tool.target}
         return last
+
+
+def _first_second_of_its_commits(conversation: list[Attempt]) -> int:
+    """Return since when a commit may be the agent's. Git's times are whole seconds, so its first is in doubt."""
+    first_second = int(conversation[0].started or 0)
+    if any(any(map(commits, attempt.tools)) for attempt in conversation):
+        return first_second
+    return first_second + 1
 
 
 def _holds_the_text_of(edit: ToolCall, given: dict[str, Any], file: Path) -> bool:

@@ -59,7 +59,10 @@ def require_git() -> None:
 
 @contextmanager
 def _without_inherited_variables() -> Iterator[None]:
-    """GitPython can only add to the environment. It is not safe in threads either, so they take turns."""
+    """Hide the variables that would lead git to another repository.
+
+    GitPython can only add to the environment. It is not safe in threads either, so they take turns.
+    """
     with _STARTING:
         removed = {name: os.environ.pop(name) for name in _INHERITED if name in os.environ}
         try:
@@ -69,17 +72,17 @@ def _without_inherited_variables() -> Iterator[None]:
 
 
 def revisions(tips: Iterable[str], excluded: Iterable[str] = ()) -> bytes:
-    """Input for --stdin that selects what `tips` lead to and `excluded` do not."""
+    """Return the input for --stdin that selects what `tips` lead to and `excluded` do not."""
     return "".join(f"{line}\n" for line in [*tips, *(f"^{commit}" for commit in excluded)]).encode()
 
 
 def nul_terminated(entries: Iterable[str]) -> bytes:
-    """Input for a command that was given -z."""
+    """Return the input for a command that was given -z."""
     return b"".join(os.fsencode(entry) + b"\0" for entry in entries)
 
 
 def in_records(fields: list[str], size: int) -> list[list[str]]:
-    """With -z, git marks where a field ends but not where a record of `size` fields does."""
+    """Split fields into records. With -z, git marks where a field ends but not where a record of `size` fields does."""
     return [fields[start : start + size] for start in range(0, len(fields), size)]
 
 
@@ -111,19 +114,19 @@ class Git(Struct, frozen=True):
         return os.fsdecode(self.run(*args, stdin=stdin)).removesuffix("\n")
 
     def maybe(self, *args: str | Path, stdin: bytes = b"") -> str:
-        """The output, or nothing where failing is an answer."""
+        """Return the output, or nothing where failing is an answer."""
         try:
             return self.text(*args, stdin=stdin)
         except GitFailed:
             return ""
 
     def fields(self, *args: str | Path, stdin: bytes = b"") -> list[str]:
-        """Output in which each field ends with NUL."""
+        """Return output in which each field ends with NUL."""
         *fields, _after_the_last = self.text(*args, stdin=stdin).split("\0")
         return fields
 
     def pairs(self, *args: str | Path, stdin: bytes = b"") -> list[tuple[str, str]]:
-        """Each line of the output, split at its first space. There are none if git fails."""
+        """Return each line of the output, split at its first space. There are none if git fails."""
         return [line.partition(" ")[::2] for line in self.maybe(*args, stdin=stdin).split("\n") if line]
 
     def file_in(self, commit: str, path: str) -> bytes | None:
@@ -136,7 +139,7 @@ class Git(Struct, frozen=True):
         return self.fields("diff-tree", "-r", "-z", "--name-only", *options, old, new)
 
     def existing_commits(self, names: list[str]) -> dict[str, str]:
-        """The full id of each name that is a commit here."""
+        """Return the full id of each name that is a commit here."""
         if not names:
             return {}
         questions = "".join(name + "^{commit}\n" for name in names).encode()
@@ -145,11 +148,11 @@ class Git(Struct, frozen=True):
         return {name: answer for name, answer in zip(names, answers, strict=False) if " " not in answer}
 
     def commits_leading_to(self, tips: Iterable[str], excluded: Iterable[str]) -> tuple[str, ...]:
-        """The history of `tips`, without that of `excluded`."""
+        """Return the history of `tips`, without that of `excluded`."""
         return tuple(self.text("rev-list", "--stdin", stdin=revisions(tips, excluded)).split())
 
     def files_changed_since_fork(self, tip: str, other: str) -> list[str]:
-        """The files that `tip` has changed since its history parted from that of `other`."""
+        """Return the files that `tip` has changed since its history parted from that of `other`."""
         fork = self.maybe("merge-base", other, tip)
         if not fork:
             return []
@@ -165,6 +168,6 @@ class Git(Struct, frozen=True):
 
 
 def _line_to_show(errors: bytes) -> str:
-    """The line of git's complaint that tells a person most. Nothing is decided by it."""
+    """Return the line of git's complaint that tells a person most. Nothing is decided by it."""
     lines = errors.decode("utf-8", "replace").strip().splitlines()
     return next((line for line in lines if line.startswith("fatal")), lines[-1] if lines else "git failed")

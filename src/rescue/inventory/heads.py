@@ -61,7 +61,7 @@ def read_git_file(path: Path) -> str | None:
 
 
 def read_reflog(git: Git) -> list[Move]:
-    """Oldest first. Git is asked, since a reftable repository keeps no log file."""
+    """Return the moves of HEAD, oldest first. Git is asked, since a reftable repository keeps no log file."""
     moves = git.pairs("log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", "HEAD", "--")
     return [Move(*move) for move in reversed(moves)]
 
@@ -88,7 +88,7 @@ def _picking_head(git: Git, git_dir: Path, name: str) -> str:
 
 
 def held_branch(git: Git, git_dir: Path) -> str:
-    """The branch that no other checkout can take. A rebase detaches HEAD, but goes on holding its branch."""
+    """Return the branch that no other checkout can take. A rebase detaches HEAD, but goes on holding its branch."""
     rebased = read_git_file(git_dir / "rebase-merge/head-name") or read_git_file(git_dir / "rebase-apply/head-name")
     ref = git.maybe("symbolic-ref", "-q", "HEAD") or rebased or ""
     if ref.startswith("refs/heads/"):
@@ -97,12 +97,12 @@ def held_branch(git: Git, git_dir: Path) -> str:
 
 
 def was_freed(reflog: list[Move]) -> bool:
-    """Whether the last thing that happened to HEAD was the step that frees its branch."""
+    """Return whether the last thing that happened to HEAD was the step that frees its branch."""
     return bool(reflog) and reflog[-1].message.startswith(FREED)
 
 
 def freed_branch(repository: Repository, worktree_name: str, reflog: list[Move], head: str) -> str:
-    """The branch that a detached worktree was last on, if it was let go on purpose or is still at this commit."""
+    """Return the branch that a detached worktree was last on, if it was let go on purpose or is still at this commit."""
     last_branch = first_branch(worktree_name)
     for move in reflog:
         found = _MOVED_TO.fullmatch(move.message)
@@ -114,7 +114,7 @@ def freed_branch(repository: Repository, worktree_name: str, reflog: list[Move],
 
 
 def other_heads(git: Git, git_dir: Path, reflog: list[Move]) -> dict[str, str]:
-    """Commits besides HEAD that removing the worktree could lose, by what they are."""
+    """Return commits besides HEAD that removing the worktree could lose, by what they are."""
     texts = {name: read_git_file(git_dir / file) for file, name in _NEEDED_COMMITS.items() if (git_dir / file).exists()}
     texts["CHERRY_PICK_HEAD"] = _picking_head(git, git_dir, "CHERRY_PICK_HEAD")
     commits = {}
@@ -135,7 +135,7 @@ def other_heads(git: Git, git_dir: Path, reflog: list[Move]) -> dict[str, str]:
 
 
 def _left_behind(git: Git, reflog: list[Move]) -> list[str]:
-    """Where HEAD was when it moved away, if no ref leads there. Only this worktree's reflog still does."""
+    """Return where HEAD was when it moved away, if no ref leads there. Only this worktree's reflog still does."""
     left = []
     for before, move in pairwise(reflog):
         if move.commit != before.commit and move.message.startswith(_LEAVES_A_COMMIT):
@@ -147,7 +147,7 @@ def _left_behind(git: Git, reflog: list[Move]) -> list[str]:
 
 
 def still_to_come(git_dir: Path, operation: str) -> tuple[str, ...]:
-    """The commits that a half-done series has yet to pick or revert, after the one that it stopped at."""
+    """Return the commits that a half-done series has yet to pick or revert, after the one that it stopped at."""
     if operation in _PICKING_HEADS.values():
         # Such a list starts with the commit that it stopped at, and that of a rebase does not.
         return _commits_in_todo(git_dir / "sequencer/todo")[1:]
@@ -161,7 +161,10 @@ def _commits_in_todo(path: Path) -> tuple[str, ...]:
 
 
 def _commits_of_patches(folder: Path) -> tuple[str, ...]:
-    """The apply backend keeps numbered mails, each of which starts "From COMMIT"."""
+    """Return the commits that `git am` or a rebase has yet to apply.
+
+    The apply backend keeps numbered mails, each of which starts "From COMMIT".
+    """
     stopped_at = read_git_file(folder / "next") or ""
     commits = []
     for mail in sorted(folder.glob("[0-9][0-9][0-9][0-9]")):

@@ -18,6 +18,13 @@ class Place(Struct, frozen=True):
     repository: Repository | None
 
     @property
+    def root(self) -> Path:
+        """The top of the checkout, or the folder itself if that is in no repository."""
+        if not self.repository:
+            return self.folder
+        return self.repository.root
+
+    @property
     def git_dir(self) -> Path | None:
         if not self.repository:
             return None
@@ -25,7 +32,7 @@ class Place(Struct, frozen=True):
 
 
 def launch_folder(run: Run, given: Path | None) -> Path:
-    """It may be gone."""
+    """Return the folder that the run was launched from, which may be gone."""
     if given or not run.cwd:
         return (given or Path()).absolute()
     return Path("/", run.cwd.replace("\0", ""))

@@ -27,20 +27,28 @@ class Effects(Struct):
 
 
 def span_of(run: Run) -> tuple[float, float]:
-    """The times between which the run may have made something on the remote."""
+    """Return the times between which the run may have made something on the remote."""
     start = run.started or run.touched
     end = run.ended or run.touched
     return start - SLACK_SECONDS, end + SLACK_SECONDS
 
 
 def duplicates(calls: list[Call], effects: Effects) -> list[list[str]]:
-    """Groups of URLs that are one piece of work: made by two attempts at one call, or under one title."""
-    tickets = [it for it in effects.made + effects.unexplained if it.kind in ("pr", "issue") and it.url]
-    by_title = grouped(tickets, lambda ticket: (ticket.kind, ticket.title or ticket.url))
-    groups = [_urls(same) for same in by_title.values() if len(_urls(same)) > 1 and any(it.attempt for it in same)]
-    known = {url for group in groups for url in group}
-    call_of = {attempt.id: call.id for call in calls for attempt in call.attempts}
-    began_as = {attempt.id: call.conversation_of(attempt)[0].id for call in calls for attempt in call.attempts}
+    """Return the groups of URLs that are one piece of work: under one title, or by two attempts at one call."""
+    tickets = [effect for effect in effects.made + effects.unexplained if effect.kind in ("pr", "issue") and effect.url]
+    groups = []
+    known: set[str] = set()
+    for same in grouped(tickets, lambda ticket: (ticket.kind, ticket.title or ticket.url)).values():
+        if len(_urls(same)) > 1 and any(ticket.attempt for ticket in same):
+            groups.append(_urls(same))
+            known.update(_urls(same))
+
+    call_of = {}
+    began_as = {}
+    for call in calls:
+        for attempt in call.attempts:
+            call_of[attempt.id] = call.id
+            began_as[attempt.id] = call.conversation_of(attempt)[0].id
     for same in grouped(tickets, lambda ticket: (ticket.kind, call_of.get(ticket.attempt, ticket.url))).values():
         # A call that files several issues has not doubled them by going on in a second attempt.
         one_each = len({began_as.get(ticket.attempt) for ticket in same}) == len(same)
@@ -54,7 +62,7 @@ def _urls(effects: list[Effect]) -> list[str]:
 
 
 def owned_branches(attempt: Attempt, published: Published, worktree_branch: str) -> list[str]:
-    """The branches that the attempt made or pushed. One that it only checked out is somebody else's."""
+    """Return the branches that the attempt made or pushed. One that it only checked out is somebody else's."""
     branches = published.created + _pushed_branches(published.effects)
     if worktree_branch not in published.visited:
         branches.append(worktree_branch)
@@ -92,7 +100,10 @@ class Joiner:
         return Lookup(self.start, self.end, branches=branches, urls=urls, tags=sorted(tags))
 
     def join(self, answer: ForgeAnswer, commit_times: Mapping[str, float]) -> Effects:
-        """The surest evidence goes first, and each step explains only what those before it left."""
+        """Join what the transcripts, the remotes and the forge say.
+
+        The surest evidence goes first, and each step explains only what those before it left.
+        """
         explained_urls: set[str] = set()
         made = Confirmer(answer, self.remotes, self.start, explained_urls).confirm_all(self.reported)
         during_run, earlier = self._pulls_of_owned_branches(answer, explained_urls)
@@ -112,7 +123,7 @@ class Joiner:
     def _pulls_of_owned_branches(
         self, answer: ForgeAnswer, explained_urls: set[str]
     ) -> tuple[list[Effect], list[Effect]]:
-        """The pull requests opened since the run began, and those opened before."""
+        """Return the pull requests opened since the run began, and those opened before."""
         during_run: list[Effect] = []
         earlier: list[Effect] = []
         for ticket in sorted(answer.items.values(), key=lambda ticket: ticket.number):
@@ -125,7 +136,10 @@ class Joiner:
         return during_run, earlier
 
     def _claimed_tickets(self, answer: ForgeAnswer, explained_urls: set[str]) -> Iterator[Effect]:
-        """A link in a result counts when the attempt could have made it, as through a script of the project's."""
+        """Yield the tickets that attempts link to.
+
+        A link in a result counts when the attempt could have made it, as through a script of the project's.
+        """
         for attempt in self.attempts:
             for url in self._claimed_urls(attempt):
                 if url in explained_urls or answer.denies(url):
@@ -155,7 +169,7 @@ class Joiner:
         return self.start <= moment <= self.end
 
     def _unseen_pushes(self, made: list[Effect], commit_times: Mapping[str, float]) -> list[Effect]:
-        """The run's own branches that are on the remote, although no transcript shows the push."""
+        """Return the run's own branches that are on the remote, although no transcript shows the push."""
         seen = {effect.ref for effect in made if effect.kind == "push"}
         certainty: Certainty = "reported" if self.remotes.not_checked else "confirmed"
         pushes = []
@@ -212,7 +226,7 @@ def _pushed_branches(effects: list[Effect]) -> list[str]:
 
 
 def _likely_opener(ticket: Ticket, owners: list[Attempt]) -> Attempt:
-    """The last of a branch's owners that had started when the ticket was opened, or else the first."""
+    """Return the last of a branch's owners that had started when the ticket was opened, or else the first."""
     for owner in reversed(owners):
         # The forge's times are in whole seconds.
         if (owner.started or 0) <= ticket.created + 1:
@@ -221,7 +235,10 @@ def _likely_opener(ticket: Ticket, owners: list[Attempt]) -> Attempt:
 
 
 def _without_repeats(effects: list[Effect]) -> list[Effect]:
-    """An unanswered command adds nothing once the same attempt is known to have done the same thing."""
+    """Drop the effects that another repeats.
+
+    An unanswered command adds nothing once the same attempt is known to have done the same thing.
+    """
     known = {(it.attempt, it.kind, it.ref) for it in effects if it.certainty != "unknown" and it.ref}
     distinct = dict.fromkeys(effects)
     return [it for it in distinct if it.certainty != "unknown" or (it.attempt, it.kind, it.ref) not in known]

@@ -73,7 +73,10 @@ class Repository(Struct, dict=True):
 
 
 def open_repository(folder: Path) -> Repository | None:
-    """The repository that holds `folder`, or None. GitFailed means that there is one and git will not open it."""
+    """Return the repository that holds `folder`, or None.
+
+    GitFailed means that there is one and git will not open it.
+    """
     git = Git(folder)
     try:
         root = Path(git.text("rev-parse", "--show-toplevel"))
@@ -94,7 +97,10 @@ def open_repository(folder: Path) -> Repository | None:
 
 
 def _has_repository_at_or_above(folder: Path) -> bool:
-    """Git's exit status is the same for no repository and for a refused one, so look where git would."""
+    """Return whether the folder is in a repository.
+
+    Git's exit status is the same for no repository and for a refused one, so look where git would.
+    """
     folder = folder.resolve()
     ceilings = os.environ.get("GIT_CEILING_DIRECTORIES", "").split(os.pathsep)
     for candidate in (folder, *folder.parents):
@@ -113,7 +119,7 @@ def _is_git_folder(folder: Path) -> bool:
 
 
 def _refs(git: Git, prefix: str) -> dict[str, str]:
-    """The commit of each ref below `prefix`, by the rest of its name."""
+    """Return the commit of each ref below `prefix`, by the rest of its name."""
     lines = git.text("for-each-ref", "--format=%(refname) %(objectname)", prefix).split("\n")
     return dict(line.removeprefix(prefix).split(" ") for line in lines if line)
 
@@ -164,7 +170,10 @@ def read_remotes(repository: Repository, offline: bool) -> Remotes:
 
 
 def _leads_back_to(repository: Repository, url: str) -> bool:
-    """A remote that is this very repository, or one of its worktrees, holds no copy of anything."""
+    """Return whether a remote is this repository itself.
+
+    A remote that is this very repository, or one of its worktrees, holds no copy of anything.
+    """
     path = repository.root / os.path.expanduser(unquote(re.sub(r"^file://[^/]*", "", url)))
     folder = next(filter(os.path.exists, [path, Path(f"{path}.git")]), None)  # git tries both
     if not url or not folder:
@@ -175,7 +184,7 @@ def _leads_back_to(repository: Repository, url: str) -> bool:
 
 
 def _ask_remote(git: Git, remote: str, remotes: Remotes) -> dict[str, str]:
-    """The remote's branches. Its tags and its default branch go into `remotes`."""
+    """Return the remote's branches. Its tags and its default branch go into `remotes`."""
     patterns = ("HEAD", "refs/heads/*", "refs/tags/*")
     listing = git.run("ls-remote", "--symref", "--", remote, *patterns, seconds=REMOTE_SECONDS, online=True)
     branches = {}
@@ -193,7 +202,7 @@ def _ask_remote(git: Git, remote: str, remotes: Remotes) -> dict[str, str]:
 
 
 def files_changed(repository: Repository, remotes: Remotes, branch: str) -> list[str]:
-    """What a branch changed since it left the default branch, as far as this clone can tell."""
+    """Return what a branch changed since it left the default branch, as far as this clone can tell."""
     default = remotes.default_branch
     tips = [tip for tip in (remotes.branches.get(branch), repository.branches.get(branch)) if tip]
     bases = [base for base in (remotes.branches.get(default), f"refs/remotes/origin/{default}", "HEAD") if base]
@@ -213,7 +222,7 @@ def commit_times(repository: Repository, commits: list[str]) -> dict[str, float]
 
 
 def paths_committed(git: Git, *revisions: str, since: float) -> dict[str, int]:
-    """The paths that any commit since then has touched, each with the time of the newest such commit."""
+    """Return the paths that any commit since then has touched, each with the time of the newest such commit."""
     options = (f"--max-age={int(since)}", "--name-only", "--no-renames", "--no-show-signature", "-z")
     # No path starts with a slash, so that marks a commit. A line break comes before its first path.
     times: dict[str, int] = {}

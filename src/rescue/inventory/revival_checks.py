@@ -95,10 +95,13 @@ class RevivalChecks:
     def _checkout(self, worktree: Worktree | None) -> Checkout:
         name = worktree.name if worktree else ""
         if name not in self.checkouts:
-            repository = self.inventory.repository
-            shared = repository.root if repository else self.launch_dir
             attempts = [attempt for attempt in self.attempts if attempt.worktree == name]
-            root = Path(worktree.path) if worktree else shared
+            root = self.launch_dir
+            repository = self.inventory.repository
+            if worktree:
+                root = Path(worktree.path)
+            elif repository:
+                root = repository.root
             if worktree and worktree.is_plain:
                 repository = None
             self.checkouts[name] = Checkout(root, attempts, self.activity, repository)
@@ -207,11 +210,14 @@ def left_branch(run: Run, activity: Activity, inventory: Inventory) -> LeftBranc
 
 
 def _branch_in_checkout(attempt: Attempt, setup: AgentSetup, activity: Activity) -> str:
-    """The branch on which an agent without a worktree was last at work."""
+    """Return the branch on which an agent without a worktree was last at work."""
     return activity.published[attempt.id].branch or setup.branch
 
 
 def _moved_after(attempt: Attempt, git_dir: str | Path) -> bool:
-    """A transcript can mislead about the branch. If HEAD has not been written since, it is as the attempt left it."""
+    """Return whether HEAD may have moved since the attempt ended.
+
+    A transcript can mislead about the branch. If HEAD has not been written since, it is as the attempt left it.
+    """
     keeps_no_head_file = Path(git_dir, "reftable").exists()
     return keeps_no_head_file or modified(Path(git_dir, "HEAD")) > (attempt.ended or 0)

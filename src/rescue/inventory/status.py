@@ -124,7 +124,7 @@ def add_hidden_changes(git: Git, status: Status) -> None:
 
 
 def filtered_paths(git: Git) -> set[str]:
-    """The files that go through a clean filter. Git LFS loses nothing that way, and is slow to ask."""
+    """Return the files that go through a clean filter. Git LFS loses nothing that way, and is slow to ask."""
     has_a_filter = ("--", ".", ":(exclude,attr:!filter)", ":(exclude,attr:filter=lfs)")
     return set(git.fields("ls-files", "-z", "--cached", "--others", "--exclude-standard", *has_a_filter))
 
@@ -134,7 +134,7 @@ def _differs_from_blob(git: Git, path: str, blob: str) -> bool:
 
 
 def staged_in_index(git: Git) -> list[str]:
-    """The same as `Status.staged`, for a worktree whose folder is gone."""
+    """Return the same as `Status.staged`, for a worktree whose folder is gone."""
     fields = git.fields("diff-index", "--cached", "-z", *ONLY_STAGED, "HEAD")
     staged = []
     for facts, path in in_records(fields, 2):

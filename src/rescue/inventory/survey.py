@@ -153,7 +153,10 @@ def _in_parallel(read: Callable[[str], _Result], names: list[str]) -> dict[str, 
 
 
 def _stashes_made_during(run: Run, repository: Repository) -> list[Stash]:
-    """All worktrees share one stash, so only the time ties an entry to the run."""
+    """Return the stashes that were made during the run.
+
+    All worktrees share one stash, so only the time ties an entry to the run.
+    """
     start, end = span_of(run)
     during = [entry for entry in repository.stashes if start <= entry.made <= end]
     return [Stash(entry.commit, entry.branch, entry.message, float(entry.made)) for entry in during]

@@ -22,7 +22,7 @@ class Slot(NamedTuple):
 
     @property
     def git_dir(self) -> Path:
-        """It lies as deep as it did under worktrees/, so it still finds the rest of the repository."""
+        """The git folder lies as deep as it did under worktrees/, so it still finds the rest of the repository."""
         return self.folder.with_name(self.folder.name + _GIT_SUFFIX)
 
     @property
@@ -40,7 +40,10 @@ def slots_in_use(repository: Repository) -> list[Slot]:
 
 
 def free_slot(repository: Repository, name: str, has_its_folder: bool) -> Slot:
-    """A removal that was cut off halfway goes on in the same slot. A resume can make a name again."""
+    """Return where in the trash a worktree would go.
+
+    A removal that was cut off halfway goes on in the same slot. A resume can make a name again.
+    """
     slot = slot_named(repository, name)
     number = 0
     while slot.git_dir.exists() or (has_its_folder and slot.folder.exists()):
@@ -50,7 +53,7 @@ def free_slot(repository: Repository, name: str, has_its_folder: bool) -> Slot:
 
 
 def read_pins(repository: Repository) -> dict[str, set[str]]:
-    """The pinned commits, by the name of the worktree."""
+    """Return the pinned commits, by the name of the worktree."""
     pins: dict[str, set[str]] = {}
     for ref in repository.git.text("for-each-ref", "--format=%(refname)", f"{PINS}/").split():
         name, _, commit = ref.removeprefix(f"{PINS}/").partition("/")
@@ -60,7 +63,10 @@ def read_pins(repository: Repository) -> dict[str, set[str]]:
 
 
 def crosses_file_systems(folder: Path, repository: Repository) -> bool:
-    """There `mv` would copy and delete, and could be cut off halfway."""
+    """Return whether the trash is on another file system.
+
+    There `mv` would copy and delete, and could be cut off halfway.
+    """
     return folder.exists() and folder.stat().st_dev != repository.common.stat().st_dev
 
 
@@ -78,7 +84,7 @@ class PruneCandidate(NamedTuple):
 
 
 def prune_candidates_in(repository: Repository) -> Iterator[PruneCandidate]:
-    """In an order in which they can be deleted: a worktree before the refs that it needs."""
+    """Yield what can be pruned, in an order in which it can be deleted: a worktree before the refs that it needs."""
     for name in sorted(worktree_names(repository)):
         if (worktree := PruneCandidate("worktree", name, name)).run_id:
             yield worktree

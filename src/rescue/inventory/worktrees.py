@@ -60,7 +60,7 @@ class Worktree(Struct, frozen=True):
 
 
 def worktree_names(repository: Repository) -> set[str]:
-    """The worktrees that git knows, and the folders where the runtime puts them."""
+    """Return the worktrees that git knows, and the folders where the runtime puts them."""
     return {
         name for folder in (repository.common / "worktrees", *_usual_folders(repository)) for name in names_in(folder)
     }
@@ -83,7 +83,7 @@ def plain_worktree_of(attempt: Attempt, checkout: Path) -> Worktree | None:
 
 
 def checked_out_branches(repository: Repository) -> dict[str, str]:
-    """Each branch that some checkout holds, and that checkout's path."""
+    """Return each branch that some checkout holds, and that checkout's path."""
     listing = repository.git.text("worktree", "list", "--porcelain")
     return {
         branch: path for path, branch in re.findall(r"(?m)^worktree (.*)\nHEAD .*\nbranch refs/heads/(.*)", listing)
@@ -91,14 +91,14 @@ def checked_out_branches(repository: Repository) -> dict[str, str]:
 
 
 def registered_paths(repository: Repository) -> dict[str, Path]:
-    """Where git believes each of its worktrees to be, by name."""
+    """Return where git believes each of its worktrees to be, by name."""
     folder = repository.common / "worktrees"
     paths = {name: _registered_path(folder / name) for name in names_in(folder)}
     return {name: path for name, path in paths.items() if path}
 
 
 def stale_locks(repository: Repository, worktrees: Collection[Worktree]) -> list[str]:
-    """Lock files that a killed git leaves behind, and on which the next git fails."""
+    """Return lock files that a killed git leaves behind, and on which the next git fails."""
     git_dirs = [repository.git_dir, *(Path(worktree.git_dir) for worktree in worktrees if worktree.git_dir)]
     places = [folder / name for folder in git_dirs for name in ("index.lock", "HEAD.lock", "reftable/tables.list.lock")]
     places += [repository.common / "packed-refs.lock", repository.common / "reftable/tables.list.lock"]
@@ -107,7 +107,7 @@ def stale_locks(repository: Repository, worktrees: Collection[Worktree]) -> list
 
 
 def locate(repository: Repository, name: str) -> Worktree:
-    """Where the worktree is and whether it is locked, found without running git."""
+    """Return where the worktree is and whether it is locked, found without running git."""
     git_dir = repository.common / "worktrees" / name
     usual_paths = [folder / name for folder in _usual_folders(repository)]
     registered_path = _registered_path(git_dir)
@@ -143,7 +143,7 @@ def locate(repository: Repository, name: str) -> Worktree:
 
 
 def _is_of_another_system(path: str) -> bool:
-    """Whether it is absolute there, and not here. Repairing such a link would break the worktree there."""
+    """Return whether it is absolute there, and not here. Repairing such a link would break the worktree there."""
     return (PureWindowsPath(path).is_absolute() or path.startswith("/")) and not Path(path).is_absolute()
 
 
@@ -152,7 +152,7 @@ def _usual_folders(repository: Repository) -> list[Path]:
 
 
 def _registered_path(git_dir: Path) -> Path | None:
-    """Where git believes the worktree to be."""
+    """Return where git believes the worktree to be."""
     dot_git = read_git_file(git_dir / "gitdir")
     if not dot_git:
         return None
@@ -201,7 +201,7 @@ def _with_commits(repository: Repository, remotes: Remotes, worktree: Worktree) 
 
 
 def _starting_commits(repository: Repository, worktree: Worktree) -> set[str]:
-    """The commit, if any is known, whose history is not the agent's work."""
+    """Return the commit, if any is known, whose history is not the agent's work."""
     recorded = read_git_file(Path(worktree.git_dir, BASE_COMMIT_FILE))
     existing = worktree.git.existing_commits([recorded] if recorded and recorded.isalnum() else [])
     # Without a recorded base, what the user's own checkout has is not the agent's work.

@@ -56,21 +56,32 @@ def read_chain(
 ) -> Chain:
     family = lineage(archive, files)
     chain = chain_of([read_run(member, "all", progress, moved_to) for member in family])
-    if chain.runs[0].continues:  # the first run has expired
-        return replace(chain, setup=chain.earlier.header.setup.without_rights() if chain.earlier else Setup())
-    setup = read_setup(chain.runs[0], family[0].sessions)
-    return replace(chain, setup=setup.without_rights() if family[0].pack else setup)
+    return replace(chain, setup=_setup_of(chain, family[0]))
+
+
+def _setup_of(chain: Chain, oldest: RunFiles) -> Setup:
+    """Return how the first launch was set up. Rights are taken only from this machine's own record of that."""
+    first_run_has_expired = bool(chain.runs[0].continues)
+    if first_run_has_expired and chain.earlier:
+        return chain.earlier.header.setup.without_rights()
+    if first_run_has_expired:
+        return Setup()
+    setup = read_setup(chain.runs[0], oldest.sessions)
+    if oldest.pack:
+        return setup.without_rights()
+    return setup
 
 
 def lineage(archive: Archive, files: RunFiles) -> list[RunFiles]:
-    """The original run first, then every run that descends from it."""
+    """Return the original run first, then every run that descends from it."""
     if files.plain and not files.folders:  # a session with no subagent has nothing for a rescue to continue
         return [files]
     family = _ancestry(archive, files)
     since = min(member.touched for member in family if member.touched or member is files) - _CLOCK_SLACK
-    others = [
-        it for it in archive.runs.values() if it.plain == files.plain and it not in family and it.touched >= since
-    ]
+    others = []
+    for other in archive.runs.values():
+        if other.plain == files.plain and other not in family and other.touched >= since:
+            others.append(other)
     children = grouped(others, parent_run_id)
     for member in family:  # the list grows, and so grandchildren are found too
         family += children.pop(member.id, [])
@@ -88,33 +99,43 @@ def _ancestry(archive: Archive, files: RunFiles) -> list[RunFiles]:
 
 
 def chain_of(family: list[Run]) -> Chain:
-    """`family` starts with the oldest run that is left."""
+    """Join runs into a chain. `family` starts with the oldest run that is left."""
     oldest, *rescues = family
     runs = (oldest, *sorted(rescues, key=lambda run: run.started or run.touched))
     newest = runs[-1]
     if not newest.continues:
         return Chain(runs, newest)
-    earlier = read_narrowed(newest.script.text) if newest.script else None
+    earlier = None
+    error = newest.error
+    if newest.script:
+        earlier = read_narrowed(newest.script.text)
+        error = in_lines_of_the_original(error, newest.script.text)
     original = None if oldest.continues else oldest
+    sessions: list[str] = []
+    superseded = set(newest.superseded)
+    for run in runs:
+        sessions += run.sessions
+        if run is not newest:
+            superseded.update(call.id for call in run.calls)
     script, args = _original_input(original, earlier)
     merged = replace(
         newest,
         name=(original or newest).name.removesuffix("-rescue"),
         calls=tuple(_all_calls(runs, original, earlier)),
-        sessions=tuple(session for run in runs for session in run.sessions),
+        sessions=tuple(sessions),
         script=script,
-        error=in_lines_of_the_original(newest.error, newest.script.text) if newest.script else newest.error,
+        error=error,
         args=args,
         args_are_lost=oldest.args_are_lost and not earlier,
         started=oldest.started,
-        superseded=frozenset(call.id for run in runs[:-1] for call in run.calls) | newest.superseded,
+        superseded=frozenset(superseded),
         damage=tuple(_all_damage(runs, original, earlier)),
     )
     return Chain(runs, merged, earlier)
 
 
 def _original_input(original: Run | None, earlier: Narrowed | None) -> tuple[Script | None, str | None]:
-    """The script and args that were narrowed. The narrowed script comes first, since it has any mending."""
+    """Return the script and args that were narrowed. The narrowed script comes first, since it has any mending."""
     if not earlier:
         if original:
             return (original.script, original.args)
@@ -129,7 +150,10 @@ def _all_calls(runs: tuple[Run, ...], original: Run | None, earlier: Narrowed | 
     calls: list[Call] = []
     for run in runs:
         # A rescue numbers only the calls that it starts, so its numbers mean nothing in the chain.
-        calls += run.calls if run is original else [replace(call, number=0) for call in run.calls]
+        if run is original:
+            calls += run.calls
+        else:
+            calls += [replace(call, number=0) for call in run.calls]
     if earlier:
         calls = _only_in_script(earlier, calls) + calls
     if runs[0].kind == "session":
@@ -149,7 +173,7 @@ def _all_damage(runs: tuple[Run, ...], original: Run | None, earlier: Narrowed |
 
 
 def _only_in_script(earlier: Narrowed, calls: list[Call]) -> list[Call]:
-    """Results whose own run has expired or been damaged since they were hard-coded."""
+    """Return results whose own run has expired or been damaged since they were hard-coded."""
     known = {attempt.id for call in calls for attempt in call.attempts if attempt.completed}
     found = []
     for entry in earlier.answered:

@@ -225,7 +225,7 @@ class Call(Struct, frozen=True):
         return self.result
 
     def conversation_of(self, attempt: Attempt) -> list[Attempt]:
-        """The attempt and those that it went on from, oldest first."""
+        """Return the attempt and those that it went on from, oldest first."""
         by_id = {other.id: other for other in self.attempts}
         conversation = [attempt]
         while earlier := by_id.pop(conversation[0].revives, None):
@@ -242,7 +242,9 @@ def latest(*times: float | None) -> float | None:
 
 
 def holds_prompt(whole: str | None, part: str | None) -> bool:
-    """Whether `whole` holds all of `part`, and not as the start of a longer word: issue-12 does not hold issue-1."""
+    """Return whether `whole` holds all of `part`, and not as the start of a longer word: issue-12 does not hold
+    issue-1.
+    """
     part = (part or "").strip()
     if not whole or not part:
         return False
@@ -251,7 +253,7 @@ def holds_prompt(whole: str | None, part: str | None) -> bool:
 
 
 def joined(call: Call, earlier: Call) -> Call:
-    """One task that was recorded as two calls."""
+    """Join two records of one task into one call."""
     attempts = tuple(sorted(earlier.attempts + call.attempts, key=lambda attempt: attempt.started or 0))
     number = min(filter(None, (call.number, earlier.number)), default=0)
     failures = [attempt for attempt in attempts if not attempt.completed]

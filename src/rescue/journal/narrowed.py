@@ -83,7 +83,7 @@ class TableEntry(Struct, frozen=True):
     arrived: int = 0  # its place in the order of release
 
     def as_row(self, turn: int) -> dict[str, Any]:
-        """The flat object that prelude.js takes. `turn` orders the entries that fit one call."""
+        """Return the flat object that prelude.js takes. `turn` orders the entries that fit one call."""
         row: dict[str, Any] = msgspec.to_builtins(self.identity) | msgspec.to_builtins(self.answer)
         if not self.answer.live:
             row |= {"attempt": self.attempt, "arrived": self.arrived}
@@ -107,7 +107,7 @@ class Narrowed(Struct, frozen=True):
 
 
 def continued_run(script: str) -> str:
-    """The id of the run that `script` was narrowed from, if it was."""
+    """Return the id of the run that `script` was narrowed from, if it was."""
     found = _CONTINUES.search(script)
     if not found:
         return ""
@@ -115,7 +115,10 @@ def continued_run(script: str) -> str:
 
 
 def in_lines_of_the_original(error: str, narrowed: str) -> str:
-    """The runtime names lines of the script that it ran, and the person has only the original to mend."""
+    """Give an error the line number of the original script.
+
+    The runtime names lines of the script that it ran, and the person has only the original to mend.
+    """
     embedded = list(_EMBEDDED_SCRIPT.finditer(narrowed)) if error else []
     if not embedded:
         return error
@@ -128,7 +131,7 @@ def in_lines_of_the_original(error: str, narrowed: str) -> str:
 
 
 def read_narrowed(script: str) -> Narrowed | None:
-    """None if the script was edited beyond recognition."""
+    """Read a narrowed script back. Return None if it was edited beyond recognition."""
     try:
         return _read(script)
     except (ValueError, LookupError, TypeError, msgspec.ValidationError):
@@ -167,7 +170,7 @@ def _constant(script: str, name: str) -> Any:
 
 
 def _read_data_scripts(paths: list[str]) -> dict[str, list[Any]] | None:
-    """Each returns a piece of one JSON text. None if any is gone or damaged."""
+    """Join the pieces of JSON that the data scripts return. Return None if any is gone or damaged."""
     if not paths:
         return {}
     try:

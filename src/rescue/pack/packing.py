@@ -10,15 +10,12 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rescue.claude.launch.headless import OUTPUT, START, TRANSCRIPT
-from rescue.claude.locate import Archive, RunFiles
-from rescue.claude.paths import PACKED_SESSIONS, REVIVED, SCRIPT_COPIES, plan_folder
-from rescue.claude.runs.launches import lines_about
-from rescue.claude.runs.revivals import forks_of
+from rescue.claude.locate import Archive
+from rescue.claude.runs.packed import Member, evidence_of
 from rescue.errors import RescueError
 from rescue.generator import names
+from rescue.inventory.changes import Change
 from rescue.inventory.repository import Remotes, Repository
-from rescue.journal.model import Run
 from rescue.planner.case import Case
 from rescue.salvage.leftovers import unpushed_in_checkout
 from rescue.salvage.save import copy_saved, save
@@ -30,7 +27,6 @@ FORMAT = 1
 INDEX = "pack.json"  # the first member
 MAX_BYTES = 4 * 2**30  # unpacked
 MAX_MEMBERS = 500_000
-_Member = tuple[str, Path | bytes]  # its name, and a file or the content
 _PRIVATE = 0o600
 
 
@@ -51,27 +47,32 @@ def write_pack(case: Case, archive: Archive, out: Path) -> Index:
     with tempfile.TemporaryDirectory(prefix=".rescue-pack-", dir=out.parent) as scratch:
         salvage = Path(scratch, names.SALVAGE)
         copies = _save_everything(case, salvage)
-        index = Index(
-            run_id=case.run.id,
-            chain=tuple(case.chain.run_ids),
-            transcripts=sum(len(attempt.transcripts) for attempt in case.run.attempts),
-            saved_files=sum(len(copy.files) for copy in copies),
-            saved_commits=len({commit for copy in copies for commit in copy.unpushed}),
-            may_be_secret=tuple(file.path for copy in copies for file in copy.files if file.secret),
-            left_out=tuple(_left_out(case, copies)),
-        )
-        members: list[_Member] = [(INDEX, to_json(index).encode()), (names.SALVAGE, salvage)]
+        index = _index_of(case, copies)
+        members: list[Member] = [(INDEX, to_json(index).encode()), (names.SALVAGE, salvage)]
         for run in case.chain.runs:
-            files = archive.runs[run.id]
-            members += _evidence(files, run)
-            for side_files, side_run in zip(files.side_runs, run.side_runs, strict=False):
-                members += _evidence(side_files, side_run)
-            members += _forks(run.id, [files.pack or "", case.launch_dir])
+            members += evidence_of(archive.runs[run.id], run, case.launch_dir)
         draft = Path(scratch, "draft")
         _write_tar(draft, dict(members))
         draft.chmod(_PRIVATE)
         draft.rename(out)
     return index
+
+
+def _index_of(case: Case, copies: list[Snapshot]) -> Index:
+    files: list[Change] = []
+    commits: set[str] = set()
+    for copy in copies:
+        files += copy.files
+        commits.update(copy.unpushed)
+    return Index(
+        run_id=case.run.id,
+        chain=tuple(case.chain.run_ids),
+        transcripts=sum(len(attempt.transcripts) for attempt in case.run.attempts),
+        saved_files=len(files),
+        saved_commits=len(commits),
+        may_be_secret=tuple(file.path for file in files if file.secret),
+        left_out=tuple(_left_out(case, copies)),
+    )
 
 
 def _left_out(case: Case, copies: list[Snapshot]) -> Iterator[str]:
@@ -82,7 +83,7 @@ def _left_out(case: Case, copies: list[Snapshot]) -> Iterator[str]:
 
 
 def _save_everything(case: Case, target: Path) -> list[Snapshot]:
-    """What is there now, and then whatever only earlier plans have."""
+    """Save what is there now, and then whatever only earlier plans have."""
     target.mkdir()
     repository = case.inventory.repository
     leftovers = list(case.leftovers)
@@ -101,7 +102,10 @@ def _save_everything(case: Case, target: Path) -> list[Snapshot]:
 
 
 def _add_unpushed_base(folder: Path, repository: Repository, remotes: Remotes) -> None:
-    """A copy leaves out the person's own commits that its worktree began on. Another clone does not have them."""
+    """Add to a copy's bundle the unpushed commits below it.
+
+    A copy leaves out the person's own commits that its worktree began on. Another clone does not have them.
+    """
     copy = read_snapshot(folder)
     if not copy or copy.kind == "checkout" or not copy.head or not copy.has_work:
         return
@@ -118,29 +122,6 @@ def _add_unpushed_base(folder: Path, repository: Repository, remotes: Remotes) -
     write_bundle(repository.git, Leftover(copy, excluded=remotes.default_tips), folder / BUNDLE)
     (folder / MANIFEST).write_text(to_json(copy) + "\n")
     os.utime(folder / MANIFEST, (times.st_atime, times.st_mtime))
-
-
-def _evidence(files: RunFiles, run: Run) -> Iterator[_Member]:
-    """Of the person's own conversation, only the lines that launched this run or told of its end."""
-    for main_transcript in files.sessions:
-        session = Path(main_transcript.removesuffix(".jsonl"))
-        packed = f"{PACKED_SESSIONS}/{session.name}"
-        paths = [Path(record) for record in files.records]
-        paths += [path for folder in files.folders for path in sorted(Path(folder).iterdir()) if path.is_file()]
-        yield from ((f"{packed}/{path.relative_to(session)}", path) for path in paths if path.is_relative_to(session))
-        if os.path.exists(main_transcript) and not files.plain:
-            lines = lines_about(Path(main_transcript), run.id)
-            yield f"{packed}.jsonl", b"".join(line.rstrip(b"\n") + b"\n" for line in lines)
-        if run.script:
-            script = run.script.text.encode("utf-8", "backslashreplace")
-            yield f"{packed}/{SCRIPT_COPIES}/script-{run.id}.js", script
-
-
-def _forks(run_id: str, launch_dirs: list[str | Path]) -> Iterator[_Member]:
-    for fork in forks_of(run_id, launch_dirs):
-        packed = plan_folder("", run_id) / REVIVED / fork.folder.name
-        files = {START: fork.folder / START, OUTPUT: fork.folder / OUTPUT, TRANSCRIPT: fork.transcript}
-        yield from (((packed / name).as_posix(), path) for name, path in files.items() if path and path.exists())
 
 
 def _write_tar(path: Path, members: dict[str, Path | bytes]) -> None:

@@ -14,8 +14,8 @@ from pathlib import Path, PurePosixPath
 
 import msgspec
 
-from rescue.claude.launch.headless import START, TRANSCRIPT
-from rescue.claude.paths import CLAUDE_FOLDER, UNPACKED, plan_folder
+from rescue.claude.paths import UNPACKED, plan_folder
+from rescue.claude.runs.packed import keep_forks_inside
 from rescue.errors import RescueError
 from rescue.generator import names
 from rescue.generator.store import keep_out_of_git
@@ -49,7 +49,7 @@ def is_pack(reference: str) -> bool:
 
 
 def unpack(file: Path, launch_dir: Path, out: Path | None = None) -> tuple[str, Path]:
-    """The id of the newest run, and where the pack now lies. The folder appears whole or not at all."""
+    """Return the id of the newest run, and where the pack now lies. The folder appears whole or not at all."""
     try:
         with gzip.open(file) as stream:  # a damaged name or size must be found before it is acted on
             _read_to_the_end(stream)
@@ -112,7 +112,10 @@ def _replacing(target: Path) -> Iterator[Path]:
 
 
 def _extract(tar: tarfile.TarFile, root: Path) -> None:
-    """Not `extractall`: its safe filter refuses the links that agents leave, which may point anywhere."""
+    """Extract the members one by one.
+
+    Not `extractall`: its safe filter refuses the links that agents leave, which may point anywhere.
+    """
     total = 0
     links: dict[Path, str] = {}
     for number, member in enumerate(iter(tar.next, None)):
@@ -164,8 +167,7 @@ def _disown(root: Path) -> None:
         manifest, times = folder / MANIFEST, (folder / MANIFEST).stat()
         manifest.write_text(to_json(msgspec.structs.replace(copy, source=_SOURCE)))
         os.utime(manifest, (times.st_atime, times.st_mtime))
-    for start in root.glob(f"{CLAUDE_FOLDER}/**/{START}"):
-        start.with_name(TRANSCRIPT).touch()  # or it would be looked for in the folder that `start` names
+    keep_forks_inside(root)
 
 
 def _check(copy: Snapshot, files: Path) -> None:

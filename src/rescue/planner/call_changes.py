@@ -18,7 +18,7 @@ _LONGEST_STALL_SECONDS = 86_400
 
 
 def split_pair(flag: str, pair: str, calls: list[Call]) -> tuple[list[Call], str]:
-    """The calls and the value of CALL=VALUE. A label may itself hold an equals sign."""
+    """Return the calls and the value of CALL=VALUE. A label may itself hold an equals sign."""
     for call in calls:
         if "=" in call.name and pair.startswith(f"{call.name}="):
             return [call], pair.removeprefix(f"{call.name}=")
@@ -54,7 +54,7 @@ class Steering:
         return replace(call, told=told, changes=changes, model=changes.get(MODEL, call.model))
 
     def _take(self, flag: str, pair: str, is_inherited: bool = False) -> bool:
-        """Whether it names a call that runs."""
+        """Return whether it names a call that runs."""
         named, value = split_pair(flag, pair, self.calls)
         running = [call.id for call in named if call.id in self.to_run]
         for call_id in running:
@@ -72,7 +72,7 @@ class Steering:
 
 
 def for_every_call(choices: Choices) -> tuple[str, dict[str, Any]]:
-    """What `*=VALUE` tells a call and changes of it, for one that the plan did not foresee."""
+    """Return what `*=VALUE` tells a call and changes of it, for one that the plan did not foresee."""
     values = {flag: pair.removeprefix("*=") for flag, pair in _pairs(choices) if pair.startswith("*=")}
     changes: dict[str, Any] = {}
     if "--model" in values:

@@ -72,9 +72,9 @@ class Carrier:
 
         on_offer = [leftover.richer.snapshot.name for leftover in leftovers if leftover.richer]
         for name in set(self.choices.restore_from).difference(on_offer):
-            offer = (
-                f"Choose from: {some(on_offer, 6, 80)}" if on_offer else "No earlier copy has more. Leave the flag out."
-            )
+            offer = "No earlier copy has more. Leave the flag out."
+            if on_offer:
+                offer = f"Choose from: {some(on_offer, 6, 80)}"
             raise BadUsage(f"--restore-from {one_line(name)} names no earlier copy that has more work.\n{offer}")
 
     def _matters(self, left: _Left, verdict: Verdict) -> bool:
@@ -107,7 +107,10 @@ class Carrier:
         return [item for item in salvage if item.restore or item.has_work or item.lost or item.remarks]
 
     def _can_be_restored(self, left: _Left) -> bool:
-        """Only into a worktree. What an isolated agent wrote in the main checkout belongs in its successor's too."""
+        """Return whether this can be restored into a worktree.
+
+        What an isolated agent wrote in the main checkout belongs there too.
+        """
         attempt, snapshot = left
         made_itself = [Path(path).name for path in self.activity.written(attempt).worktrees]
         if snapshot.name in (*self.passed_over, *self.inventory.own_worktrees, *made_itself) or not snapshot.head:
@@ -140,7 +143,7 @@ class Carrier:
         )
 
     def _carried(self, call: Call, left: _Left, sets_the_branch: bool, taken: Container[str]) -> Salvage:
-        """The call's next attempt takes this over, but for the patches already `taken`."""
+        """Return the salvage that the call's next attempt takes over, but for the patches already `taken`."""
         attempt, snapshot = left
         item = self._copied_only(call, snapshot)
         folder = Path(item.folder)
@@ -182,7 +185,10 @@ class Carrier:
         return {path for path in _paths(snapshot) if self._is_carried(path, snapshot.name, path in held_back)}
 
     def _is_carried(self, path: str, owner: str, is_held_back: bool) -> bool:
-        """Today's choices come before those of an earlier plan, and those before the default."""
+        """Return whether the successor gets this file.
+
+        Today's choices come before those of an earlier plan, and those before the default.
+        """
         for choices in (self.choices, self.earlier):
             if names_path(choices.leave, path, owner):
                 return False
@@ -218,7 +224,7 @@ def _remarks_on_files(snapshot: Snapshot) -> Iterator[str]:
 
 
 def _taken_over(snapshot: Snapshot, of_same_call: list[_Left]) -> set[str]:
-    """The patches that a later attempt applied, and that what it left in turn now holds."""
+    """Return the patches that a later attempt applied, and that what it left in turn now holds."""
     applied = set()
     for attempt, later in of_same_call:
         holds_the_work = later.head != snapshot.head or (later.kind == "worktree" and later.files)

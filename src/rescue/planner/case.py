@@ -51,7 +51,7 @@ class Case:
     stored: Plan | None  # the plan that is already written for the newest run
 
     def leftover_named(self, name: str) -> Leftover:
-        """What a plan's salvage of this name is made from. With --restore-from, that may be an earlier copy."""
+        """Return what a plan's salvage of this name is made from. With --restore-from, that may be an earlier copy."""
         earlier = [leftover.richer for leftover in self.leftovers if leftover.richer]
         return next(leftover for leftover in earlier + self.leftovers if leftover.snapshot.name == name)
 

@@ -14,7 +14,7 @@ SET_ASIDE = "rescue: set aside from "  # begins the message of a stash
 
 
 def calls_to_redo(case: Case) -> dict[str, Override]:
-    """Completed calls whose work is nowhere to be had. One that has published something only gets a warning."""
+    """Return completed calls whose work is nowhere to be had. One that has published something only gets a warning."""
     if case.left == "nothing":
         return {}
     redo: dict[str, Override] = {}
@@ -27,7 +27,10 @@ def calls_to_redo(case: Case) -> dict[str, Override]:
 
 
 def missing_from_reused(case: Case, verdicts: list[Verdict], kept: set[str]) -> list[tuple[str, MissingWork]]:
-    """With each call's name. A call that the person chose to keep is reused as it is."""
+    """Return the work that reused calls lack, with each call's name.
+
+    A call that the person chose to keep is reused as it is.
+    """
     missing = []
     for verdict in verdicts:
         work = case.shared.missing.get(verdict.call.id)
@@ -52,18 +55,26 @@ def checkout_steps(
         yield _take_packed_commits(case.unpacked_commits.snapshot, case, git)
     elif narrowing.needs_the_checkout and left and left.exists and not left.holder:
         yield _switch_back(left, git)
-    commands = list(dict.fromkeys(line for _, work in missing for line in _bring_back(work, case, git, root)))
-    if commands:
-        paths = dict.fromkeys(path for _, work in missing for path in work.recoverable)
-        command = " && ".join(commands)
-        packed = all(work.packed for _, work in missing)
-        if packed:  # it only replaces what a commit holds
-            command = (
-                f'test -n "$({git} status --porcelain -uall --ignored -- {_words(list(paths))})" || {{ {command}; }}'
-            )
-        else:
-            command = f"{_keep_edits(list(paths), case, git, root)} && {command}"
-        yield Step.to("bring_back", some(paths), command, destructive=not packed)
+    if step := _bring_all_back([work for _, work in missing], case, git, root):
+        yield step
+
+
+def _bring_all_back(missing: list[MissingWork], case: Case, git: str, root: str) -> Step | None:
+    commands: list[str] = []
+    paths: list[str] = []
+    for work in missing:
+        commands += _bring_back(work, case, git, root)
+        paths += work.recoverable
+    if not commands:
+        return None
+    paths = list(dict.fromkeys(paths))
+    command = " && ".join(dict.fromkeys(commands))
+    packed = all(work.packed for work in missing)
+    if packed:  # it only replaces what a commit holds
+        command = f'test -n "$({git} status --porcelain -uall --ignored -- {_words(paths)})" || {{ {command}; }}'
+    else:
+        command = f"{_keep_edits(paths, case, git, root)} && {command}"
+    return Step.to("bring_back", some(paths), command, destructive=not packed)
 
 
 def _keep_edits(paths: list[str], case: Case, git: str, root: str) -> str:

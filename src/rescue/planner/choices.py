@@ -40,7 +40,7 @@ class Choices(Struct, frozen=True):
     max_calls: int | None = None
 
     def flags(self) -> list[str]:
-        """The command-line words that make these choices again."""
+        """Return the command-line words that make these choices again."""
         words = []
         for name, given in asdict(self).items():
             if given in (None, ""):
@@ -51,12 +51,12 @@ class Choices(Struct, frozen=True):
 
 
 def call_in(pair: str) -> str:
-    """The CALL of CALL=VALUE."""
+    """Return the CALL of CALL=VALUE."""
     return pair.partition("=")[0]
 
 
 def calls_named(pattern: str, calls: Sequence[Call]) -> list[Call]:
-    """A number comes first, then a label exactly as written, then a glob."""
+    """Return the calls that a CALL names: by number, or else by a label exactly as written, or else by a glob."""
     return (
         [call for call in calls if str(call.number) == pattern.removeprefix("#")]
         or [call for call in calls if call.name == pattern]
@@ -75,7 +75,7 @@ def select_calls(pattern: str, calls: Sequence[Call]) -> list[Call]:
 
 
 def overrides_for(choices: Choices, calls: Sequence[Call]) -> dict[str, Override]:
-    """By call id."""
+    """Return what --rerun, --keep and --skip ask for, by call id."""
     overrides: dict[str, Override] = {}
     wanted: dict[Override, tuple[str, ...]] = {"rerun": choices.rerun, "keep": choices.keep, "skip": choices.skip}
     for override, patterns in wanted.items():
@@ -103,7 +103,10 @@ def _calls_to_override(override: Override, pattern: str, calls: Sequence[Call]) 
 
 
 def names_path(patterns: Iterable[str], path: str, owner: str) -> bool:
-    """A PATH is a file, a folder or a glob. `WORKTREE/path` narrows it to one agent's copy."""
+    """Return whether any of the patterns names this file.
+
+    A PATH is a file, a folder or a glob. `WORKTREE/path` narrows it to one agent's copy.
+    """
     for pattern in patterns:
         pattern = pattern.removeprefix("./")
         as_folder = pattern.rstrip("/") + "/"
@@ -114,7 +117,7 @@ def names_path(patterns: Iterable[str], path: str, owner: str) -> bool:
 
 
 def laid_over(new: Choices, earlier: Choices) -> Choices:
-    """Both sets of choices. Where they name the same call, file or setting, the new one wins."""
+    """Return both sets of choices. Where they name the same call, file or setting, the new one wins."""
     both = asdict(earlier) | {name: value for name, value in asdict(new).items() if value not in (None, "", ())}
     for rivals in _RIVALS:
         replaced = {_subject(name, value) for name in rivals for value in getattr(new, name)}
@@ -125,14 +128,14 @@ def laid_over(new: Choices, earlier: Choices) -> Choices:
 
 
 def _subject(field: str, value: str) -> str:
-    """The CALL or the PATH that a choice is about."""
+    """Return the CALL or the PATH that a choice is about."""
     if field in PAIR_FIELDS:
         return call_in(value)
     return value
 
 
 def inherited_from(earlier: Narrowed | None) -> Choices:
-    """What was chosen for the rescue that a run came from. Choices about calls come back through its table."""
+    """Return what was chosen for the rescue that a run came from. Choices about calls come back through its table."""
     if not earlier:
         return Choices()
     in_header = {name: value for name, value in asdict(earlier.header).items() if name in Choices.__struct_fields__}
@@ -140,7 +143,10 @@ def inherited_from(earlier: Narrowed | None) -> Choices:
 
 
 def with_calls_renamed(choices: Choices, rename: Callable[[str, str], str | None]) -> Choices:
-    """`rename(flag, call)` gives each CALL its new spelling, or None to drop that choice."""
+    """Rename the calls that the choices name.
+
+    `rename(flag, call)` gives each CALL its new spelling, or None to drop that choice.
+    """
     renamed: dict[str, Any] = {}
     for field in CALL_FIELDS + PAIR_FIELDS:
         values = []
@@ -153,7 +159,10 @@ def with_calls_renamed(choices: Choices, rename: Callable[[str, str], str | None
 
 
 def with_lasting_names(choices: Choices, calls: Sequence[Call], first_run: str) -> Choices:
-    """Only the first run's calls keep their numbers through an edit or a relaunch, so the others go by name."""
+    """Spell each choice so that a later plan understands it.
+
+    Only the first run's calls keep their numbers through an edit or a relaunch, so the others go by name.
+    """
     names = Counter(call.name for call in calls)
 
     def lasting(_flag: str, pattern: str) -> str:
@@ -165,7 +174,10 @@ def with_lasting_names(choices: Choices, calls: Sequence[Call], first_run: str) 
         return call.name
 
     def by_number(pair: str) -> str:
-        """A label such as n=1 would be taken for n, and so for the same call as n=2."""
+        """Name the call by its number if its label has an equals sign.
+
+        A label such as n=1 would be taken for n, and so for the same call as n=2.
+        """
         for call in calls:
             if "=" in call.name and pair.startswith(f"{call.name}=") and _was_in(call, first_run):
                 return f"{call.number}{pair.removeprefix(call.name)}"
@@ -176,7 +188,7 @@ def with_lasting_names(choices: Choices, calls: Sequence[Call], first_run: str) 
 
 
 def that_still_apply(earlier: Choices, calls: Sequence[Call], first_run: str) -> tuple[Choices, list[str]]:
-    """The choices of an earlier plan whose calls can be told for sure, and the flags of the others."""
+    """Return the choices of an earlier plan whose calls can be told for sure, and the flags of the others."""
     lost = []
 
     def if_sure(flag: str, pattern: str) -> str | None:

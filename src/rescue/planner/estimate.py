@@ -19,10 +19,10 @@ LAUNCHER = round(7_000 * (CACHE_WRITE + CACHE_READ) + 200 * OUTPUT)
 
 
 def remaining_tokens(verdicts: list[Verdict]) -> int | None:
-    """What the calls that run will take if each starts afresh.
+    """Return what the calls that run will take if each starts afresh.
 
-    Each is taken to cost what like calls did: those from its place in the script, else its phase, else the run.
-    A dead attempt shows the least that its own call costs, and speaks for its like where none has completed.
+    Each is taken to cost what like calls did: those from its place in the script, else its phase, else the run. A dead
+    attempt shows the least that its own call costs, and speaks for its like where none has completed.
     """
     completed: dict[_Group, list[int]] = defaultdict(list)
     dead: dict[_Group, list[int]] = defaultdict(list)
@@ -48,17 +48,22 @@ def remaining_tokens(verdicts: list[Verdict]) -> int | None:
 
 
 def tokens_of(call: Call, attempt: Attempt) -> int:
-    """What the attempt's whole conversation has taken."""
+    """Return what the attempt's whole conversation has taken."""
     return sum(part.tokens for part in call.conversation_of(attempt))
 
 
 def saved_by_reviving(call: Call, check: RevivalCheck) -> int:
-    """A revived agent repeats no work, but the cache has expired, so its conversation is paid for once more."""
+    """Return the tokens that reviving saves.
+
+    A revived agent repeats no work, but the cache has expired, so its conversation is paid for once more.
+    """
     return max(tokens_of(call, check.attempt) - check.setup.context_tokens, 0)
 
 
 def cost_saved_by_reviving(revived: list[tuple[Call, RevivalCheck]]) -> int:
-    """What the work that is not repeated cost, less one fresh reading of each conversation and the extra launchers."""
+    """Return what the work that is not repeated cost, less one fresh reading of each conversation and the extra
+    launchers.
+    """
     saved = 0.0
     for call, check in revived:
         saved += sum(map(cost_of, call.conversation_of(check.attempt)))
@@ -73,7 +78,7 @@ def _longest_conversation(call: Call) -> int:
 
 
 def _groups(verdict: Verdict) -> list[_Group]:
-    """The groups of like calls that it belongs to, closest first."""
+    """Return the groups of like calls that it belongs to, closest first."""
     groups = [("site", verdict.site), ("phase", verdict.call.phase), ("run", "all")]
     return [(kind, name) for kind, name in groups if name]
 

@@ -70,22 +70,25 @@ def make_plan(case: Case, asked_for: Choices, narrowing: Narrowing, outcome: Out
 
     reused = [verdict.call for verdict in verdicts if verdict.action == "reuse"]
     reused_ids = {call.standing.id for call in reused if call.standing}
-    to_run = [verdict for verdict in verdicts if verdict.action == "run"]
-    afresh = {verdict.call.id: why_afresh(verdict, case, choices, overrides, retries) for verdict in to_run}
-    revived = [verdict.call for verdict in to_run if not afresh[verdict.call.id]]
     restored_branches = {item.branch for item in salvage if item.restore}
     calls = []
+    revived = []
     for verdict in verdicts:
         planned = _planned(verdict)
         if verdict.action == "run":
-            planned = _with_how_it_runs(planned, verdict, case, restored_branches, afresh[verdict.call.id])
+            why_not_revived = why_afresh(verdict, case, choices, overrides, retries)
+            planned = _with_how_it_runs(planned, verdict, case, restored_branches, why_not_revived)
+        if planned.start == "revive":
+            revived.append(verdict.call)
         calls.append(planned)
     warnings += about_lost_prompts(calls)
 
     will_throw = bool(narrowing.certain_error) and outcome not in NOTHING_TO_LAUNCH
-    relaunches = outcome == "relaunch"
+    launch = None
+    if outcome == "relaunch":
+        launch = {SCRIPT_PATH: str(case.out_dir / "narrowed.js")}
     resume = None
-    if relaunches and not will_throw and not steps:
+    if launch and not will_throw and not steps:
         resume = _safe_resume(case, asked_for, verdicts, bool(revived))
     return Plan(
         run_id=run.id,
@@ -127,7 +130,7 @@ def make_plan(case: Case, asked_for: Choices, narrowing: Narrowing, outcome: Out
         stopped=case.chain.newest.stopped,
         cost_revival_saves=cost_saved_by_reviving([(call, case.revival_checks[call.id]) for call in revived]),
         resume=resume,
-        launch={SCRIPT_PATH: str(case.out_dir / "narrowed.js")} if relaunches else None,
+        launch=launch,
     )
 
 
@@ -204,7 +207,7 @@ def _file_stem(call: Call) -> str:
 
 
 def _safe_resume(case: Case, choices: Choices, verdicts: list[Verdict], revives: bool) -> dict[str, object] | None:
-    """The session to resume and the Workflow tool's input, or None where that would be worse."""
+    """Return the session to resume and the Workflow tool's input, or None where that would be worse."""
     run = case.chain.merged
     if choices != Choices() or run.continues or not case.script_unchanged or not run.script or not run.sessions:
         return None
@@ -220,7 +223,10 @@ def _safe_resume(case: Case, choices: Choices, verdicts: list[Verdict], revives:
 
 
 def _anything_was_changed(case: Case, verdicts: list[Verdict]) -> bool:
-    """The resume briefs nobody, which is harmless only if no attempt did anything."""
+    """Return whether any attempt had an effect.
+
+    The resume briefs nobody, which is harmless only if no attempt did anything.
+    """
     effects = case.inventory.effects
     if effects.made or effects.unexplained or any(leftover.snapshot.has_work for leftover in case.leftovers):
         return True

@@ -24,7 +24,7 @@ class Question(Struct):
 
 
 def questions_for(plan: Plan, decided: set[str]) -> list[Question]:
-    """The questions about every call whose id is not in `decided`."""
+    """Return the questions about every call whose id is not in `decided`."""
     by_reason = grouped((call for call in plan.calls if call.id not in decided), lambda call: _why_ask(call, plan))
     return [Question(why, calls) for why, calls in by_reason.items() if why]
 
@@ -34,7 +34,7 @@ def first_doubt(call: PlannedCall, plan: Plan) -> Finding | None:
 
 
 def _why_ask(call: PlannedCall, plan: Plan) -> str:
-    """The reason why this call needs a person, or "" if it needs none."""
+    """Return the reason why this call needs a person, or "" if it needs none."""
     if doubt := first_doubt(call, plan):
         return f"Doubtful result. {doubt.message}"
     if call.action == "reuse" and call.after_gap:
@@ -48,7 +48,7 @@ def _why_ask(call: PlannedCall, plan: Plan) -> str:
 
 
 def other_choice(call: PlannedCall) -> Override:
-    """The one alternative to what the plan does with this call."""
+    """Return the one alternative to what the plan does with this call."""
     if call.action != "run":
         return "rerun"
     if call.state == "completed":
@@ -57,7 +57,7 @@ def other_choice(call: PlannedCall) -> Override:
 
 
 def with_overrides(choices: Choices, overrides: Mapping[int, Override], calls: Sequence[Call]) -> Choices:
-    """The choices, with a flag added for each override. `overrides` is by call number."""
+    """Return the choices, with a flag added for each override. `overrides` is by call number."""
     for call in calls:
         if override := overrides.get(call.number):
             choices = replace(choices, **{override: (*getattr(choices, override), call_in_a_flag(call, calls))})
@@ -65,7 +65,7 @@ def with_overrides(choices: Choices, overrides: Mapping[int, Override], calls: S
 
 
 def call_in_a_flag(call: Call, calls: Sequence[Call]) -> str:
-    """The call's label if the command line would take that for this call alone, and otherwise its number."""
+    """Return the call's label if the command line would take that for this call alone, and otherwise its number."""
     label = call.label
     is_unique = [other.name for other in calls].count(label) == 1
     is_mistakable = label.lstrip("#").isdigit() or label.startswith("-") or "=" in label
@@ -75,20 +75,23 @@ def call_in_a_flag(call: Call, calls: Sequence[Call]) -> str:
 
 
 def salvage_to_choose_from(plan: Plan) -> list[Salvage]:
-    """The saved work that has files, and a successor to carry them to or to find them in the checkout."""
+    """Return the saved work that has files, and a successor to carry them to or to find them in the checkout."""
     to_run = {call.id for call in plan.having("run")}
     return [item for item in plan.salvage if item.files and (item.restore or (item.in_place and item.call in to_run))]
 
 
 def goes_on(file: SavedFile, item: Salvage) -> bool:
-    """Whether the successor will have this file."""
+    """Return whether the successor will have this file."""
     if item.restore:
         return file.carried
     return not file.set_aside
 
 
 def with_carried_files(choices: Choices, carried: Mapping[str, set[str]], plan: Plan) -> Choices:
-    """The choices, with the flags that carry just these paths forward. `carried` is by the name of the salvage."""
+    """Return the choices, with the flags that carry just these paths forward.
+
+    `carried` is by the name of the salvage.
+    """
     leave = list(choices.leave)
     carry = list(choices.carry)
     for item in salvage_to_choose_from(plan):
@@ -104,7 +107,7 @@ def with_carried_files(choices: Choices, carried: Mapping[str, set[str]], plan: 
 
 
 def _file_in_a_flag(file: SavedFile, owner: Salvage, plan: Plan) -> str:
-    """The file's path, under its owner's name if another agent left the same path."""
+    """Return the file's path, under its owner's name if another agent left the same path."""
     pattern = glob.escape(file.path)
     for item in plan.salvage:
         if item is not owner and any(other.path == file.path for other in item.files):

@@ -78,7 +78,7 @@ def _how_to_go_on(snapshot: Snapshot, folder: Path) -> Iterator[str]:
 def apply_patches(
     snapshot: Snapshot, folder: Path, patch_names: list[str], attempt: Attempt, subfolder: str
 ) -> list[str]:
-    """`subfolder` is that of the relaunch."""
+    """Return the commands that apply these patches. `subfolder` is that of the relaunch."""
     # From a subfolder, git apply silently skips every path outside it.
     depth = slashed(attempt.cwd).removeprefix(recorded_root(attempt)).count("/")
     if attempt.from_a_pack:  # it may have been unpacked in another folder than the run was launched from
@@ -119,7 +119,7 @@ def patches_applied_by(attempt: Attempt, snapshot: Snapshot) -> set[str]:
 
 
 def hints_for(call: Call, activity: Activity, inventory: Inventory, restored_branches: set[str]) -> Iterator[str]:
-    """One sentence for each stash, branch or commit that is safe, but out of a successor's sight."""
+    """Yield one sentence for each stash, branch or commit that is safe, but out of a successor's sight."""
     if call.attempts and call.attempts[0].inherits:
         parent = one_line(str(main_transcript_of(Path(call.attempts[0].transcripts[0]))), 1000)
         yield f"It had its parent's whole conversation, on which the task may build. That is in {parent}"

@@ -41,7 +41,7 @@ class RetryState(Struct, frozen=True):
 def why_afresh(
     verdict: Verdict, case: Case, choices: Choices, overrides: Mapping[str, Override], retries: RetryState
 ) -> str:
-    """Why this call must start afresh. Empty if its agent is revived."""
+    """Say why this call must start afresh. Return "" if its agent is revived."""
     call = verdict.call
     check = case.revival_checks.get(call.id)
     if call.completed:
@@ -117,7 +117,7 @@ def _how_it_ended(attempt: Attempt) -> str:
 
 
 def _has_files_left_out(attempt: Attempt, case: Case, choices: Choices) -> bool:
-    """In its own folder, the agent would go on with them."""
+    """Return whether --leave names a file of the attempt. In its own folder, the agent would go on with them."""
     for leftover in case.leftovers:
         snapshot = leftover.snapshot
         is_its_own = leftover.attempt == attempt.id or snapshot.name == attempt.worktree

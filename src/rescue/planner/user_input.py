@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from rescue.claude.workflow_options import SCHEMA
 from rescue.errors import BadUsage, RescueError
 from rescue.journal.chain import Chain
 from rescue.journal.model import Input, Run, Script
@@ -21,20 +22,23 @@ from rescue.support.text import one_line, shell_word
 
 
 def with_given_input(run: Run, script_file: Path | None, args: str | None) -> Run:
-    """What stands in for something lost changes nothing. What replaces something recorded is an edit."""
+    """Apply --script and --args. What stands in for something lost is no edit, and what replaces a record is."""
     if args is not None and (run.args_are_lost or run.args is None):
         run = replace(run, args=args, args_are_lost=False)
-    text = read_given_script(script_file) if script_file else None
-    path = str(script_file.absolute()) if script_file else ""
+    given = None
+    if script_file:
+        given = Script(read_given_script(script_file), "file", str(script_file.absolute()))
     if not run.script:
-        return replace(run, script=Script(text, "file", path) if text else None, args=args or run.args)
+        return replace(run, script=given, args=args or run.args)
+
     ran = Input(run.script.text, run.args)
-    wanted = Input(ran.script if text is None or _same(text, ran.script) else text, args or ran.args)
+    wanted = Input(ran.script, args or ran.args)
+    if given and not _same(given.text, ran.script):
+        wanted = replace(wanted, script=given.text)
     if wanted == ran:
         return run
-    return replace(
-        run, script=Script(wanted.script, "given", path or run.script.path), args=wanted.args, before_edit=ran
-    )
+    script = Script(wanted.script, "given", (given or run.script).path)
+    return replace(run, script=script, args=wanted.args, before_edit=ran)
 
 
 def read_given_script(path: Path) -> str:
@@ -51,12 +55,16 @@ def read_given_script(path: Path) -> str:
 
 
 def flags_for(script_file: Path | None, args: str | None) -> tuple[str, ...]:
-    values = {"--script": script_file.absolute() if script_file else None, "--args": args}
-    return tuple(word for flag, value in values.items() if value for word in (flag, shell_word(value)))
+    words = []
+    if script_file:
+        words += ["--script", shell_word(script_file.absolute())]
+    if args:
+        words += ["--args", shell_word(args)]
+    return tuple(words)
 
 
 def from_flags(flags: tuple[str, ...]) -> tuple[Path | None, str | None]:
-    """The script file and the args that `flags_for` was given."""
+    """Return the script file and the args that `flags_for` was given."""
     words = shlex.split(" ".join(flags))
     given = dict(zip(words[::2], words[1::2], strict=True))
     script_file = Path(given["--script"]) if "--script" in given else None
@@ -68,7 +76,7 @@ def is_unchanged(script: Script | None) -> bool:
 
 
 def edited_since(chain: Chain) -> str:
-    """The file that the first run was launched from, if it now holds a script that no run of the chain has had."""
+    """Return the file that the first run was launched from, if it now holds a script that no run of the chain has had."""
     first, newest = chain.runs[0], chain.merged.script
     if not first.script or not newest or first.continues or first.script.origin == "file":
         return ""
@@ -80,12 +88,12 @@ def edited_since(chain: Chain) -> str:
 
 
 def _same(one: str, other: str) -> bool:
-    """An editor may change the line endings, or add one at the end."""
+    """Return whether two scripts are the same. An editor may change the line endings, or add one at the end."""
     return one.rstrip().splitlines() == other.rstrip().splitlines()
 
 
 def read_answers(choices: Choices, by_default: Narrowing) -> dict[str, Any]:
-    """By call id."""
+    """Return the results that --answer supplies, by call id."""
     answers = {}
     overrides = overrides_for(choices, by_default.calls)
     for pair in choices.answer:
@@ -105,7 +113,7 @@ def read_answer(file: Path, verdict: Verdict) -> Any:
         text = read_text(file)
     except (OSError, ValueError) as error:
         raise BadUsage(f"Cannot read {file}: {getattr(error, 'strerror', error)}.\nCheck --answer.") from None
-    name, schema = one_line(verdict.call.name), verdict.options.get("schema")
+    name, schema = one_line(verdict.call.name), verdict.options.get(SCHEMA)
     if not text.strip():
         raise BadUsage(f"{file} is empty.\nWrite the result of {name} into it.")
     if schema is None:

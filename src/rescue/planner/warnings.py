@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from rescue.claude.api_errors import limit_of, limited_model, trouble_of, will_recur
 from rescue.claude.paths import WORKFLOWS, is_read_by_claude_code
 from rescue.inventory.revival_checks import LeftBranch
+from rescue.journal.model import Call, Ending
 from rescue.planner.case import Case
 from rescue.planner.choices import Choices, call_in, calls_named, laid_over
 from rescue.planner.model import PlannedCall, Salvage
@@ -93,32 +94,43 @@ def _flags_with_values(words: Sequence[str]) -> list[tuple[str, str]]:
 def _about_the_endings(narrowing: Narrowing, choices: Choices) -> Iterator[str]:
     gaps = [verdict.call for verdict in narrowing.verdicts if verdict.action == "run" and verdict.edit != "changed"]
     endings = [(call, call.standing.ending) for call in gaps if call.standing]
-    limits = {limit_of(ending) for _, ending in endings}
+    yield from _about_the_limits([ending for _, ending in endings], choices)
+    if refused := [call.name for call, ending in endings if ending.cause == "refused"]:
+        yield (
+            f"{some(refused)} gave up when tools were refused, and will again unless those are allowed. "
+            "To take such an answer as it is, add --keep CALL."
+        )
+    steered: set[str] = set()
+    for pair in (*choices.tell, *choices.model, *choices.stall):
+        steered.update(call.id for call in calls_named(call_in(pair), narrowing.calls))
+    for call, ending in endings:
+        if will_recur(ending.cause, trouble_of(ending)) and call.id not in steered:
+            yield _about_a_failure_that_will_recur(call, ending)
+
+
+def _about_a_failure_that_will_recur(call: Call, ending: Ending) -> str:
+    remedy = f"--tell {call.number}=TEXT, --model {call.number}=MODEL"
+    if ending.cause == "stall":
+        remedy = f"--stall {call.number}=SECONDS"
+    return (
+        f"{one_line(call.name, 40)} will probably fail in the same way again ({one_line(ending.message, 80)}). "
+        f"Change it with {remedy} or `rescue edit`, or give --answer {call.number}=FILE."
+    )
+
+
+def _about_the_limits(endings: list[Ending], choices: Choices) -> Iterator[str]:
+    limits = set(map(limit_of, endings))
     if "spend" in limits:
         yield "A spend limit does not pass by waiting. Raise it before the relaunch."
     if "credits" in limits:
         yield "Claude Code asked whether to pay with usage credits. Answer that in a terminal, or choose another model."
     if "throttling" in limits:
         yield "The server was throttling, which is not your usage limit. Relaunch now, perhaps with --max-parallel 4."
-    limited = [ending for _, ending in endings if limited_model(ending) and (ending.resets_at or 0) > time.time()]
+    limited = [ending for ending in endings if limited_model(ending) and (ending.resets_at or 0) > time.time()]
     if limited and not choices.model:
         family = limited_model(limited[0])
         other = "opus" if family == "sonnet" else "sonnet"
         yield f"The limit holds for {family.title()} alone. To go on at once on another model, add: --model '*={other}'"
-    pairs = (*choices.tell, *choices.model, *choices.stall)
-    steered = {call.id for pair in pairs for call in calls_named(call_in(pair), narrowing.calls)}
-    if refused := [call.name for call, ending in endings if ending.cause == "refused"]:
-        yield (
-            f"{some(refused)} gave up when tools were refused, and will again unless those are allowed. "
-            "To take such an answer as it is, add --keep CALL."
-        )
-    for call, ending in endings:
-        if will_recur(ending.cause, trouble_of(ending)) and call.id not in steered:
-            remedy = "--stall {0}=SECONDS" if ending.cause == "stall" else "--tell {0}=TEXT, --model {0}=MODEL"
-            yield (
-                f"{one_line(call.name, 40)} will probably fail in the same way again ({one_line(ending.message, 80)}). "
-                f"Change it with {remedy.format(call.number)} or `rescue edit`, or give --answer {call.number}=FILE."
-            )
 
 
 def _about_changed_settings(case: Case) -> Iterator[str]:

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from rescue.claude.locate import Archive, RunFiles, find
 from rescue.claude.runs.read import read_run
-from rescue.claude.transcripts.reader import read_start, read_transcript, with_what_it_did
+from rescue.claude.transcripts.model import with_what_it_did
+from rescue.claude.transcripts.reader import read_start, read_transcript
 from rescue.findings.check import high_findings_in
 from rescue.inventory.liveness import live_among
 from rescue.journal.model import CAUSE_WORDS, OWN_FAULTS, Attempt, Call, Run

@@ -40,7 +40,10 @@ class SharedCheckout(Struct):
 def in_checkout(
     run: Run, activity: Activity, folder: Path, repository: Repository | None, saved: dict[str, Path], branch: str
 ) -> SharedCheckout:
-    """`branch` is the one that the run worked on, if the checkout has left it."""
+    """Return what agents left in the shared checkout.
+
+    `branch` is the one that the run worked on, if the checkout has left it.
+    """
     checkout = _Checkout(run, activity, folder, repository)
     shared = SharedCheckout()
     for attempt in run.attempts:
@@ -76,7 +79,10 @@ class _Checkout:
         return {path for attempt in sharing for path in self.named_by(attempt)}
 
     def written_by(self, attempt: Attempt) -> list[str]:
-        """The paths here that the attempt's tool calls name. Even an agent with a worktree can write outside it."""
+        """Return the paths here that the attempt's tool calls name.
+
+        Even an agent with a worktree can write outside it.
+        """
         if attempt.id not in self._written_by:
             self._written_by[attempt.id] = self._relative(self.activity.named_files(attempt).paths, attempt)
         return self._written_by[attempt.id]
@@ -104,11 +110,11 @@ class _Checkout:
         ]
 
     def may_have_been_removed(self, path: str) -> bool:
-        """Whether some agent itself deleted this path, or a folder that holds it."""
+        """Return whether some agent itself deleted this path, or a folder that holds it."""
         return any(fnmatchcase(path, pattern) or path.startswith(f"{pattern}/") for pattern in self.removed)
 
     def named_by(self, attempt: Attempt) -> list[str]:
-        """The paths here that the attempt wrote to, and the dirty files below any that is a folder."""
+        """Return the paths here that the attempt wrote to, and the dirty files below any that is a folder."""
         # A command can name a file and fail. If that is older than the attempt, it is somebody else's.
         started = (attempt.started or 0) - _SECONDS_OF_CLOCK_ERROR
         named = [path for path in self.written_by(attempt) if not 0 < self._last_touched(path) < started]
@@ -118,11 +124,13 @@ class _Checkout:
 
     def snapshot(self, name: str, attempt: Attempt) -> Snapshot:
         named = self.named_by(attempt)
-        # What is tracked and clean has been committed or put back since.
-        tracked = self.repository.tracked if self.repository and named else set()
-        uncommitted = [path for path in named if path in self.dirty or path not in tracked]
-        commands = [] if attempt.worktree else self.activity.written(attempt).commands
-        unnamed = self._unnamed_changes_during(attempt) if commands and not attempt.from_a_pack else []
+        uncommitted = [path for path in named if not self._is_tracked_and_clean(path)]
+        commands = []
+        if not attempt.worktree:
+            commands = self.activity.written(attempt).commands
+        unnamed = []
+        if commands and not attempt.from_a_pack:
+            unnamed = self._unnamed_changes_during(attempt)
         files = self._describe(uncommitted) + [replace(file, guessed=True) for file in self._describe(unnamed)]
         known_to_be_clean = self.repository is not None and not files and not self.dirty
         left_work_open = not known_to_be_clean and not attempt.completed
@@ -136,6 +144,10 @@ class _Checkout:
             remarks.append(f"{count(len(commands), 'shell command')} may have written more; the last was `{last}`.")
         snapshot = Snapshot(name, "checkout", str(self.root), self.head, files=tuple(files), may_be_more=may_be_more)
         return within_limit(replace(snapshot, remarks=tuple(remarks)))
+
+    def _is_tracked_and_clean(self, path: str) -> bool:
+        """Return whether the file has been committed or put back since."""
+        return self.repository is not None and path not in self.dirty and path in self.repository.tracked
 
     def _remarks_on_files(self, attempt: Attempt, named: list[str], unnamed: list[str]) -> Iterator[str]:
         if changed_later := [path for path in named if self._modified(path) > _latest_possible_write(attempt)]:
@@ -163,7 +175,7 @@ class _Checkout:
         return [path for path in unnamed if start <= self._modified(path) <= end]
 
     def _last_touched(self, path: str) -> float:
-        """Unlike its time of modification, this also changes when a file is moved."""
+        """Return when the file last changed. Unlike its time of modification, this also changes when it is moved."""
         try:
             return os.lstat(f"{self.root}/{path}").st_ctime
         except (OSError, ValueError):
@@ -177,7 +189,7 @@ class _Checkout:
 
 
 def _leftover_of(attempt: Attempt, checkout: _Checkout, saved: dict[str, Path]) -> Leftover | None:
-    """The files that are there now. Failing that, an earlier copy of them. Failing that, any remarks."""
+    """Return the files that are there now. Failing that, an earlier copy of them. Failing that, any remarks."""
     name = name_of_copy(attempt)
     if attempt.completed and not checkout.dirty and checkout.repository and name not in saved:
         return None

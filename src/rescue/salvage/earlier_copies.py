@@ -26,7 +26,10 @@ from rescue.support.text import count, one_line
 
 
 def missing_from(folder: Path | None, work: Snapshot) -> Iterator[str]:
-    """One line for each part of `work` that the copy in `folder` does not hold. Its files are read, and not trusted."""
+    """Yield one line for each part of `work` that the copy in `folder` does not hold.
+
+    Its files are read, and not trusted.
+    """
     copy = read_snapshot(folder) if folder else None
     if not folder or not copy:
         folder, copy = Path(os.devnull), Snapshot(work.name, work.kind, work.source)
@@ -36,9 +39,15 @@ def missing_from(folder: Path | None, work: Snapshot) -> Iterator[str]:
             yield f"{one_line(change.path)} is not saved"
         elif not _is_as_saved(change, Path(work.source), saved[change.path], folder / FILES):
             yield f"{one_line(change.path)} has changed since it was saved"
-    for entry in sorted(set(work.staged) - set(copy.staged if (folder / STAGED).is_file() else ())):
+    unsaved_entries = set(work.staged)
+    if (folder / STAGED).is_file():
+        unsaved_entries -= set(copy.staged)
+    for entry in sorted(unsaved_entries):
         yield f"what is staged of {one_line(IndexEntry.parse(entry).path)} is not saved"
-    if commits := set(work.unpushed) - set(copy.unpushed if work.unpushed and is_whole_bundle(folder / BUNDLE) else ()):
+    commits = set(work.unpushed)
+    if commits and is_whole_bundle(folder / BUNDLE):
+        commits -= set(copy.unpushed)
+    if commits:
         yield f"{count(len(commits), 'commit')} on no remote and in no saved copy"
     if copy.conflicts and not set(work.conflicts) <= set(copy.conflicts):
         yield "its conflicts are not those that were saved"
@@ -56,7 +65,7 @@ def _is_as_saved(change: Change, source: Path, saved: Change, files: Path) -> bo
 
 
 def holds_all_of(new: Path, old: Path) -> bool:
-    """Whether the copy in `old` can go without anything being lost."""
+    """Return whether the copy in `old` can go without anything being lost."""
     new_copy, old_copy = read_snapshot(new), read_snapshot(old)
     if not new_copy or not old_copy or ((old / STATE).exists() and not (new / STATE).exists()):
         return False
@@ -65,7 +74,7 @@ def holds_all_of(new: Path, old: Path) -> bool:
 
 
 def lost_since(earlier: Snapshot, later: Snapshot) -> set[str]:
-    """The files that were work or were there in `earlier`, and have been put back or deleted in `later`."""
+    """Return the files that were work or were there in `earlier`, and have been put back or deleted in `later`."""
     if earlier.head != later.head:
         return set()  # they may have gone into a commit
 
@@ -77,18 +86,22 @@ def lost_since(earlier: Snapshot, later: Snapshot) -> set[str]:
 
 
 def richer_copy(leftover: Leftover, saved: dict[str, Path], last_worked: float) -> Leftover | None:
-    """The copy that has most of what is now missing. One from before the agent's last work is merely older."""
+    """Return the copy that has most of what is now missing. One from before the agent's last work is merely older."""
     name = leftover.snapshot.name
     best, most_lost = None, 0
     for copy_name, folder in saved.items():
         if copy_name.partition("~")[0] != name or modified(folder / MANIFEST) < last_worked:
             continue
         copy = read_snapshot(folder)
-        lost = len(lost_since(copy, leftover.snapshot)) if copy else 0
-        if copy and lost > most_lost:
-            # The plan that is being made takes the plain name for itself.
-            future_name = name_to_keep(name, set(saved)) if copy_name == name else copy_name
-            best, most_lost = Leftover(replace(copy, name=future_name), leftover.attempt, saved=folder), lost
+        if not copy:
+            continue
+        lost = len(lost_since(copy, leftover.snapshot))
+        if lost <= most_lost:
+            continue
+        if copy_name == name:  # the plan that is being made takes the plain name for itself
+            copy_name = name_to_keep(name, set(saved))
+        best = Leftover(replace(copy, name=copy_name), leftover.attempt, saved=folder)
+        most_lost = lost
     return best
 
 
@@ -100,7 +113,10 @@ def name_to_keep(name: str, taken: set[str]) -> str:
 
 
 def note_if_its_base_is_gone(leftover: Leftover, repository: Repository) -> None:
-    """Without the commit that it builds on, no patch can be made of it, and its plain files are all there is."""
+    """Warn of a copy whose base commit is gone.
+
+    Without the commit that it builds on, no patch can be made of it, and its plain files are all there is.
+    """
     snapshot = leftover.snapshot
     assert leftover.saved
     if not snapshot.head or repository.git.existing_commits([snapshot.head]):

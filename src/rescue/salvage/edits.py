@@ -26,7 +26,7 @@ class RepeatedEdits(Struct):
 
 
 def recorded_root(attempt: Attempt) -> str:
-    """The top of the attempt's worktree, as the transcript names it."""
+    """Return the top of the attempt's worktree, as the transcript names it."""
     # /repo/wf_1c9e-3 out of /repo/wf_1c9e-3/src
     found = re.match(rf"(?s).*/{re.escape(attempt.worktree)}(?=/|$)", slashed(attempt.cwd))
     if found:
@@ -35,7 +35,10 @@ def recorded_root(attempt: Attempt) -> str:
 
 
 def repeat_edits(git: Git, base: str, attempts: list[Attempt], activity: Activity, staged: set[str]) -> RepeatedEdits:
-    """`attempts` worked in one worktree, one after another. The index still has the files named in `staged`."""
+    """Repeat the transcripts' edits in memory.
+
+    `attempts` worked in one worktree, one after another. The index still has the files named in `staged`.
+    """
     editor = _Editor(git, base, attempts, staged)
     editor.repeat_writing_tools()
     for attempt in attempts:
@@ -71,7 +74,10 @@ class _Editor:
                 self._repeat(tool, tool_input, path)
 
     def note_shell_writes(self, written: Written) -> None:
-        """A shell command cannot be repeated, so what it wrote is lost unless git has it."""
+        """Note what shell commands wrote.
+
+        A shell command cannot be repeated, so what it wrote is lost unless git has it.
+        """
         since_commit = [tool for tool in written.commands if self.positions[id(tool)] > self.last_commit_position]
         commands = [tool.target for tool in since_commit]
 
@@ -116,7 +122,7 @@ class _Editor:
             self.lost.pop(path, None)
 
     def _in_worktree(self, recorded_path: str) -> str | None:
-        """The path from the top of the worktree, or None if it lies outside or is the runtime's own file."""
+        """Return the path from the top of the worktree, or None if it lies outside or is the runtime's own file."""
         path = inside(absolute(recorded_path, self.cwd), self.root)
         if path == LOCAL_SETTINGS:
             return None
@@ -128,7 +134,7 @@ def _is_below_any(path: str, others: Container[str]) -> bool:
 
 
 def _after_tool(content: bytes | None, tool_name: str, tool_input: dict[str, Any]) -> bytes | None:
-    """The file after a Write, Edit or MultiEdit, or None when the call cannot be repeated on this content."""
+    """Return the file after a Write, Edit or MultiEdit, or None when the call cannot be repeated on this content."""
     if tool_name == tool_names.FILE_WRITER:
         tool_input = {"old_string": "", "new_string": tool_input.get("content")}
     edits = tool_input.get("edits")

@@ -24,7 +24,7 @@ _CHECKOUT_COMMITS = "checkout-commits"
 
 
 def saved_copies(plan_folders: list[Path]) -> dict[str, Path]:
-    """The folder of each saved copy, by its name. A later plan folder wins."""
+    """Return the folder of each saved copy, by its name. A later plan folder wins."""
     copies = {}
     for plan_folder in plan_folders:
         for manifest in sorted(plan_folder.glob(f"salvage/*/{MANIFEST}")):
@@ -73,7 +73,10 @@ def in_worktrees(
 def _own_worktrees_with_a_copy(
     attempts: list[Attempt], activity: Activity, saved: dict[str, Path]
 ) -> dict[str, Attempt]:
-    """Once a worktree that an agent made itself is gone, or on another machine, only its command names it."""
+    """Return who made each saved worktree that is not the runtime's.
+
+    Once a worktree that an agent made itself is gone, or on another machine, only its command names it.
+    """
     made: dict[str, Attempt] = {}
     for attempt in attempts if saved else ():
         if any("worktree add" in tool.target for tool in attempt.tools):
@@ -194,7 +197,10 @@ def _has_converting_attribute(git: Git, paths: list[str]) -> bool:
 
 
 def unpushed_in_checkout(repository: Repository, remotes: Remotes, branch: str) -> Leftover | None:
-    """The unpushed commits of the branch that the run worked on. They are safe here, so only a pack carries them."""
+    """Return the unpushed commits of the branch that the run worked on.
+
+    They are safe here, so only a pack carries them.
+    """
     head = repository.branches.get(branch, repository.head)
     unpushed = repository.git.commits_leading_to([head], remotes.tips) if head else ()
     if not unpushed:

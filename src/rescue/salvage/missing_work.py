@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from rescue.claude.locate import modified
 from rescue.claude.transcripts.tools import WRITING_TOOLS
-from rescue.inventory.changes import digest_of
+from rescue.inventory.changes import Change, digest_of
 from rescue.inventory.git import nul_terminated
 from rescue.inventory.repository import Repository, paths_committed
 from rescue.journal.model import Attempt, Call, Run
@@ -85,10 +85,14 @@ class MissingWorkFinder:
         """Once an agent has worked here, what the pack holds is out of date."""
         return all(attempt.from_a_pack for attempt in self.run.attempts)
 
+    def _files_in_copy(self, name: str) -> tuple[Change, ...]:
+        if name in self.saved and (copy := read_snapshot(self.saved[name])):
+            return copy.files
+        return ()
+
     def _add_packed(self, attempt: Attempt, missing: MissingWork) -> None:
         name = name_of_copy(attempt)
-        copy = read_snapshot(self.saved[name]) if name in self.saved else None
-        for file in copy.files if copy else ():
+        for file in self._files_in_copy(name):
             here = self.root / file.path
             is_there = os.path.lexists(here)
             if file.guessed or file.path in self.dirty or (is_there and file.path not in self.repository.tracked):
@@ -100,13 +104,16 @@ class MissingWorkFinder:
         missing.packed = bool(missing.recoverable)
 
     def _back_again(self, removed: str) -> list[str]:
-        """The files there whose deletion a stash or a copy shows, and that have been put back since the run."""
+        """Return the files there whose deletion a stash or a copy shows, and that have been put back since the run."""
         below = [path for path in self.deleted if path == removed or path.startswith(f"{removed}/")]
         paths = below or fnmatch.filter(self.deleted, removed)
         return [path for path in paths if os.path.lexists(self.root / path) and self._is_gone(path)]
 
     def _may_be_a_pattern(self, path: str, attempt: Attempt) -> bool:
-        """app/[id]/page.tsx is a plain name if a tool wrote it, or if there was such a file."""
+        """Return whether the path may be a shell's pattern.
+
+        app/[id]/page.tsx is a plain name if a tool wrote it, or if there was such a file.
+        """
         if not any(sign in path for sign in _PATTERN_SIGNS) or path in self.stashed or path in self.copied:
             return False
         return not any(tool.name in WRITING_TOOLS and tool.target.endswith(path) for tool in attempt.tools)
@@ -125,7 +132,10 @@ class MissingWorkFinder:
         return modified(folder) > self.last_activity
 
     def _was_committed(self, path: str) -> bool:
-        """A stash or a copy shows that the file was uncommitted then, so only a later commit can hold that work."""
+        """Return whether a commit holds the work on this file.
+
+        A stash or a copy shows that the file was uncommitted then, so only a later commit can hold that work.
+        """
         if path not in self.committed:
             return False
         base = self.bases.get(self.stashed.get(path) or self.copied.get(path, ""))
@@ -189,8 +199,11 @@ class MissingWorkFinder:
         copied = {}
         for name in self._copies_oldest_first:
             snapshot = read_snapshot(self.saved[name])
-            self.bases[name] = snapshot.head if snapshot else ""
-            for file in snapshot.files if snapshot else ():
+            self.bases[name] = ""
+            if not snapshot:
+                continue
+            self.bases[name] = snapshot.head
+            for file in snapshot.files:
                 if os.path.lexists(self.saved[name] / FILES / file.path):
                     copied[file.path] = name
         return copied

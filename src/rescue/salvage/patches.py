@@ -51,7 +51,7 @@ def write_patches(repository: Repository, folder: Path, snapshot: Snapshot, grou
 
 
 def link_or_copy(source: str | Path, target: str | Path) -> None:
-    """Saved files never change, so two plans can share them."""
+    """Link a saved file, or else copy it. Saved files never change, so two plans can share them."""
     try:
         os.link(source, target)
     except OSError:
@@ -60,7 +60,7 @@ def link_or_copy(source: str | Path, target: str | Path) -> None:
 
 @contextmanager
 def _scratch_git(repository: Repository, folder: Path, snapshot: Snapshot) -> Iterator[Git]:
-    """Git with an index and an object store of its own, so that the repository's are only read."""
+    """Yield git with an index and an object store of its own, so that the repository's are only read."""
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         Path(scratch, "objects/info").mkdir(parents=True)
         Path(scratch, "objects/info/alternates").write_bytes(_c_quoted(repository.common / "objects") + b"\n")
@@ -72,7 +72,10 @@ def _scratch_git(repository: Repository, folder: Path, snapshot: Snapshot) -> It
 
 
 def _write_archive(files_folder: Path, archive_path: Path, paths: list[str]) -> None:
-    """Unlike cp, tar replaces a link that is in the way, and does not write through it. So it gets the folders too."""
+    """Write the files that come back whole.
+
+    Unlike cp, tar replaces a link that is in the way, and does not write through it. So it gets the folders too.
+    """
     folders = {str(parent) for path in paths for parent in Path(path).parents[:-1]}
     with tarfile.open(archive_path, "w", format=tarfile.GNU_FORMAT) as archive:
         for path in [*sorted(folders), *paths]:
@@ -80,19 +83,19 @@ def _write_archive(files_folder: Path, archive_path: Path, paths: list[str]) -> 
 
 
 def _as_of_no_particular_time(member: tarfile.TarInfo) -> tarfile.TarInfo:
-    """So that the same work gives the same archive. The restore stamps each file anew."""
+    """Clear a member's time, so that the same work gives the same archive. The restore stamps each file anew."""
     member.mtime = 0
     return member
 
 
 def _unmerged_entries(snapshot: Snapshot, paths: list[str]) -> bytes:
-    """Input for `git update-index -z --index-info`."""
+    """Return the input for `git update-index -z --index-info`."""
     removals = [_removal(path, id_length=len(snapshot.head)) for path in paths]
     return nul_terminated(removals + [entry for entry in snapshot.conflicts if entry.partition("\t")[2] in paths])
 
 
 def _keep_exact_copies(files_folder: Path, target_folder: Path, changes: list[Change]) -> None:
-    """Where applying the patch would convert a file, these are copied over the result."""
+    """Keep the files that applying the patch would convert, so that they can be copied over the result."""
     target_folder.mkdir(exist_ok=True)
     for change in changes:
         if stat.S_ISREG(change.mode):
@@ -136,10 +139,10 @@ def _store_blobs(git: Git, files: list[Path]) -> list[str]:
 
 
 def _removal(path: str, id_length: int) -> str:
-    """The entry that takes a path out of the index: no mode, and an id of zeros."""
+    """Return the entry that takes a path out of the index: no mode, and an id of zeros."""
     return f"0 {'0' * id_length}\t{path}"
 
 
 def _c_quoted(path: Path) -> bytes:
-    """A path as git reads it from a list of lines, where it could otherwise hold no newline."""
+    """Return a path as git reads it from a list of lines, where it could otherwise hold no newline."""
     return b'"%b"' % re.sub(rb'[\0-\x1f"\\]', lambda found: b"\\%03o" % ord(found[0]), os.fsencode(path))

@@ -24,7 +24,10 @@ _EXECUTABLE_FILE = stat.S_IFREG | 0o755
 def rebuild(
     name: str, attempts: list[Attempt], activity: Activity, inventory: Inventory, known: Leftover | None
 ) -> Leftover:
-    """`known` is what git still has of the worktree, if it is registered or its folder is still there."""
+    """Rebuild a worktree that is gone.
+
+    `known` is what git still has of the worktree, if it is registered or its folder is still there.
+    """
     repository = inventory.repository
     assert repository
     leftover = known or Leftover(Snapshot(name, "reconstructed", source=""))
@@ -54,7 +57,7 @@ def rebuild(
 
 
 def _last_position(attempts: list[Attempt], activity: Activity, inventory: Inventory) -> tuple[str, str]:
-    """The last commit and branch that the transcripts name and that still exist. Either may be empty."""
+    """Return the last commit and branch that the transcripts name and that still exist. Either may be empty."""
     repository = inventory.repository
     assert repository
     latest_first = [activity.published[attempt.id] for attempt in reversed(attempts)]
@@ -75,7 +78,7 @@ def _last_position(attempts: list[Attempt], activity: Activity, inventory: Inven
 
 
 def _find_unpushed(leftover: Leftover, repository: Repository, remotes: Remotes) -> None:
-    """What a remote or the user's own checkout has is not the agent's work."""
+    """Find the agent's own commits. What a remote or the user's own checkout has is not the agent's work."""
     leftover.excluded = tuple(remotes.tips)
     if repository.head:
         leftover.excluded += (repository.head,)
@@ -85,7 +88,7 @@ def _find_unpushed(leftover: Leftover, repository: Repository, remotes: Remotes)
 
 
 def _starting_commit(attempt: Attempt, git: Git, remotes: Remotes) -> str:
-    """Origin's default branch as it was when the runtime started the agent from it.
+    """Return origin's default branch as it was when the runtime started the agent from it.
 
     On today's, a whole file from a Write would undo what others have changed since.
     """
@@ -121,7 +124,10 @@ class _Files:
             self._add(path, "reconstructed", _EXECUTABLE_FILE if is_executable else _PLAIN_FILE, content)
 
     def add_from_disk(self, folder: Path, paths: list[str]) -> None:
-        """The folder may have outlived git's record of it, and the real file beats a rebuilt one."""
+        """Add the files that are still on disk.
+
+        The folder may have outlived git's record of it, and the real file beats a rebuilt one.
+        """
         for path in paths:
             change = describe(folder, path, "reconstructed")
             if change.status != "deleted":
@@ -129,7 +135,7 @@ class _Files:
                 self.contents.pop(path, None)
 
     def still_lost(self, edits: RepeatedEdits) -> tuple[str, ...]:
-        """What the transcript could not give whole, and neither the index nor the disk had."""
+        """Return what the transcript could not give whole, and neither the index nor the disk had."""
         lost = []
         for path in edits.lost:
             only_partly_rebuilt = path in edits.rebuilt and path in self.contents

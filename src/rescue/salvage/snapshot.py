@@ -94,7 +94,10 @@ def read_snapshot(folder: Path) -> Snapshot | None:
 
 
 def write_bundle(git: Git, leftover: Leftover, path: Path) -> None:
-    """`git bundle create` takes only refs, and a detached commit has none. So the header is written here."""
+    """Write the unpushed commits as a bundle.
+
+    `git bundle create` takes only refs, and a detached commit has none. So the header is written here.
+    """
     refs = leftover.snapshot.bundled
     wanted = revisions(refs.values(), leftover.excluded)
 
@@ -112,7 +115,7 @@ def write_bundle(git: Git, leftover: Leftover, path: Path) -> None:
 
 
 def is_whole_bundle(path: Path) -> bool:
-    """A pack ends with the hash of the rest of it."""
+    """Return whether a bundle is undamaged. A pack ends with the hash of the rest of it."""
     try:
         header, _, pack = path.read_bytes().partition(b"\n\n")
     except OSError:
@@ -124,7 +127,7 @@ def is_whole_bundle(path: Path) -> bool:
 
 
 def prerequisites_of(path: Path) -> list[str] | None:
-    """The commits without which the bundle cannot be fetched. None if it is gone or damaged."""
+    """Return the commits without which the bundle cannot be fetched. None if it is gone or damaged."""
     if not is_whole_bundle(path):
         return None
     header = path.read_bytes().partition(b"\n\n")[0].decode("ascii", "replace")

@@ -16,7 +16,7 @@ from rescue.support.text import one_line
 
 
 def unsaved_work(path: Path, plan_folder: Path | None = None, for_a_move: bool = False) -> list[str]:
-    """One line for each thing that removing the worktree at `path` would lose."""
+    """Return one line for each thing that removing the worktree at `path` would lose."""
     require_git()
     path = Path(os.path.abspath(path))
     repository = _repository_of(path)
@@ -47,7 +47,10 @@ def unsaved_work(path: Path, plan_folder: Path | None = None, for_a_move: bool =
 
 
 def _repository_of(path: Path) -> Repository:
-    """Git is first asked from outside the worktree, which may have lost its .git file or be gone."""
+    """Return the worktree's repository.
+
+    Git is first asked from outside the worktree, which may have lost its .git file or be gone.
+    """
     nearest_parent = next(parent for parent in path.parents if parent.is_dir())
     try:
         repository = open_repository(nearest_parent)

@@ -19,9 +19,10 @@ from rescue.claude.runs.refusals import may_have_given_up, refusal_it_gave_up_at
 from rescue.claude.runs.sources import Sources
 from rescue.claude.runs.subagents import with_relaunches_joined
 from rescue.claude.setup.agent import AgentMeta, meta_path, read_meta
+from rescue.claude.transcripts.model import Transcript, with_what_it_did
 from rescue.claude.transcripts.pool import Progress, read_transcripts
 from rescue.claude.transcripts.prompts import fingerprint, given_label, without_note
-from rescue.claude.transcripts.reader import Transcript, read_end, read_transcript, with_what_it_did
+from rescue.claude.transcripts.reader import read_end, read_transcript
 from rescue.journal.model import Attempt, Call, Damage, Ending
 from rescue.support.lines import moment
 from rescue.support.patterns import regex
@@ -74,7 +75,10 @@ def _queued_call(run_id: str, row: Row) -> Call:
 
 
 def _entries_of_each_call(sources: Sources, queued_rows: list[Row]) -> list[list[JournalEntry]]:
-    """Agents that share a key are attempts at one call. One that the journal lacks gets a blank entry."""
+    """Group the journal's entries by call.
+
+    Agents that share a key are attempts at one call. One that the journal lacks gets a blank entry.
+    """
     entries = dict(sources.journal.entries)
     for agent_id in (*sources.rows, *sources.transcript_paths):
         entries.setdefault(agent_id, JournalEntry(agent_id))

@@ -33,7 +33,10 @@ class ChildScripts:
         return self.found.get(reference)
 
     def find_those_named_in(self, script: str) -> None:
-        """A child that the replay does not get to may still hold completed calls."""
+        """Look up every child that the script names.
+
+        A child that the replay does not get to may still hold completed calls.
+        """
         for found in _NAMED_CHILD.finditer(script):
             self(found[3], by_name=not found[1])
 

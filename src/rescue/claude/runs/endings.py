@@ -12,7 +12,7 @@ from rescue.claude.runs.entries import JournalEntry
 from rescue.claude.runs.notices import Notice
 from rescue.claude.runs.record import Record, Row
 from rescue.claude.runs.resets import reset_time
-from rescue.claude.transcripts.reader import Transcript
+from rescue.claude.transcripts.model import Transcript
 from rescue.journal.model import CANCELLED, ApiError, Ending, Returned, Spot
 from rescue.support.lines import parse
 from rescue.support.patterns import regex
@@ -51,7 +51,7 @@ class Evidence(Struct):
 
 
 def judge(evidence: Evidence) -> tuple[Ending, Any]:
-    """How the attempt ended, and the value that it returned or was about to."""
+    """Return how the attempt ended, and the value that it returned or was about to."""
     stop, spot = evidence.transcript.stopped_by_hook, evidence.transcript.last_spot
     if stop.startswith(LACKED_TOOL):
         return Ending("lacked_tool", stop.removeprefix(LACKED_TOOL), "nothing", spot=spot, at_a_refusal=True), None
@@ -114,7 +114,7 @@ def _last_words_are_the_result(evidence: Evidence) -> bool:
 
 
 def _result_in_preview(row: Row) -> Any:
-    """The record previews each result. A short one is the result itself."""
+    """Return the result from the record, which previews each. A short preview is the result itself."""
     preview = row.result_preview
     if row.state != "done" or preview is None:
         return None
@@ -135,7 +135,10 @@ def _resets_at(message: str, evidence: Evidence) -> float | None:
 
 
 def _judge_value(value: Any, spot: Spot, evidence: Evidence) -> Ending:
-    """A value that was returned may still be blank, or be the runtime's message of a limit or an error."""
+    """Judge a returned value.
+
+    A value that was returned may still be blank, or be the runtime's message of a limit or an error.
+    """
     if value is None or (isinstance(value, str) and not value.strip()):
         return Ending("empty_result", "its result is blank", spot=spot)
     if not isinstance(value, str):
@@ -153,9 +156,11 @@ def _judge_value(value: Any, spot: Spot, evidence: Evidence) -> Ending:
 
 
 def _why_no_result(evidence: Evidence) -> Ending:
-    """The surest signs come first."""
+    """Return how an attempt with no result ended. The surest signs come first."""
     last = evidence.transcript.last
-    error = evidence.transcript.error if last in ("limit", "error") else (evidence.row or Row()).error
+    error = (evidence.row or Row()).error
+    if last in ("limit", "error"):
+        error = evidence.transcript.error
     if last == "limit" or LIMIT_MESSAGE.match(error):
         # 2.1.154 takes a limit for an agent that ended without its structured output, and throws.
         returned: Returned = "throw" if evidence.row_state == "done" else "null"
@@ -182,13 +187,14 @@ def _why_no_result(evidence: Evidence) -> Ending:
         return Ending("result_lost", "the record says that it gave a result, and keeps only the start of it", "nothing")
     if evidence.entry.failed or evidence.row_state in ("done", "error"):
         return Ending("unknown", "no result was recorded, and no transcript says why", "null")
+    if not evidence.transcript.paths:
+        return Ending("process_killed", "it has no transcript", "nothing")
     where = {"tool": "during a tool call", "waiting": "while it waited for the model"}.get(last, "early")
-    message = f"its transcript ends {where}" if evidence.transcript.paths else "it has no transcript"
-    return Ending("process_killed", message, "nothing")
+    return Ending("process_killed", f"its transcript ends {where}", "nothing")
 
 
 def _ending_with_the_run(evidence: Evidence) -> Ending | None:
-    """The ending of an attempt that was in flight when the run wrote its record."""
+    """Return the ending of an attempt that was in flight when the run wrote its record."""
     record = evidence.record
     row = evidence.row
     was_in_flight = not row or row.state in ("progress", "start") or evidence.transcript.last == "interrupted"

@@ -56,7 +56,7 @@ class Launch(Struct):
 
 
 def read_launches(sessions: list[str], run_id: str) -> list[Launch]:
-    """The launches of a run, oldest first. A resume is one more launch of the same run."""
+    """Return the launches of a run, oldest first. A resume is one more launch of the same run."""
     launches: list[Launch] = []
     for session in sessions:
         with suppress(OSError):
@@ -93,7 +93,7 @@ def first_folder_of(session: Path) -> str:
 
 
 def lines_about(session: Path, run_id: str) -> Iterator[bytes]:
-    """All that `read_launches` needs of a main transcript."""
+    """Yield all that `read_launches` needs of a main transcript."""
     calls: dict[str, bytes] = {}  # the line of each call of the Workflow tool, by tool use id
     task_ids: list[str] = []
     for raw in read_lines(session):
@@ -134,7 +134,10 @@ def _launch(line: _Line, inputs: dict[str, Any]) -> Launch:
 
 
 def _args_as_the_script_saw(args: Any, version: str) -> Any:
-    """Newer runtimes parse `args` that were given as a string of JSON. The planner tries the other reading too."""
+    """Return the args in the type that the script saw.
+
+    Newer runtimes parse `args` that were given as a string of JSON. The planner tries the other reading too.
+    """
     if isinstance(args, str) and version_numbers(version) >= _FIRST_VERSION_TO_PARSE_ARGS:
         with suppress(ValueError):
             if isinstance(parsed := parse(args), dict | list):

@@ -4,7 +4,6 @@ import json
 import os
 import re
 from pathlib import Path
-from typing import Any
 
 from msgspec import UNSET
 from msgspec.structs import replace
@@ -36,66 +35,90 @@ _NARROWED_SCRIPT_PATH = regex(r"[/\\]rescue[/\\](?P<run_id>[\w-]+)[/\\](?:launch
 def read_run(
     files: RunFiles, depth: Depth = "all", progress: Progress | None = None, moved_to: Path | None = None
 ) -> Run:
-    """The run that `files` tell of. Views over many runs pass a lesser `depth`, to read less.
+    """Return the run that `files` tell of. Views over many runs pass a lesser `depth`, to read less.
 
     `moved_to` is where its launch folder is now, if that is not where it was.
     """
     run = _as_the_runtime_left_it(read_sources(files, depth), progress)
     if files.pack:
         run = _on_this_machine(run, files.unpacked_for)
-    side_runs = [read_run(side_run, "all" if depth == "all" else "gaps") for side_run in files.side_runs]
-    forks = forks_of(run.id, [files.pack or "", moved_to or run.cwd]) if run.gaps else []
+    if depth == "endings":  # a revived agent's own part of its transcript can be longer than the end
+        depth = "gaps"
+    side_runs = [read_run(side_run, depth) for side_run in files.side_runs]
+    forks = []
+    if run.gaps:
+        forks = forks_of(run.id, [files.pack or "", moved_to or run.cwd])
     if side_runs or forks:
         return with_revivals(run, side_runs, forks)
     return run
 
 
 def _on_this_machine(run: Run, launch_dir: str) -> Run:
-    """No folder that a pack names is used, even if there is one of that name here."""
+    """Return a packed run without the folders that it names, even if there is one of that name here."""
     calls = []
     for call in run.calls:
         attempts = {attempt.id: replace(attempt, from_a_pack=True) for attempt in call.attempts}
-        standing = attempts[call.standing.id] if call.standing else None
-        calls.append(replace(call, attempts=tuple(attempts.values()), standing=standing))
-    script = replace(run.script, path="") if run.script else None
-    return replace(run, calls=tuple(calls), cwd=launch_dir, script=script)
+        if call.standing:
+            call = replace(call, standing=attempts[call.standing.id])
+        calls.append(replace(call, attempts=tuple(attempts.values())))
+    if run.script:
+        run = replace(run, script=replace(run.script, path=""))
+    return replace(run, calls=tuple(calls), cwd=launch_dir)
 
 
 def _as_the_runtime_left_it(sources: Sources, progress: Progress | None) -> Run:
-    files, launches = sources.files, sources.launches
-    script = read_script(files, sources.records, launches)
-    parent = _parent_of(files, script, launches)
+    files = sources.files
+    script = read_script(files, sources.records, sources.launches)
+    parent = _parent_of(files, script, sources.launches)
     calls = read_calls(sources, progress, is_a_rescue=bool(parent))
     attempts = [attempt for call in calls for attempt in call.attempts]
-    record = sources.current_record or Record(status=launches[-1].status if launches else "")
-    args = _args(sources)
-    superseded = _superseded_call_ids(record, calls)
-    was_launched_again = sources.journal.launches > 1 or len(launches) > 1
-    starts = [moment(it.start_time) for it in sources.records] + [launch.at for launch in launches]
-    return Run(
+    run = Run(
         id=files.id,
-        kind="session" if files.plain else "workflow",
-        name=record.workflow_name or _name(files, script),
+        kind="session",
+        name=_name(files, script),
         calls=tuple(calls),
         cwd=_launch_folder(sources, attempts),
         sessions=tuple(os.path.basename(session).removesuffix(".jsonl") for session in files.sessions),
         script=script,
-        args=None if args is UNSET else json.dumps(args),
-        over=_none_is_in_flight(calls) if files.plain else bool(sources.current_record or record.status),
-        stopped=record.status in ("killed", "stopped") or (files.plain and _only_cancelled_ones_are_left(calls)),
-        error=str(record.error or "the script failed") if record.status == "failed" else "",
+        started=earliest(*(attempt.started for attempt in attempts)),
+        ended=latest(*(attempt.ended for attempt in attempts)),
+        touched=files.touched,
+        continues=parent,
+        damage=tuple(sources.damage + _missing_files(sources, attempts, script)),
+    )
+    if files.plain:
+        return replace(run, over=_none_is_in_flight(calls), stopped=_only_cancelled_ones_are_left(calls))
+    return _as_a_workflow(run, sources)
+
+
+def _as_a_workflow(run: Run, sources: Sources) -> Run:
+    """Add what the record and the launches say of the run as a whole."""
+    record = sources.current_record or Record()
+    if not sources.current_record and sources.last_launch:
+        record.status = sources.last_launch.status
+    error = ""
+    if record.status == "failed":
+        error = str(record.error or "the script failed")
+    superseded = _superseded_call_ids(record, run.calls)
+    was_launched_again = sources.journal.launches > 1 or len(sources.launches) > 1
+    starts = [moment(each.start_time) for each in sources.records] + [launch.at for launch in sources.launches]
+    return replace(
+        run,
+        kind="workflow",
+        name=record.workflow_name or run.name,
+        args=_args_as_json(sources),
+        over=bool(sources.current_record or record.status),
+        stopped=record.status in ("killed", "stopped"),
+        error=error,
         held_back=CALLS_ARE_MISSING in record.logs,
         cut_short=CUT_SHORT in record.logs,
         default_model=record.default_model,
-        started=earliest(*starts, *(attempt.started for attempt in attempts)),
-        ended=latest(record.ended, *(attempt.ended for attempt in attempts)),
-        touched=files.touched,
+        started=earliest(run.started, *starts),
+        ended=latest(run.ended, record.ended),
         resumed=bool(superseded) or was_launched_again or any(row.cached for row in sources.rows.values()),
         superseded=superseded,
-        continues=parent,
-        damage=tuple(sources.damage + _missing_files(sources, attempts, script)),
         result=record.result,
-        args_are_lost=not files.plain and not sources.records and not launches,
+        args_are_lost=not sources.records and not sources.launches,
     )
 
 
@@ -109,11 +132,11 @@ def _name(files: RunFiles, script: Script | None) -> str:
     return "session"
 
 
-def _args(sources: Sources) -> Any:
+def _args_as_json(sources: Sources) -> str | None:
     source = sources.current_record or sources.last_launch or next(reversed(sources.records), None)
-    if source:
-        return source.args
-    return UNSET
+    if not source or source.args is UNSET:
+        return None
+    return json.dumps(source.args)
 
 
 def _none_is_in_flight(calls: list[Call]) -> bool:
@@ -125,11 +148,16 @@ def _only_cancelled_ones_are_left(calls: list[Call]) -> bool:
     return {call.cause for call in calls if not call.completed} == {"stopped"}
 
 
-def _superseded_call_ids(record: Record, calls: list[Call]) -> frozenset[str]:
-    """A call that the last launch's record does not list was made by an earlier launch only."""
+def _superseded_call_ids(record: Record, calls: tuple[Call, ...]) -> frozenset[str]:
+    """Return the calls that the last launch's record does not list, and so only an earlier launch made."""
     listed = {row.agent_id for row in record.rows}
-    started = [call for call in calls if call.attempts and listed]
-    return frozenset(call.id for call in started if listed.isdisjoint(attempt.id for attempt in call.attempts))
+    if not listed:
+        return frozenset()
+    superseded = set()
+    for call in calls:
+        if call.attempts and listed.isdisjoint(attempt.id for attempt in call.attempts):
+            superseded.add(call.id)
+    return frozenset(superseded)
 
 
 def _launch_folder(sources: Sources, attempts: list[Attempt]) -> str:
@@ -145,7 +173,10 @@ def _launch_folder(sources: Sources, attempts: list[Attempt]) -> str:
 
 
 def _named_by_its_project_folder(agents_folder: str, files: RunFiles) -> str:
-    """An agent may have worked below the folder that the session started in, or in a worktree somewhere else."""
+    """Return the folder that the session started in.
+
+    An agent may have worked below the folder that the session started in, or in a worktree somewhere else.
+    """
     for session in map(Path, files.sessions):
         for folder in (Path(agents_folder), *Path(agents_folder).parents):
             if project_name(folder) == session.parent.name:
@@ -156,7 +187,10 @@ def _named_by_its_project_folder(agents_folder: str, files: RunFiles) -> str:
 
 
 def _folder_of_an_agent(sources: Sources, attempts: list[Attempt]) -> str:
-    """An agent with no worktree is preferred, since it worked in the very folder of the launch."""
+    """Return a folder in which an agent worked.
+
+    An agent with no worktree is preferred, since it worked in the very folder of the launch.
+    """
     isolated = {attempt.cwd for attempt in attempts if attempt.worktree}
     if folders := [attempt.cwd for attempt in attempts if attempt.cwd]:
         return min(folders, key=lambda folder: folder in isolated)
@@ -183,7 +217,7 @@ def _missing_files(sources: Sources, attempts: list[Attempt], script: Script | N
 
 
 def read_script(files: RunFiles, records: list[Record], launches: list[Launch]) -> Script | None:
-    """The script as it ran. Files get edited after a run, so they are the last resort."""
+    """Return the script as it ran. Files get edited after a run, so they are the last resort."""
     launch = launches[-1] if launches else Launch("", None, "", "")
     record = records[-1] if records else Record()
     # Where our hook changed a launch, the main transcript still has the script that Claude gave.
@@ -195,7 +229,10 @@ def read_script(files: RunFiles, records: list[Record], launches: list[Launch]) 
         return Script(record.script, "record", record.script_path)
     if launch.script:
         return Script(launch.script, "launch", launch.script_path)
-    for path in files.scripts if files.pack else [launch.script_path, record.script_path, *files.scripts]:
+    paths = files.scripts
+    if not files.pack:
+        paths = [launch.script_path, record.script_path, *paths]
+    for path in paths:
         if (text := text_or_empty(path)).strip():
             return Script(text, "file", path)
     return None

@@ -64,7 +64,7 @@ class Record(Struct, rename="camel"):
 
 
 def read_records(paths: list[str], damage: list[Damage]) -> list[Record]:
-    """The records, oldest first. A run that went on in another session can have two that disagree."""
+    """Return the records, oldest first. A run that went on in another session can have two that disagree."""
     records = []
     for path in paths:
         record = read_document(Path(path), Record)

@@ -11,11 +11,11 @@ from rescue.support.lines import read_tail
 from rescue.support.patterns import regex
 from rescue.support.text import some
 
-_LONGEST_HOLLOW_RESULT = 200
+LONGEST_HOLLOW_RESULT = 200
 _LONGEST_EXCUSE = 2000
 _LAST_CALLS = 6  # a refused one, and then each try at its structured output
 _TAIL_BYTES = 2**15
-_NAMES_A_REFUSAL = regex(r"permission|approv|denied|refused|not allowed|blocked|stream closed")
+_REFUSAL_WORDS = ("permission", "approv", "denied", "refused", "not allowed", "blocked", "stream closed")
 _COULD_NOT = regex(r"\b(?:could ?n.t|can.t|can ?not|(?:n.t|not) able|unable|(?:give|gave|giving) up)\b")
 _NEEDS = regex(r"\b(?:need|requir|grant)")
 
@@ -23,7 +23,7 @@ _NEEDS = regex(r"\b(?:need|requir|grant)")
 def may_have_given_up(result: Any, transcript: str) -> bool:
     """Return whether the transcript is worth reading for `refusal_it_gave_up_at`. This reads at most its end."""
     text = _as_text(result)
-    if len(text) > _LONGEST_HOLLOW_RESULT and not _is_an_excuse(text):
+    if len(text) > LONGEST_HOLLOW_RESULT and not _is_an_excuse(text):
         return False
     with suppress(OSError):
         return b'"is_error":true' in read_tail(transcript, _TAIL_BYTES)
@@ -41,7 +41,7 @@ def refusal_it_gave_up_at(result: Any, tools: list[ToolCall]) -> str:
 
     text = _as_text(result)
     is_an_excuse = _is_an_excuse(text)
-    is_hollow = is_an_excuse or len(text) <= _LONGEST_HOLLOW_RESULT
+    is_hollow = is_an_excuse or len(text) <= LONGEST_HOLLOW_RESULT
     names = some(dict.fromkeys(tool.name for tool in refused))
     if is_hollow and any(map(nobody_could_decide, refused)):
         return f"its requests for permission to use {names} could not be answered"
@@ -53,15 +53,20 @@ def refusal_it_gave_up_at(result: Any, tools: list[ToolCall]) -> str:
     return ""
 
 
+def names_a_refusal(text: str) -> bool:
+    """Return whether the text has a word without which no long result counts as an excuse."""
+    words = text.lower()
+    return any(word in words for word in _REFUSAL_WORDS)
+
+
 def _is_an_excuse(text: str) -> bool:
     if len(text) > _LONGEST_EXCUSE:
         return False
     words = text.lower()
-    names_a_refusal = _NAMES_A_REFUSAL.search(words) is not None
     could_not = _COULD_NOT.search(words) is not None
-    if len(text) <= _LONGEST_HOLLOW_RESULT:
-        return names_a_refusal or could_not
-    return names_a_refusal and (could_not or _NEEDS.search(words) is not None)
+    if len(text) <= LONGEST_HOLLOW_RESULT:
+        return names_a_refusal(text) or could_not
+    return names_a_refusal(text) and (could_not or _NEEDS.search(words) is not None)
 
 
 def _as_text(result: Any) -> str:

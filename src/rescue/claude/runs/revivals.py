@@ -12,18 +12,22 @@ from rescue.claude.markers import FORK_MARK
 from rescue.claude.paths import REVIVED, names_in, plan_folder, previous_plan
 from rescue.claude.runs.endings import Evidence, judge
 from rescue.claude.runs.entries import JournalEntry
-from rescue.claude.transcripts.reader import Transcript, read_continuation, read_end, with_what_it_did
+from rescue.claude.transcripts.model import Transcript, with_what_it_did
+from rescue.claude.transcripts.reader import read_continuation, read_end
 from rescue.journal.model import Attempt, Call, Ending, Run, latest
 from rescue.support.state import state_folder
 
 
 def forks_folder(run_id: str) -> Path:
-    """Where forked sessions are recorded. An agent's `git clean` cannot reach it."""
+    """Return where forked sessions are recorded. An agent's `git clean` cannot reach it."""
     return state_folder() / REVIVED / run_id
 
 
 def forks_of(run_id: str, launch_dirs: list[str | Path]) -> list[Headless]:
-    """Oldest first. A pack holds them in its plan folder, as earlier releases did."""
+    """Return the forked sessions of a run, oldest first.
+
+    A pack holds them in its plan folder, as earlier releases did.
+    """
     folders = [forks_folder(run_id)]
     for launch_dir in launch_dirs:
         if launch_dir and "\0" not in str(launch_dir):
@@ -66,7 +70,7 @@ def _with_attempt(call: Call, earlier_id: str, attempt: Attempt) -> Call:
 
 
 def read_fork(fork: Headless) -> Attempt | None:
-    """None if the runtime never took the conversation up."""
+    """Read a forked session as an attempt. Return None if the runtime never took the conversation up."""
     path = fork.transcript
     mark = FORK_MARK.format(attempt=fork.start.attempt).encode()
     transcript = read_continuation(path, mark) if path else Transcript()
@@ -101,7 +105,7 @@ def _as_a_journal_would_have_it(fork: Headless) -> JournalEntry:
 
 
 def ending_of_session(transcript_path: Path | None) -> Ending:
-    """The limit or the error that a main session's last turn met, if any."""
+    """Return the limit or the error that a main session's last turn met, if any."""
     transcript = read_end([transcript_path]) if transcript_path and transcript_path.exists() else Transcript()
     if transcript.last not in ("limit", "error"):
         return Ending()

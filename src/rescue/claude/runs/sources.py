@@ -39,7 +39,10 @@ class Sources(Struct):
         return self.launches[-1]
 
     def owns_worktree(self, name: str) -> bool:
-        """The session itself may run in a worktree, which is the user's and not the run's."""
+        """Return whether a worktree was made for an agent of this run.
+
+        The session itself may run in a worktree, which is the user's and not the run's.
+        """
         if self.files.plain:
             return name.startswith("agent-") and name.removeprefix("agent-") in self.transcript_paths
         return call_of_worktree(name).run_id == self.files.id
@@ -49,13 +52,15 @@ def read_sources(files: RunFiles, depth: Depth) -> Sources:
     journal = read_journal(sorted(files.journals, key=modified))
     damage = list(journal.damage)
     records = read_records(files.records, damage)
-    rows = {row.agent_id: row for record in records for row in record.rows if row.agent_id}
+    rows: dict[str, Row] = {}
+    for each in records:
+        rows |= {row.agent_id: row for row in each.rows if row.agent_id}
     transcript_paths = _transcript_paths_by_agent(files)
 
     # The record of an earlier launch can lie beside a resume that has not written its own.
-    record = records[-1] if records else None
-    if record and _an_agent_started_after(record, rows, transcript_paths):
-        record = None
+    record = None
+    if records and not _an_agent_started_after(records[-1], rows, transcript_paths):
+        record = records[-1]
 
     # The main transcript is long, so a quick view makes do with the record.
     record_is_enough = depth != "all" and record is not None

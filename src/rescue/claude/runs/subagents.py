@@ -16,7 +16,7 @@ _CONTINUES = regex(re.escape(CONTINUES).encode() + rb"([\w-]+)")
 
 
 def continued_session(files: RunFiles) -> str:
-    """The id of the session whose relaunch brief these subagents were started from, or an empty string."""
+    """Return the id of the session whose relaunch brief these subagents were started from, or an empty string."""
     for folder in files.folders:
         for path in Path(folder).glob("agent-*.jsonl"):
             with suppress(OSError):
@@ -41,7 +41,7 @@ def agent_tool_input(call: Call, other_model: str) -> dict[str, str]:
 
 
 def with_relaunches_joined(calls: list[Call]) -> list[Call]:
-    """A subagent that was started again after it died is one call. `calls` are oldest first."""
+    """Join a subagent that died with the one that was started in its place. `calls` are oldest first."""
     kept: list[Call] = []
     for call in calls:
         for place, earlier in enumerate(kept):

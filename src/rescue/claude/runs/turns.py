@@ -13,7 +13,8 @@ from rescue.claude.locate import RunFiles
 from rescue.claude.requests import as_typed
 from rescue.claude.transcripts import messages
 from rescue.claude.transcripts.conversation import line_at
-from rescue.claude.transcripts.reader import Transcript, read_turn
+from rescue.claude.transcripts.model import Transcript
+from rescue.claude.transcripts.reader import read_turn
 from rescue.claude.transcripts.tools import has_invalid_input
 from rescue.journal.model import Attempt, Call, Cause, Damage, Ending, Run, Spot, ToolCall, earliest, latest
 from rescue.support.lines import parse, read_lines
@@ -120,33 +121,41 @@ def _starts_a_turn(raw: bytes) -> bool:
 
 
 def _attempt_of(turn: Transcript, run_id: str, first_line: int) -> Attempt:
-    ending = Ending(spot=turn.last_spot)
-    if turn.last in ("limit", "error"):
-        cause: Cause = "usage_limit" if turn.last == "limit" else "api_error"
-        ending = Ending(cause, turn.error, "null", turn.resets_at, turn.last_spot, turn.api_error)
-    elif turn.last != "text":
-        ending = Ending("stopped", "the turn was cut short", "nothing", spot=turn.last_spot)
-    elif turn.said:
-        ending = Ending(spot=Spot(turn.paths[0], turn.said[-1][0]))
-    return Attempt(
+    attempt = Attempt(
         id=f"{os.path.basename(turn.paths[0])[:8]}:{first_line}",
         run_id=run_id,
-        ending=ending,
-        result=None if ending.cause else turn.last_words,
+        ending=_ending_of(turn),
         transcripts=tuple(turn.paths),
         cwd=turn.cwd,
         started=turn.started,
         ended=turn.ended,
         tokens=turn.tokens,
         tools=tuple(turn.tools),
-        last_words=turn.last_words if ending.cause else "",
         first_line=first_line,
         said=tuple(turn.said or ()),
     )
+    if attempt.completed:
+        return replace(attempt, result=turn.last_words)
+    return replace(attempt, last_words=turn.last_words)
+
+
+def _ending_of(turn: Transcript) -> Ending:
+    if turn.last == "limit":
+        return Ending("usage_limit", turn.error, "null", turn.resets_at, turn.last_spot, turn.api_error)
+    if turn.last == "error":
+        return Ending("api_error", turn.error, "null", turn.resets_at, turn.last_spot, turn.api_error)
+    if turn.last != "text":
+        return Ending("stopped", "the turn was cut short", "nothing", spot=turn.last_spot)
+    if turn.said:
+        return Ending(spot=Spot(turn.paths[0], turn.said[-1][0]))
+    return Ending(spot=turn.last_spot)
 
 
 def _delegations(turn: Attempt, run: Run) -> Iterator[Call]:
-    """A launch with invalid input is only a slip of the tongue, if a later one got through."""
+    """Yield the turn's delegations.
+
+    A launch with invalid input is only a slip of the tongue, if a later one got through.
+    """
     launches = [tool for tool in turn.tools if tool.name in _DELEGATING_TOOLS]
     for place, tool in enumerate(launches):
         was_put_right = has_invalid_input(tool) and any(later.outcome == "ok" for later in launches[place:])
@@ -155,7 +164,7 @@ def _delegations(turn: Attempt, run: Run) -> Iterator[Call]:
 
 
 def _delegation(tool: ToolCall, turn: Attempt, run: Run) -> Call | None:
-    """None if it has a transcript of its own, went to the background, was refused, or fell with another tool call."""
+    """Read a delegation, unless it has a transcript, went to the background, was refused, or fell with another call."""
     if tool.unanswered or tool.fate or tool.output.startswith(_FELL_WITH_ANOTHER):
         return None
     spot = Spot(tool.file, tool.output_line)

@@ -36,7 +36,7 @@ class Used(Struct):
 
 
 def turns_of(attempt: Attempt) -> list[Said | Used]:
-    """What the attempt said and did, in order."""
+    """Return what the attempt said and did, in order."""
     turns: list[Said | Used] = []
     unanswered: dict[str, Used] = {}
     for line in filter(None, map(messages.decode, _own_lines(attempt))):
@@ -69,7 +69,7 @@ def _own_lines(attempt: Attempt) -> Iterator[bytes]:
 
 
 def still_reads_the_same(output_of_read: str, text_now: str) -> bool:
-    """Whether a file has the lines that the Read tool once showed of it."""
+    """Return whether a file has the lines that the Read tool once showed of it."""
     lines_now = text_now.split("\n")
     shown = _NUMBERED_LINE.findall(output_of_read.replace("\r\n", "\n"))
     if not shown:
@@ -93,7 +93,7 @@ def line_at(spot: Spot) -> str:
 
 
 def text_at(spot: Spot) -> str:
-    """The line as it was written, followed by each string in it."""
+    """Return the line as it was written, followed by each string in it."""
     line = line_at(spot)
     try:
         return "\n".join([line, *strings_in(parse(line))])
@@ -102,7 +102,7 @@ def text_at(spot: Spot) -> str:
 
 
 def never_shown(attempt: Attempt, texts: Iterable[str]) -> list[str]:
-    """Those of `texts` that are in no tool call of the attempt and in nothing that it was given."""
+    """Return those of `texts` that are in no tool call of the attempt and in nothing that it was given."""
     unseen = [text for text in texts if not any(text in it.target or text in it.output for it in attempt.tools)]
     if not unseen:
         return []
@@ -117,13 +117,24 @@ def never_shown(attempt: Attempt, texts: Iterable[str]) -> list[str]:
 
 
 def full_inputs(calls: list[ToolCall]) -> Iterator[tuple[ToolCall, dict[str, Any]]]:
-    """Each call with its whole input, such as what a Write wrote."""
+    """Yield each call with its whole input, such as what a Write wrote."""
     for file, in_file in grouped(calls, lambda call: call.file).items():
         by_line = grouped(in_file, lambda call: call.line)
         for number, raw in enumerate(read_lines(Path(file)), 1):
-            line = messages.decode(raw) if number in by_line else None
-            for block in line.message.blocks if line and line.message else ():
-                alike = [call for call in by_line[number] if (call.name, call.target) == (block.name, target_of(block))]
-                if alike and (given := messages.value_of(block.input)):
-                    by_line[number].remove(alike[0])  # one line can hold two calls with the same target
-                    yield alike[0], given if isinstance(given, dict) else {}
+            if number in by_line:
+                yield from _inputs_in(raw, by_line[number])
+
+
+def _inputs_in(raw: bytes, calls: list[ToolCall]) -> Iterator[tuple[ToolCall, dict[str, Any]]]:
+    line = messages.decode(raw)
+    if not line or not line.message:
+        return
+    for block in line.message.blocks:
+        alike = [call for call in calls if call.name == block.name and call.target == target_of(block)]
+        given = messages.value_of(block.input)
+        if not alike or not given:
+            continue
+        calls.remove(alike[0])  # one line can hold two calls with the same target
+        if not isinstance(given, dict):
+            given = {}
+        yield alike[0], given

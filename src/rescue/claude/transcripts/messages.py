@@ -82,7 +82,7 @@ _decode_line = msgspec.json.Decoder(Line).decode
 
 
 def decode(raw: bytes) -> Line | None:
-    """Like `decode_as`, and quicker."""
+    """Decode a line as `decode_as` does, and more quickly."""
     try:
         return _decode_line(raw)
     except (ValueError, RecursionError, msgspec.DecodeError):
@@ -117,7 +117,7 @@ def value_of(raw: Raw) -> Any:
 
 
 def text_of(content: Any) -> str:
-    """The text of a tool result, which is a string or a list of blocks."""
+    """Return the text of a tool result, which is a string or a list of blocks."""
     if isinstance(content, str):
         return content
     if isinstance(content, list):

@@ -21,7 +21,8 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import force_setattr
 
-from rescue.claude.transcripts.reader import Transcript, read_transcript
+from rescue.claude.transcripts.model import Transcript
+from rescue.claude.transcripts.reader import read_transcript
 
 BYTES_FOR_A_WORKER = 40 * 2**20  # less than this is read sooner than a process starts
 _MAX_PROCESSES = 6
@@ -32,7 +33,7 @@ _decode_answer = msgspec.json.Decoder(tuple[str, Transcript]).decode
 
 
 def read_transcripts(paths: Mapping[str, list[str]], progress: Progress | None) -> dict[str, Transcript]:
-    """The transcripts, by agent id."""
+    """Return the transcripts, by agent id."""
     transcripts: dict[str, Transcript] = {}
     with ExitStack() as stack:
         workers = []
@@ -58,7 +59,7 @@ def _shares_of_workers(paths: Mapping[str, list[str]]) -> list[dict[str, list[st
 
 
 class _Worker:
-    """It talks through files, so that neither side waits for the other to empty a pipe."""
+    """A worker talks through files, so that neither side waits for the other to empty a pipe."""
 
     def __init__(self, share: dict[str, list[str]], stack: ExitStack) -> None:
         self._answers = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)), "answers")

@@ -23,7 +23,7 @@ _KEYED_LISTS = ("bashCommandClamp", "disallowedTools")
 
 
 def unframe(message: str) -> str | None:
-    """The prompt that the script passed, or None if this message is one of the runtime's other frames."""
+    """Return the prompt that the script passed, or None if this message is one of the runtime's other frames."""
     if message.startswith(_TASK_FRAME):
         return _framed_text(message)
     if message.startswith(FRAME):
@@ -32,7 +32,7 @@ def unframe(message: str) -> str | None:
 
 
 def relayed_request(message: str) -> str:
-    """The person's words, if this message is the frame that relays them."""
+    """Return the person's words, if this message is the frame that relays them."""
     if message.startswith(_REQUEST_FRAME):
         return _framed_text(message)
     return ""
@@ -57,7 +57,9 @@ def normalise(prompt: str) -> str:
 
 @lru_cache(maxsize=4096)  # each replay asks again for the same prompts
 def fingerprint(prompt: str) -> str:
-    """The prompt's UTF-16 as one number, modulo two primes: the sandbox has no crypto, and this is five lines there."""
+    """Return the prompt's UTF-16 as one number, modulo two primes: the sandbox has no crypto, and this is five lines
+    there.
+    """
     number = int.from_bytes(b"\1" + normalise(prompt).encode("utf-16-be"))
     number %= math.prod(_PRIMES)  # one long division instead of two
     return "".join(f"{number % prime:010x}" for prime in _PRIMES)
@@ -77,7 +79,7 @@ def given_label(label: str, prompt: str) -> str:
 
 
 def keyed_options(options: Mapping[str, Any]) -> str:
-    """The options that make two calls with one prompt different calls."""
+    """Return the options that make two calls with one prompt different calls."""
     keyed = {name: options[name] for name in KEYED_OPTIONS if name in options}
     keyed |= {name: sorted(set(options[name])) for name in _KEYED_LISTS if isinstance(options.get(name), list)}
     if keyed.get("disallowedTools") == []:
@@ -86,6 +88,6 @@ def keyed_options(options: Mapping[str, Any]) -> str:
 
 
 def journal_key(previous: str, prompt: str, options: Mapping[str, Any]) -> str:
-    """The key that the runtime journals a call under. `previous` is that of the call before, or empty."""
+    """Return the key that the runtime journals a call under. `previous` is that of the call before, or empty."""
     material = "\0".join((previous, prompt, keyed_options(options)))
     return "v2:" + hashlib.sha256(material.encode("utf-8", "replace")).hexdigest()

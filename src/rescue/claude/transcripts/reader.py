@@ -9,14 +9,14 @@ from pathlib import Path
 from sys import intern
 from typing import Any, Literal, Self
 
-from msgspec import Struct
 from msgspec.structs import astuple, replace
 
 from rescue.claude.markers import REVIVAL_LINE
 from rescue.claude.transcripts import messages
 from rescue.claude.transcripts.inherited import task_of_an_heir
 from rescue.claude.transcripts.messages import Block, Line, Message, Usage
-from rescue.claude.transcripts.prompts import relayed_request, unframe, without_note
+from rescue.claude.transcripts.model import Transcript
+from rescue.claude.transcripts.prompts import relayed_request, unframe
 from rescue.claude.transcripts.tools import (
     READING_TOOLS,
     STRUCTURED_OUTPUT,
@@ -26,91 +26,16 @@ from rescue.claude.transcripts.tools import (
     target_of,
     wanted_approval,
 )
-from rescue.journal.model import ApiError, Attempt, Fate, Spot, ToolCall
+from rescue.journal.model import ApiError, Fate, Spot, ToolCall
 from rescue.support.lines import moment, parse_line, read_lines
-
-# What a transcript ends with.
-Last = Literal[
-    "nothing",  # at most its prompt
-    "waiting",  # something that the model has yet to answer or go on from
-    "tool",  # a tool call with no result
-    "text",  # a reply
-    "output",  # an accepted structured output, which no later line undoes
-    "limit",  # a usage limit
-    "error",  # another API error
-    "interrupted",
-]
 
 _QUIET_TOOLS = READING_TOOLS | WRITING_TOOLS  # their output is kept only if it is an error
 _BOOKKEEPING = b'{"type":"api-request'  # a third of the lines that newer runtimes write
-_KEPT_LAST_WORDS = 4000
 _START_OF_LINE = 400
 _LONGER_THAN_AN_ERROR = 1500  # of a tool that reads; one that edits may quote all that it was given
 _IS_ERROR = b'"is_error":true'  # inside a text, its quotes would be escaped
 _STOPPED_BY_A_HOOK = b'"type":"hook_stopped_continuation"'
 _TAIL_SIZES = (2**15, 2**20)  # in bytes; the second is for a last line that is longer than the first
-
-
-class Transcript(Struct):
-    paths: list[str] = []
-    opening: str | None = None  # its prompt, with any note of ours
-    request: str = ""  # the person's, if the runtime relayed it
-    revives: str = ""  # the attempt whose conversation it goes on with
-    model: str = ""
-    cwd: str = ""
-    started: float | None = None
-    ended: float | None = None
-    tools: list[ToolCall] = []
-    last: Last = "nothing"
-    last_spot: Spot = Spot()
-    last_words: str = ""
-    error: str = ""
-    api_error: ApiError = ApiError()
-    resets_at: float | None = None
-    stopped_by_hook: str = ""  # the reason that the hook gave
-    output: Any = None
-    drafts: list[Any] = []  # structured outputs that the schema rejected
-    mid_turn: bool = False  # its last text may have been leading up to a tool call
-    nudged: bool = False  # the runtime asked it for structured output
-    tokens: int = 0
-    output_tokens: int = 0
-    cache_writes: int = 0
-    cache_reads: int = 0
-    cut_off_start: str = ""  # what its last reply said before it met the output limit and went on
-    said: list[tuple[int, str]] | None = None  # each text with its line; kept only for a session's own turn
-    unread: int = 0  # how many lines could not be read
-    skill: str = ""  # the name of the forked skill whose instructions are its prompt
-    inherited_lines: int = 0  # how many come before its task, if it started from its parent's conversation
-
-    @property
-    def prompt(self) -> str | None:
-        if self.opening is None:
-            return None
-        return without_note(self.opening)
-
-    def move_to(self, last: Last) -> None:
-        if self.last != "output":
-            self.last = last
-
-
-def with_what_it_did(attempt: Attempt, transcript: Transcript) -> Attempt:
-    words_are_the_result = transcript.last_words == attempt.result
-    return replace(
-        attempt,
-        transcripts=tuple(transcript.paths),
-        revives=transcript.revives,
-        model=transcript.model,
-        tokens=transcript.tokens if transcript.revives else transcript.tokens or attempt.tokens,
-        cache_writes=transcript.cache_writes,
-        cache_reads=transcript.cache_reads,
-        output_tokens=transcript.output_tokens,
-        tools=tuple(transcript.tools),
-        drafts=tuple(transcript.drafts),
-        last_words="" if words_are_the_result else transcript.last_words[-_KEPT_LAST_WORDS:],
-        cut_off_start=transcript.cut_off_start if words_are_the_result else "",
-        first_line=transcript.inherited_lines + 1,
-        inherits=bool(transcript.inherited_lines),
-    )
 
 
 def read_transcript(files: Iterable[str | Path]) -> Transcript:
@@ -135,7 +60,7 @@ def read_turn(path: Path, first_line: int, lines: list[bytes]) -> Transcript:
 
 
 def lines_from(path: Path, mark: bytes) -> Iterator[bytes]:
-    """The file's lines, with those before the marked message left blank so that the rest keep their numbers."""
+    """Yield the file's lines, with those before the marked message left blank so that the rest keep their numbers."""
     lines = read_lines(path)
     for raw in lines:
         line = messages.decode(raw) if mark in raw else None
@@ -235,7 +160,9 @@ class _Reader:
         return transcript
 
     def _take_success_undecoded(self, raw: bytes, number: int) -> bool:
-        """Most of the bytes in a transcript are files that were read. All that we need of them is that it worked.
+        """Note that a quiet tool worked, without decoding its result.
+
+        Most of the bytes in a transcript are files that were read. All that we need of them is that it worked.
 
         Return False if the line must be decoded after all.
         """
@@ -337,7 +264,9 @@ class _Reader:
             return
         if message.stop_reason == "max_tokens":
             transcript.cut_off_start += text
-        transcript.last = "waiting" if message.stop_reason in ("tool_use", "max_tokens") else "text"
+        transcript.last = "text"
+        if message.stop_reason in ("tool_use", "max_tokens"):
+            transcript.last = "waiting"
         transcript.mid_turn = message.stop_reason is None
 
     def _take_api_error(self, line: Line, message: Message) -> None:

@@ -84,7 +84,7 @@ _decode_input = msgspec.json.Decoder(_Input).decode
 
 
 def target_of(block: Block) -> str:
-    """The command, path or URL that a tool was given. For other tools, their input as JSON."""
+    """Return the command, path or URL that a tool was given. For other tools, their input as JSON."""
     if block.name == STRUCTURED_OUTPUT:
         return ""
     if not block.name.startswith("mcp__"):
@@ -102,7 +102,7 @@ def target_of(block: Block) -> str:
 
 
 def fate_of(call: ToolCall, output: str, outcome: str) -> Fate:
-    """The fate is read from the runtime's own words at the start of a line, so that a quote of them does not count."""
+    """Read a call's fate from the runtime's own words at the start of a line, so that a quote of them does not count."""
     if outcome == "error":
         if is_a_refusal(output):
             return "denied"
@@ -126,7 +126,10 @@ def nobody_could_decide(call: ToolCall) -> bool:
 
 
 def wanted_approval(denial: str, kind: object) -> bool:
-    """Whether a denied call would have run if somebody had been there to approve it. Older runtimes give no kind."""
+    """Return whether a denied call would have run if somebody had been there to approve it.
+
+    Older runtimes give no kind.
+    """
     return kind == "user-rejected" or "don't ask mode" in denial or _UNAPPROVED.match(denial) is not None
 
 
@@ -135,7 +138,7 @@ def has_invalid_input(call: ToolCall) -> bool:
 
 
 def excerpt_of(call: ToolCall, output: str) -> str:
-    """Both ends of a long output, and whatever in between tells of an effect."""
+    """Return both ends of a long output, and whatever in between tells of an effect."""
     if len(output) <= 2 * _KEPT_OUTPUT:
         return output
 
@@ -156,7 +159,7 @@ def excerpt_of(call: ToolCall, output: str) -> str:
 
 
 def _may_tell(command: str, output: str) -> bool:
-    """Plain searches spare most outputs the much slower pattern."""
+    """Return whether the output may tell of an effect. Plain searches spare most outputs the much slower pattern."""
     if not _TELLING_COMMAND.search(command):
         return False
     return "://" in output or " -> " in output or "warning: " in output or "] " in output

@@ -64,7 +64,7 @@ def show_deaths(screen: Screen, plan: Plan) -> None:
 
 
 def _cause_in_words(calls: list[PlannedCall]) -> str:
-    """What became of calls that share a cause."""
+    """Return what became of calls that share a cause."""
     first = calls[0]
     cause = cause_in_words(first.cause, first.limit)
     if resets_at := latest(*(call.resets_at for call in calls)):
@@ -92,7 +92,7 @@ def show_effects(screen: Screen, plan: Plan, limit: int = 6) -> None:
 
 
 def _effect_lines(plan: Plan) -> Iterator[str]:
-    """One line for each call. Pull requests and issues come first, since the rest may be cut off."""
+    """Yield one line for each call. Pull requests and issues come first, since the rest may be cut off."""
     in_order = sorted(plan.effects, key=lambda effect: effect.kind not in ("pr", "issue"))
     for label, effects in grouped(in_order, lambda effect: effect.label).items():
         yield f"{one_line(label, 30)}: {some(dict.fromkeys(effect.describe() for effect in effects), 3, 200)}"
@@ -195,7 +195,7 @@ def _show_revivals(screen: Screen, plan: Plan) -> None:
 
 
 def show_why_afresh(screen: Screen, plan: Plan) -> None:
-    """Only for a killed agent that had done some work, where the person would expect a revival."""
+    """Say why a killed agent that had done some work is not revived, since the person would expect it to be."""
     afresh = [call for call in plan.calls if call.start == "afresh" and call.state == "killed" and call.handoff]
     by_reason = grouped(afresh, lambda call: call.start_reason)
     lines = [f"Cannot be revived: {labels_of(calls, 3)} ({reason})" for reason, calls in by_reason.items()]

@@ -20,7 +20,7 @@ def _fitted(title: str) -> str:
 
 
 def choose(question: str, choices: Sequence[tuple[str, T]]) -> T:
-    """The value that goes with the title that the person picks. Enter takes the first."""
+    """Return the value that goes with the title that the person picks. Enter takes the first."""
     searchable = len(choices) >= _SEARCH_FROM
     entries = [Choice(_fitted(title), place) for place, (title, _) in enumerate(choices)]
     prompt = questionary.select(
@@ -39,7 +39,7 @@ def choose(question: str, choices: Sequence[tuple[str, T]]) -> T:
 
 
 def tick(question: str, choices: Sequence[tuple[str, bool]]) -> set[int]:
-    """The places of the choices that end up ticked."""
+    """Return the places of the choices that end up ticked."""
     boxes = [Choice(_fitted(title), place, checked=checked) for place, (title, checked) in enumerate(choices)]
     prompt = questionary.checkbox(question, boxes, instruction="(space: one, a: all, Enter: done)")
     return set(prompt.unsafe_ask())

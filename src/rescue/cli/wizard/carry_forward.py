@@ -12,7 +12,7 @@ from rescue.support.text import count, one_line, size, some
 
 
 def choose_files(screen: Screen, case: Case, plan: Plan, choices: Choices) -> Choices:
-    """The choices, with the person's answer added."""
+    """Return the choices, with the person's answer added."""
     items = salvage_to_choose_from(plan)
     others = [item for item in plan.salvage if item.has_work and item not in items]
     screen.listing(map(_salvage_line, items + others), 8)
@@ -39,16 +39,20 @@ def _show_what_is_left_out(screen: Screen, items: list[Salvage]) -> None:
 
 
 def _ask_until_settled(case: Case, items: list[Salvage]) -> dict[str, set[str]]:
-    """The paths to carry forward, by the name of the salvage."""
+    """Return the paths to carry forward, by the name of the salvage."""
     carried = {item.name: {file.path for file in item.files if goes_on(file, item)} for item in items}
     total = sum(len(item.files) for item in items)
     while True:
         chosen = sum(map(len, carried.values()))
-        go_on = f"Carry {'all' if chosen == total else f'{chosen} of'} {count(total, 'file')} forward"
+        go_on = f"Carry {chosen} of {count(total, 'file')} forward"
+        if chosen == total:
+            go_on = f"Carry all {count(total, 'file')} forward"
         wish = choose("Files:", [(go_on, "on"), ("Choose files", "choose"), ("Preview the diff", "diff")])
         if wish == "on":
             return carried
-        item = choose("Whose?", [(f"{it.label}: {describe(it)}", it) for it in items]) if items[1:] else items[0]
+        item = items[0]
+        if len(items) > 1:
+            item = choose("Whose?", [(f"{each.label}: {describe(each)}", each) for each in items])
         if wish == "diff":
             read_through(preview(case.leftover_named(item.name), case.inventory.repository))
         else:

@@ -5,6 +5,7 @@ import json
 import click
 from msgspec.structs import replace
 
+from rescue.claude.workflow_options import SCHEMA
 from rescue.cli.render.screen import Screen
 from rescue.cli.wizard.asking import choose, read_through, type_in
 from rescue.errors import BadUsage
@@ -53,7 +54,7 @@ class Decisions:
         return with_overrides(self.choices, self.overrides, self.case.calls)
 
     def ask(self) -> Choices:
-        """The choices, with the person's answers added."""
+        """Return the choices, with the person's answers added."""
         questions = questions_for(self.plan, self.decided)
         for question in questions:
             self._ask(question)
@@ -106,7 +107,7 @@ class Decisions:
         self.choices = laid_over(_ask_how(wish, calls, self.case, self.screen), self.choices)
 
     def _forget_the_answer_for(self, call: PlannedCall) -> None:
-        """A later decision about a call replaces a result that was supplied for it."""
+        """Forget a result that was supplied for the call, since a later decision about the call replaces it."""
         kept = []
         for pair in self.choices.answer:
             named, _file = split_pair("--answer", pair, self.case.calls)
@@ -162,7 +163,7 @@ def _default_offer(call: PlannedCall) -> str:
 
 
 def _full_text(planned: PlannedCall, case: Case) -> str:
-    """A call's result, its handoff or its prompt, by how far it came."""
+    """Return a call's result, its handoff or its prompt, by how far it came."""
     call = next((call for call in case.calls if call.id == planned.id), None)
     if not call or not call.standing:
         text = "It never started."
@@ -178,7 +179,7 @@ def _full_text(planned: PlannedCall, case: Case) -> str:
 
 
 def _ask_how(wish: str, planned: list[PlannedCall], case: Case, screen: Screen) -> Choices:
-    """Only the new choices. An empty reply makes none."""
+    """Ask how the call is to run, and return only the new choices. An empty reply makes none."""
     numbers = {call.number for call in planned}
     verdicts = [verdict for verdict in case.by_default.verdicts if verdict.call.number in numbers]
     if not verdicts:
@@ -191,9 +192,9 @@ def _ask_how(wish: str, planned: list[PlannedCall], case: Case, screen: Screen) 
 
 
 def _write_an_answer(verdict: Verdict, case: Case, screen: Screen) -> str:
-    """The file that holds it, or "" if the person gives up."""
+    """Return the file that holds it, or "" if the person gives up."""
     call = verdict.call
-    suffix = "json" if "schema" in verdict.options else "md"
+    suffix = "json" if SCHEMA in verdict.options else "md"
     # A number alone may be another call's after an edit.
     stem = f"{call.number}-{file_name(mask(call.name))}"
     file = make_room_for(f"{names.ANSWERS}/{stem}.{suffix}", case.out_dir, tuple(case.chain.run_ids))
@@ -201,7 +202,7 @@ def _write_an_answer(verdict: Verdict, case: Case, screen: Screen) -> str:
         drafts = [result_text(draft) for attempt in call.attempts for draft in attempt.drafts]
         # The last of several rejected drafts is often a stub.
         file.write_bytes(max(drafts, key=len, default="").encode("utf-8", "backslashreplace"))
-    if schema := verdict.options.get("schema"):
+    if schema := verdict.options.get(SCHEMA):
         screen.line(f"The result must be JSON that fits: {one_line(json.dumps(schema), 600)}", "dim", indent=0)
     while True:
         try:

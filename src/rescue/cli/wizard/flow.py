@@ -191,7 +191,7 @@ def _describe_group(calls: list[PlannedCall]) -> str:
 
 
 def _pick_run() -> str:
-    """The id of a run. Those that need attention are listed first, then this repository's, then the newest."""
+    """Return the id of a run. Those that need attention are listed first, then this repository's, then the newest."""
     archive = Archive()
     root = checkout_root(Path.cwd())
     archive.require_runs()

@@ -31,7 +31,7 @@ class Binder:
         self.key = ""
 
     def __call__(self, ask: Ask) -> str:
-        """The id of the call, or nothing if the run has no record of it."""
+        """Return the id of the call, or nothing if the run has no record of it."""
         if self.keys_matter:
             self.key = journal_key(self.key, ask.prompt, ask.all_options)
         candidates = self.unused.get(ask.fingerprint, []) + self._candidates_without_prompt(ask)
@@ -46,7 +46,7 @@ class Binder:
         return call.id
 
     def _kept_for(self, ask: Ask) -> list[Call]:
-        """The call whose result the relaunch gave to this ask in spite of its prompt, as prelude.js picks it."""
+        """Return the call whose result the relaunch gave to this ask in spite of its prompt, as prelude.js picks it."""
         for call, fallback in self.kept:
             if not fits(fallback, ask) or call not in self.unused[call.fingerprint]:
                 continue
@@ -66,7 +66,9 @@ class Binder:
         return any(attempt.key == self.key for attempt in call.attempts)
 
     def _mismatches(self, call: Call, ask: Ask, options: Mapping[str, object]) -> tuple[int, ...]:
-        """The weightiest comes first, so the smallest tuple is the best fit."""
+        """Return the ways in which a call differs from an ask, weightiest first, so that the smallest tuple is the best
+        fit.
+        """
         other_label = call.label.split() != ask.label.split()
         other_model = bool(call.model) and str(options.get(MODEL, "")) not in call.model
         other_kind_of_result = call.completed and isinstance(call.result, str) == (SCHEMA in options)
@@ -85,7 +87,7 @@ def _squeezed(text: str) -> str:
 
 
 def _describes(call: Call, ask: Ask, opening: str) -> bool:
-    """Whether what the record or the journal says of `call` fits this ask."""
+    """Return whether what the record or the journal says of `call` fits this ask."""
     if not call.preview:
         return bool(call.label) and call.label.split() == (ask.label or ask.prompt[:MADE_UP_LABEL_LENGTH]).split()
     if call.label not in ("", ask.label):

@@ -37,7 +37,7 @@ class Draft:
         self.before_the_edit = self._asks_before_the_edit()
 
     def settle(self) -> Rehearsal:
-        """The rehearsal of the table that holds."""
+        """Return the rehearsal of the table that holds."""
         # A choice about a call that never started must not land on an earlier call with the same prompt.
         chosen = {call.fingerprint for call in self.calls if call.origin == "replayed"}
         in_place = any(
@@ -51,7 +51,7 @@ class Draft:
         return rehearsal
 
     def _asks_before_the_edit(self) -> dict[str, Ask]:
-        """The agent() that each call was in the unedited script, by call id."""
+        """Return the agent() that each call was in the unedited script, by call id."""
         past = self.past
         was_steered = self.fallbacks or _SKIPPED_EARLIER in self.skip.values()
         if not past.edited or not was_steered:
@@ -79,7 +79,7 @@ class Draft:
                 self.skip[gap_id] = f"the script retried it, and {names[retry_id]} did the work"
 
     def _inherit_from_earlier_plan(self) -> None:
-        """What was decided for an earlier rescue of this run still holds."""
+        """Take over what was decided for an earlier rescue of this run."""
         entries = {entry.attempt: entry for entry in self.past.earlier_table if not entry.answer.held}
         for call in self.calls:
             if call.id not in self.overrides:
@@ -106,7 +106,10 @@ class Draft:
             self.fallbacks[call.id] = fallback
 
     def _rerun_stale_twins(self) -> None:
-        """An older result with the same prompt would otherwise answer a call that is to run again."""
+        """Set aside the stale twins of each call that is run again.
+
+        An older result with the same prompt would otherwise answer a call that is to run again.
+        """
         prompts = {call.fingerprint for call in self.calls if call.id in self.rerun}
         for call in self.calls:
             if call.id in self.past.stale and call.fingerprint in prompts:
@@ -131,7 +134,7 @@ class Draft:
         return TableEntry(call.id, identity, answer, _answering_id(call), arrived)
 
     def _revise(self, rehearsal: Rehearsal) -> bool:
-        """Whether the rehearsal showed that the table must change."""
+        """Return whether the rehearsal showed that the table must change."""
         decisions_before = len(self.fallbacks) + len(self.rerun)
         self._add_fallbacks(rehearsal)
         if self.past.edited:
@@ -157,7 +160,7 @@ class Draft:
                 self.keep.discard(call.id)
 
     def _add_fallbacks(self, rehearsal: Rehearsal) -> None:
-        """A call that the person chose to keep or skip must be recognised even if its prompt changes."""
+        """Give each call that the person chose to keep or skip a way to be recognised even if its prompt changes."""
         fallbacks = self.fallbacks_in(rehearsal, self.calls)
         chosen = self.keep | (self.skip.keys() - self.past.retried.keys())
         for call in self.calls:
@@ -171,7 +174,7 @@ class Draft:
         return Fallbacks(calls, rehearsal.filled, lambda: self.past.replayer.play_variants(rehearsal.table))
 
     def outdated_checks(self, rehearsal: Rehearsal) -> list[Call]:
-        """Calls with an unchanged prompt, whose real input was the state of the shared checkout."""
+        """Return calls with an unchanged prompt, whose real input was the state of the shared checkout."""
         asks = self.past.asks
         after_a_gap = rehearsal.filled.reached.keys() - rehearsal.undisturbed.reached.keys() - self.keep
         checks = [call for call in self.calls if call.id in after_a_gap and call.id in asks]
@@ -187,7 +190,10 @@ class Draft:
         return outdated
 
     def _gaps_that_edit_the_checkout(self) -> list[Ask]:
-        """A gap may have died before its first edit, so the other calls from its place in the script speak for it."""
+        """Return the gaps that will edit the shared checkout.
+
+        A gap may have died before its first edit, so the other calls from its place in the script speak for it.
+        """
         asks = self.past.asks
         made = [call for call in self.calls if call.id in asks]
         gaps = []
@@ -205,7 +211,7 @@ class Draft:
 
 
 def _answering_id(call: Call) -> str:
-    """What a table entry is known by in a later plan, when the call's own id may have changed."""
+    """Return what a table entry is known by in a later plan, when the call's own id may have changed."""
     if call.standing:
         return call.standing.id
     return call.id

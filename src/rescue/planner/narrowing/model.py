@@ -109,5 +109,5 @@ class Narrowing(Struct):
 
 
 def is_by_hand(call: Call) -> bool:
-    """A narrowed script's table has only the attempt's id to say so."""
+    """Return whether the person supplied the result. A narrowed script's table has only the attempt's id to say so."""
     return call.standing is not None and call.standing.id.startswith(BY_HAND)

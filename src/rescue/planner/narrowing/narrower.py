@@ -42,7 +42,10 @@ class Narrower:
         self.by_default = self._narrow({}, {}, list(run.calls))
 
     def narrow(self, overrides: Mapping[str, Override], answers: Mapping[str, Any] | None = None) -> Narrowing:
-        """`overrides`, and the results in `answers` that the person supplied, name calls of `by_default`."""
+        """Return the verdicts under these choices.
+
+        `overrides`, and the results in `answers` that the person supplied, name calls of `by_default`.
+        """
         if not overrides and not answers:
             return self.by_default
         return self._narrow(overrides, answers or {}, self.by_default.calls)

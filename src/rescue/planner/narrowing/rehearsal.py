@@ -46,20 +46,26 @@ class Past:
         return call.completed and call.standing is not None and call.standing.id not in self.distrusted
 
     def may_be_a_repeat(self, call: Call) -> bool:
-        """Whether this may be one more record of a task that another call stands for."""
+        """Return whether this may be one more record of a task that another call stands for."""
         if call.id in self.stale:
             return True
         return bool(self.run.continues) and not call.completed and call.id not in self.asks
 
     def _is_stale(self, call: Call) -> bool:
-        """A call that the replay misses is out of date if the run has moved on. If not, the replay is wrong."""
+        """Return whether the call belongs only to an earlier launch.
+
+        A call that the replay misses is out of date if the run has moved on. If not, the replay is wrong.
+        """
         if call.id in self.asks:
             return False
         run = self.run
         return run.resumed or self.edited or call.id in run.superseded or call.origin == "spare_result"
 
     def _with_twins_joined(self, calls: list[Call]) -> list[Call]:
-        """A resume or a rescue records a task once more. Such twins become one call with all their attempts."""
+        """Join the records of one task.
+
+        A resume or a rescue records a task once more. Such twins become one call with all their attempts.
+        """
         by_id = {call.id: call for call in calls}
         made_with_prompt = grouped((call for call in calls if call.id in self.asks), lambda call: call.fingerprint)
         for call in calls:
@@ -94,7 +100,7 @@ class Rehearsal(Struct):
 
 
 def rehearse(entries: list[TableEntry], calls: list[Call], past: Past, in_place: bool) -> Rehearsal:
-    """`entries` are in the order in which the run made their calls."""
+    """Play a table. `entries` are in the order in which the run made their calls."""
     results_first = sorted(entries, key=lambda entry: entry.answer.live)
     table = entries if in_place else results_first
     if past.history.trace.broken and not past.edited:
@@ -124,7 +130,7 @@ def _a_prompt_is_both_answered_and_live(entries: list[TableEntry]) -> bool:
 
 
 def _with_only(answered: set[str], table: list[TableEntry], filled: Trace, replayer: Replayer) -> Trace:
-    """How far the script gets while every other call is pending."""
+    """Return how far the script gets while every other call is pending."""
     if filled.uses_timers or filled.missing_children:
         pending = [entry if entry.call in answered else replace(entry, answer=LIVE) for entry in table]
         return replayer.play(pending)

@@ -8,7 +8,7 @@ from rescue.support.text import one_line, some
 
 
 def misfit(result: Any, schema: Any) -> str:
-    """What is wrong with the result, or "". With no schema, a result is text."""
+    """Return what is wrong with the result, or "". With no schema, a result is text."""
     if schema is None:
         if isinstance(result, str):
             return ""
@@ -34,7 +34,10 @@ def misfit(result: Any, schema: Any) -> str:
 
 
 def _validator_like_the_runtimes() -> Any:
-    """The runtime's patterns are JavaScript's, and it knows OpenAPI's `nullable`."""
+    """Return a validator that judges as the runtime's does.
+
+    The runtime's patterns are JavaScript's, and it knows OpenAPI's `nullable`.
+    """
     from jsonschema import Draft7Validator, validators
     from jsonschema.exceptions import ValidationError
 
@@ -49,13 +52,19 @@ def _validator_like_the_runtimes() -> Any:
             yield ValidationError(f"{value!r} does not match {source!r}")
 
     def pattern_properties(validator: Any, patterns: Any, value: Any, _schema: Any) -> Iterator[Any]:
-        for name in value if isinstance(value, dict) else ():
-            for source in (source for source in patterns if matches(source, name)):
-                yield from validator.descend(value[name], patterns[source], path=name)
+        if not isinstance(value, dict):
+            return
+        for name in value:
+            for source in patterns:
+                if matches(source, name):
+                    yield from validator.descend(value[name], patterns[source], path=name)
 
     def other_properties(validator: Any, allowed: Any, value: Any, schema: Any) -> Iterator[Any]:
-        names = value if isinstance(value, dict) else ()
-        patterned = [name for name in names if any(matches(it, name) for it in schema.get("patternProperties", ()))]
+        if not isinstance(value, dict):
+            return
+        patterned = []
+        for source in schema.get("patternProperties", ()):
+            patterned += [name for name in value if matches(source, name)]
         known = {"properties": [*schema.get("properties", ()), *patterned]}
         yield from usual["additionalProperties"](validator, allowed, value, known)
 

@@ -17,7 +17,10 @@ from rescue.support.text import some
 
 
 def conclude(draft: Draft, rehearsal: Rehearsal, numbers_shown: Mapping[str, int]) -> Narrowing:
-    """`numbers_shown` has the numbers that an earlier answer gave to calls that never started."""
+    """Give each call its verdict.
+
+    `numbers_shown` has the numbers that an earlier answer gave to calls that never started.
+    """
     calls = _with_unmade_calls_joined(draft, rehearsal)
     outdated = {call.id for call in draft.outdated_checks(rehearsal)}
     verdicts = [_verdict(call, draft, rehearsal, call.id in outdated) for call in calls] + _never_started(rehearsal)
@@ -57,8 +60,10 @@ def _with_what_the_edit_does(verdict: Verdict, draft: Draft, rehearsal: Rehearsa
     new = rehearsal.filled.reached.get(call.id) or rehearsal.becomes.get(call.id)
     if not call.attempts and not old:
         return replace(verdict, edit="new")
+    if not new and old and verdict.action == "skip":
+        return replace(verdict, edit="dropped")
     if not new:
-        return replace(verdict, edit="dropped" if old and verdict.action == "skip" else "")
+        return verdict
 
     known_prompts = [call.fingerprint]
     changed_options = []
@@ -102,7 +107,7 @@ def _heir_of(call: Call, made: list[Call], draft: Draft) -> Call | None:
 
 
 def _verdict(call: Call, draft: Draft, rehearsal: Rehearsal, is_outdated: bool) -> Verdict:
-    """What is done with the call, and what the rehearsal showed of it."""
+    """Return what is done with the call, and what the rehearsal showed of it."""
     ask = draft.past.asks.get(call.id)
     relaunched_as = rehearsal.filled.reached.get(call.id)
     made_as = relaunched_as or rehearsal.becomes.get(call.id) or ask
@@ -120,7 +125,7 @@ def _verdict(call: Call, draft: Draft, rehearsal: Rehearsal, is_outdated: bool) 
 
 
 def _is_certain(call: Call, rehearsal: Rehearsal) -> bool:
-    """Whether the script gets to it before any live result, under its old prompt or a new one."""
+    """Return whether the script gets to it before any live result, under its old prompt or a new one."""
     if new_self := rehearsal.becomes.get(call.id):
         return any(ask.index == new_self.index and ask.prompt == new_self.prompt for ask in rehearsal.certain.asks)
     return call.id in rehearsal.certain.reached
@@ -170,7 +175,7 @@ def _about_a_result_that_was_not_asked_for(call: Call, draft: Draft, rehearsal: 
 
 
 def _never_started(rehearsal: Rehearsal) -> list[Verdict]:
-    """The calls that the relaunch will make, and of which the run has no record."""
+    """Return the calls that the relaunch will make, and of which the run has no record."""
     filled = rehearsal.filled
     if filled.broken:
         return []
@@ -195,7 +200,7 @@ def _never_started(rehearsal: Rehearsal) -> list[Verdict]:
 
 
 def _numbered(verdicts: list[Verdict], numbers_shown: Mapping[str, int], highest_number: int) -> list[Verdict]:
-    """Recorded calls keep their numbers, and so does a call that the user has already seen."""
+    """Number the calls. Recorded calls keep their numbers, and so does a call that the user has already seen."""
     taken: set[int] = set()
     numbered = []
     for verdict in verdicts:
@@ -209,7 +214,7 @@ def _numbered(verdicts: list[Verdict], numbers_shown: Mapping[str, int], highest
 
 
 def _distrusted(draft: Draft) -> list[str]:
-    """The attempts whose results no later plan may reuse, unless it is told to keep them."""
+    """Return the attempts whose results no later plan may reuse, unless it is told to keep them."""
     distrusted = set(draft.past.distrusted)
     for call in draft.calls:
         if call.standing and is_by_hand(call) and call.id not in draft.rerun:

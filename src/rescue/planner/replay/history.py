@@ -70,7 +70,7 @@ def replay_history(chain: Chain, replayer: Replayer) -> History:
 
 
 def _table(calls: list[Call], arrived: dict[str, int], answers: Mapping[str, Answer]) -> list[TableEntry]:
-    """This table is keyed by id and not by prompt: here the evidence decides which call an ask was."""
+    """Return a table that is keyed by id and not by prompt, since here the evidence decides which call an ask was."""
     table = []
     for call in calls:
         answer = answers.get(call.id) or as_it_happened(call)
@@ -116,7 +116,7 @@ class _Search:
             self._consider(self.replayer, self._ordered(order))
 
     def try_swapping_rival_results(self) -> None:
-        """For one prompt at a time, put its first result last."""
+        """Try putting the first result of one prompt last, for one prompt at a time."""
         contested = [prompt for prompt, calls in self.by_prompt.items() if self._have_different_results(calls)]
         for prompt in contested[:_MAX_SWAPS]:
             calls = self.preference[prompt]
@@ -153,7 +153,7 @@ class _Search:
         return self._oldest_first(by_arrival)
 
     def _in_place(self, calls: list[Call]) -> list[Call]:
-        """The first run's order, with each of its gaps filled by the next result of a later run."""
+        """Return the first run's order, with each of its gaps filled by the next result of a later run."""
         of_first_run = [call for call in calls if call.standing and call.standing.run_id == self.first_run_id]
         later_results = [call for call in calls if call.id in self.usable and call not in of_first_run]
         placed = []
@@ -184,7 +184,10 @@ def _before_revival(calls: list[Call], unseen_results: set[str]) -> dict[str, Ca
 
 
 def _one_result_each(calls: tuple[Call, ...]) -> Iterator[Call]:
-    """A resume can leave several results under one key. Each competes on its own, and they are joined again later."""
+    """Yield the calls with one result each.
+
+    A resume can leave several results under one key. Each competes on its own, and they are joined again later.
+    """
     for call in calls:
         spares = [attempt for attempt in call.attempts if attempt.completed and attempt is not call.standing]
         for spare in spares:
@@ -193,7 +196,10 @@ def _one_result_each(calls: tuple[Call, ...]) -> Iterator[Call]:
 
 
 def _other_reading(args: str | None) -> str | None:
-    """Runtimes differ on whether args that hold JSON as a string are parsed. None if that makes no difference."""
+    """Return the args as another runtime would read them, or None if that makes no difference.
+
+    Some parse a string of JSON.
+    """
     with suppress(ValueError):
         value = json.loads(args or "")
         if isinstance(value, dict | list):
@@ -204,7 +210,7 @@ def _other_reading(args: str | None) -> str | None:
 
 
 def _as_asked(call: Call, ask: Ask) -> Call:
-    """The call, with what only the script knows of it."""
+    """Return the call, with what only the script knows of it."""
     prompt = ask.prompt if call.prompt is None else call.prompt
     call = replace(call, label=ask.label, phase=call.phase or ask.phase, prompt=prompt)
     call = replace(call, fingerprint=call.fingerprint or ask.fingerprint)  # a kept call's is not the ask's
@@ -221,7 +227,10 @@ def _as_asked(call: Call, ask: Ask) -> Call:
 
 
 def next_reading(trace: Trace, calls: Iterable[Call], known: Mapping[int, int]) -> dict[int, int]:
-    """The first reading that a missed prompt gives away, by its place among the readings. Empty if there is none."""
+    """Return the first reading that a missed prompt gives away, by its place among the readings.
+
+    Empty if there is none.
+    """
     missed: dict[str, str] = {}
     for call in calls:
         if call.prompt and call.id not in trace.reached:
@@ -236,7 +245,7 @@ def next_reading(trace: Trace, calls: Iterable[Call], known: Mapping[int, int]) 
 
 
 def proven_retries(history: History) -> dict[str, str]:
-    """For each failure that the script itself made good with a retry, the id of that retry.
+    """Return, for each failure that the script itself made good with a retry, the id of that retry.
 
     The proof is a replay in which the failed call returns what its suspected retry did. A true retry is then never
     made, so fewer prompts hold the task. The next item of a loop is made all the same, if with another prompt.
@@ -266,7 +275,7 @@ def proven_retries(history: History) -> dict[str, str]:
 
 
 def _suspects(failure: Ask, completed: list[Call], asks: dict[str, Ask]) -> list[Call]:
-    """The completed calls that were made after the failure, and whose prompts hold its whole prompt."""
+    """Return the completed calls that were made after the failure, and whose prompts hold its whole prompt."""
     later = (call for call in completed if asks[call.id].turn >= (failure.settled or 0))
     return [call for call in later if holds_prompt(asks[call.id].prompt, failure.prompt)]
 
@@ -282,6 +291,9 @@ def _times_asked(task: str, trace: Trace) -> int:
 
 
 def _tries_before(retry: Ask, first: Ask, failures: list[Ask], after: Trace) -> list[Ask]:
-    """Tries in between failed too, and must fail again for the script to get to the one that worked."""
+    """Return the failures that led up to a retry.
+
+    Tries in between failed too, and must fail again for the script to get to the one that worked.
+    """
     between = [ask for ask in failures if ask.call not in after.reached and holds_prompt(ask.prompt, first.prompt)]
     return [ask for ask in (first, *between) if ask.index < retry.index]

@@ -57,7 +57,10 @@ class Replayer(Struct, frozen=True):
     def play(
         self, table: Sequence[TableEntry] = (), *, fill_gaps: bool = False, identify: Identify = _BY_FINGERPRINT
     ) -> Trace:
-        """A call that `table` does not answer stays pending, or with `fill_gaps` gets a stand-in success."""
+        """Play the script once.
+
+        A call that `table` does not answer stays pending, or with `fill_gaps` gets a stand-in success.
+        """
         return self._play(table, identify, fill_gaps, stand_ins=0)
 
     def play_variants(self, table: Sequence[TableEntry]) -> list[Trace]:
@@ -90,7 +93,10 @@ class Replayer(Struct, frozen=True):
 
 
 def matches(pattern: str, text: str) -> bool:
-    """Whether a JavaScript pattern, as in a schema, is found in the text. Raise ValueError if it cannot be tried."""
+    """Return whether a JavaScript pattern, as in a schema, is found in the text.
+
+    Raise ValueError if it cannot be tried.
+    """
     context = quickjs.Context()
     context.set_time_limit(SECONDS / 2)
     try:
@@ -218,7 +224,7 @@ class _Pass:
 
 
 def _with_line_number(error: Exception) -> str:
-    """The error's first line for a person to read, with the line of the script if it names one."""
+    """Return the error's first line for a person to read, with the line of the script if it names one."""
     message = str(error).partition("\n")[0] or "out of memory"
     frame = _SCRIPT_FRAME.search(str(error))
     if not frame:

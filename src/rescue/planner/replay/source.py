@@ -22,7 +22,7 @@ def unexported(script: str) -> str:
 
 
 def as_function(body: str) -> str:
-    """Two levels, so that the script may declare its own `args` or `agent`."""
+    """Wrap a script in two levels of function, so that it may declare its own `args` or `agent`."""
     return f"(agent, workflow, args, budget, globalThis) => async () => {{\n{body}\n}}"
 
 

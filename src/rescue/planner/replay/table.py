@@ -21,7 +21,7 @@ class _Answered(NamedTuple):
 
 
 def arrival_order(calls: Iterable[Call], run_ids: list[str]) -> dict[str, int]:
-    """When each call first gave the script something. The journal orders results; a limit leaves only a time."""
+    """Return when each call first gave the script something. The journal orders results; a limit leaves only a time."""
     journalled = []
     unjournalled = []
     for call in calls:
@@ -54,7 +54,7 @@ def _first_to_answer(call: Call) -> Attempt | None:
 
 
 def as_it_happened(call: Call) -> Answer:
-    """What the script got from the call. A call that never returned is left live."""
+    """Return what the script got from the call. A call that never returned is left live."""
     if not call.standing or call.standing.ending.returned == "nothing":
         return LIVE
     if call.completed:
@@ -70,7 +70,7 @@ def with_its_result(call: Call) -> Answer:
 
 
 def as_a_failure(call: Call) -> Answer:
-    """The call as it failed, or a null if it did not get that far."""
+    """Return the call as it failed, or a null if it did not get that far."""
     answer = as_it_happened(call)
     if answer.failed:
         return answer
@@ -78,7 +78,9 @@ def as_a_failure(call: Call) -> Answer:
 
 
 def identities(calls: list[Call], trace: Trace) -> dict[str, Identity]:
-    """Each call is recognised by prompt, and by label and options only where those tell equal prompts apart."""
+    """Return how each call is recognised: by prompt, and by label and options only where those tell equal prompts
+    apart.
+    """
     labels: dict[str, set[str]] = defaultdict(set)
     options: dict[str, set[str]] = defaultdict(set)
     for made in trace.asks:
