@@ -195,7 +195,7 @@ def _find(reference: str, options: Options) -> tuple[Archive, RunFiles]:
 
 
 def own_command() -> str:
-    """Return shell words that run this very `rescue`, or the one on PATH once this has gone, as from the cache of uvx."""
+    """Return shell words that run this very `rescue`, or the one on PATH once this has gone, as uvx's does."""
     beside_python = Path(sys.executable).with_name("rescue")
     if not beside_python.is_file():
         return f"{shell_word(sys.executable)} -P -m rescue"

@@ -225,3 +225,17 @@ def test_an_agent_starts_with_its_task_and_not_with_the_relayed_request(world):
     agent.transcript.write_text(json.dumps(request) + "\n" + agent.transcript.read_text())
 
     assert world.plan(run)["calls"][0]["attempts"][0]["started"] > run.started - 1
+
+
+REVIEW = "SECURITY WARNING: This subagent may violate policy. Review its actions before acting on its output.\n\n"
+
+
+@pytest.mark.parametrize(
+    ("result", "cause"),
+    [pytest.param(REVIEW, "empty_result", id="alone"), pytest.param(f"{REVIEW}Done.", "", id="before-a-result")],
+)
+def test_the_classifiers_review_is_no_result(world, result, cause):
+    run = FakeRun(world, "return agent('a')")
+    run.agent("a").returns(result)
+
+    assert world.plan(run)["calls"][0]["cause"] == cause

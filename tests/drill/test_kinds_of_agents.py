@@ -151,10 +151,33 @@ def test_an_isolated_agent_of_a_session_with_a_worktree_of_its_own_goes_on(world
     assert "going on from" in night.said
 
 
-def test_an_agent_goes_on_in_a_workspace_that_git_does_not_know(world, night):
+@pytest.fixture
+def workspace(world):
+    """Where a hook puts the agent's worktree, without git."""
     workspace = world.root / "workspaces/one"
     make = f"mkdir -p {workspace}/.jj && git archive HEAD | tar -xC {workspace} && echo {workspace}"
     set_up(world, hooks={"WorktreeCreate": [{"hooks": [{"type": "command", "command": make}]}]})
+    return workspace
+
+
+def test_an_agent_in_a_workspace_gains_no_right_to_write_to_the_main_checkout(world, night, workspace):
+    def strays(turn):
+        if turn.job and len(turn.seen) == 1 and "Write" not in turn.used:
+            return uses("Write", file_path=str(world.repo / "before"), content="x")
+        if turn.is_revived and turn.used.count("Write") == 1:
+            return uses("Write", file_path=str(world.repo / "after"), content="x")
+        return None
+
+    night.dies(ISOLATED, lambda turn: strays(turn) or DIES(turn))
+    night.mishap = strays
+    night.finish()
+
+    assert night.turns_of("a")[-1].used.count("Write") == 2
+    assert not (world.repo / "before").exists()
+    assert not (world.repo / "after").exists()
+
+
+def test_an_agent_goes_on_in_a_workspace_that_git_does_not_know(night, workspace):
     night.work["a", 1] = "echo 1 >one"
     night.work["a", 3] = "cp one three"
     night.dies(ISOLATED, after(2, usage_limit()))

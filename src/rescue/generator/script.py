@@ -267,6 +267,7 @@ def _code(original: Original) -> str:
     patterns = {
         "limit": _as_javascript(endings.LIMIT_MESSAGE),
         "apiError": _as_javascript(endings.API_ERROR_MESSAGE),
+        "review": _as_javascript(endings.REVIEW_ALONE),
         "prose": _as_javascript(endings.PROSE),
     }
     constants = {"NON_ANSWERS": patterns, "CALLS_ARE_MISSING": CALLS_ARE_MISSING, "CUT_SHORT": CUT_SHORT}

@@ -102,7 +102,7 @@ def was_freed(reflog: list[Move]) -> bool:
 
 
 def freed_branch(repository: Repository, worktree_name: str, reflog: list[Move], head: str) -> str:
-    """Return the branch that a detached worktree was last on, if it was let go on purpose or is still at this commit."""
+    """Return the branch that a detached worktree was last on, if that was freed or is still at this commit."""
     last_branch = first_branch(worktree_name)
     for move in reflog:
         found = _MOVED_TO.fullmatch(move.message)

@@ -7,9 +7,7 @@ from pathlib import Path
 from rescue.claude.accounts import configs_of_chain
 from rescue.claude.locate import Archive
 from rescue.claude.paths import checkout_root
-from rescue.claude.sessions import CANNOT_TELL as CANNOT_TELL
-from rescue.claude.sessions import OpenSession, lock_holder
-from rescue.claude.sessions import open_sessions as open_sessions
+from rescue.claude.sessions import CANNOT_TELL, OpenSession, lock_holder, open_sessions
 from rescue.errors import MayBeLive
 from rescue.journal.chain import Chain
 from rescue.journal.effects.shell import script_of, split

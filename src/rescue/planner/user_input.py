@@ -76,7 +76,7 @@ def is_unchanged(script: Script | None) -> bool:
 
 
 def edited_since(chain: Chain) -> str:
-    """Return the file that the first run was launched from, if it now holds a script that no run of the chain has had."""
+    """Return the file that the first run was launched from, if it now holds a script that is new to the chain."""
     first, newest = chain.runs[0], chain.merged.script
     if not first.script or not newest or first.continues or first.script.origin == "file":
         return ""

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rescue.claude.api_errors import is_a_gateways_cap
-from rescue.claude.markers import CANNOT_TELL_IF_CONTINUED, CLASSIFIER_IS_OUT, LACKED_TOOL, NOT_CONTINUED
+from rescue.claude.markers import CANNOT_TELL_IF_CONTINUED, CLASSIFIER_IS_OUT, HALTED, LACKED_TOOL, NOT_CONTINUED
 from rescue.claude.runs.entries import JournalEntry
 from rescue.claude.runs.notices import Notice
 from rescue.claude.runs.record import Record, Row
@@ -33,6 +33,10 @@ API_ERROR_MESSAGE = regex(
 )
 # An agent may begin its own answer with an error's words. More than twelve words and no JSON is taken for that.
 PROSE = regex(r"^(?:[^\s{]+\s+){12}[^{]+$")
+# In auto mode the classifier's review comes before a result, also before the blank one of an agent that a hook stopped.
+REVIEW_ALONE = regex(
+    r"^(?:SECURITY WARNING: |Note: [^\n]{0,120}safety classifier)[^\n]*before acting on (?:them|its output)\.$"
+)
 
 
 class Evidence(Struct):
@@ -60,6 +64,8 @@ def judge(evidence: Evidence) -> tuple[Ending, Any]:
         return Ending("api_error", message, "nothing", spot=spot, error=outage, at_a_refusal=True), None
     if stop == CANNOT_TELL_IF_CONTINUED:
         return Ending("unverified", "it was stopped before its first step", "nothing"), None
+    if stop == HALTED:
+        return Ending("stopped", "rescue stopped it", "nothing", spot=spot), None
     if stop == NOT_CONTINUED:
         return Ending("not_continued", "it was started afresh, and stopped before its first step", "nothing"), None
     ending, value = _judge(evidence)
@@ -145,6 +151,8 @@ def _judge_value(value: Any, spot: Spot, evidence: Evidence) -> Ending:
         return Ending(spot=spot)
 
     text = value.strip()
+    if REVIEW_ALONE.match(text):
+        return Ending("empty_result", "its result is only the classifier's review", spot=spot)
     transcript = evidence.transcript
     repeats_the_error = transcript.last in ("limit", "error") and text == transcript.error.strip()
     if LIMIT_MESSAGE.match(text) or (repeats_the_error and transcript.last == "limit"):

@@ -102,7 +102,7 @@ def target_of(block: Block) -> str:
 
 
 def fate_of(call: ToolCall, output: str, outcome: str) -> Fate:
-    """Read a call's fate from the runtime's own words at the start of a line, so that a quote of them does not count."""
+    """Read a call's fate from the runtime's own words at the start of a line, so that no quotation counts."""
     if outcome == "error":
         if is_a_refusal(output):
             return "denied"

@@ -25,7 +25,8 @@ function isLost(result, patterns) {
   if (typeof result !== 'string') return result === null
   const text = result.trim()
   const matches = ([source, flags]) => new RegExp(source, flags).test(text)
-  return !text || matches(patterns.limit) || (matches(patterns.apiError) && !matches(patterns.prose))
+  if (!text || matches(patterns.review) || matches(patterns.limit)) return true
+  return matches(patterns.apiError) && !matches(patterns.prose)
 }
 
 function grouped(items, keyOf) {
