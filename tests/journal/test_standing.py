@@ -90,6 +90,29 @@ def test_every_view_names_the_same_command(world):
         world.plan(run)
 
 
+@pytest.mark.parametrize("needs_a_rescue", [False, True], ids=["at once", "after a rescue"])
+def test_a_run_that_was_launched_anew_and_finished_there_needs_nobody(world, needs_a_rescue):
+    first = play(world, FOUR, failing("a"), ago=60)
+    anew = play(world, FOUR, failing("b") if needs_a_rescue else echo)
+    anew.run.ends(workflowName="ship")
+    if needs_a_rescue:
+        assert len(world.json("list")["runs"]) == 2
+        play(world, world.plan(anew))
+
+    assert world.json("list")["runs"] == []
+    on_the_page = next(run for run in world.json()["runs"] if run["run_id"] == first.id)
+    for account in (on_the_page, world.json("show", first.id)["standing"]):
+        assert (account["verdict"], account["next_step"]["command"]) == ("redone", f"rescue results {anew.id}")
+    assert "rescue finish" not in world.rescue().stdout
+
+
+def test_a_launch_with_other_args_or_from_before_has_not_done_the_work(world):
+    play(world, FOUR, args=1, ago=120)
+    dead = play(world, FOUR, failing("a"), args=1, ago=60)
+    play(world, FOUR, args=2)
+    assert [run["run_id"] for run in world.json("list")["runs"]] == [dead.id]
+
+
 def test_a_script_that_threw_by_itself_is_sent_to_plan(world):
     run = play(world, "await agent('a'); throw new Error('no')")
     assert standing(world)["next_step"] == {"action": "plan", "command": f"rescue plan {run.id}"}

@@ -294,6 +294,8 @@ def test_the_glance_never_passes_over_a_run_that_lost_something(world):
         FakeRun(world, "return agent('a')").agent("a").returns(result).run.ends()
     refused = FakeRun(world, "return agent('a')").agent("a").claims_to_run("make", DENIAL, error=True)
     refused.returns("I was unable to build it, since permission to use Bash was denied.").run.ends()
+    late = FakeRun(world, "return agent('a')").agent("a").claims_to_run("make", DENIAL, error=True)
+    late.returns("I looked around. " * 30 + "I could not build it, as permission was denied.").run.ends()
 
     passed_over = [files for files in Archive(world.config).runs.values() if plainly_lost_nothing(files)]
 

@@ -67,7 +67,9 @@ def _list_runs(archive: Archive, root: Path | None, since: float, everything: bo
 
 def _is_worth_a_look(run: Summary) -> bool:
     was_silently_restarted = run.verdict == "finished" and run.restarts > 0
-    return run.is_open or was_silently_restarted or (run.is_the_newest and run.is_under_way)
+    if run.is_the_newest and (run.is_under_way or run.worktrees_at_risk):
+        return True
+    return run.is_open or was_silently_restarted
 
 
 def _groups(runs: list[Summary]) -> list[str]:

@@ -25,6 +25,7 @@ _COLOURS: dict[Verdict, str] = {
     "being_finished": "",
     "live": "",
     "rescued": "green",
+    "redone": "",
     "finished": "green",
 }
 _MOST_OF_A_KIND = 3  # lines about one run
@@ -84,7 +85,7 @@ def _period(page: Page) -> str:
 def _show_entry(screen: Screen, entry: Entry) -> None:
     screen.heading(title_of(entry))
     screen.line(f"{entry.sentence}.", _COLOURS[entry.verdict])
-    if entry.resets_at and entry.resets_at > time.time() and not entry.is_under_way and not entry.finished:
+    if entry.resets_at and entry.resets_at > time.time() and not entry.is_under_way and not entry.is_settled:
         screen.line(f"The limit resets at {local_time(entry.resets_at)}.")
     if entry.restarts:
         screen.line(f"{restarts_of(entry)}.")

@@ -12,7 +12,9 @@ from rescue.journal.model import Attempt, Call, Cause, Run
 from rescue.support.secrets import mask
 from rescue.support.text import count, one_line
 
-Verdict = Literal["waiting", "gave_up", "interrupted", "planned", "being_finished", "live", "rescued", "finished"]
+Verdict = Literal[
+    "waiting", "gave_up", "interrupted", "planned", "being_finished", "live", "rescued", "redone", "finished"
+]
 # The most urgent comes first.
 VERDICT_WORDS: dict[Verdict, str] = {
     "waiting": "Waiting for you",
@@ -22,6 +24,7 @@ VERDICT_WORDS: dict[Verdict, str] = {
     "being_finished": "Being finished",
     "live": "Running",
     "rescued": "Rescued",
+    "redone": "Done by a later launch",
     "finished": "Finished",
 }
 # What ended a run from outside. It is empty if the run, its script or a person did.
@@ -52,6 +55,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     live_run: str = ""  # the id of the run that Claude Code is at work on
     standstill: str = ""  # why nothing is happening in that run
     planned: bool = False
+    redone_by: str = ""  # the id of a later launch of the same work, which has finished
     worktrees_left: int = 0  # by the unfinished calls
     seconds_lost_to_restarts: float = 0.0
     at_work: FinishAtWork | None = None
@@ -90,6 +94,10 @@ class Standing(Struct, frozen=True, kw_only=True):
         return f"{VERDICT_WORDS[self.verdict]}: {self.reason}"
 
     @property
+    def is_settled(self) -> bool:
+        return self.finished or self.verdict == "redone"
+
+    @property
     def is_under_way(self) -> bool:
         return self.verdict in ("waiting", "being_finished", "live")
 
@@ -108,7 +116,7 @@ def standing_of(chain: Chain, facts: Facts) -> Standing:
     tally = _tally(chain, finished)
 
     worktrees_at_risk = 0
-    if verdict in ("gave_up", "interrupted", "planned"):
+    if verdict in ("gave_up", "interrupted", "planned", "redone"):
         worktrees_at_risk = facts.worktrees_left
     reason = _reason(verdict, newest, tally, facts, outcome)
     if worktrees_at_risk:
@@ -181,6 +189,8 @@ def _verdict(chain: Chain, facts: Facts, outcome: FinishOutcome | None, finished
         return "being_finished"
     if facts.live_run:
         return "live"
+    if facts.redone_by:
+        return "redone"
     if _stopped_short(outcome) or _a_finish_left_no_word(chain.newest, facts):
         return "gave_up"
     return "planned" if facts.planned else "interrupted"
@@ -253,6 +263,8 @@ def _reason(verdict: Verdict, run: Run, tally: _Tally, facts: Facts, outcome: Fi
         return f"{progress} so far"
     if verdict in ("rescued", "finished"):
         return _how_it_finished(tally, outcome)
+    if verdict == "redone":
+        return f"{_what_went_wrong(run, tally)}, but {facts.redone_by} has since done the same work"
     if verdict == "gave_up":
         return f"{_what_went_wrong(run, tally)}; {_why_the_rescue_stopped(outcome)}"
     return _what_went_wrong(run, tally)
@@ -300,6 +312,8 @@ def _next_step(verdict: Verdict, run: Run, facts: Facts, outcome: FinishOutcome 
         return NextStep.to("status", run.id)
     if verdict == "live":
         return NextStep.to("watch", facts.live_run)
+    if verdict == "redone":
+        return NextStep.to("results", facts.redone_by)
     if _stopped_short(outcome) and outcome.next:
         return NextStep("mend", outcome.next)
     if verdict in ("rescued", "finished") and outcome and outcome.attach:

@@ -28,6 +28,7 @@ _STATUS_OF_THE_NEWEST: dict[Verdict, Status] = {
     "planned": "planned",
     "being_finished": "live",
     "live": "live",
+    "redone": "rescued",
 }
 _WORST_FIRST = get_args(Status)
 
@@ -129,7 +130,7 @@ def _summaries(runs: list[Run], archive: Archive) -> list[Summary]:
 
 def _status_of(run_id: str, standing: Standing) -> Status:
     if run_id != standing.run_id:
-        return "rescued" if standing.finished else "continued"
+        return "rescued" if standing.is_settled else "continued"
     if standing.finished:
         return "clean"
     return _STATUS_OF_THE_NEWEST[standing.verdict]

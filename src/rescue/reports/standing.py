@@ -18,6 +18,7 @@ from rescue.journal.finishes import FinishAtWork, chain_folder, finishes_at_work
 from rescue.journal.model import Attempt, Run
 from rescue.journal.standing import Facts, Standing, restarted_attempts, standing_of
 from rescue.planner.what_is_left import is_finished
+from rescue.reports.later_launches import LaterLaunches
 
 if TYPE_CHECKING:
     from rescue.planner.case import Case
@@ -28,20 +29,21 @@ _FINISH_HISTORY = "history.json"  # every `finish` saves it before it starts any
 def standings_of(runs: list[Run], archive: Archive) -> list[Standing]:
     """Return one standing for each chain that the runs belong to. They may have been read at any depth."""
     live = live_among(runs, archive)
-    finishes = _Finishes()
+    machine = _Machine(archive, runs)
     standings = []
     for family in _families(runs):
         chain = _chain_of(family)
         live_run = _live_run(chain, live)
         nothing_is_left = not live_run and is_finished(chain, archive)
-        standings.append(standing_of(chain, _facts(chain, finishes, nothing_is_left, live_run)))
+        standings.append(standing_of(chain, machine.facts_of(chain, nothing_is_left, live_run)))
     return standings
 
 
 def standing_of_chain(chain: Chain, archive: Archive, nothing_is_left: bool) -> Standing:
     """Return the standing of a chain that has been replayed already."""
-    live_run = _live_run(chain, live_among(list(chain.runs), archive))
-    return standing_of(chain, _facts(chain, _Finishes(), nothing_is_left, live_run))
+    runs = list(chain.runs)
+    live_run = _live_run(chain, live_among(runs, archive))
+    return standing_of(chain, _Machine(archive, runs).facts_of(chain, nothing_is_left, live_run))
 
 
 def standing_of_case(case: "Case") -> Standing:
@@ -49,7 +51,7 @@ def standing_of_case(case: "Case") -> Standing:
     live_run = None
     if case.live:
         live_run = next((run for run in reversed(chain.runs) if not run.over), chain.newest)
-    facts = _facts(chain, _Finishes(), case.left == "nothing", live_run)
+    facts = _Machine(Archive(case.config), list(chain.runs)).facts_of(chain, case.left == "nothing", live_run)
     return standing_of(chain, replace(facts, planned=case.stored is not None))  # its plan may be anywhere
 
 
@@ -57,33 +59,35 @@ def _live_run(chain: Chain, live: set[str]) -> Run | None:
     return next((run for run in reversed(chain.runs) if run.id in live), None)
 
 
-class _Finishes:
-    """What the state folder holds of `rescue finish`, listed once for all chains."""
+class _Machine:
+    """What is looked up once for all chains: the work of `rescue finish`, and the other runs."""
 
-    def __init__(self) -> None:
-        self.chains = set(names_in(chain_folder("")))
-        self.at_work: dict[str, FinishAtWork] = {}
+    def __init__(self, archive: Archive, already_read: list[Run]) -> None:
+        self._later_launches = LaterLaunches(archive, already_read)
+        self._taken_up = set(names_in(chain_folder("")))
+        self._at_work: dict[str, FinishAtWork] = {}
         for activity in finishes_at_work():
-            self.at_work |= dict.fromkeys(activity.runs, activity)
+            self._at_work |= dict.fromkeys(activity.runs, activity)
 
-
-def _facts(chain: Chain, finishes: _Finishes, nothing_is_left: bool, live_run: Run | None) -> Facts:
-    outcome = None
-    last_finish_at = 0.0
-    if chain.original_id in finishes.chains:
-        outcome = last_outcome(chain.original_id)
-        last_finish_at = modified(chain_folder(chain.original_id) / _FINISH_HISTORY)
-    return Facts(
-        nothing_is_left=nothing_is_left,
-        live_run=live_run.id if live_run else "",
-        standstill=standstill_of(live_run) if live_run else "",
-        planned=not nothing_is_left and _has_a_plan(chain.newest),
-        worktrees_left=_worktrees_left(chain.newest),
-        seconds_lost_to_restarts=sum(map(_seconds_of, restarted_attempts(chain))),
-        at_work=next(filter(None, map(finishes.at_work.get, chain.run_ids)), None),
-        outcome=outcome,
-        last_finish_at=last_finish_at,
-    )
+    def facts_of(self, chain: Chain, nothing_is_left: bool, live_run: Run | None) -> Facts:
+        facts = Facts(
+            nothing_is_left=nothing_is_left,
+            seconds_lost_to_restarts=sum(map(_seconds_of, restarted_attempts(chain))),
+            at_work=next(filter(None, map(self._at_work.get, chain.run_ids)), None),
+        )
+        if chain.original_id in self._taken_up:
+            last_finish_at = modified(chain_folder(chain.original_id) / _FINISH_HISTORY)
+            facts = replace(facts, outcome=last_outcome(chain.original_id), last_finish_at=last_finish_at)
+        if live_run:
+            return replace(facts, live_run=live_run.id, standstill=standstill_of(live_run))
+        if nothing_is_left:
+            return facts
+        return replace(
+            facts,
+            planned=_has_a_plan(chain.newest),
+            redone_by=self._later_launches.that_finished(chain),
+            worktrees_left=_worktrees_left(chain.newest),
+        )
 
 
 def _has_a_plan(run: Run) -> bool:

@@ -123,7 +123,7 @@ def _chains(runs: list[Run], archive: Archive) -> list[_CountedChain]:
     by_id = {run.id: run for run in runs if run.id in archive.runs}
     for standing in standings_of(list(by_id.values()), archive):
         members = [by_id[run_id] for run_id in standing.chain]
-        chains.append(_CountedChain(members, standing.verdict != "finished", standing.finished))
+        chains.append(_CountedChain(members, standing.verdict != "finished", standing.is_settled))
     return chains
 
 

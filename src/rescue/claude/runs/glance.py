@@ -1,10 +1,32 @@
-"""Tell from its record alone that a run needs nobody, which takes a tenth of the time of reading it."""
+"""What a run's record alone tells. That takes a tenth of the time of reading the run."""
+
+import json
+from typing import NamedTuple
+
+from msgspec import UNSET
 
 from rescue.claude.locate import RunFiles, modified
 from rescue.claude.runs.endings import API_ERROR_MESSAGE, LIMIT_MESSAGE
 from rescue.claude.runs.record import Row, read_records
-from rescue.claude.runs.refusals import may_have_given_up
+from rescue.claude.runs.refusals import LONGEST_HOLLOW_RESULT, may_have_given_up, names_a_refusal
 from rescue.journal.narrowed import continued_run
+from rescue.support.lines import text_or_empty
+
+
+class Heading(NamedTuple):
+    name: str
+    args: str | None  # as JSON
+    continues: str  # the run that it is a rescue of
+
+
+def heading_of(files: RunFiles) -> Heading | None:
+    """Return what the run was launched as, or None if it must be read to know."""
+    records = read_records(files.records, [])
+    if not records or not records[-1].workflow_name or not records[-1].script:
+        return None
+    record = records[-1]
+    args = None if record.args is UNSET else json.dumps(record.args)
+    return Heading(record.workflow_name, args, continued_run(record.script))
 
 
 def plainly_lost_nothing(files: RunFiles) -> bool:
@@ -13,11 +35,15 @@ def plainly_lost_nothing(files: RunFiles) -> bool:
         return False
     if files.touched > modified(files.records[0]):  # a resume has written to the journal since
         return False
-    for record in read_records(files.records, []):
-        is_a_first_launch = bool(record.script) and not continued_run(record.script)
-        has_returned = is_a_first_launch and record.status == "completed"
-        return has_returned and all(_was_answered(row, files) for row in record.rows)
-    return False
+    records = read_records(files.records, [])
+    if not records or records[0].status != "completed":
+        return False
+    if not records[0].script or continued_run(records[0].script):
+        return False
+    if not all(_was_answered(row, files) for row in records[0].rows):
+        return False
+    # The record has only the start of each result, and an agent's excuse may come later.
+    return not any(names_a_refusal(text_or_empty(f"{folder}/journal.jsonl")) for folder in files.folders)
 
 
 def _was_answered(row: Row, files: RunFiles) -> bool:
@@ -26,4 +52,6 @@ def _was_answered(row: Row, files: RunFiles) -> bool:
         return False
     if LIMIT_MESSAGE.match(preview) or API_ERROR_MESSAGE.match(preview):
         return False
+    if len(preview) > LONGEST_HOLLOW_RESULT:
+        return True
     return not any(may_have_given_up(preview, f"{folder}/agent-{row.agent_id}.jsonl") for folder in files.folders)

@@ -50,7 +50,7 @@ def details_of(standing: Standing, archive: Archive) -> Details:
     return Details(
         published=_each_once(effects),
         refused=tuple(map(mask, refused)),
-        doubts=tuple(map(mask, doubts)),
+        doubts=tuple(dict.fromkeys(map(mask, doubts))),
         waits_for_you=tuple(_waits_for_you(standing)),
         missing_evidence=run.damage_messages,
         cost=cost,
@@ -105,7 +105,7 @@ def _findings(examination: Examination) -> Iterator[str]:
 def _waits_for_you(standing: Standing) -> Iterator[str]:
     if standing.verdict == "waiting":
         yield "A permission prompt, in the conversation that launched the run."
-    if standing.verdict == "interrupted" and standing.worktrees_at_risk:
+    if standing.verdict in ("interrupted", "redone") and standing.worktrees_at_risk:
         yield f"{count(standing.worktrees_at_risk, 'worktree')}, whose work is not saved yet: do not remove any."
     if standing.outcome and standing.outcome.last_words:
         yield f"Claude's answer to the result: {one_line(mask(standing.outcome.last_words), 300)}"

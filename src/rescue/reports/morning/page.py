@@ -66,10 +66,10 @@ def morning_page(archive: Archive, root: Path | None, since: float = 0.0) -> Pag
     unfinished_elsewhere = 0
     for standing in filter(_is_worth_telling, everywhere):
         if root and not is_here(standing.folder, root):
-            unfinished_elsewhere += not standing.finished
+            unfinished_elsewhere += not standing.is_settled
         elif standing.is_under_way or standing.changed > (since or _last_look_at(standing, start, looks)):
             news.append(standing)
-        elif not standing.finished:
+        elif not standing.is_settled:
             earlier.append(standing)
 
     return Page(

@@ -18,6 +18,8 @@ def next_step_in_words(standing: Standing, plan: Plan, steps: list[StepState], l
         return f"{standing.sentence}. Answer it with: {command}"
     if standing.verdict == "live":
         return f"{standing.sentence}. Follow it with: {command}"
+    if standing.verdict == "redone":
+        return f"Its work has been done anew. Next: {command}"
     if standing.finished and (launched or done):
         return _after_the_end(command, steps, done)
 

@@ -1,0 +1,86 @@
+"""Find the later launch that has done a dead run's work, without reading every run of the machine."""
+
+import json
+from functools import cached_property
+
+from rescue.claude.locate import Archive
+from rescue.claude.runs.glance import Heading, heading_of
+from rescue.claude.runs.read import read_run
+from rescue.errors import RescueError
+from rescue.journal.chain import Chain, chain_of
+from rescue.journal.model import Run
+from rescue.journal.twins import later_launch_of, plain_args
+from rescue.planner.what_is_left import is_finished
+from rescue.support.grouping import grouped
+
+
+class LaterLaunches:
+    """Nothing is read until the first question, and nothing twice."""
+
+    def __init__(self, archive: Archive, already_read: list[Run]) -> None:
+        self._archive = archive
+        self._runs: dict[str, Run | None] = {run.id: run for run in already_read}
+        self._finished: dict[str, bool] = {}
+
+    def that_finished(self, chain: Chain) -> str:
+        """Return the id of the newest run that launched the chain's work anew and has finished, or ""."""
+        first = chain.runs[0]
+        if first.kind != "workflow":
+            return ""
+        for run_id in self._first_launches_by_work.get(_work(first.name, first.args), ()):
+            if self._touched[run_id] < (first.started or 0):
+                break
+            run = self._read(run_id)
+            if run and later_launch_of(first, [run]) and self._has_finished(run):
+                return run_id
+        return ""
+
+    @cached_property
+    def _touched(self) -> dict[str, float]:
+        return {run_id: files.touched for run_id, files in self._archive.runs.items() if not files.plain}
+
+    @cached_property
+    def _headings(self) -> dict[str, Heading]:
+        """By run id, newest first."""
+        headings = {}
+        for run_id in sorted(self._touched, key=self._touched.__getitem__, reverse=True):
+            heading = None if run_id in self._runs else heading_of(self._archive.runs[run_id])
+            if heading:
+                headings[run_id] = heading
+            elif run := self._read(run_id):
+                headings[run_id] = Heading(run.name, run.args, run.continues)
+        return headings
+
+    @cached_property
+    def _first_launches_by_work(self) -> dict[tuple[str, str], list[str]]:
+        headings = self._headings
+        first_launches = [run_id for run_id in headings if not headings[run_id].continues]
+        return grouped(first_launches, lambda run_id: _work(headings[run_id].name, headings[run_id].args))
+
+    @cached_property
+    def _rescues_by_run(self) -> dict[str, list[str]]:
+        return grouped(self._headings, lambda run_id: self._headings[run_id].continues)
+
+    def _read(self, run_id: str) -> Run | None:
+        if run_id not in self._runs:
+            try:
+                self._runs[run_id] = read_run(self._archive.runs[run_id], "endings")
+            except RescueError:
+                self._runs[run_id] = None
+        return self._runs[run_id]
+
+    def _has_finished(self, first: Run) -> bool:
+        if first.id not in self._finished:
+            family = [first]
+            for run in family:  # the list grows, and so the rescues of rescues are found too
+                family += filter(None, map(self._read, self._rescues_by_run.get(run.id, ())))
+            try:
+                self._finished[first.id] = is_finished(chain_of(family), self._archive)
+            except RescueError:
+                self._finished[first.id] = False
+        return self._finished[first.id]
+
+
+def _work(name: str, args: str | None) -> tuple[str, str]:
+    """Return what two launches of the same work have in common, whatever else differs."""
+    return name, json.dumps(plain_args(args), sort_keys=True)
