@@ -202,7 +202,7 @@ def test_a_second_look_has_only_what_is_new_or_still_unfinished(world):
     assert finished.id not in said
     assert finished.id in world.rescue("--since", "1h").stdout
 
-    newer = play(world, FOUR)
+    newer = play(world, FOUR, args="other work")
     page = world.json()
     assert (ids(page, is_new=True), ids(page, is_new=False)) == ([newer.id], [unfinished.id])
 

@@ -19,8 +19,8 @@ def listed(world, *words):
 def test_runs_that_need_attention_come_worst_first(world):
     at_risk = FakeRun(world, FOUR)
     at_risk.agent("a").returns("ok").run.isolated("b").write("draft", "x")
-    bad, mild, rescued = (play(world, FOUR, failing(*tasks)) for tasks in ("abc", "a", "a"))
-    clean, rescue = play(world, FOUR), play(world, world.plan(rescued))
+    bad, mild, rescued = (play(world, FOUR, failing(*tasks), args=tasks) for tasks in ("abc", "a", "b"))
+    clean, rescue = play(world, FOUR, args="other work"), play(world, world.plan(rescued))
 
     assert listed(world) == [(run.id, "interrupted") for run in (at_risk, bad, mild)]
     assert listed(world, "--all")[3:] == [(rescued.id, "rescued"), (rescue.id, "clean"), (clean.id, "clean")]

@@ -27,8 +27,9 @@ class LaterLaunches:
         first = chain.runs[0]
         if first.kind != "workflow":
             return ""
+        last_end = max((attempt.ended or 0 for attempt in first.attempts if not attempt.apart), default=0)
         for run_id in self._first_launches_by_work.get(_work(first.name, first.args), ()):
-            if self._touched[run_id] < (first.started or 0):
+            if self._headings[run_id].started <= max(last_end, first.started or 0):
                 break
             run = self._read(run_id)
             if run and later_launch_of(first, [run]) and self._has_finished(run):
@@ -36,25 +37,24 @@ class LaterLaunches:
         return ""
 
     @cached_property
-    def _touched(self) -> dict[str, float]:
-        return {run_id: files.touched for run_id, files in self._archive.runs.items() if not files.plain}
-
-    @cached_property
     def _headings(self) -> dict[str, Heading]:
-        """By run id, newest first."""
         headings = {}
-        for run_id in sorted(self._touched, key=self._touched.__getitem__, reverse=True):
-            heading = None if run_id in self._runs else heading_of(self._archive.runs[run_id])
+        for run_id, files in self._archive.runs.items():
+            if files.plain:
+                continue
+            heading = None if run_id in self._runs else heading_of(files)
             if heading:
                 headings[run_id] = heading
             elif run := self._read(run_id):
-                headings[run_id] = Heading(run.name, run.args, run.continues)
+                headings[run_id] = Heading(run.name, run.args, run.continues, run.started or 0)
         return headings
 
     @cached_property
     def _first_launches_by_work(self) -> dict[tuple[str, str], list[str]]:
+        """The ids of each work's launches, newest first."""
         headings = self._headings
         first_launches = [run_id for run_id in headings if not headings[run_id].continues]
+        first_launches.sort(key=lambda run_id: -headings[run_id].started)
         return grouped(first_launches, lambda run_id: _work(headings[run_id].name, headings[run_id].args))
 
     @cached_property

@@ -10,23 +10,26 @@ from rescue.claude.runs.endings import API_ERROR_MESSAGE, LIMIT_MESSAGE
 from rescue.claude.runs.record import Row, read_records
 from rescue.claude.runs.refusals import LONGEST_HOLLOW_RESULT, may_have_given_up, names_a_refusal
 from rescue.journal.narrowed import continued_run
-from rescue.support.lines import text_or_empty
+from rescue.support.lines import moment, text_or_empty
 
 
 class Heading(NamedTuple):
     name: str
     args: str | None  # as JSON
     continues: str  # the run that it is a rescue of
+    started: float
 
 
 def heading_of(files: RunFiles) -> Heading | None:
     """Return what the run was launched as, or None if it must be read to know."""
     records = read_records(files.records, [])
-    if not records or not records[-1].workflow_name or not records[-1].script:
+    if not records:
         return None
-    record = records[-1]
+    record, started = records[-1], moment(records[0].start_time)
+    if not record.workflow_name or not record.script or not started:
+        return None
     args = None if record.args is UNSET else json.dumps(record.args)
-    return Heading(record.workflow_name, args, continued_run(record.script))
+    return Heading(record.workflow_name, args, continued_run(record.script), started)
 
 
 def plainly_lost_nothing(files: RunFiles) -> bool:
