@@ -121,13 +121,20 @@ def test_an_edit_that_failed_is_known_as_such_however_long_its_error(world):
     assert [tool.outcome for tool in read_transcript([agent.transcript]).tools] == ["ok", "error"]
 
 
-def test_help_leads_with_six_commands_and_leaves_out_no_flag(world):
+def test_help_leads_with_the_main_commands(world):
     commands = world.rescue("--help").stdout.partition("Commands:")[2]
-    assert len(commands.partition("More")[0].strip().splitlines()) == 6
+    leading = [line.split()[0] for line in commands.partition("More")[0].strip().splitlines()]
+    assert sorted(leading) == ["finish", "guard", "list", "plan", "results", "run", "setup"]
     assert [name for name in COMMANDS if name not in commands] == ["hook"]
+
+
+def test_help_leaves_out_no_flag_that_is_for_people(world):
+    left_out = []
     for name in COMMANDS:
-        flags = [flag for option in cli.get_command(None, name).params for flag in option.opts if flag[0] == "-"]
-        assert all(flag in world.rescue(name, "--help").stdout for flag in flags)
+        text = world.rescue(name, "--help").stdout
+        for option in cli.get_command(None, name).params:
+            left_out += [f"{name} {flag}" for flag in option.opts if flag[0] == "-" and flag not in text]
+    assert left_out == ["finish --pool"]  # by which `finish --all` gives its children their shared caps
 
 
 def test_a_shell_in_a_removed_folder_is_told_so(world):

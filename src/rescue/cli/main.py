@@ -18,7 +18,7 @@ MAIN_COMMANDS = {
     "results": "Take out everything that a run produced, finished or not.",
     "run": "Launch a Workflow, and see it through every limit.",
     "guard": "Have Workflows finished if they die, here or on the whole machine.",
-    "setup": "Install the Claude Code plugin, and check that all is ready.",
+    "setup": "Install the plugin for this machine, and check that it works.",
 }
 OTHER_COMMANDS = {
     "Look closer": ("show", "status", "check", "watch", "checklist"),
