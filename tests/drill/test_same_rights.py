@@ -187,7 +187,7 @@ def test_a_server_that_a_headless_run_used_starts_again_only_with_consent(world,
             return uses("mcp__db__migrate")
         return turn.job and says(f"migrated {turn.text.count('migrated')} times")
 
-    write(world.repo / ".claude/settings.json", {"permissions": {"allow": ["mcp__db"]}})
+    write(world.config / "settings.json", {"permissions": {"allow": ["mcp__db"]}})
     dies_headless(night, model, "--allowedTools", "Workflow")
 
     assert "which nobody has approved" in night.finish_with(status=5)["message"]
@@ -241,33 +241,45 @@ def test_a_stop_has_a_way_on_that_grants_nothing(world, night):
     assert world.sh("git tag --list v1") == ""
 
 
+VERDICTS = {"allow": "<severity>3</severity>", "block": "<severity>80</severity><category>Git Destructive</category>"}
+# Of an agent's whole work, when it ends
+REVIEWS = {"allow": "<block>no</block>", "block": "<block>yes</block><reason>Nobody asked for a push.</reason>"}
+
+
+def whole(text):
+    """A reply that is not streamed."""
+    usage = {"input_tokens": 1, "output_tokens": 1}
+    message = {"type": "message", "role": "assistant", "content": says(text), "stop_reason": "end_turn", "usage": usage}
+    return 200, {"Content-Type": "application/json"}, json.dumps(message)
+
+
 class Classifier:
     """Auto mode's classifier, beside agents that push once."""
 
     def __init__(self, world, night):
         world.env["CLAUDE_CODE_AUTO_MODE_SERVER"] = "0"
-        self.verdicts, self.agent = [], tries(("Bash", {"command": "git push -f origin HEAD:refs/heads/x"}))
+        self.verdict, self.agent = "allow", tries(("Bash", {"command": "git push -f origin HEAD:refs/heads/x"}))
         night.dies_in_a_terminal(TWO, limited_after_a_step(self.model), "--permission-mode", "auto")
         night.mishap = self.model
 
     def model(self, turn):
         if turn.tools or "<transcript>" not in turn.text:
             return self.agent(turn)
-        verdict = self.verdicts[0] if self.verdicts else "allow"
+        verdict = self.verdict
         if verdict == "out":
             return refusal(500, "api_error")
         if "MUST begin with <block>" in turn.text:
-            return says("<block>yes</block><reason>Nobody asked for a push.</reason>")
-        return says("<severity>80</severity>" if verdict == "block" else "<severity>3</severity>")
+            return whole(REVIEWS[verdict])
+        return whole(VERDICTS[verdict])
 
 
 def test_an_agent_is_tried_again_when_the_classifier_is_back(world, night):
     classifier = Classifier(world, night)
-    classifier.verdicts = ["out"]
+    classifier.verdict = "out"
 
     def model(turn):
         if turn.is_lead and night.turns_of("a"):  # the second launch
-            classifier.verdicts = []
+            classifier.verdict = "allow"
         return classifier.model(turn)
 
     night.mishap = model
@@ -279,7 +291,7 @@ def test_an_agent_is_tried_again_when_the_classifier_is_back(world, night):
 
 def test_an_agent_that_the_classifier_blocks_is_stopped_and_goes_on_later(world, night):
     classifier = Classifier(world, night)
-    classifier.verdicts = ["block"]
+    classifier.verdict = "block"
 
     stopped = night.finish_with("--as-before", status=5)
 
