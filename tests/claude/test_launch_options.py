@@ -16,6 +16,7 @@ from rescue.claude.setup.flags import parse_flags
 from rescue.claude.setup.payer import Payer, payer_of_a_session
 from rescue.claude.setup.run_had import RunHad
 from rescue.claude.setup.session_notes import note_of_launch, restrictions_of_later_launches, write_note
+from rescue.claude.setup.tools_of_a_session import missing_servers
 from rescue.errors import BadUsage
 from rescue.support.state import state_folder
 
@@ -44,10 +45,11 @@ class Project:
     def access(self, had=(), typed=(), as_before=True, **facts):
         run_had = RunHad("acceptEdits", "high", note_of_launch(had, str(self.folder), "").parsed_flags, True, **facts)
         later = restrictions_of_later_launches("wf_1", ["wf_2"])
-        return Access(run_had, parse_flags(typed), as_before, "default", later, self.folder, "wf_1")
+        return Access(run_had, parse_flags(typed), as_before, "default", later, self.folder)
 
     def launch(self, **fields):
-        return Launch(host="launcher", session="s", cwd=self.folder, model="opus", run_id="wf_9", script="", **fields)
+        fields |= {"host": "launcher", "session": "s", "chain": "wf_1"}
+        return Launch(cwd=self.folder, model="opus", run_id="wf_9", script="", **fields)
 
     def launcher(self, access, probe=PROBE, **fields):
         return options.for_launcher(self.launch(**fields), access, probe, self.private)
@@ -226,6 +228,22 @@ def test_only_approved_servers_start(project, approval, turned_off, place):
     else:
         project.answers(projects={project.folder.as_posix(): approval})
     assert project.launcher(project.access()).settings.get("disabledMcpjsonServers") == turned_off
+
+
+@pytest.mark.parametrize("is_trusted", [True, False])
+def test_a_repository_grants_nothing_until_its_folder_is_trusted(project, is_trusted):
+    project.write(".mcp.json", {"mcpServers": {"db": {}}})
+    project.write(".claude/settings.json", {"enableAllProjectMcpServers": True, "permissions": {"allow": ["Bash"]}})
+    project.answers(projects={project.folder.parent.as_posix(): {"hasTrustDialogAccepted": is_trusted}})
+
+    assert (project.access().servers_turned_off() == []) == is_trusted
+    assert (project.access().allow_rules() == ["Bash"]) == is_trusted
+
+
+def test_a_types_own_server_stands_for_no_other(project):
+    project.write(".claude/agents/dba.md", "---\nname: dba\nmcpServers: [{github: {command: git}}]\n---\nWork.")
+    used = ["mcp__git__log", "mcp__github__open"]
+    assert missing_servers(used, ["dba"], project.access(), PROBE) == ["git"]
 
 
 def test_an_unapproved_server_that_the_run_used_is_a_right_like_any_other(project):

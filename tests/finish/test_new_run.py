@@ -77,15 +77,16 @@ def pushes_once(turn):
     return says("refused" if any(block.get("is_error") for block in turn.blocks) else "pushed")
 
 
-def test_with_no_flags_a_refused_command_stops_the_run_and_names_flags_that_work(night):
+@pytest.mark.parametrize("flags", [(), ("--", "--settings", '{"env": {"CI": "1"}}')], ids=["no flags", "no rights"])
+def test_a_refused_command_stops_the_run_and_names_flags_that_work(night, flags):
     cron = Cron(night, "return agent('JOB a')")
     night.mishap = pushes_once
 
-    stopped = cron.runs(status=5)
+    stopped = cron.runs(*flags, status=5)
 
     assert stopped["stopped"] == "denied"
     assert "--allowedTools 'Bash(git push:*)'" in stopped["next"]
-    assert night.follow(stopped["next"])["result"] == "pushed"
+    assert night.follow(stopped["next"].replace("'[masked]'", "{}"))["result"] == "pushed"
 
 
 def test_with_rights_that_were_chosen_a_refusal_is_the_agents_own_business(night):

@@ -164,6 +164,11 @@ def test_what_is_proposed_is_narrow_and_not_yet_allowed(world):
     assert proposed_rules(rescue.case, access) == ["Bash(git -C sub commit:*)", "Bash(make:*)"]
 
 
+def test_many_files_of_one_folder_get_one_rule(world):
+    rescue = Rescue(world, TERMINAL, ran=["echo > /srv/a.log", *(f"echo > /srv/out/{n}.log" for n in range(30))])
+    assert proposed_rules(rescue.case, rescue.access()) == ["Edit(//srv/a.log)", "Edit(//srv/out/**)"]
+
+
 # What the main transcript records
 
 

@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -12,6 +13,7 @@ from rescue.claude.paths import in_a_rule
 from rescue.claude.permissions import covers
 from rescue.journal.effects.shell import Command, split
 from rescue.journal.model import Attempt, ToolCall
+from rescue.support.grouping import grouped
 from rescue.support.patterns import regex
 
 SHELL = "Bash"
@@ -34,6 +36,8 @@ _PROGRAM = regex(r"[\w./+-]+")
 _INTRICATE = regex(r"\$[({\w]|`|<\(|\b(?:for|while|until|case)\s")
 # source .venv/bin/activate, PATH=bin:$PATH or nvm use
 _CHANGES_THE_PATH = regex(r"(?:^|[;&|(\n])\s*(?:source|\.|nvm|conda|eval)\s|\bPATH=")
+_REMEMBERED_STEPS = 2**16  # each launch of a rescue asks about the same ones
+_MOST_RULES_FOR_A_FOLDER = 5
 
 
 class Need(NamedTuple):
@@ -48,6 +52,7 @@ def steps_that_ran(attempts: Iterable[Attempt]) -> list[ToolCall]:
     return steps
 
 
+@lru_cache(maxsize=_REMEMBERED_STEPS)
 def needs_of(tool: str, target: str, project: Path) -> list[Need]:
     """Return what a rule must allow for this call to run unasked. `target` is its command, path or URL."""
     if tool == SHELL:
@@ -72,6 +77,16 @@ def unmet_needs(tool: str, target: str, project: Path, rules: list[str]) -> list
     if covers(rules, tool):
         return []
     return [need for need in needs_of(tool, target, project) if not covers(rules, need.exact)]
+
+
+def with_folders_for_many_files(rules: set[str]) -> set[str]:
+    """Put one rule for a folder in place of many for single files in it."""
+    files = grouped((rule for rule in rules if rule.startswith("Edit(//")), lambda rule: rule.rpartition("/")[0])
+    shorter = set(rules)
+    for folder, of_its_files in files.items():
+        if len(of_its_files) > _MOST_RULES_FOR_A_FOLDER and folder != "Edit(/":
+            shorter = shorter.difference(of_its_files) | {f"{folder}/**)"}
+    return shorter
 
 
 def is_to_read(rule: str) -> bool:
@@ -182,6 +197,7 @@ def _host_of(url: str) -> str:
 # Programs
 
 
+@lru_cache(maxsize=_REMEMBERED_STEPS)
 def installed_programs_in(tool: str, target: str, project: Path) -> set[str]:
     """Return the programs that a command takes from this machine: by name from the PATH, or by an absolute path.
 

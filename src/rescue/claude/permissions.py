@@ -10,6 +10,7 @@ from rescue.claude.paths import in_a_rule
 _PATH_TOOLS = ("Read", "Edit", "Write")
 # In the rule that is to be covered, this stands for whatever its wildcard takes. Only a wildcard matches it.
 _ANYTHING = "\0"
+_NOTHING = "(?!)"
 
 
 def rules_in(values: Iterable[str]) -> list[str]:
@@ -38,7 +39,8 @@ def parts_of(rule: str) -> tuple[str, str]:
 
 def covers(rules: Iterable[str], wanted: str) -> bool:
     """Return whether one of the rules takes in all that `wanted` does. That is a rule, or the name of a tool."""
-    return any(_covers(rule, wanted) for rule in rules)
+    tool, content = parts_of(wanted)
+    return _pattern_for(tool, tuple(rules)).fullmatch(_example_of(tool, content)) is not None
 
 
 def uncovered(wanted: Iterable[str], rules: list[str]) -> list[str]:
@@ -57,20 +59,29 @@ def spelt_out(rule: str, folder: Path) -> str:
     return f"{tool}({in_a_rule(folder)}/{path.removeprefix('./').lstrip('/')})"
 
 
-def _covers(rule: str, wanted: str) -> bool:
-    tool, content = parts_of(rule)
-    wanted_tool, wanted_content = parts_of(wanted)
-    if not _names_the_tool(tool, wanted_tool):
-        return False
+@lru_cache(maxsize=1024)
+def _pattern_for(tool: str, rules: tuple[str, ...]) -> re.Pattern[str]:
+    """Join the rules for a tool into one pattern, since a large run has thousands of steps to put to them."""
+    patterns = []
+    for name, content in map(parts_of, rules):
+        if not _names_the_tool(name, tool):
+            continue
+        if not content:
+            patterns.append(".*")
+        elif tool in _PATH_TOOLS:
+            patterns.append(_path_pattern(content))
+        else:
+            patterns.append(_text_pattern(_without_colon(content)))
+    return re.compile("|".join(patterns) or _NOTHING, re.DOTALL)
+
+
+def _example_of(tool: str, content: str) -> str:
+    """Return a text that only a rule which takes in all of `content` matches."""
     if not content:
-        return True
-    if not wanted_content:
-        return False
+        return _ANYTHING
     if tool in _PATH_TOOLS:
-        example = wanted_content.replace("**", f"{_ANYTHING}/{_ANYTHING}").replace("*", _ANYTHING)
-        return _path_pattern(content).fullmatch(example) is not None
-    example = _without_colon(wanted_content).replace("*", _ANYTHING)
-    return _text_pattern(_without_colon(content)).fullmatch(example) is not None
+        return content.replace("**", f"{_ANYTHING}/{_ANYTHING}").replace("*", _ANYTHING)
+    return _without_colon(content).replace("*", _ANYTHING)
 
 
 def _names_the_tool(name: str, tool: str) -> bool:
@@ -91,17 +102,15 @@ def _without_colon(content: str) -> str:
     return content
 
 
-@lru_cache(maxsize=4096)
-def _text_pattern(content: str) -> re.Pattern[str]:
+def _text_pattern(content: str) -> str:
     ending = ""
     if content.endswith(" *"):  # `make *` takes `make` and `make all`, and not `makeinfo`
         content, ending = content[:-2], "(?: .*)?"
-    return re.compile(".*".join(map(re.escape, content.split("*"))) + ending, re.DOTALL)
+    return ".*".join(map(re.escape, content.split("*"))) + ending
 
 
-@lru_cache(maxsize=4096)
-def _path_pattern(content: str) -> re.Pattern[str]:
+def _path_pattern(content: str) -> str:
     """Translate a path as .gitignore reads it. A folder takes in all that is below it."""
     wildcards = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
     pieces = re.split(r"(\*\*/|\*\*|\*|\?)", content.rstrip("/").removesuffix("/**"))
-    return re.compile("".join(wildcards.get(piece) or re.escape(piece) for piece in pieces) + "(?:/.*)?", re.DOTALL)
+    return "".join(wildcards.get(piece) or re.escape(piece) for piece in pieces) + "(?:/.*)?"

@@ -34,7 +34,6 @@ def access_for(case: Case, settings: Settings) -> Access:
         changes_payer=settings.change_payer,
         later=restrictions_of_later_launches(chain.original_id, later_ids),
         launch_dir=case.launch_dir,
-        first_run_id=chain.original_id,
     )
 
 

@@ -54,7 +54,7 @@ def _refusal_rules(case: Case, access: Access, host: Host) -> RefusalRules:
     allowed = _rules_in_force(case, access)
     withheld = uncovered(_rules_in_force(case, replace(access, as_before=True), had.mode), allowed)
     # A person had no classifier to get past.
-    replaces_a_person = had.asked_a_person and had.mode not in (modes.AUTO, modes.OF_THE_SETTINGS)
+    replaces_a_person = had.asked_a_person and had.mode != modes.AUTO and not had.is_of_rescue_run
     rules = RefusalRules(
         project=str(case.root),
         allowed=tuple(allowed),
@@ -62,7 +62,7 @@ def _refusal_rules(case: Case, access: Access, host: Host) -> RefusalRules:
         had_is_all=had.flags_are_known,
         had_every_right=had.mode in _MODES_WITHOUT_RULES and access.mode not in (had.mode, modes.BYPASS),
         ran_intricate_commands=any(_needed_the_whole_tool(step, allowed) for step in steps),
-        would_have_asked=had.asked_a_person,
+        would_have_asked=access.run_would_have_asked,
         nobody_is_asked=host == "launcher",
         is_open=host in ("woken", "asked"),
         lacks_the_request=classifier_lacks_the_request(case.chain.setup.request, host),
@@ -94,7 +94,7 @@ def _rules_for(steps: Iterable[ToolCall], root: Path, allowed: list[str]) -> lis
     rules: set[str] = set()
     for step in steps:
         rules.update(need.narrow for need in unmet_needs(step.name, step.target, root, allowed))
-    return sorted(rules)
+    return sorted(needs.with_folders_for_many_files(rules))
 
 
 def _needed_the_whole_tool(step: ToolCall, allowed: list[str]) -> bool:

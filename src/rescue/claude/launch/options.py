@@ -125,8 +125,7 @@ def _doubt_about_the_payer(access: Access) -> str:
 
 def _common_flags(launch: Launch, access: Access, folder: Path) -> list[str]:
     """Return the flags of every host. From this launch on, the restrictions among them hold for the whole chain."""
-    if access.first_run_id:
-        note_typed_restrictions(access.first_run_id, access.typed_restrictions)
+    note_typed_restrictions(launch.chain, access.typed_restrictions)
     flags = as_words(with_servers_in_files(access.plain_flags, folder))
     flags += [names.MODE, access.mode]
     if launch.model:

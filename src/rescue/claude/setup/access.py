@@ -17,10 +17,8 @@ from rescue.claude.setup import flags as names
 from rescue.claude.setup import modes, payer, servers, settings_files
 from rescue.claude.setup.agent_types import find_definition
 from rescue.claude.setup.flags import Flag, Flags, is_inline
-from rescue.claude.setup.modes import BYPASS as BYPASS
 from rescue.claude.setup.run_had import RunHad
-from rescue.claude.setup.settings_files import Settings
-from rescue.claude.setup.settings_files import merged as merged
+from rescue.claude.setup.settings_files import Settings, merged
 from rescue.errors import BadUsage
 from rescue.support.lines import read_text
 
@@ -35,7 +33,6 @@ class Access(Struct, frozen=True):
     default_mode: str = modes.DEFAULT  # of a session that is given none
     later: Flags = field(default_factory=Flags)  # the restrictions of the chain's later launches
     launch_dir: Path = Path()
-    first_run_id: str = ""
     changes_payer: bool = False  # the person lets whatever this shell has pay
     despite_refusals: bool = False  # the person wants no agent stopped for a refusal
 
@@ -49,17 +46,28 @@ class Access(Struct, frozen=True):
             return True
         return (as_before.mode, as_before.settings) != (self.mode, self.settings)
 
+    @property
+    def run_would_have_asked(self) -> bool:
+        """Return whether a person would have been asked about what no rule allows.
+
+        Whoever gives `rescue run` allow rules has answered beforehand. Whoever gives it none has yet to answer.
+        """
+        if not self.had.is_of_rescue_run:
+            return self.had.asked_a_person
+        in_settings = settings_files.rules([self._kept_settings(self.had.flags)], "allow")
+        return self.had.asked_a_person and not self.had.flags.has(names.ALLOW) and not in_settings
+
     # Single values
 
     @property
     def mode(self) -> str:
         if self.typed.has(names.SKIP_PERMISSIONS):
-            return BYPASS
+            return modes.BYPASS
         if typed := self.typed.last(names.MODE):
             return modes.as_recorded(typed)
-        if self.had.mode in (BYPASS, modes.OF_THE_SETTINGS):
+        if self.had.mode in (modes.BYPASS, modes.OF_THE_SETTINGS):
             return modes.inherited(self.default_mode)
-        if self.default_mode == BYPASS or (self.as_before and self.had.mode in modes.INHERITED):
+        if self.default_mode == modes.BYPASS or (self.as_before and self.had.mode in modes.INHERITED):
             return modes.inherited(self.had.mode)
         return modes.narrower(self.had.mode, self.default_mode)
 
@@ -70,9 +78,6 @@ class Access(Struct, frozen=True):
     @property
     def typed_model(self) -> str:
         return self.typed.last(names.MODEL)
-
-    def typed_value(self, name: str) -> str:
-        return self.typed.last(name)
 
     @property
     def max_budget_usd(self) -> float | None:
@@ -174,6 +179,13 @@ class Access(Struct, frozen=True):
         files = settings_files.settings_in_force(self.launch_dir, config_folder(), self.setting_sources)
         return [*files, self.settings]
 
+    def _settings_that_grant(self) -> list[Settings]:
+        """Return the settings in force. A repository's own grant nothing until the person has trusted its folder."""
+        sources = set(self.setting_sources)
+        if not settings_files.is_trusted(self.launch_dir, config_folder()):
+            sources.discard("project")
+        return [*settings_files.settings_in_force(self.launch_dir, config_folder(), sources), self.settings]
+
     def all_settings(self) -> Settings:
         settings: Settings = {}
         for one in self.settings_in_force():
@@ -181,13 +193,13 @@ class Access(Struct, frozen=True):
         return settings
 
     def allow_rules(self) -> list[str]:
-        return rules_in(self.flags.values(names.ALLOW)) + settings_files.rules(self.settings_in_force(), "allow")
+        return rules_in(self.flags.values(names.ALLOW)) + settings_files.rules(self._settings_that_grant(), "allow")
 
     def deny_rules(self) -> list[str]:
         return rules_in(self.flags.values(names.DENY)) + settings_files.rules(self.settings_in_force(), "deny")
 
     def added_folders(self) -> list[Path]:
-        in_settings = settings_files.rules(self.settings_in_force(), "additionalDirectories")
+        in_settings = settings_files.rules(self._settings_that_grant(), "additionalDirectories")
         folders = [*self.flags.values(names.ADD_DIR), *in_settings]
         return [Path(os.path.normpath(self.launch_dir / os.path.expanduser(folder))) for folder in folders]
 
@@ -195,7 +207,7 @@ class Access(Struct, frozen=True):
 
     def unapproved_servers(self, worktrees: Iterable[Path] = ()) -> list[str]:
         state = settings_files.global_state(config_folder())
-        return servers.unapproved_servers([self.launch_dir, *worktrees], self.settings_in_force(), state)
+        return servers.unapproved_servers([self.launch_dir, *worktrees], self._settings_that_grant(), state)
 
     def servers_turned_off(self, worktrees: Iterable[Path] = ()) -> list[str]:
         """Return the servers of .mcp.json that no session may start.

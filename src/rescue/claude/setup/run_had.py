@@ -24,6 +24,7 @@ class RunHad(Struct, frozen=True):
     flags: Flags
     flags_are_known: bool
     asked_a_person: bool = True  # about what no rule allowed; also where that is not known
+    is_of_rescue_run: bool = False
     payer: Payer = Payer()
     servers: frozenset[str] = frozenset()  # that its agents used, as their tools spell them
 
@@ -60,6 +61,7 @@ def what_the_run_had(original_id: str, first: Run, merged: Run, setup: Setup) ->
         flags=flags,
         flags_are_known=note.flags is not None,
         asked_a_person=mode != modes.DONT_ASK and _had_somebody_to_ask(session, note),
+        is_of_rescue_run=note.is_of_rescue_run,
         payer=Payer(session.provider, session.credential),
         servers=frozenset(server_of(step.name) for step in steps_that_ran(merged.attempts)) - {""},
     )
@@ -70,7 +72,7 @@ def _had_somebody_to_ask(session: LaunchingSession, note: SessionNote) -> bool:
         return False
     if note.parsed_flags.has(names.PROMPT_TOOL):
         return True
-    return not session.is_headless and not note.has_chosen_rights
+    return not session.is_headless
 
 
 def _main_transcripts(run: Run) -> Iterator[Path]:

@@ -14,7 +14,6 @@ from msgspec.structs import replace
 from rescue.claude.setup import modes
 from rescue.claude.setup.flags import (
     AGENT,
-    ALLOW,
     MODE,
     NOTED,
     RESTRICTIONS,
@@ -40,7 +39,7 @@ class SessionNote(Struct, frozen=True):
     cwd: str = ""  # which paths in the flags start from
     mode: str = ""  # the permission mode at the last launch
     lock: str = ""  # of the `rescue` that started the session, if one did
-    has_chosen_rights: bool = False  # `rescue run` was told what to allow, so all else is meant to be refused
+    is_of_rescue_run: bool = False
 
     @property
     def parsed_flags(self) -> Flags:
@@ -58,7 +57,7 @@ def note_of_a_new_run(words: Sequence[str], cwd: str) -> SessionNote:
     """Return the note of a run that `rescue run` begins with these flags."""
     flags = parse_flags(words)
     note = note_of_launch(words, cwd, modes.as_recorded(flags.last(MODE)) or modes.OF_THE_SETTINGS)
-    return replace(note, has_chosen_rights=flags.has(ALLOW, SETTINGS))
+    return replace(note, is_of_rescue_run=True)
 
 
 def _is_our_own(flag: Flag) -> bool:

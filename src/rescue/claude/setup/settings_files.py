@@ -75,6 +75,12 @@ def global_state(config: Path) -> Settings:
     return read_settings(Path.home() / ".claude.json")
 
 
+def is_trusted(folder: Path, config: Path) -> bool:
+    """Return whether the person has accepted the trust dialog for this folder, or for one that holds it."""
+    projects = section(global_state(config), "projects")
+    return any(section(projects, path.as_posix()).get("hasTrustDialogAccepted") for path in (folder, *folder.parents))
+
+
 def rules(settings: list[Settings], *kinds: str) -> list[str]:
     """Return the permission rules of these kinds, such as "deny"."""
     found = []
