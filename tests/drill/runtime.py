@@ -108,6 +108,8 @@ class Claude:
         self.server = serve(self._respond)
 
     def close(self):
+        if self.stand_in:
+            self.stand_in.end_sessions()
         self.server.shutdown()
         self.server.server_close()
         assert not self.mishaps, self.mishaps

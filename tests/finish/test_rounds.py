@@ -193,3 +193,47 @@ def test_with_hooks_turned_off_an_agent_still_goes_on_and_that_is_said(world, ni
     assert report["result"] == "a took 3 steps"
     assert night.repeated == 0
     assert "Hooks are turned off" in " ".join(report["warnings"])
+
+
+@also_on_the_real_runtime
+def test_tell_and_model_reach_their_call(night):
+    script = "return [await agent('JOB a'), await agent('JOB b')]"
+    night.dies(script, lambda turn: after(3, usage_limit(), "a")(turn) or after(0, usage_limit(), "b")(turn))
+
+    report = night.finish("--tell", "2=Count in euros", "--model", "2=haiku")
+
+    assert "Count in euros" in night.turns_of("b")[0].text
+    assert "haiku" in night.turns_of("b")[0].request["model"]
+    assert report["warnings"] == []
+
+
+@also_on_the_real_runtime
+def test_max_budget_usd_stops_it_and_the_agent_can_go_on_later(night):
+    night.dies(ONE, after(1, usage_limit()))
+
+    words = [*night.command()[1:], "--max-budget-usd", "0.03"]
+    assert night.rescue(*words, status=5)["stopped"] == "max_budget"
+
+    assert night.finish()["result"] == "a took 3 steps"
+    assert night.repeated == 0
+
+
+def test_an_agent_whose_program_has_gone_is_stopped_before_it_can_answer(world, night):
+    program = world.add_program("deploy", "#!/bin/sh")
+    night.work = {("a", 1): "deploy", ("a", 3): "deploy"}
+    night.dies(ONE, after(2, usage_limit()))
+    program.unlink()
+
+    report = night.finish(status=5)
+
+    assert report["stopped"] == "denied"
+    assert "deploy" in report["message"]
+
+
+def test_more_worktrees_than_may_be_at_work_at_once_all_go_on(night):
+    night.work = {(f"n{n}", 1): "touch kept" for n in range(2)}
+    script = "return parallel([0, 1].map(n => () => agent('JOB n' + n, { isolation: 'worktree' })))"
+    night.dies(script, after(3, usage_limit()))
+
+    assert night.finish("--max-parallel", "1")["result"] == ["n0 took 3 steps", "n1 took 3 steps"]
+    assert night.repeated == 0

@@ -1,11 +1,14 @@
 """A stand-in for Claude Code that starts in a moment, and can be told to misbehave.
 
-It speaks as much of `claude -p` as `rescue` uses, and asks the same scripted model on loopback as the real one does, so
-one test can run on both. It shares no code with `rescue`. It has no terminal, no `--bg`, no MCP and no sandbox.
+It speaks as much of the real one as `rescue` uses, and asks the same scripted model on loopback as that does, so
+one test can run on both. It shares no code with `rescue`. Without `--print` it stays open as in a terminal, but
+has no screen and no dialog, takes each line of its input for a prompt, and does not pause at a limit.
 """
 
 import json
+import os
 import sys
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -28,6 +31,7 @@ class Switches:
     label_field: str = "label"  # of the journal
     skips_hooks: bool = False
     loses_hook_program: str = ""  # "always", or only "for agents"
+    has_no_background: bool = False  # it refuses --bg
     crashes: str = ""  # "at the start", "before the launch" or "after a step" of an agent
 
 
@@ -57,9 +61,20 @@ class StandIn:
     def behave(self):
         (self.folder / _SWITCHES).unlink(missing_ok=True)
 
+    def end_sessions(self):
+        """End each session that is still open, as one in the background is."""
+        import psutil
+
+        for start in self.launchers:
+            with suppress(psutil.Error):
+                process = psutil.Process(start["pid"])
+                if str(self.program) in process.cmdline():
+                    process.terminate()
+                    process.wait(30)
+
     @property
     def starts(self):
-        """The `words`, `cwd` and `kind` of each start: "command", "probe" or "session"."""
+        """The `words`, `cwd`, `pid` and `kind` of each start: "command", "probe" or "session"."""
         return self._read(_STARTS)
 
     @property
@@ -72,7 +87,7 @@ class StandIn:
 
     def note_start(self, kind):
         """Log this start of the program, and return its switches."""
-        self._append(_STARTS, {"words": sys.argv[1:], "cwd": str(Path.cwd()), "kind": kind})
+        self._append(_STARTS, {"words": sys.argv[1:], "cwd": str(Path.cwd()), "pid": os.getpid(), "kind": kind})
         switches = Switches()
         for order in self._read(_SWITCHES):
             if kind != "session" and not order["in_probes"]:

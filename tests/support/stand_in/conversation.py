@@ -28,6 +28,7 @@ class TurnEnd(NamedTuple):
     text: str = ""
     output: dict | None = None  # structured
     refused: model.Refused | None = None
+    was_stopped: bool = False  # by a hook
 
 
 def now():
@@ -100,6 +101,7 @@ class Conversation:
                 return TurnEnd(str(refused), refused=refused)
             self.write("assistant", message=message, requestedModel=self.model, effort=self.session.effort)
             self.tokens = sum(message["usage"].values())
+            self.session.pay_for(message["usage"])
 
             calls = blocks_of(self.lines[-1:], "tool_use")
             if not calls:
@@ -109,7 +111,7 @@ class Conversation:
                 self.fire("PostToolBatch", tool_calls=done)
             if self._stop:
                 self.write("attachment", attachment=self._stop)
-                return TurnEnd()
+                return TurnEnd(was_stopped=True)
             if calls[-1]["name"] == "StructuredOutput":
                 return TurnEnd(output=calls[-1]["input"])
             if self.agent_id:

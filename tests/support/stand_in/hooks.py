@@ -3,8 +3,10 @@
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
+import threading
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -43,8 +45,10 @@ class Answer:
 
 
 class Hooks:
-    def __init__(self, settings, plugin_folders, switches):
-        self.switches = switches
+    def __init__(self, settings, plugin_folders, switches, wake):
+        """`wake` takes what a hook that waited in the background has to say. A headless session gives None."""
+        self.switches, self.wake = switches, wake
+        self.waiting = []
         self.sources = [(layer, "") for layer in settings.layers]
         self.sources += [(read_json(folder / "hooks/hooks.json"), str(folder)) for folder in plugin_folders]
         if switches.skips_hooks or settings.is_on("disableAllHooks") or "--bare" in settings.flags:
@@ -58,11 +62,33 @@ class Hooks:
                 python = str(Path(sys.executable).parent)
                 command = [word.replace(python, "/nonexistent") for word in command]
             options = {"cwd": given["cwd"], "env": env | {"CLAUDE_PLUGIN_ROOT": plugin_root}, "text": True}
+            if handler.get("asyncRewake"):
+                self._wait_in_the_background(command, given, options)
+                continue
             try:
                 answer.take(subprocess.run(command, input=json.dumps(given), capture_output=True, **options))
             except OSError as error:
                 answer.take(subprocess.CompletedProcess(command, 1, "", os.strerror(error.errno)))
         return answer
+
+    def end(self):
+        for process in self.waiting:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+
+    def _wait_in_the_background(self, command, given, options):
+        if not self.wake:
+            return
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+        process = subprocess.Popen(command, start_new_session=True, **pipes, **options)
+        self.waiting.append(process)
+
+        def wait():
+            _, said = process.communicate(json.dumps(given))
+            if process.returncode == _BLOCKS:
+                self.wake(said)
+
+        threading.Thread(target=wait, daemon=True).start()
 
     def _handlers(self, given):
         subject = given.get("tool_name") or given.get("source")
@@ -72,8 +98,7 @@ class Hooks:
                 if subject and matcher != "*" and not re.fullmatch(matcher, subject):
                     continue
                 for handler in group["hooks"]:
-                    if not handler.get("asyncRewake"):  # only a terminal can be woken
-                        yield handler, plugin_root
+                    yield handler, plugin_root
 
     def _loses_the_program(self, given):
         when = self.switches.loses_hook_program

@@ -1,4 +1,4 @@
-"""One `claude -p`: its main conversation, its stream of events, and the tools that only it has."""
+"""One Claude Code: its main conversation, its stream of events, and the tools that only it has."""
 
 import json
 import os
@@ -18,6 +18,8 @@ from tests.support.stand_in.hooks import Hooks
 from tests.support.stand_in.settings import config_folder
 
 AGENTS_TOOLS = ("Bash", "Read", "Write", "Edit", "Skill", "WebFetch", "EnterWorktree")
+_NEWS = "<task-notification>"
+_DOLLARS_FOR_A_TOKEN = {"input_tokens": 2e-6, "output_tokens": 1e-5}
 _DEFAULT_MODEL = "claude-sonnet-5-6"
 
 
@@ -37,13 +39,17 @@ class Session:
         is_the_same = self.earlier and "--fork-session" not in settings.flags
         self.id = self.earlier.stem if is_the_same else settings.flag("--session-id", str(uuid.uuid4()))
         self.effort = settings.flag("--effort", "medium")
-        self.stamp = {"entrypoint": "sdk-cli", "sessionId": self.id, "version": switches.version}
+        self.is_in_the_background = "--in-the-background" in settings.flags
+        is_headless = "--print" in settings.flags
+        self.entrypoint = "sdk-cli" if is_headless else "cli"
+        self.stamp = {"entrypoint": self.entrypoint, "sessionId": self.id, "version": switches.version}
         self.stamp["gitBranch"] = git(self.cwd, "branch", "--show-current") or "HEAD"
         self.plugins = plugins.loaded(settings)
-        self.hooks = Hooks(settings, self.plugins, switches)
+        self.hooks = Hooks(settings, self.plugins, switches, None if is_headless else self._wake)
         self.main = Conversation(self, None, self.cwd, self._tools(), settings.flag("--model", _DEFAULT_MODEL))
         self.at_work = 0  # how many Workflows
-        self.ended_runs = queue.Queue()
+        self.inbox = queue.Queue()  # of prompts
+        self.dollars, self.started = 0.0, time.time()
         self._printing = threading.Lock()
         self._process_file = config_folder() / "sessions" / f"{os.getpid()}.json"
 
@@ -60,20 +66,42 @@ class Session:
         programs = [str(folder / "bin") for folder in self.plugins]
         return os.environ | {"CLAUDECODE": "1", "PATH": os.pathsep.join([os.environ["PATH"], *programs])}
 
-    def run(self, prompt):
+    def print_the_answer(self, prompt):
         """Answer the prompt, and each Workflow's end. Return the exit status."""
         self._start()
         ends = [TurnEnd("It has cost nothing.")] if prompt == "/cost" else [self._answer(prompt)]
         while self.at_work:
-            run = self.ended_runs.get()
+            ends.append(self._answer(self.inbox.get()))
             self.at_work -= 1
-            self.emit(type="system", subtype="task_notification", task_id=run.task_id, status=run.status)
-            ends.append(self._answer(run.notification, origin={"kind": "task-notification"}))
         for end in ends:
             outcome = {"is_error": bool(end.refused), "result": end.text, "structured_output": end.output}
-            self.emit(type="result", subtype="success", **outcome)
+            self.emit(type="result", subtype="success", total_cost_usd=self.dollars, **outcome)
         self._end()
         return 1 if ends[-1].refused else 0
+
+    def stay_open(self, prompt):
+        """Answer each prompt and each piece of news, until the input ends as when a terminal is closed."""
+        self._start()
+        if not self.is_in_the_background:
+            threading.Thread(target=self._read_prompts, daemon=True).start()
+        while prompt:
+            self._note_status("busy")
+            self._answer(prompt)
+            self._note_status("idle")
+            prompt = self.inbox.get()
+        self._end()
+        os._exit(0)  # without waiting for agents
+
+    def hear_of(self, run):
+        self.emit(type="system", subtype="task_notification", task_id=run.task_id, status=run.status)
+        self.inbox.put(run.notification)
+
+    def pay_for(self, usage):
+        self.dollars += sum(usage.get(kind, 0) * price for kind, price in _DOLLARS_FOR_A_TOKEN.items())
+        if self.dollars > float(self.settings.flag("--max-budget-usd", "inf")):
+            self.emit(type="result", subtype="error_max_budget_usd", is_error=True, total_cost_usd=self.dollars)
+            self._end()
+            os._exit(1)
 
     def emit(self, **event):
         if self.settings.flag("--output-format") == "stream-json":
@@ -83,8 +111,8 @@ class Session:
     def fire(self, event, cwd, **given):
         given |= {"hook_event_name": event, "session_id": self.id, "transcript_path": str(self.transcript)}
         given |= {"cwd": str(cwd), "permission_mode": self.settings.mode}
-        env = {name: value for name, value in os.environ.items() if name != "CLAUDE_CODE_OAUTH_TOKEN"}
-        env |= {"CLAUDECODE": "1", "CLAUDE_PID": str(os.getpid()), "CLAUDE_CODE_ENTRYPOINT": "sdk-cli"}
+        env = {name: value for name, value in self.settings.env.items() if name != "CLAUDE_CODE_OAUTH_TOKEN"}
+        env |= {"CLAUDECODE": "1", "CLAUDE_PID": str(os.getpid()), "CLAUDE_CODE_ENTRYPOINT": self.entrypoint}
         env |= {"CLAUDE_CODE_SESSION_ID": self.id, "CLAUDE_PROJECT_DIR": str(self.launch_dir)}
         return self.hooks.fire(given, env)
 
@@ -132,8 +160,7 @@ class Session:
     def _start(self):
         self.crash_if("at the start")
         signal.signal(signal.SIGTERM, self._end_at_a_signal)
-        process = {"pid": os.getpid(), "sessionId": self.id, "cwd": str(self.cwd), "startedAt": int(time.time() * 1000)}
-        append_line(self._process_file, process | {"version": self.switches.version, "entrypoint": "sdk-cli"})
+        self._note_status("busy")
         if "--no-session-persistence" not in self.settings.flags:
             self.main.transcript = self.transcript
         if self.earlier:
@@ -158,14 +185,32 @@ class Session:
             plugins=[{"name": plugins.manifest(folder)["name"], "path": str(folder)} for folder in self.plugins],
         )
 
-    def _answer(self, prompt, **fields):
+    def _note_status(self, status):
+        process = {"pid": os.getpid(), "cwd": str(self.cwd), "startedAt": int(self.started * 1000), "status": status}
+        process["kind"] = "bg" if self.is_in_the_background else "interactive"
+        draft = self._process_file.with_suffix(".draft")
+        append_line(draft, process | self.stamp | {"unwatched": self.is_in_the_background})
+        draft.replace(self._process_file)
+
+    def _read_prompts(self):
+        for line in sys.stdin:
+            self.inbox.put(line.strip())
+        self.inbox.put("")
+
+    def _wake(self, said):
+        self.inbox.put(f"{_NEWS}\n{said}")
+
+    def _answer(self, prompt):
+        origin = {"kind": "task-notification" if prompt.startswith(_NEWS) else "human"}
         answer = self.main.fire("UserPromptSubmit", prompt=prompt)
         if answer.decision == "deny":
             return TurnEnd(answer.reason)
-        self.main.hear(prompt, permissionMode=self.settings.mode, **fields)
+        self.main.hear(prompt, permissionMode=self.settings.mode, origin=origin)
         self.main.hear_context("UserPromptSubmit", answer)
         end = self.main.take_turn()
-        if not end.refused:
+        if end.refused:
+            self.main.fire("StopFailure")
+        elif not end.was_stopped:
             self.main.fire("Stop", stop_hook_active=False, last_assistant_message=end.text)
         return end
 
@@ -179,6 +224,7 @@ class Session:
 
     def _end(self):
         self.main.fire("SessionEnd", reason="other")
+        self.hooks.end()
         self._process_file.unlink(missing_ok=True)
 
     def _end_at_a_signal(self, number, _frame):

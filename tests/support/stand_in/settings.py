@@ -46,6 +46,13 @@ class Settings:
         return bool(values and values[-1])
 
     @property
+    def env(self):
+        env = dict(os.environ)
+        for layer in self.layers:
+            env |= layer.get("env", {})
+        return env
+
+    @property
     def enabled_plugins(self):
         enabled = {}
         for layer in self.layers:

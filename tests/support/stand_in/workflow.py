@@ -51,7 +51,7 @@ class Run:
         except Exception:  # a fault of the stand-in must not look like a run that hangs
             traceback.print_exc()
             os._exit(70)
-        self.session.ended_runs.put(self)
+        self.session.hear_of(self)
 
     def _source_of(self, given):
         if "scriptPath" in given:

@@ -1,0 +1,162 @@
+"""The person's own conversation hosts the rescue: reopened, woken, or asked to go on. Claude then writes its report."""
+
+import json
+import re
+import subprocess
+import threading
+import uuid
+
+import pytest
+
+from tests.drill.night import after, says, usage_limit, uses
+from tests.drill.test_finish import eventually
+from tests.support.runs import META
+
+REQUEST = "Audit it, and then write it up."
+SCRIPT = META + "return agent('JOB a')"
+REPORT = "Here is the report."
+
+
+class Talk:
+    """A conversation in a terminal, whose Claude obeys orders, resumes when told to go on, and reports on a result."""
+
+    def __init__(self, night):
+        self.night, self.reports, self.process = night, 0, None
+        self.mishap = after(2, usage_limit())
+        night.mishap = lambda turn: self.mishap(turn) or self._reply(turn)
+
+    def launch(self):
+        night = self.night
+        night.session, night.first_call = str(uuid.uuid4()), uses("Workflow", script=SCRIPT)
+        command = [night.program, REQUEST, "--session-id", night.session, "--allowedTools", "Workflow,Bash"]
+        self.process = subprocess.Popen(command, cwd=night.world.repo, env=night.env, stdin=subprocess.PIPE, text=True)
+        eventually(lambda: any("<failures>" in turn.text for turn in night.turns) and self.is_idle)
+        night.dead_run, self.mishap = night.run_id, lambda turn: None
+        return self
+
+    @property
+    def is_idle(self):
+        return any('"idle"' in path.read_text() for path in self.night.world.config.glob("sessions/*.json"))
+
+    def type(self, prompt):
+        print(prompt, file=self.process.stdin, flush=True)
+
+    def close(self):
+        if self.process and not self.process.stdin.closed:
+            self.process.communicate()
+
+    def _reply(self, turn):
+        roles = [message["role"] for message in turn.request["messages"]]
+        if not turn.is_lead or REQUEST not in turn.text or "assistant" not in roles:
+            return None
+        contents = [message["content"] for message in turn.request["messages"][-roles[::-1].index("assistant") :]]
+        news = "\n".join(content for content in contents if isinstance(content, str))
+        if order := re.search(r"Call Workflow with (\{.*\})", news):
+            return uses("Workflow", **json.loads(order[1]))
+        if news.startswith("go on"):
+            return uses("Workflow", script=SCRIPT, resumeFromRunId=self.night.dead_run)
+        if "a took 3 steps" in news:
+            self.reports += 1
+            return says(REPORT)
+        return says("I will wait.")
+
+
+@pytest.fixture
+def talk(night):
+    talk = Talk(night)
+    yield talk
+    talk.close()
+
+
+@pytest.fixture
+def with_the_plugin(night):
+    night.rescue("setup", "--yes", "--claude", night.program)
+    yield
+    night.rescue("guard", "off")
+
+
+def hosts_of_launches(night):
+    return {path.parents[1].name for path in night.world.config.glob("projects/*/*/workflows/wf_*.json")}
+
+
+def test_a_closed_conversation_is_reopened_with_the_persons_request(night, talk):
+    talk.launch().close()
+
+    report = night.finish("--in-conversation")
+
+    assert report["result"] == "a took 3 steps"
+    assert night.repeated == 0
+    assert talk.reports == 1
+    assert hosts_of_launches(night) == {night.session}
+    assert night.stand_in.launchers[-1]["words"][-1] == REQUEST
+
+
+def test_where_it_cannot_be_reopened_a_launcher_does_the_round_and_that_is_said(night, talk):
+    talk.launch().close()
+    night.stand_in.misbehave(has_no_background=True)
+
+    report = night.finish("--in-conversation")
+
+    assert report["result"] == "a took 3 steps"
+    assert night.repeated == 0
+    assert len(hosts_of_launches(night)) == 2
+    assert "unknown option '--bg'" in night.said + str(report)
+
+
+def test_a_conversation_that_ignores_its_order_twice_gives_way_to_a_launcher(night, talk):
+    talk.launch().close()
+    talk.mishap = lambda turn: says("I will not.") if turn.is_lead and REQUEST in turn.text else None
+
+    assert night.finish("--in-conversation")["result"] == "a took 3 steps"
+
+    assert night.repeated == 0
+    assert len(hosts_of_launches(night)) == 2
+
+
+def test_a_cap_ends_the_conversation_that_it_reopened_and_the_agent_can_go_on_later(world, night, talk):
+    talk.launch().close()
+    released = threading.Event()
+    talk.mishap = lambda turn: (released.wait(60) and None) if len(turn.seen) == 3 else None
+
+    report = night.finish("--in-conversation", "--max-tokens", "25000", status=5)
+    released.set()
+
+    assert report["stopped"] == "max_tokens"
+    assert not list(world.config.glob("sessions/*.json"))
+    assert night.finish()["result"] == "a took 3 steps"
+    assert night.repeated == 0
+
+
+def test_go_on_in_an_open_conversation_becomes_a_rescue(night, talk, with_the_plugin):
+    talk.launch().type("go on")
+
+    eventually(lambda: talk.reports)
+
+    assert night.turns_of("a")[-1].is_revived
+    assert night.repeated == 0
+    assert hosts_of_launches(night) == {night.session}
+
+
+def test_the_guard_wakes_an_open_conversation(night, talk, with_the_plugin):
+    night.rescue("guard", "on", "--yes", "--in-conversation", "--claude", night.program)
+
+    talk.launch()
+    eventually(lambda: talk.reports)
+
+    assert night.repeated == 0
+    assert len(night.stand_in.launchers) == 1
+
+
+def test_guard_off_stops_an_agent_in_the_open_conversation_after_its_step_and_leaves_the_terminal(
+    night, talk, with_the_plugin
+):
+    night.rescue("guard", "on", "--yes", "--in-conversation", "--claude", night.program)
+    talk.launch()
+    talk.mishap = lambda turn: uses("Bash", command="sleep 0.2") if turn.job else None
+    eventually(lambda: any(turn.is_revived for turn in night.turns))
+
+    night.rescue("guard", "off")
+
+    eventually(lambda: len(list(night.world.config.glob("projects/*/*/workflows/wf_*.json"))) == 2)
+    assert talk.process.poll() is None
+    assert not night.world.json("list")["runs"][0]["next"].startswith("rescue watch")
