@@ -18,6 +18,11 @@ def facts(night, *flags):
         return [problem.fact for problem in problems(night.program, flags, night.world.repo)]
 
 
+@pytest.fixture(autouse=True)
+def logged_in(world):
+    world.log_in()
+
+
 @pytest.fixture
 def rescue_on_path(world):
     (world.root / "bin/rescue").symlink_to(RESCUE)
@@ -33,6 +38,15 @@ def test_a_plugin_that_a_flag_gives_counts_if_it_finds_rescue(world, night, resc
 def test_a_plugin_that_does_not_find_rescue_is_a_problem(night):
     (fact,) = facts(night, *FROM_A_CLONE)
     assert "not found" in fact
+
+
+@also_on_the_real_runtime
+def test_a_login_that_hooks_do_not_get_is_none_for_the_guard(world, night, rescue_on_path):
+    (world.config / ".credentials.json").unlink()
+
+    (fact,) = facts(night, *FROM_A_CLONE)
+
+    assert "CLAUDE_CODE_OAUTH_TOKEN" in fact
 
 
 def test_a_plugin_that_runs_another_release_is_a_problem(world, night):

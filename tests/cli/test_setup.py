@@ -21,6 +21,7 @@ YES = DOWN + ENTER
 @pytest.fixture(autouse=True)
 def logged_in(world, night):
     world.env = night.env
+    world.log_in()
 
 
 def setup(night, *words, status=0):
@@ -169,6 +170,7 @@ def test_it_warns_of_a_rescue_that_runs_from_a_cache(world, night, monkeypatch):
 
 def test_check_names_each_problem_with_its_mend_and_changes_nothing(world, night):
     del world.env["CLAUDE_CODE_OAUTH_TOKEN"]
+    (world.config / ".credentials.json").unlink()
     world.add_program("git", "#!/bin/sh\necho git version 2.30.1")
 
     said = setup(night, "--check", status=1)

@@ -70,6 +70,7 @@ def talk(night):
 
 @pytest.fixture
 def with_the_plugin(night):
+    night.world.log_in()
     night.rescue("setup", "--yes", "--claude", night.program)
     yield
     night.rescue("guard", "off")
@@ -159,4 +160,4 @@ def test_guard_off_stops_an_agent_in_the_open_conversation_after_its_step_and_le
 
     eventually(lambda: len(list(night.world.config.glob("projects/*/*/workflows/wf_*.json"))) == 2)
     assert talk.process.poll() is None
-    assert not night.world.json("list")["runs"][0]["next"].startswith("rescue watch")
+    assert talk.reports == 0

@@ -211,6 +211,7 @@ def test_when_the_guard_stays_out(world, death, record, ended, more, stays_out):
 
 
 def test_only_the_person_arms_the_guard(world, night):
+    world.log_in()
     night.install_the_plugin()
     world.env |= night.env
     on = ("guard", "on", "--claude", night.program)

@@ -22,8 +22,7 @@ return [...both, sum, await agent('JOB announce', { label: 'announce' })]
 
 def stopped(night):
     """The guard takes a run over. It revives a in a staged run, and b in a side run, where b meets a long limit."""
-    login = {"accessToken": "made-up", "expiresAt": 4e12, "scopes": ["user:inference"], "subscriptionType": "max"}
-    (night.world.config / ".credentials.json").write_text(json.dumps({"claudeAiOauth": login}))
+    night.world.log_in()
     night.install_the_plugin()
     caps = ["--until", "10m", "--max-tokens", "900000", "--notify", f"cat >{night.world.root}/notified"]
     night.rescue("guard", "on", "--yes", "--claude", night.program, *caps, "--", "--disallowedTools", "WebFetch")

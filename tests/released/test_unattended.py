@@ -2,9 +2,12 @@
 
 import json
 import time
+from contextlib import closing
 
 import pytest
 
+from tests.drill.night import Night
+from tests.drill.runtime import STAND_IN
 from tests.released.stage import FIXTURES, fields_of, stage_unattended
 from tests.support.world import actions, call_named
 
@@ -107,3 +110,21 @@ def test_the_choices_of_a_finish_that_was_killed_still_hold(stage):
         plan = json.load(file)
     assert actions(plan) == {"JOB a": "run", "JOB b": "run", "sum": "run", "announce": "skip"}
     assert call_named(plan, "sum")["told"] == "Count in euros"
+
+
+@pytest.mark.parametrize(
+    ("story", "steps_left", "last_result"),
+    [
+        pytest.param("stopped", {"b3"}, "announce took 3 steps", id="stopped"),
+        pytest.param("under_way", {"a3", "b3"}, None, id="under way, with a call skipped"),
+    ],
+)
+@pytest.mark.parametrize("release", RELEASES)
+def test_todays_finish_takes_it_to_its_end_and_repeats_nothing(tmp_path, release, story, steps_left, last_result):
+    world, facts = stage_unattended(release, story, tmp_path.resolve() / "w")
+    with closing(Night(world, STAND_IN)) as night:
+        night.dead_run = facts["run"]
+        report = night.finish("--now")
+
+    assert report["result"] == ["a took 3 steps", "b took 3 steps", "sum took 3 steps", last_result]
+    assert {step for step in night.steps_run if step[:-1] in ("a", "b")} == steps_left

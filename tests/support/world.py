@@ -55,6 +55,11 @@ class World:
         path.chmod(0o755)
         return path
 
+    def log_in(self):
+        """Store a made-up login, which the guard needs."""
+        login = {"accessToken": "made-up", "expiresAt": 4e12, "scopes": ["user:inference"], "subscriptionType": "max"}
+        (self.config / ".credentials.json").write_text(json.dumps({"claudeAiOauth": login}))
+
     @property
     def notifications(self):
         """The arguments of each call of the desktop's notifier. The last two are its title and its message."""

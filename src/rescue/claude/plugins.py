@@ -33,12 +33,16 @@ _HOOKS_ARE_OFF = "disableAllHooks"
 _WORKFLOWS_ARE_OFF = "disableWorkflows"
 _PLUGINS = "enabledPlugins"
 _ASKING = ("--print", "--no-session-persistence", "--output-format", "stream-json", "--verbose")
+_TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"
 _SET_UP = "Run `rescue setup`."
 
 
 class Problem(NamedTuple):
     fact: str
     mend: str
+
+
+_LOGGED_OUT = Problem("Nobody is logged in to Claude Code.", "Run `claude auth login`.")
 
 
 class Checkup(NamedTuple):
@@ -89,18 +93,23 @@ class _Trial(NamedTuple):
 
 def problems(claude: str, flags: Sequence[str], folder: Path) -> list[Problem]:
     """Return what would keep the guard from acting on a session in `folder` that has these flags."""
-    return check_up(claude, flags, folder).problems
+    env = {name: value for name, value in os.environ.items() if name != _TOKEN}
+    checkup = check_up(claude, flags, folder, env)
+    if checkup.login == _LOGGED_OUT and os.environ.get(_TOKEN):
+        fact = f"Your only login is {_TOKEN}, which Claude Code keeps from hooks, and so from the guard."
+        checkup = checkup._replace(login=Problem(fact, _LOGGED_OUT.mend))
+    return checkup.problems
 
 
-def check_up(claude: str, flags: Sequence[str], folder: Path) -> Checkup:
+def check_up(claude: str, flags: Sequence[str], folder: Path, env: dict[str, str]) -> Checkup:
     given = with_absolute_paths(parse_flags(flags), str(folder))
     layers = _layers(given, folder)
     try:
         with tempfile.TemporaryDirectory(prefix="rescue-") as scratch:
-            trial = _try_a_session(claude, given, layers, Path(scratch))
+            trial = _try_a_session(claude, given, layers, Path(scratch), env)
             if not trial.init:
                 return Checkup(start=_does_not_start(claude, trial.complaint))
-            login = _about_the_login(claude, given, layers, folder, Path(scratch))
+            login = _about_the_login(claude, given, layers, folder, Path(scratch), env)
     except subprocess.TimeoutExpired:
         return Checkup(start=_does_not_start(claude, f"it gave no answer in {_SECONDS} s"))
     except (OSError, ValueError) as error:
@@ -143,8 +152,8 @@ def _switches_of_our_plugin(settings: Settings) -> Settings:
     return {name: is_on for name, is_on in section(settings, _PLUGINS).items() if name.startswith(f"{PLUGIN}@")}
 
 
-def _try_a_session(claude: str, flags: Flags, layers: list[_Layer], scratch: Path) -> _Trial:
-    env = os.environ | {PROOF_VARIABLE: str(scratch / "proof"), SESSION_VARIABLE: PROBE}
+def _try_a_session(claude: str, flags: Flags, layers: list[_Layer], scratch: Path, env: dict[str, str]) -> _Trial:
+    env = env | {PROOF_VARIABLE: str(scratch / "proof"), SESSION_VARIABLE: PROBE}
     env["CLAUDE_CODE_DISABLE_AUTO_MEMORY"] = "1"  # or each trial leaves a project folder behind
     settings = write_private_json(scratch, "settings", _settings_for_a_trial(layers))
     command = [claude, f"{names.SETTING_SOURCES}=", names.SETTINGS, settings]
@@ -188,16 +197,18 @@ def _about_workflows(init: _Event, layers: list[_Layer]) -> Problem | None:
     )
 
 
-def _about_the_login(claude: str, flags: Flags, layers: list[_Layer], folder: Path, scratch: Path) -> Problem | None:
+def _about_the_login(
+    claude: str, flags: Flags, layers: list[_Layer], folder: Path, scratch: Path, env: dict[str, str]
+) -> Problem | None:
     """Ask in the project's folder, since its settings may give the login. That runs none of their commands."""
     command = [claude, *as_words(flags.only(names.SETTING_SOURCES))]
     if flags.last(names.SETTINGS):
         command += [names.SETTINGS, write_private_json(scratch, "given", layers[-1].settings)]
-    status = run_within(_SECONDS, [*command, "auth", "status"], cwd=folder)
+    status = run_within(_SECONDS, [*command, "auth", "status"], cwd=folder, env=env)
     if status.returncode == 0:
         return None
     if '"loggedIn":false' in status.stdout.replace(" ", ""):
-        return Problem("Nobody is logged in to Claude Code.", "Run `claude auth login`.")
+        return _LOGGED_OUT
     why = one_line(status.stderr or status.stdout, 300)
     return Problem(f"The login could not be checked: {why}", "See what `claude auth status` says.")
 

@@ -110,7 +110,7 @@ def _agrees(screen: Screen, question: str) -> bool:
 def _passes_the_checks(screen: Screen, claude: str) -> bool:
     screen.heading("Checks")
     git_version = answer_of(["git", "--version"], dict(os.environ))
-    checkup = plugins.check_up(claude, (), Path.cwd())
+    checkup = plugins.check_up(claude, (), Path.cwd(), dict(os.environ))
     checks = [(git_version, _about_git(git_version))]
     if checkup.start:
         checks.append(("", checkup.start))
