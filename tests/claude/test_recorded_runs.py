@@ -33,7 +33,12 @@ EXPECTED_BY_STORY = {
         "degraded", {"usage_limit": 7}, calls_to_run=7, findings={"never-returned"}, prs_and_issues=2, saved_files=22
     ),
     "killed": Expected(
-        "failed", {"process_killed": 2}, calls_to_run=3, findings={"never-returned"}, prs_and_issues=1, saved_files=3
+        "failed",
+        {"process_killed": 2},
+        calls_to_run=3,
+        findings={"never-returned", "no-done-criteria"},
+        prs_and_issues=1,
+        saved_files=3,
     ),
     "stalled": Expected("degraded", {"stall": 1}, calls_to_run=0, findings={"restarted"}),
     "doubtful": Expected(

@@ -27,15 +27,21 @@ def in_a_workspace(world, place):
     return run, agent.cwd
 
 
-@pytest.mark.parametrize("place", ["workspaces", "repo/.claude/worktrees"])
-def test_a_workspace_is_copied_and_its_agent_goes_on_there(world, place):
-    run, workspace = in_a_workspace(world, place)
+@pytest.mark.parametrize(
+    ("place", "start"),
+    [
+        pytest.param("workspaces", "revive", id="beside-the-checkout"),
+        pytest.param("repo/.claude/worktrees", "afresh", id="inside-it"),
+    ],
+)
+def test_a_workspace_is_copied_and_its_agent_goes_on_where_that_is_safe(world, place, start):
+    run, _ = in_a_workspace(world, place)
 
     plan = world.plan(run)
 
     assert sorted(saved_paths(plan)) == ["README.md", "new.txt"]
     assert Path(plan["salvage"][0]["folder"], "files/new.txt").read_text() == "by a command\n"
-    assert (plan["calls"][0]["start"], plan["calls"][0]["worktree"]) == ("revive", str(workspace))
+    assert plan["calls"][0]["start"] == start
     assert not [step for step in plan["steps"] if step["destructive"]]
 
 

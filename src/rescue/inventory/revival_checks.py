@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from rescue.claude.locate import modified
-from rescue.claude.paths import is_made_by_a_tool, is_read_by_claude_code
+from rescue.claude.paths import checkout_root, is_made_by_a_tool, is_read_by_claude_code
 from rescue.claude.sandbox import is_a_sandbox_stand_in
 from rescue.claude.sessions import lock_holder
 from rescue.claude.setup.agent import SETTINGS_ONLY_OF_AN_AGENT, AgentSetup, agent_setup_of, agent_type_of
@@ -132,7 +132,7 @@ class RevivalChecks:
 
     def _obstacle_in_worktree(self, attempt: Attempt, worktree: Worktree | None) -> str:
         if worktree and worktree.is_plain:
-            return ""
+            return self._obstacle_in_plain_folder(worktree)
         # Without its link, git in that folder would act on the main checkout.
         if not worktree or not worktree.head or not worktree.linked:
             return "git no longer knows its worktree"
@@ -149,6 +149,12 @@ class RevivalChecks:
             return f"its worktree is now on {branch or 'no branch'}"
         if worktree.operation == "rebase" and not worktree.holds_branch:
             return "its branch was freed in the middle of a rebase"
+        return ""
+
+    def _obstacle_in_plain_folder(self, worktree: Worktree) -> str:
+        # A session that starts there is kept out of the main checkout by a rule, which must not cover the folder.
+        if Path(worktree.path).resolve().is_relative_to(checkout_root(self.launch_dir).resolve()):
+            return "git does not know its worktree, so nothing could keep it from writing to the checkout around that"
         return ""
 
     def _obstacle_in_checkout(self, attempt: Attempt, setup: AgentSetup) -> str:
