@@ -10,7 +10,7 @@ from unittest import mock
 import pytest
 
 from rescue.claude.locate import Archive
-from rescue.claude.runs.glance import plainly_lost_nothing
+from rescue.claude.runs.glance import Glance
 from rescue.claude.runs.read import read_run
 from rescue.claude.setup.session_notes import SessionNote, write_note
 from rescue.journal.finishes import ACTIVITY, OUTCOME, FinishAtWork, FinishOutcome, chain_folder
@@ -297,7 +297,7 @@ def test_the_glance_never_passes_over_a_run_that_lost_something(world):
     late = FakeRun(world, "return agent('a')").agent("a").claims_to_run("make", DENIAL, error=True)
     late.returns("I looked around. " * 30 + "I could not build it, as permission was denied.").run.ends()
 
-    passed_over = [files for files in Archive(world.config).runs.values() if plainly_lost_nothing(files)]
+    passed_over = [files for files in Archive(world.config).runs.values() if Glance(files).plainly_lost_nothing]
 
     assert len(passed_over) > 5
     assert [files.id for files in passed_over if not read_run(files).lost_nothing] == []

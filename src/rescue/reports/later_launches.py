@@ -1,10 +1,11 @@
 """Find the later launch that has done a dead run's work, without reading every run of the machine."""
 
 import json
+from collections.abc import Mapping
 from functools import cached_property
 
 from rescue.claude.locate import Archive
-from rescue.claude.runs.glance import Heading, heading_of
+from rescue.claude.runs.glance import Glance, Heading
 from rescue.claude.runs.read import read_run
 from rescue.errors import RescueError
 from rescue.journal.chain import Chain, chain_of
@@ -17,8 +18,9 @@ from rescue.support.grouping import grouped
 class LaterLaunches:
     """Nothing is read until the first question, and nothing twice."""
 
-    def __init__(self, archive: Archive, already_read: list[Run]) -> None:
+    def __init__(self, archive: Archive, already_read: list[Run], headings: Mapping[str, Heading]) -> None:
         self._archive = archive
+        self._known_headings = headings
         self._runs: dict[str, Run | None] = {run.id: run for run in already_read}
         self._finished: dict[str, bool] = {}
 
@@ -42,7 +44,9 @@ class LaterLaunches:
         for run_id, files in self._archive.runs.items():
             if files.plain:
                 continue
-            heading = None if run_id in self._runs else heading_of(files)
+            heading = self._known_headings.get(run_id)
+            if not heading and run_id not in self._runs:
+                heading = Glance(files).heading
             if heading:
                 headings[run_id] = heading
             elif run := self._read(run_id):

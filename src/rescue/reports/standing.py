@@ -1,7 +1,7 @@
 """Gather the facts that `journal.standing` needs: for many chains at a glance, or for one that was read in full."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from rescue.claude.locate import Archive, modified
 from rescue.claude.paths import WORKTREES, checkout_root, names_in, plan_folder
+from rescue.claude.runs.glance import Heading
 from rescue.claude.transcripts.reader import read_start
 from rescue.errors import RescueError
 from rescue.generator import names
@@ -26,10 +27,13 @@ if TYPE_CHECKING:
 _FINISH_HISTORY = "history.json"  # every `finish` saves it before it starts anything
 
 
-def standings_of(runs: list[Run], archive: Archive) -> list[Standing]:
-    """Return one standing for each chain that the runs belong to. They may have been read at any depth."""
+def standings_of(runs: list[Run], archive: Archive, headings: Mapping[str, Heading] | None = None) -> list[Standing]:
+    """Return one standing for each chain that the runs belong to. They may have been read at any depth.
+
+    `headings` of other runs spare a second look at their records.
+    """
     live = live_among(runs, archive)
-    machine = _Machine(archive, runs)
+    machine = _Machine(archive, runs, headings)
     standings = []
     for family in _families(runs):
         chain = _chain_of(family)
@@ -62,8 +66,10 @@ def _live_run(chain: Chain, live: set[str]) -> Run | None:
 class _Machine:
     """What is looked up once for all chains: the work of `rescue finish`, and the other runs."""
 
-    def __init__(self, archive: Archive, already_read: list[Run]) -> None:
-        self._later_launches = LaterLaunches(archive, already_read)
+    def __init__(
+        self, archive: Archive, already_read: list[Run], headings: Mapping[str, Heading] | None = None
+    ) -> None:
+        self._later_launches = LaterLaunches(archive, already_read, headings or {})
         self._taken_up = set(names_in(chain_folder("")))
         self._at_work: dict[str, FinishAtWork] = {}
         for activity in finishes_at_work():

@@ -20,33 +20,37 @@ class Heading(NamedTuple):
     started: float
 
 
-def heading_of(files: RunFiles) -> Heading | None:
-    """Return what the run was launched as, or None if it must be read to know."""
-    records = read_records(files.records, [])
-    if not records:
-        return None
-    record, started = records[-1], moment(records[0].start_time)
-    if not record.workflow_name or not record.script or not started:
-        return None
-    args = None if record.args is UNSET else json.dumps(record.args)
-    return Heading(record.workflow_name, args, continued_run(record.script), started)
+class Glance:
+    def __init__(self, files: RunFiles) -> None:
+        self._files = files
+        self._records = read_records(files.records, [])
 
+    @property
+    def heading(self) -> Heading | None:
+        """What the run was launched as, or None if it must be read to know."""
+        if not self._records:
+            return None
+        record, started = self._records[-1], moment(self._records[0].start_time)
+        if not record.workflow_name or not record.script or not started:
+            return None
+        args = None if record.args is UNSET else json.dumps(record.args)
+        return Heading(record.workflow_name, args, continued_run(record.script), started)
 
-def plainly_lost_nothing(files: RunFiles) -> bool:
-    """Return True only for a first launch that returned with every call answered. False means: read it to know."""
-    if len(files.records) != 1 or files.side_runs:
-        return False
-    if files.touched > modified(files.records[0]):  # a resume has written to the journal since
-        return False
-    records = read_records(files.records, [])
-    if not records or records[0].status != "completed":
-        return False
-    if not records[0].script or continued_run(records[0].script):
-        return False
-    if not all(_was_answered(row, files) for row in records[0].rows):
-        return False
-    # The record has only the start of each result, and an agent's excuse may come later.
-    return not any(names_a_refusal(text_or_empty(f"{folder}/journal.jsonl")) for folder in files.folders)
+    @property
+    def plainly_lost_nothing(self) -> bool:
+        """True only for a first launch that returned with every call answered. False means: read it to know."""
+        files = self._files
+        if len(files.records) != 1 or not self._records or files.side_runs:
+            return False
+        if files.touched > modified(files.records[0]):  # a resume has written to the journal since
+            return False
+        (record,) = self._records
+        if record.status != "completed" or not record.script or continued_run(record.script):
+            return False
+        if not all(_was_answered(row, files) for row in record.rows):
+            return False
+        # The record has only the start of each result, and an agent's excuse may come later.
+        return not any(names_a_refusal(text_or_empty(f"{folder}/journal.jsonl")) for folder in files.folders)
 
 
 def _was_answered(row: Row, files: RunFiles) -> bool:

@@ -4,30 +4,27 @@ import os
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from msgspec import Struct
 from msgspec.structs import asdict
 
 from rescue.claude.locate import Archive, RunFiles, project_name
 from rescue.claude.paths import checkout_root, names_in
-from rescue.claude.runs.glance import plainly_lost_nothing
 from rescue.errors import GitFailed, RescueError
 from rescue.journal.finishes import chain_folder
 from rescue.journal.standing import Standing, Verdict
 from rescue.reports.morning.details import Details, details_of
+from rescue.reports.morning.finished_runs import FinishedRuns
 from rescue.reports.morning.looks import Looks
 from rescue.reports.overview import is_here, read_all, with_ancestors
 from rescue.reports.sessions import CutOffConversation, cut_off_conversations
 from rescue.reports.standing import standings_of
-from rescue.support.state import recall, remembering
 
 MOST_IN_DETAIL = 8
 _FIRST_LOOK_SECONDS = 7 * 86_400
 _CONVERSATIONS_STAY_SECONDS = 86_400
 _MOST_URGENT_FIRST = get_args(Verdict)
-# For each run that finished with no rescue, the time of its files when that was found.
-_MEMORY = "finished"
 _PROJECT_PREFIX_LENGTH = 150  # Claude Code shortens longer names
 
 
@@ -49,18 +46,19 @@ class Page(Struct, frozen=True):
     unreadable: int
 
 
+class _Look(NamedTuple):
+    standings: list[Standing]
+    more_finished: bool
+    unreadable: int
+
+
 def morning_page(archive: Archive, root: Path | None, since: float = 0.0) -> Page:
     """Tell of one repository, or with None of the machine. `since` stands in for the time of the last look."""
     looks = Looks()
     last_look = looks.at(root)
     start = since or last_look or time.time() - _FIRST_LOOK_SECONDS
 
-    in_doubt, finished = _sort_out(archive)
-    finished = [files for files in finished if files.touched > start and _may_be_in(root, files)]
-    finished.sort(key=lambda files: -files.touched)
-    runs, unreadable = read_all(archive, in_doubt + finished[:MOST_IN_DETAIL], "endings")
-    everywhere = standings_of(with_ancestors(runs, archive), archive)
-    _remember_the_finished(everywhere, archive)
+    everywhere, more_finished, unreadable = _look_at_the_machine(archive, root, start)
 
     news, earlier = [], []
     unfinished_elsewhere = 0
@@ -77,36 +75,33 @@ def morning_page(archive: Archive, root: Path | None, since: float = 0.0) -> Pag
         since=start,
         last_look=last_look or None,
         runs=_entries(news, earlier, archive),
-        more_finished=len(finished) > MOST_IN_DETAIL,
+        more_finished=more_finished,
         conversations=_conversations(archive, root, start, everywhere),
         unfinished_elsewhere=unfinished_elsewhere,
         unreadable=unreadable,
     )
 
 
-def _sort_out(archive: Archive) -> tuple[list[RunFiles], list[RunFiles]]:
-    """Return the runs that must be read, and the Workflows that are known to have finished with no rescue."""
-    remembered = recall(_MEMORY)
+def _look_at_the_machine(archive: Archive, root: Path | None, start: float) -> _Look:
+    """Read every run that may need a word, and the newest of the Workflows that finished with no rescue."""
+    began = time.time()
+    known_finished = FinishedRuns(archive)
     taken_up = set(names_in(chain_folder("")))
     in_doubt, finished = [], []
     for files in archive.runs.values():
-        has_finished = remembered.get(files.id) == files.last_activity or plainly_lost_nothing(files)
-        if files.id in taken_up or not has_finished:
+        if files.id in taken_up or files not in known_finished:
             in_doubt.append(files)
-        elif not files.plain:
+        elif not files.plain and _may_be_in(root, files) and files.touched > start:
             finished.append(files)
-    return in_doubt, finished
+    finished.sort(key=lambda files: -files.touched)
 
-
-def _remember_the_finished(standings: list[Standing], archive: Archive) -> None:
-    finished = [standing.run_id for standing in standings if standing.verdict == "finished"]
-    if not finished:
-        return
-    with suppress(OSError), remembering(_MEMORY) as remembered:  # it only saves time
-        for run_id in remembered.keys() - archive.runs.keys():
-            del remembered[run_id]
-        for run_id in finished:
-            remembered[run_id] = archive.runs[run_id].last_activity
+    runs, unreadable = read_all(archive, in_doubt + finished[:MOST_IN_DETAIL], "endings")
+    standings = standings_of(with_ancestors(runs, archive), archive, known_finished.headings)
+    for standing in standings:
+        if standing.verdict == "finished":
+            known_finished.add(archive.runs[standing.run_id], began)
+    known_finished.save()
+    return _Look(standings, len(finished) > MOST_IN_DETAIL, unreadable)
 
 
 def _may_be_in(root: Path | None, files: RunFiles) -> bool:
