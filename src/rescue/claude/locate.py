@@ -5,7 +5,6 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rescue.claude.accounts import SharedChain, shared_chains
 from rescue.claude.markers import STAGED, owners_of_side_run
 from rescue.claude.paths import (
     JOURNAL,
@@ -166,6 +165,8 @@ class Archive:
         self._give_side_runs_to_their_owners()
 
     def _add_runs_of_other_accounts(self) -> None:
+        from rescue.claude.accounts import shared_chains  # most hooks import this module, and index nothing
+
         own_config = os.path.realpath(self.config)
         others: dict[str, Archive] = {}
         for chain in shared_chains():
@@ -174,17 +175,17 @@ class Archive:
             for config in chain.configs:
                 if config != own_config and config not in others:
                     others[config] = Archive(Path(config), self._project_prefix, alone=True)
-            self._add_chain(chain, [others[config] for config in chain.configs if config in others])
+            self._add_chain(chain.run_ids, chain.at, [others[config] for config in chain.configs if config in others])
 
-    def _add_chain(self, chain: SharedChain, others: list["Archive"]) -> None:
+    def _add_chain(self, run_ids: list[str], remembered_at: float, others: list["Archive"]) -> None:
         """Add what other accounts hold of a chain: the runs that are remembered, and those that descend from them."""
         from rescue.claude.runs.read import parent_run_id  # slow to import, and few people have a second account
 
-        members = list(chain.run_ids)
+        members = list(run_ids)
         children: dict[str, list[str]] = {}
         for archive in (self, *others):
             for files in archive.runs.values():
-                if files.id not in members and files.touched >= chain.at - _SECONDS_OF_ROUNDING:
+                if files.id not in members and files.touched >= remembered_at - _SECONDS_OF_ROUNDING:
                     children.setdefault(parent_run_id(files), []).append(files.id)
         for run_id in members:  # the list grows, and so grandchildren are found too
             members += children.pop(run_id, [])
