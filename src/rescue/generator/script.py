@@ -105,6 +105,7 @@ class Orders(NamedTuple):
     calls: list[Order]
     park_the_rest: bool
     max_parallel: int
+    description: str = ""  # in place of the usual one, which is all that the approval dialog shows
 
 
 class Generated(Struct):
@@ -120,15 +121,19 @@ def generate(
     plan: Plan, narrowing: Narrowing, notes: Notes, original: Original, orders: Orders | None = None
 ) -> Generated:
     code = _code(original)
+    description = f"{count(len(plan.having('reuse')), 'call')} reused, {len(plan.having('run'))} to run"
+    if orders and orders.description:
+        description = orders.description
     # The head lists the data scripts, so it is measured without them and written after them.
-    room = MAX_CHARACTERS - len(code) - len(_head(plan, narrowing, original, [])) - _ROOM_FOR_COMMENTS
+    room = MAX_CHARACTERS - len(code) - len(_head(plan, narrowing, original, description, [])) - _ROOM_FOR_COMMENTS
     tables = _tables(plan, narrowing, notes, original)
     if orders:
         tables |= _order_tables(orders)
     inline, spilled = _fit(tables, room, plan)
     parts = DataScripts(spilled, f"{plan.out_dir}/{names.LAUNCH if orders else names.DATA}")
     constants = [_constant(name, inline[name], len(spilled.get(name, ()))) for name in _TABLES]
-    return Generated("\n\n".join([_head(plan, narrowing, original, list(parts)), *constants, code]), parts)
+    head = _head(plan, narrowing, original, description, list(parts))
+    return Generated("\n\n".join([head, *constants, code]), parts)
 
 
 def _tables(plan: Plan, narrowing: Narrowing, notes: Notes, original: Original) -> Tables:
@@ -205,11 +210,11 @@ def _constant(name: str, rows: list[str], spilled_rows: int) -> str:
     return f"// {explanation}\nconst {name.upper()} = {array}"
 
 
-def _head(plan: Plan, narrowing: Narrowing, original: Original, parts: list[str]) -> str:
+def _head(plan: Plan, narrowing: Narrowing, original: Original, description: str, parts: list[str]) -> str:
     reused, to_run = plan.having("reuse"), plan.having("run")
     meta: dict[str, Any] = {
         "name": f"{plan.name[:200]}-rescue",
-        "description": f"{count(len(reused), 'call')} reused, {len(to_run)} to run",
+        "description": description,
     }
     phases = original.meta.get("phases")
     if isinstance(phases, list) and is_plain_data(json.dumps(phases)):
