@@ -3,6 +3,7 @@ import pytest
 from rescue.cli.demo import staging
 from tests.drill.night import Night
 from tests.drill.runtime import NEWEST, Claude
+from tests.drill.talk import Talk
 from tests.support.world import World
 
 
@@ -26,3 +27,11 @@ def night(world, request):
     night = Night(world, getattr(request, "param", NEWEST))
     yield night
     night.close()
+
+
+@pytest.fixture
+def talk(world):
+    talk = Talk(world)
+    talk.install_the_plugin()
+    yield talk
+    talk.close()

@@ -35,9 +35,9 @@ def refusal(http_status, kind, message="refused by the script", **limit):
     return http_status, headers | {"x-should-retry": "false"}, body
 
 
-def usage_limit(resets_in=-120):
+def usage_limit(resets_in=-120, claim="five_hour"):
     reset = int(time.time() + resets_in)
-    return refusal(429, "rate_limit_error", status="rejected", representative_claim="five_hour", reset=reset)
+    return refusal(429, "rate_limit_error", status="rejected", representative_claim=claim, reset=reset)
 
 
 class Turn:
@@ -167,6 +167,7 @@ class Night(Claude):
         if not http.path.startswith("/v1/messages") or "count_tokens" in http.path:
             return 404, {}, "{}"
         turn = Turn(json.loads(http.body), http.headers.get("anthropic-beta", ""))
+        turn.authorization = http.headers.get("authorization")
         self.turns.append(turn)
         try:
             reply = self.mishap(turn) or self.usual_reply(turn)

@@ -71,8 +71,11 @@ def test_a_guarded_run_whose_terminal_is_closed_at_a_limit_is_finished_and_its_r
 
     assert json.loads((world.root / "notified").read_text())["result"] == BOTH and guarded.repeated == 0
     heard = resumed(guarded, uses("Workflow", script=META + TWO, resumeFromRunId=guarded.dead_run))
-    assert "data from agents" in heard and "b took 3 steps" in heard and "a rescue has carried" in heard
-    assert resumed(guarded).count("data from agents") == 1 and guarded.repeated == 0
+    assert "b took 3 steps" in heard
+    assert "No agent was started" in heard
+    assert heard.count("data from agents") == 2  # in the notice, and in the answer to the resume
+    assert resumed(guarded).count("data from agents") == 2
+    assert guarded.repeated == 0
 
 
 @pytest.mark.parametrize(
@@ -242,7 +245,7 @@ def test_a_run_that_goes_on_after_clear_is_live(night):
 
 
 def test_the_guard_leaves_a_run_that_its_session_has_launched_anew(guarded):
-    again = [uses("Workflow", script=META + TWO)]
+    again = [uses("Workflow", script=META + TWO) for _ in range(2)]  # the first is denied
 
     def mishap(turn):
         if turn.job and turn.seen and again:

@@ -25,6 +25,7 @@ def test_it_validates(claude, folder):
 
 
 def test_it_installs_from_this_repository_and_both_hooks_fire(world, claude):
+    world.env["RESCUE_RESUME"] = "off"  # so that a resume which would repeat something is denied
     (world.root / "bin/rescue").symlink_to(RESCUE)
     plugin_command(claude, "marketplace", "add", str(PROJECT))
     plugin_command(claude, "install", "rescue@workflow-rescue")

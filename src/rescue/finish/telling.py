@@ -92,7 +92,8 @@ def summary_of(plan: Plan) -> str:
     """Return what a launch does, in words that follow "that"."""
     parts = [f"reuses {count(len(plan.having('reuse')), 'result')}"]
     if revived := [call.label for call in plan.calls if call.start == "revive"]:
-        parts.append(f"continues {count(len(revived), 'agent')} where they stopped ({some(revived, 3, 24)})")
+        where = "where it stopped" if len(revived) == 1 else "where they stopped"
+        parts.append(f"continues {count(len(revived), 'agent')} {where} ({some(revived, 3, 24)})")
     if started := [call.label for call in plan.calls if call.start == "afresh"]:
         parts.append(f"starts {count(len(started), 'call')} ({some(started, 3, 24)})")
     return ", ".join(parts)

@@ -27,15 +27,12 @@ def answer_a_call(given: HookInput) -> Json | None:
 
 def _answer_a_workflow(given: HookInput, call: WorkflowCall) -> Json | None:
     script = _script_of(call, given.cwd)
-    if run_id := markers.run_resumed_by(script):
-        call, script = call._replace(resumes=run_id), ""
+    if run_id := markers.run_resumed_by(script):  # which starts nothing unless it is rewritten
+        return _rescue(given, call._replace(resumes=run_id), "")
     if call.resumes and use_permit(call.resumes):
         return None
-    if call.resumes and resumes_are_rescued():
-        from rescue.plugin.resumes import answer_a_resume
-
-        if answer := answer_a_resume(given, call, script):
-            return answer
+    if call.resumes and (answer := _rescue(given, call, script)):
+        return answer
     if call.resumes or _NARROWED_MARK in script:
         from rescue.plugin.repeats import what_could_repeat
 
@@ -45,6 +42,14 @@ def _answer_a_workflow(given: HookInput, call: WorkflowCall) -> Json | None:
 
         return answer_a_fresh_launch(given, call, script)
     return None
+
+
+def _rescue(given: HookInput, call: WorkflowCall, script: str) -> Json | None:
+    if not resumes_are_rescued():
+        return None
+    from rescue.plugin.resumes import answer_a_resume
+
+    return answer_a_resume(given, call, script)
 
 
 def _answer_a_subagent(given: HookInput, task: SubagentCall) -> Json | None:

@@ -63,6 +63,8 @@ def answer_a_fresh_launch(given: HookInput, call: WorkflowCall, script: str) -> 
         if activity and activity.has_taken_over and not use_permit(run_id):
             return _being_finished(run_id)
         if _would_do_work_twice(standing, given) and _is_the_first_denial(standing):
+            if _guard_is_about_to(standing):
+                return _being_finished(run_id)
             return _in_time(partial(_resume_instead, given, archive, run_id), run_id)
     return None
 
@@ -79,6 +81,12 @@ def _would_do_work_twice(standing: Summary, given: HookInput) -> bool:
     if standing.verdict == "rescued":  # and the person may want another run, but then they will have said so
         return read_conversation(Path(given.transcript)).last_written_at < standing.ended
     return not standing.finished and standing.verdict != "live"
+
+
+def _guard_is_about_to(standing: Summary) -> bool:
+    from rescue.finish.guard import will_take_over
+
+    return standing.needs_attention and will_take_over(standing.chain[-1])
 
 
 def _is_the_first_denial(standing: Summary) -> bool:
@@ -107,7 +115,7 @@ def _resume_of(given: HookInput, archive: Archive, run_id: str, script: str, cal
 
 def _being_finished(run_id: str) -> Json:
     activity = finish_at_work_on(run_id)
-    doing = activity.sentence if activity else "`rescue finish` has it"
+    doing = activity.sentence if activity else "the guard or `rescue finish` has it"
     return deny_with_a_way_round(run_id, f"{run_id} is being finished: {doing}. This would do the work twice. Wait.")
 
 
