@@ -23,6 +23,7 @@ GO_ON = "Go on."
 LAST_WORDS = "The report is written."
 AUDIT = """const [a, b] = await parallel(['a', 'b'].map(x => () => agent('JOB ' + x, x == 'b' ? OPTIONS : {})))
 return [a, b, b && await agent('JOB z')]"""
+AUTO = ("--permission-mode", "auto", "--allowedTools", "Workflow")
 ALLOWED = ("--permission-mode", "default", "--allowedTools", "Workflow,Agent,Bash")
 
 
@@ -61,9 +62,7 @@ class Talk(Night):
         self.whole_result = "z took 3 steps"
         self.write_the_report = uses("Bash", command="echo written >> REPORT.md")
         self.terminals = []
-        # Hooks and background sessions get no token from the environment.
-        login = {"accessToken": "made-up", "expiresAt": 4e12, "scopes": ["user:inference"], "subscriptionType": "max"}
-        (world.config / ".credentials.json").write_text(json.dumps({"claudeAiOauth": login}))
+        world.log_in()  # since hooks and background sessions get no token from the environment
 
     @property
     def env(self):

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.drill.night import refusal, usage_limit, uses
-from tests.drill.talk import ALLOWED, GO_ON, LAST_WORDS, REQUEST, calls_in, news_in, this_turn
+from tests.drill.talk import ALLOWED, AUTO, GO_ON, LAST_WORDS, REQUEST, calls_in, news_in, this_turn
 from tests.support.terminal import ENTER
 from tests.support.world import PROJECT, tree
 
@@ -16,7 +16,7 @@ OUTAGE = refusal(529, "overloaded_error")
 ESC = "\x1b"
 
 
-@pytest.mark.parametrize("flags", [ALLOWED, ("--permission-mode", "auto")], ids=["rules", "auto mode"])
+@pytest.mark.parametrize("flags", [ALLOWED, AUTO], ids=["rules", "auto mode"])
 def test_going_on_repeats_nothing_and_the_report_is_written(world, talk, flags):
     terminal = talk.comes_back_without_b(OUTAGE, flags=flags)
     assert "is partial" in talk.heard_by_claude
@@ -40,7 +40,7 @@ def test_a_dialog_that_is_declined_changes_nothing_and_a_second_one_goes_on(worl
     git_before, listed = tree(world.repo / ".git", skip=("index",)), world.json("list")["runs"]
 
     talk.types(terminal, GO_ON)
-    terminal.at("would do better").wait_until(lambda: talk.status == "waiting")
+    terminal.at("This launch reuses 1 result").at("would do better").wait_until(lambda: talk.status == "waiting")
     terminal.process.send(ESC)
     terminal.wait_until(lambda: talk.status == "idle")
 

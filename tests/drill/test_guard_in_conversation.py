@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from tests.drill.night import refusal, says, usage_limit, uses
-from tests.drill.talk import ALLOWED, GO_ON, LAST_WORDS, news_in
+from tests.drill.talk import ALLOWED, AUTO, GO_ON, LAST_WORDS, news_in
 from tests.drill.test_finish import eventually
 from tests.drill.test_reopened import launchers, once
 
@@ -21,7 +21,7 @@ def guard_process(talk):
     return psutil.Process(run["pid"])
 
 
-@pytest.mark.parametrize("flags", [ALLOWED, ("--permission-mode", "auto")], ids=["rules", "auto mode"])
+@pytest.mark.parametrize("flags", [ALLOWED, AUTO], ids=["rules", "auto mode"])
 def test_an_open_conversation_is_woken_and_its_claude_may_not_hand_the_task_on(talk, flags):
     talk.arms_the_guard()
     talk.b_meets(OUTAGE)

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from tests.drill.night import says, usage_limit, uses
-from tests.drill.talk import ALLOWED, LAST_WORDS, REQUEST, calls_in, news_in, this_turn
+from tests.drill.talk import ALLOWED, AUTO, LAST_WORDS, REQUEST, calls_in, news_in, this_turn
 from tests.drill.test_finish import eventually, read_until
 from tests.support.terminal import ENTER, Terminal
 from tests.support.world import RESCUE
@@ -29,7 +29,7 @@ def launchers(talk):
     return [turn for turn in talk.turns if "which wrote this and is waiting for it" in turn.text]
 
 
-@pytest.mark.parametrize("flags", [ALLOWED, ("--permission-mode", "auto")], ids=["rules", "auto mode"])
+@pytest.mark.parametrize("flags", [ALLOWED, AUTO], ids=["rules", "auto mode"])
 def test_the_conversation_goes_on_with_the_persons_request(talk, flags):
     talk.loses_b_and_the_terminal(soon, flags=flags)
 

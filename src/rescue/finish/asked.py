@@ -77,13 +77,14 @@ def rescue_a_resume(resume: Resume) -> Offer | Refusal:
         planner.write(seen.planned)
         starter = rounds.RoundStarter(seen, action, planner.history, planner.folder)
         steps = tuple(step.command for step in safe_steps(seen.planned.plan))
-        launch = starter.builder.of_the_script("asked", inline=False)
+        line = _line_for_the_person(seen)
+        launch = starter.builder.of_the_script("asked", inline=False, description=line)
         launch = replace(launch, session=resume.conversation.session, steps=steps)
         starter.begin()
         starter.note_hosted(launch)
         call = in_conversation.offer(launch, resume.conversation.transcript.with_suffix(""))
         _save_outcome(planner, seen.planned.case)
-        return Offer(call, _line_for_the_person(seen), telling.resume_was_rewritten(seen.planned.plan))
+        return Offer(call, f"rescue: {line}", telling.resume_was_rewritten(seen.planned.plan))
 
 
 def order_or_refusal(resume: Resume) -> str:
@@ -208,7 +209,7 @@ def _why_not(action: Action, seen: Observation, planner: Planner) -> str:
 
 def _line_for_the_person(seen: Observation) -> str:
     plan = seen.planned.plan
-    line = f"rescue: this launch {telling.summary_of(plan)}."
+    line = f"This launch {telling.summary_of(plan)}."
     if in_worktrees := [call for call in plan.having("run") if _CANNOT_ENTER in call.start_reason]:
         agents = count(len(in_worktrees), "agent")
         line += f" `rescue finish {plan.run_id}` would do better: it continues {agents} with a worktree too."

@@ -37,7 +37,7 @@ def _worked(attempt: Attempt) -> bool:
 
 def _fresh_starts(promises: list[Promise], workers: list[tuple[Call, Attempt]], calls: list[Call]) -> Iterator[str]:
     """Yield each call that an agent began from the start, although it was to be revived, reused or skipped."""
-    revived = {attempt.revives for call in calls for attempt in call.attempts}
+    revived = {attempt.revives for call in calls for attempt in call.attempts if _worked(attempt)}
     fresh = [(call, attempt) for call, attempt in workers if not attempt.revives]
     unexplained = Counter(call.fingerprint for call, _ in fresh)
     unexplained.subtract(promise.fingerprint for promise in promises if promise.fate == "afresh")

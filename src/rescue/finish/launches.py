@@ -58,12 +58,12 @@ class LaunchBuilder:
             return call.id
         return call.worktree or call.attempts[-1].run_id
 
-    def of_the_script(self, host: Host, inline: bool) -> Launch:
+    def of_the_script(self, host: Host, inline: bool, description: str = "") -> Launch:
         """Write the narrowed script with this round's orders. An `inline` one is for a host that may read no file."""
         revivals = {call.id: self._revival(call) for call in self.start.in_launch if call.start == "revive"}
         plan = replace(self.plan, choices=replace(self.plan.choices, max_calls=self.start.max_calls))
         parks_the_rest = self.start.only_these or self.planned.has_open_choices
-        orders = Orders(list(self._orders(revivals)), parks_the_rest, self.start.parallel)
+        orders = Orders(list(self._orders(revivals)), parks_the_rest, self.start.parallel, description)
         narrowing = self.planned.narrowing
         generated = generate(plan, narrowing, self.notes, Original.of(self.case, narrowing), orders)
 
@@ -87,7 +87,7 @@ class LaunchBuilder:
         # A session in a worktree may launch no file from outside it, so the script stays inline.
         launch = self._launch("launcher", run_id, script, revivals)
         if calls[0].worktree_is_plain:  # which Claude Code cannot enter, but can start in
-            return replace(launch, cwd=Path(calls[0].worktree))
+            return replace(launch, cwd=Path(calls[0].worktree), isolated_from=str(launch.cwd))
         return replace(launch, worktree=calls[0].worktree)
 
     def of_nothing(self, host: Host) -> Launch:

@@ -68,7 +68,7 @@ class Observer:
         access = access_for(case, self.settings)
         conversation = conversations.conversation_of(case.chain)
         found = last_probe or self._probe(case, access, conversation)
-        access = replace(access, default_mode=found.init.permissionMode if found.init else access.default_mode)
+        access = replace(access, default_mode=found.default_mode)
         planned = self.planner.plan(case, _runtime_of(case, access, found))
 
         facts = Facts(
@@ -151,8 +151,8 @@ def _identity_of(folder: Path) -> int | None:
 def _runtime_of(case: Case, access: Access, found: Probe) -> RetryState:
     return RetryState(
         version=found.version,
-        agent_types=tuple(found.init.agents if found.init else ()),
-        enters_worktrees=not found.init or "EnterWorktree" in found.init.tools,
+        agent_types=found.agent_types,
+        enters_worktrees=found.enters_worktrees,
         fork_obstacle=why_a_fork_would_differ(case.launch_dir, None, config_folder(), access.settings),
     )
 

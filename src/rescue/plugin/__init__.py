@@ -72,11 +72,15 @@ def _answer_a_conversation(given: HookInput) -> Json | None:
         from rescue.plugin.after_launch import after_workflow
 
         return after_workflow(given)
-    if given.event == hooks.SESSION_END:
+    if given.event == hooks.TURN_FAILED and not given.agent:
+        from rescue.plugin.after_launch import note_how_it_was_started
+
+        note_how_it_was_started(given.session, given)  # so that it can be reopened as it was
+    elif given.event == hooks.SESSION_END:
         from rescue.plugin.session_end import after_session
 
         after_session(given)
-    # Not StopFailure: it fires when a turn dies of a limit, but Claude Code ignores what it says.
+    # Claude Code ignores what a hook says of a turn that has failed.
     elif given.event in (hooks.SESSION_START, hooks.PROMPT, hooks.TURN_END):
         return _news(given)
     return None

@@ -1,5 +1,6 @@
 """When a session starts agents: note how it was started, and set the guard on a Workflow if it is armed."""
 
+import os
 import subprocess
 import sys
 
@@ -7,6 +8,7 @@ from rescue.claude import hooks
 from rescue.claude.hooks import HookInput, Json
 from rescue.claude.launch.orders import ORDERS, hosted_folder, read_orders
 from rescue.claude.locate import config_folder
+from rescue.claude.markers import SESSION_VARIABLE
 from rescue.finish import armed
 from rescue.support import system
 
@@ -57,6 +59,8 @@ def start_the_guard(run_id: str, followed: armed.Followed, *words: str) -> None:
 def note_how_it_was_started(run_id: str, given: HookInput) -> None:
     from rescue.claude.setup.session_notes import note_of_launch, write_note
 
+    if os.environ.get(SESSION_VARIABLE) and run_id == given.session:  # we reopened it, with the flags that it had
+        return
     process = system.process_info(hooks.claude_pid()) if hooks.claude_pid() else None
     if process:
         write_note(run_id, note_of_launch(process.command[1:], given.cwd, given.mode))

@@ -50,6 +50,7 @@ class Launch(Struct, frozen=True, kw_only=True):
     script_file: str = ""  # holds `script`; without one it is passed inline
     revivals: tuple[Revival, ...] = ()  # the script's first calls, in order
     worktree: str = ""  # the path of the one that they work in
+    isolated_from: str = ""  # the launch folder, where `cwd` is a worktree that git does not know
     keeps_models: bool = True  # `model` is the run's own, and no other that was chosen for every call
     refusal_rules: dict[str, Any] = {}  # which refusals stop an agent: see `refusals`
     max_budget_usd: float | None = None  # what is left of --max-budget-usd for this host

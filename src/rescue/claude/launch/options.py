@@ -10,7 +10,7 @@ from msgspec import Struct
 from rescue.claude.launch.model import Launch
 from rescue.claude.locate import config_folder
 from rescue.claude.needs import rule_to_read
-from rescue.claude.paths import SUBAGENTS, TOOL_RESULTS
+from rescue.claude.paths import SUBAGENTS, TOOL_RESULTS, checkout_root, in_a_rule
 from rescue.claude.probe import Probe
 from rescue.claude.setup import flags as names
 from rescue.claude.setup import payer, servers, settings_files
@@ -57,6 +57,10 @@ def for_launcher(launch: Launch, access: Access, probe: Probe, folder: Path) -> 
     settings = _headless_settings(launch, access)
     if launch.worktree:
         settings = merged(settings, _settings_of_the_launch_folder(launch.cwd, access))
+    if launch.isolated_from:  # the runtime guards only a worktree that it has entered
+        launch_dir = Path(launch.isolated_from)
+        guard = {"permissions": {"deny": [f"Edit({in_a_rule(checkout_root(launch_dir))}/**)"]}}
+        settings = merged(merged(settings, guard), _settings_of_the_launch_folder(launch_dir, access))
     return SessionOptions(flags, settings, _headless_environment(access))
 
 
