@@ -26,7 +26,9 @@ def dies_in(night, folder, jobs):
 
 
 def finish_all(night, *words, status=0):
-    return night.rescue("finish", "--all", "--yes", "--json", "--claude", night.program, *words, *ALLOWED, status=status)
+    return night.rescue(
+        "finish", "--all", "--yes", "--json", "--claude", night.program, *words, *ALLOWED, status=status
+    )
 
 
 def runs_in_order(night):
@@ -163,7 +165,10 @@ def test_a_guard_that_gives_up_tells_the_desktop_and_the_next_session(world, nig
     night.install_the_plugin()
     world.log_in()
     night.rescue("guard", "on", "--yes", "--claude", night.program, "--until", "10m")
-    night.first_call, night.mishap = uses("Workflow", script=META + "return agent('JOB a')"), after(1, usage_limit(3600))
+    night.first_call, night.mishap = (
+        uses("Workflow", script=META + "return agent('JOB a')"),
+        after(1, usage_limit(3600)),
+    )
     night.converse(None, None)
     deadline = time.monotonic() + 60
     while not world.notifications and time.monotonic() < deadline:
