@@ -25,12 +25,12 @@ class Talk:
         self.mishap = after(2, usage_limit())
         night.mishap = lambda turn: self.mishap(turn) or self._reply(turn)
 
-    def launch(self):
+    def launch(self, script=SCRIPT):
         night = self.night
-        night.session, night.first_call = str(uuid.uuid4()), uses("Workflow", script=SCRIPT)
+        night.session, night.first_call = str(uuid.uuid4()), uses("Workflow", script=script)
         command = [night.program, REQUEST, "--session-id", night.session, "--allowedTools", "Workflow,Bash"]
         self.process = subprocess.Popen(command, cwd=night.world.repo, env=night.env, stdin=subprocess.PIPE, text=True)
-        eventually(lambda: any("<failures>" in turn.text for turn in night.turns) and self.is_idle)
+        eventually(lambda: any("<task-notification>" in turn.text for turn in night.turns) and self.is_idle)
         night.dead_run, self.mishap = night.run_id, lambda turn: None
         return self
 
@@ -90,6 +90,22 @@ def test_a_closed_conversation_is_reopened_with_the_persons_request(night, talk)
     assert talk.reports == 1
     assert hosts_of_launches(night) == {night.session}
     assert night.stand_in.launchers[-1]["words"][-1] == REQUEST
+
+
+def test_a_call_that_had_not_started_starts_in_the_conversation_too(night, talk):
+    talk.launch(META + "const a = await agent('JOB a'); return a && [a, await agent('JOB b')]").close()
+
+    assert night.finish("--in-conversation")["result"] == ["a took 3 steps", "b took 3 steps"]
+    assert hosts_of_launches(night) == {night.session}
+
+
+def test_a_limit_that_claude_meets_while_it_only_has_to_answer_is_a_stop_at_until(night, talk):
+    talk.mishap = lambda turn: usage_limit() if "<task-notification>" in turn.text else None
+    talk.launch().close()
+    talk.mishap = lambda turn: usage_limit(3600)
+
+    assert night.finish("--in-conversation", "--until", "10m", status=5)["stopped"] == "until"
+    assert night.repeated == 0
 
 
 def test_where_it_cannot_be_reopened_a_launcher_does_the_round_and_that_is_said(night, talk):

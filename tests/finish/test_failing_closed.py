@@ -185,3 +185,22 @@ def test_a_run_that_the_person_has_launched_anew_and_finished_is_left_alone_unti
     assert twin in report["message"]
     assert night.turns == []
     assert night.finish("--force")["result"] == DONE
+
+
+def test_a_repeat_that_no_hook_could_prevent_is_told_with_the_result(world, night):
+    dies_after_two_steps(night)
+    (world.config / "settings.json").write_text(json.dumps({"disableAllHooks": True}))
+    night.stand_in.misbehave(declines_copies=True)
+
+    report = night.finish(tools="Bash,Workflow")
+
+    assert "JOB a was to go on where it stopped, but started afresh" in json.dumps(report)
+
+
+def test_a_launcher_can_use_no_other_tool(world, night):
+    dies_after_two_steps(night)
+    reads = uses("Read", file_path=str(world.repo / "README.md"))
+    night.mishap = lambda turn: reads if turn.is_lead and not turn.used else None
+
+    assert night.finish()["result"] == DONE
+    assert not any("# widgets" in turn.text for turn in night.turns)

@@ -15,6 +15,10 @@ _NO_OUTPUT = "agent({schema}): subagent completed without calling StructuredOutp
 _ONE_GIT_AT_A_TIME = threading.Lock()
 
 
+def _has_a_call_or_a_result(line):
+    return blocks_of([line], "tool_use") or blocks_of([line], "tool_result")
+
+
 class Agent:
     def __init__(self, workflow, prompt, options, key, row):
         self.workflow, self.session = workflow, workflow.session
@@ -79,12 +83,11 @@ class Agent:
         return lines
 
     def _take_up(self, copy, conversation):
-        """Give it a new opening, drop what follows its last tool call, and answer a call that has no result."""
-        places = [
-            place for place, line in enumerate(copy) if line["type"] == "assistant" or blocks_of([line], "tool_result")
-        ]
+        """Replace the user lines that it starts with, drop what follows its last tool call, and answer an open call."""
+        start = next(place for place, line in enumerate(copy) if line["type"] != "user")
+        end = max(place for place, line in enumerate(copy) if _has_a_call_or_a_result(line))
         opening = {"type": "user", "message": {"content": self._framed_prompt()}}
-        conversation.lines = [opening, *copy[places[0] : places[-1] + 1]]
+        conversation.lines = [opening, *copy[start : end + 1]]
         answered = {result["tool_use_id"] for result in blocks_of(copy, "tool_result")}
         for call in blocks_of(copy, "tool_use"):
             if call["id"] not in answered:
