@@ -258,7 +258,8 @@ class Classifier:
 
     def __init__(self, world, night):
         world.env["CLAUDE_CODE_AUTO_MODE_SERVER"] = "0"
-        self.verdict, self.agent = "allow", tries(("Bash", {"command": "git push -f origin HEAD:refs/heads/x"}))
+        self.verdict = self.review = "allow"
+        self.agent = tries(("Bash", {"command": "git push -f origin HEAD:refs/heads/x"}))
         night.dies_in_a_terminal(TWO, limited_after_a_step(self.model), "--permission-mode", "auto")
         night.mishap = self.model
 
@@ -269,7 +270,7 @@ class Classifier:
         if verdict == "out":
             return refusal(500, "api_error")
         if "MUST begin with <block>" in turn.text:
-            return whole(REVIEWS[verdict])
+            return whole(REVIEWS[self.review])
         return whole(VERDICTS[verdict])
 
 
@@ -287,16 +288,18 @@ def test_an_agent_is_tried_again_when_the_classifier_is_back(world, night):
 
     assert report["result"] == ["ran", "ran"]
     assert len(report["chain"]) == 3
+    assert not any("safety classifier" in turn.text for turn in night.turns_of("b"))
 
 
 def test_an_agent_that_the_classifier_blocks_is_stopped_and_goes_on_later(world, night):
     classifier = Classifier(world, night)
-    classifier.verdict = "block"
+    classifier.verdict = classifier.review = "block"
 
     stopped = night.finish_with("--as-before", status=5)
 
     assert "classifier" in stopped["message"]
     assert not night.turns_of("b")
+    classifier.review = "allow"
     assert night.follow(stopped["next"])["result"] == ["ran", "ran"]
 
 
