@@ -53,14 +53,14 @@ def test_without_consent_the_mode_is_not_granted_and_following_the_hint_gives_th
     assert (report["result"], report["denials"]) == (["a wrote 3", "b wrote 3"], [])
 
 
-def test_bare_finish_and_enter_give_the_same_run(world, night):
+def test_bare_finish_of_only_the_run_gives_the_same_run(world, night):
     dies_accepting_edits(world, night)
     (world.root / "bin/claude").symlink_to(night.program)
     terminal = Terminal([RESCUE, "finish"], world.repo, night.env, columns=110, rows=60)
 
     terminal.at("Start?")
     assert "mode acceptEdits acceptEdits" in terminal.text and "wait until" in terminal.text
-    terminal.process.send(ENTER)
+    terminal.process.send(DOWN + ENTER)  # Enter alone would reopen the conversation
     terminal.at("Press Enter to start now")
     assert not night.turns
     terminal.process.send(ENTER)

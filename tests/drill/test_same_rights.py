@@ -258,7 +258,7 @@ class Classifier:
 
     def __init__(self, world, night):
         world.env["CLAUDE_CODE_AUTO_MODE_SERVER"] = "0"
-        self.verdict = self.review = "allow"
+        self.verdict = "allow"
         self.agent = tries(("Bash", {"command": "git push -f origin HEAD:refs/heads/x"}))
         night.dies_in_a_terminal(TWO, limited_after_a_step(self.model), "--permission-mode", "auto")
         night.mishap = self.model
@@ -270,7 +270,7 @@ class Classifier:
         if verdict == "out":
             return refusal(500, "api_error")
         if "MUST begin with <block>" in turn.text:
-            return whole(REVIEWS[self.review])
+            return whole(REVIEWS[verdict])
         return whole(VERDICTS[verdict])
 
 
@@ -293,14 +293,15 @@ def test_an_agent_is_tried_again_when_the_classifier_is_back(world, night):
 
 def test_an_agent_that_the_classifier_blocks_is_stopped_and_goes_on_later(world, night):
     classifier = Classifier(world, night)
-    classifier.verdict = classifier.review = "block"
+    classifier.verdict = "block"
 
     stopped = night.finish_with("--as-before", status=5)
 
     assert "classifier" in stopped["message"]
     assert not night.turns_of("b")
-    classifier.review = "allow"
-    assert night.follow(stopped["next"])["result"] == ["ran", "ran"]
+    # The rule that is proposed gets the step past the classifier, whose review still stands before each result.
+    results = night.follow(stopped["next"])["result"]
+    assert [result.splitlines()[-1] for result in results] == ["ran", "ran"]
 
 
 # What we take the runtime to be
