@@ -8,13 +8,14 @@ from typing import Any
 
 from rescue.claude import markers
 from rescue.claude.hooks import LONGEST_CONTEXT
-from rescue.claude.launch.model import AgentCall, Launch
+from rescue.claude.launch.model import AgentCall, Launch, Revival
 from rescue.claude.launch.orders import STAGED
 from rescue.claude.launch.resumable import write_copy_for_agent
 from rescue.claude.paths import JOURNAL, RUN_FOLDERS, SCRIPT_COPIES
 from rescue.claude.runs.journal_lines import started_line
 from rescue.claude.transcripts.prompts import NOTE_HEADING, journal_key
 from rescue.claude.transcripts.reader import read_start
+from rescue.errors import RescueError
 from rescue.journal.model import Attempt
 
 
@@ -48,7 +49,7 @@ def stage(launch: Launch, folder: Path) -> dict[str, str]:
     key = ""
     for revival in launch.revivals:
         agent_id = f"a{uuid.uuid4().hex[:16]}"
-        write_copy_for_agent(revival.conversation, agent_id, run_folder)
+        _copy(revival, agent_id, run_folder)
         key = journal_key(key, revival.call.prompt, revival.call.options)
         lines.append(started_line(key, agent_id, revival.call.options["label"]))
         wake_up[agent_id] = revival.wake_up
@@ -61,6 +62,16 @@ def stage(launch: Launch, folder: Path) -> dict[str, str]:
     for path in (folder / STAGED).rglob("*"):  # as private as the transcripts that they are copies of
         path.chmod(0o700 if path.is_dir() else 0o600)
     return wake_up
+
+
+def _copy(revival: Revival, agent_id: str, run_folder: Path) -> None:
+    try:
+        write_copy_for_agent(revival.conversation, agent_id, run_folder)
+    except (LookupError, TypeError, ValueError) as error:
+        raise RescueError(
+            f"{revival.attempt.transcripts[-1]} is not in a form that this rescue can continue ({error!r}).\n"
+            "Upgrade rescue, or start that call afresh with --rerun."
+        ) from None
 
 
 def take_back(session_folder: Path, run_id: str) -> None:
