@@ -40,6 +40,19 @@ def blocks_of(message):
     return says(message["content"]) if isinstance(message["content"], str) else message["content"]
 
 
+def whole(text):
+    """A reply that is not streamed."""
+    usage = {"input_tokens": 1, "output_tokens": 1}
+    message = {"type": "message", "role": "assistant", "content": says(text), "stop_reason": "end_turn", "usage": usage}
+    return 200, {"Content-Type": "application/json"}, json.dumps(message)
+
+
+def once(reply, when):
+    """A mishap that gives `reply()` the first time that `when(turn)` holds."""
+    replies = [reply]
+    return lambda turn: replies.pop()() if replies and when(turn) else None
+
+
 def calls_in(messages):
     return [block for message in messages for block in blocks_of(message) if block["type"] == "tool_use"]
 
@@ -107,7 +120,7 @@ class Talk(Night):
         replies = [reply]
 
         def mishap(turn):
-            if turn.job != "b" or len(turn.seen) != 1 or not replies:
+            if turn.job != "b" or not turn.tools or len(turn.seen) != 1 or not replies:
                 return None
             deadline = time.monotonic() + 60
             while not any(len(it.seen) == 3 for it in self.turns_of("a")) and time.monotonic() < deadline:
@@ -182,8 +195,9 @@ class Talk(Night):
     # The model
 
     def usual_reply(self, turn):
-        if not turn.tools:  # auto mode's classifier, or a title
-            return says("<severity>3</severity>" if "<transcript>" in turn.text else "ok")
+        if not turn.tools and not turn.request.get("stream"):  # auto mode's classifier
+            asks_for_a_severity = "<severity>" in json.dumps(turn.request)
+            return whole("<severity>3</severity>" if asks_for_a_severity else "<block>no</block>")
         return super().usual_reply(turn)
 
     def _lead_reply(self, turn):

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.drill.night import refusal, usage_limit, uses
-from tests.drill.talk import ALLOWED, AUTO, GO_ON, LAST_WORDS, REQUEST, calls_in, news_in, this_turn
+from tests.drill.talk import ALLOWED, AUTO, GO_ON, LAST_WORDS, REQUEST, news_in, once
 from tests.support.terminal import ENTER
 from tests.support.world import PROJECT, tree
 
@@ -49,9 +49,7 @@ def test_a_dialog_that_is_declined_changes_nothing_and_a_second_one_goes_on(worl
     assert world.json("list")["runs"][0]["verdict"] != "gave_up"
 
     talk.work["b", 1] = "git switch -q feat/b"  # which its successor can do only once the branch has been freed
-    talk.mishap = lambda turn: (
-        talk.resume() if "Again." in news_in(turn) and not calls_in(this_turn(turn)[-2:]) else None
-    )
+    talk.mishap = once(talk.resume, lambda turn: "Again." in news_in(turn))
     talk.types(terminal, "Again.")
     terminal.wait_until(lambda: talk.status == "waiting")
     terminal.process.send(ENTER)

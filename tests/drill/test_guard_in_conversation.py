@@ -7,9 +7,9 @@ import psutil
 import pytest
 
 from tests.drill.night import refusal, says, usage_limit, uses
-from tests.drill.talk import ALLOWED, AUTO, GO_ON, LAST_WORDS, news_in
+from tests.drill.talk import ALLOWED, AUTO, GO_ON, LAST_WORDS, news_in, once
 from tests.drill.test_finish import eventually
-from tests.drill.test_reopened import launchers, once
+from tests.drill.test_reopened import launchers
 
 pytestmark = pytest.mark.drill
 

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from tests.drill.night import says, usage_limit, uses
-from tests.drill.talk import ALLOWED, AUTO, LAST_WORDS, REQUEST, calls_in, news_in, this_turn
+from tests.drill.talk import ALLOWED, AUTO, LAST_WORDS, REQUEST, calls_in, news_in, once, this_turn
 from tests.drill.test_finish import eventually, read_until
 from tests.support.terminal import ENTER, Terminal
 from tests.support.world import RESCUE
@@ -18,11 +18,6 @@ pytestmark = pytest.mark.drill
 
 def soon():
     return usage_limit(resets_in=5)
-
-
-def once(reply, when):
-    replies = [reply]
-    return lambda turn: replies.pop()() if replies and when(turn) else None
 
 
 def launchers(talk):

@@ -126,6 +126,7 @@ class FakeAgent:
                 "usage": {"input_tokens": 900, "output_tokens": 100},
             }
         line = {"agentId": self.id, "type": role, "message": message, "timestamp": iso(self.run.now())}
+        line["uuid"] = str(uuid.uuid4())
         append(
             self.transcript,
             line | {"cwd": str(self.cwd), "version": self.run.version, "gitBranch": self.run.branch} | fields,
