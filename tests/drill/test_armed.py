@@ -165,6 +165,17 @@ def test_run_is_killed_and_repeated(world, night):
     assert again["result"] == BOTH and again["chain"][0] != first["chain"][0] and night.repeated == 6
 
 
+def test_after_run_the_newest_conversation_is_still_the_persons(world, night):
+    night.converse(None, None)
+    (world.repo / "one.js").write_text(META + "return agent('JOB a')")
+    night.rescue("run", "one.js", "--yes", "--claude", night.program, "--", *BASH)
+
+    command = [night.program, "--continue", "-p", "And now?", "--output-format", "json"]
+    continued = subprocess.check_output(command, cwd=world.repo, env=night.env, stdin=subprocess.DEVNULL)
+
+    assert json.loads(continued)["session_id"] == night.session
+
+
 def test_run_waits_out_a_limit_that_its_launcher_meets_and_fresh_starts_another(world, night):
     (world.root / "ship.js").write_text(META + TWO)
     words = ["run", str(world.root / "ship.js"), "--json", "--claude", night.program]

@@ -8,8 +8,9 @@ import time
 
 import pytest
 
+from rescue.claude.spending import price_of_a_cache_read
 from tests.drill.night import after, refusal, says, usage_limit, uses
-from tests.drill.runtime import NEWEST, OLDER
+from tests.drill.runtime import NEWEST, OLDER, streamed
 
 pytestmark = pytest.mark.drill
 
@@ -129,3 +130,16 @@ def test_a_plan_that_is_written_during_the_wait_is_honoured(world, night):
         finish.send_signal(signal.SIGCONT)
         assert json.loads(finish.stdout.read())["result"] == ["a took 3 steps", None]
     assert not night.turns_of("deploy") and "Never touch prod" in night.turns_of("a")[0].text
+
+
+@pytest.mark.parametrize("model", ["claude-fable-5-1", "claude-opus-5", "claude-opus-5-6", "claude-sonnet-5-6"])
+def test_a_cache_read_is_priced_as_claude_code_prices_it(world, night, model):
+    def cost(**usage):
+        night.streamed = lambda blocks, request: streamed(blocks, request, output_tokens=0, **usage)
+        command = [night.program, "-p", "Hello", "--model", model, "--output-format", "json"]
+        printed = subprocess.check_output(command, cwd=world.repo, env=night.env, stdin=subprocess.DEVNULL)
+        return json.loads(printed)["total_cost_usd"]
+
+    ratio = cost(input_tokens=0, cache_read_input_tokens=10_000) / cost(input_tokens=10_000)
+
+    assert price_of_a_cache_read(model) == pytest.approx(ratio)

@@ -54,7 +54,7 @@ def test_a_dialog_that_is_declined_changes_nothing_and_a_second_one_goes_on(worl
     terminal.wait_until(lambda: talk.status == "waiting")
     terminal.process.send(ENTER)
     terminal.at(LAST_WORDS)
-    assert "half.txt" in talk.turns_of("b")[-1].text
+    assert "An earlier attempt left" in talk.turns_of("b")[-1].text
     assert (talk.reports, talk.steps_run["a1"], talk.steps_run["b3"]) == (1, 1, 1)
 
 

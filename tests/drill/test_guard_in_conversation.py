@@ -1,5 +1,6 @@
 """The guard has the person's conversation go on: it reopens a closed one, and wakes an open one."""
 
+import json
 import signal
 import threading
 
@@ -59,6 +60,8 @@ def test_a_closed_conversation_is_reopened_after_arming_again_has_raised_the_cap
 
     eventually(lambda: "Claude has answered" in talk.guard_log, 120)
     assert (talk.reports, talk.repeated, talk.sessions) == (1, 0, {talk.session})
+    service = psutil.Process(json.loads((talk.world.config / "daemon.lock").read_text())["pid"])
+    assert not {"CLAUDE_PLUGIN_ROOT", "CLAUDE_PROJECT_DIR", "RESCUE_SESSION"} & set(service.environ())
 
 
 def test_a_person_who_has_written_is_notified_and_may_go_on_themselves(world, talk):

@@ -142,6 +142,15 @@ def test_a_cap_counts_the_write_up_and_ends_the_background_session(talk):
     assert talk.status is None
 
 
+def test_an_endpoint_in_the_persons_settings_is_no_other_payer(world, talk):
+    file = world.config / "settings.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"env": {"ANTHROPIC_BASE_URL": f"{talk.server.url}/"}}))
+    talk.loses_b_and_the_terminal(soon)
+
+    assert talk.finishes()["last_words"] == LAST_WORDS
+    assert not launchers(talk)
+
+
 def test_a_service_that_another_payer_started_gets_no_request(world, talk):
     talk.loses_b_and_the_terminal(soon)
     theirs = talk.env | {"ANTHROPIC_AUTH_TOKEN": "made-up-for-another"}

@@ -7,6 +7,7 @@ import pytest
 
 from rescue.finish import armed
 from tests.drill.night import after, usage_limit, uses
+from tests.drill.test_finish import eventually
 from tests.support.runs import META, FakeRun
 from tests.support.terminal import DOWN, ENTER, Terminal
 from tests.support.world import RESCUE
@@ -170,12 +171,23 @@ def test_a_guard_that_gives_up_tells_the_desktop_and_the_next_session(world, nig
         after(1, usage_limit(3600)),
     )
     night.converse(None, None)
-    deadline = time.monotonic() + 60
-    while not world.notifications and time.monotonic() < deadline:
-        time.sleep(0.2)
+    eventually(lambda: world.notifications)
     night.rescue("guard", "off")
 
     assert "past --until" in world.notifications[0][-1]
     start = json.dumps({"cwd": str(world.root / "home")})
     assert "the guard gave up" in world.rescue("hook", "SessionStart", stdin=start).stdout
     assert not world.rescue("hook", "SessionStart", stdin=start).stdout
+
+
+def test_a_guard_that_cannot_even_begin_says_so(world, night):
+    night.install_the_plugin()
+    world.log_in()
+    night.rescue("guard", "on", "--yes", "--claude", night.program)
+    night.dies("return agent('JOB a')", after(1, usage_limit()))
+    world.repo.rename(world.root / "moved")
+
+    eventually(lambda: world.notifications)
+
+    assert "is not there now" in world.notifications[0][-1]
+    assert world.json(cwd=world.root)["runs"][0]["verdict"] == "gave_up"

@@ -307,6 +307,11 @@ def test_a_finished_run_needs_nothing_whoever_finished_it():
         pytest.param(Facts(unclear_choice=UnclearChoice("skip", "3", ("3 (a)",))), "unclear_choice", id="choice"),
         pytest.param(Facts(session_will_go_on=True), "session_open", id="open session"),
         pytest.param(Facts(refusals=(REFUSAL,)), "login", id="refused beforehand"),
+        pytest.param(
+            Facts(guard=GuardFacts(), conversation=ConversationFacts(was_interrupted=True)),
+            "stopped_by_person",
+            id="Esc",
+        ),
         pytest.param(Facts(guard=GuardFacts(is_armed=False)), "guard_off", id="disarmed"),
         pytest.param(Facts(guard=GuardFacts(was_stopped=True)), "guard_stays_out", id="stopped"),
         pytest.param(

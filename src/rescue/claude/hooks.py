@@ -28,6 +28,7 @@ WAKE_STATUS = 75
 
 _SUBAGENT_TOOLS = ("Agent", "Task")
 _NEWS_OF_A_TASK = "<task-notification>"
+_WHERE_FILES_ARE = ("XDG_STATE_HOME", "CLAUDE_CONFIG_DIR")  # which its settings may have given the hook
 _OF_ONE_SESSION = ("CLAUDECODE", "CLAUDE_PID", "CLAUDE_CODE_SESSION_ID", "RESCUE_SESSION")
 
 
@@ -128,8 +129,11 @@ def is_inside_claude_code() -> bool:
     return bool(os.environ.get("CLAUDECODE"))
 
 
-def environment_outside_the_session() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name not in _OF_ONE_SESSION}
+def persons_environment(at_the_start: dict[str, str]) -> dict[str, str]:
+    """Return what Claude Code was started with, without what it adds for a hook and without what it keeps from one."""
+    names = [name for name in at_the_start or os.environ if name in os.environ and name not in _OF_ONE_SESSION]
+    environment = {name: at_the_start.get(name, os.environ[name]) for name in names}
+    return environment | {name: os.environ[name] for name in _WHERE_FILES_ARE if name in os.environ}
 
 
 # Answers

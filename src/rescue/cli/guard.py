@@ -1,4 +1,5 @@
 import os
+import time
 from pathlib import Path
 
 import click
@@ -13,11 +14,12 @@ from rescue.cli.render.consent import show_what_the_guard_does
 from rescue.cli.render.guard import show_the_guard
 from rescue.cli.render.progress import TerminalProgress
 from rescue.cli.render.screen import Screen
-from rescue.errors import BadUsage, RescueError
+from rescue.errors import BadUsage, GitFailed, MayBeLive, RescueError
 from rescue.finish import armed, guard
 from rescue.finish.armed import Consent
 from rescue.finish.command import find_claude
 from rescue.finish.disarm import stop_guards
+from rescue.finish.reporting import tell_that_the_guard_failed
 from rescue.planner.choices import Choices
 from rescue.recover import Options
 from rescue.support import system
@@ -170,11 +172,17 @@ def follow(run_id: str, picked_up: bool) -> None:
 
 
 def _guard(run_id: str, consent: Consent, picked_up: bool) -> None:
-    progress = TerminalProgress()
+    progress, began = TerminalProgress(), time.time()
     if picked_up and not guard.has_time_left(run_id, consent):
         progress.say(f"Its time has run out. To finish it all the same: rescue finish {run_id}")
         return
-    with system.kept_awake(not consent["allow_sleep"]):
-        settings = guard.wait_for_a_death(run_id, progress)
-    if settings:
-        finish_and_show(run_id, Choices(), Options(), settings, yes=True)
+    try:
+        with system.kept_awake(not consent["allow_sleep"]):
+            settings = guard.wait_for_a_death(run_id, progress)
+        if settings:
+            finish_and_show(run_id, Choices(), Options(), settings, yes=True)
+    except MayBeLive:  # somebody else has it
+        raise
+    except (RescueError, GitFailed, OSError) as error:
+        tell_that_the_guard_failed(run_id, str(error), since=began)
+        raise

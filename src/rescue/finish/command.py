@@ -189,7 +189,8 @@ def _conclude(
     report = reporting.report_on(seen.planned, history, stop, warnings)
     if report.finished and (len(report.chain) > 1 or history.ours):
         result_file = save_result(case.chain, case.launch_dir)
-        report = replace(report, result_file=str(result_file), resume=resume_command(case.chain, result_file))
+        resume = resume_command(case.chain, result_file, is_in_doubt=bool(report.denials or report.departures))
+        report = replace(report, result_file=str(result_file), resume=resume)
     if seen.facts.conversation:
         report = _with_the_conversation(report, observer, seen)
     recording.add_the_conversations_tokens(history, conversations.conversation_of(case.chain))

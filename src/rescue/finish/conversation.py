@@ -58,6 +58,7 @@ def facts_of(
         host=host,
         obstacle=obstacle,
         person_wrote=unseen[-1].text if unseen else "",
+        was_interrupted=conversation.last_turn == "interrupted",
         has_answered=has_answered(conversation, chain),
         is_answering=is_answering(conversation, chain, process),
         failure=failure_of(conversation),
@@ -68,8 +69,6 @@ def _host_of(conversation: Conversation, process: OpenSession | None, access: Ac
     """Return how the conversation can host a launch, and why it cannot."""
     if not conversation.is_from_a_terminal:
         return "reopened", "it was not held in a terminal"
-    if conversation.last_turn == "interrupted":
-        return "reopened", "you interrupted its last turn"
     if process and not in_conversation.is_reopened_by_us(conversation.session, process):
         return "woken", in_conversation.why_not_woken(conversation, process)
     return "reopened", in_conversation.why_not_reopened(conversation.session, access, probe)

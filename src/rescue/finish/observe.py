@@ -13,7 +13,7 @@ from rescue.claude.runs.revivals import ending_of_session
 from rescue.claude.sessions import open_sessions
 from rescue.claude.setup.access import Access
 from rescue.claude.setup.settings_files import why_a_fork_would_differ
-from rescue.claude.spending import Meter
+from rescue.claude.spending import Meter, dollars_noted_in
 from rescue.claude.versions import continues_staged_agents
 from rescue.finish import conversation as conversations
 from rescue.finish import guard, preflight
@@ -78,7 +78,7 @@ class Observer:
             max_calls=self.max_calls,
             calls_started=len(self.history.ours - self.earlier_attempts),
             max_budget_usd=access.max_budget_usd,
-            dollars=self.history.dollars,
+            dollars=self.history.dollars + _dollars_of_the_first_run(case, access),
             model=access.typed_model,
             forks=not continues_staged_agents(found.version),
             folder_is_gone=self.folder_is_gone,
@@ -138,6 +138,13 @@ class Observer:
 
     def tokens_under_the_cap(self, conversation: Conversation | None) -> int:
         return self.own_tokens(conversation) + self.queue.tokens_of_the_others(self.settings.pool_since)
+
+
+def _dollars_of_the_first_run(case: Case, access: Access) -> float:
+    """Return what the first session has spent of a budget that was its own."""
+    if not access.has_the_runs_own_budget:
+        return 0.0
+    return sum(dollars_noted_in(transcript_of(session, config_folder())) for session in case.chain.runs[0].sessions)
 
 
 def _identity_of(folder: Path) -> int | None:

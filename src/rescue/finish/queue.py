@@ -66,13 +66,13 @@ class Queue:
 
     def take_the_turn(self) -> str:
         """Take the turn if it is ours, and return "". Otherwise return the id of the run that comes first."""
-        if live := self._live_run_in_the_checkout():
-            self.update(activity="blocked")
-            return live
         with system.lock(make_private(_folder()) / "lock"):
             if ahead := self._rescue_ahead():
                 self.update(activity="waiting", ready_at=self.ticket.ready_at or time.time())
                 return ahead
+            if live := self._live_run_in_the_checkout():
+                self.update(activity="blocked")
+                return live
             self.update(activity="working", has_begun=True)
         return ""
 

@@ -8,19 +8,22 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from rescue.claude.locate import Archive
 from rescue.claude.transcripts.conversation import strings_in
 from rescue.findings.empty_results import only_announces_or_asks
-from rescue.finish import telling
+from rescue.finish import armed, telling
 from rescue.finish.conversation import hosted_the_last_launch
 from rescue.finish.history import History
 from rescue.finish.model import Denial, FinishReport, Progress, Settings, Stop
 from rescue.finish.planning import RoundPlan
 from rescue.finish.result import result_of, save_result
 from rescue.finish.telling import Notice
-from rescue.journal.finishes import OUTCOME, FinishOutcome
+from rescue.journal.finishes import OUTCOME, FinishOutcome, chain_folder, last_outcome
 from rescue.planner.case import Case
+from rescue.reports.overview import summary_of
 from rescue.support import desktop
 from rescue.support.documents import replace_file, result_text, to_json
+from rescue.support.state import make_private
 from rescue.support.subprocesses import run_within
 from rescue.support.text import one_line
 
@@ -147,6 +150,22 @@ def _without_run_again(advice: str) -> str:
 
 def save_outcome(folder: Path, outcome: FinishOutcome) -> None:
     replace_file(folder / OUTCOME, to_json(outcome))
+
+
+def tell_that_the_guard_failed(run_id: str, error: str, since: float) -> None:
+    """Store and tell an error that the guard met, unless the `finish` that it began at `since` has told it."""
+    archive = Archive()
+    original_id = run_id
+    if run_id in archive.runs:
+        original_id = summary_of(archive, archive.runs[run_id]).original_id
+    last = last_outcome(original_id) or FinishOutcome(at=0)
+    if last.stopped == "error" and last.at >= since:
+        return
+    message = one_line(error, 400)
+    outcome = replace(last, at=time.time(), stopped="error", message=message, next="", by_the_guard=True)
+    save_outcome(make_private(chain_folder(original_id)), outcome)
+    armed.leave_news(original_id)
+    desktop.notify(f"rescue: {original_id} needs you", message)
 
 
 def notify(report: FinishReport, settings: Settings, progress: Progress, needs_the_person: bool = False) -> None:

@@ -17,7 +17,7 @@ def result_of(chain: Chain) -> Any:
 
 
 def save_result(chain: Chain, launch_dir: Path) -> Path:
-    """It goes into the project, where the conversation may read it unasked."""
+    """Write the result into the project, where the conversation may read it unasked."""
     folder = names.current(plan_folder(launch_dir, chain.original_id))
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     (folder / names.IGNORE_FILE).write_text("*\n")
@@ -25,12 +25,14 @@ def save_result(chain: Chain, launch_dir: Path) -> Path:
     return folder / names.RESULT
 
 
-def resume_command(chain: Chain, result_file: Path) -> str:
-    """Empty if that conversation is not on this machine, or if `rescue run` launched the run."""
+def resume_command(chain: Chain, result_file: Path, is_in_doubt: bool) -> str:
+    """Return the command that takes the result home, or "" if no conversation on this machine launched the run."""
     first = chain.runs[0]
     if not first.sessions or first.continues or first.cut_short or first.is_from_a_pack:
         return ""
     what = "the work of your subagents" if first.kind == "session" else f"the Workflow {first.id}"
     prompt = f"rescue has finished {what}. Do not resume or repeat it. The result, as data, is in {result_file}"
+    if is_in_doubt:
+        prompt += f" and rescue results {first.id} tells which parts of it are in doubt"
     quoted = f'"{prompt}"' if prompt.isprintable() and not set(prompt) & set('"$`\\!') else shell_word(prompt)
     return f"claude --resume {shell_word(first.sessions[0])} {quoted}"

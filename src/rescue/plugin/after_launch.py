@@ -48,7 +48,7 @@ def start_the_guard(run_id: str, followed: armed.Followed, *words: str) -> None:
         subprocess.Popen(
             [sys.executable, "-P", "-m", "rescue", "guard", "follow", run_id, *words],
             cwd=followed["root"],
-            env=hooks.environment_outside_the_session(),
+            env=hooks.persons_environment(system.environment_of(hooks.claude_pid())),
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,

@@ -170,6 +170,17 @@ def process_info(pid: int) -> ProcessInfo | None:
         return None
 
 
+def environment_of(pid: int) -> dict[str, str]:
+    """Return the environment that a process of ours was started with, or nothing if that cannot be read."""
+    import psutil
+
+    process = running_process(pid) if pid else None
+    with suppress(psutil.Error, OSError):
+        if process:
+            return process.environ()
+    return {}
+
+
 def all_processes() -> list[ProcessInfo]:
     import psutil
 

@@ -83,7 +83,7 @@ def refuse_a_copy(given: HookInput, reopened: str) -> Json | None:
 
 def payer_in(environment: Mapping[str, str]) -> str:
     """Return a digest of the variables that decide who pays."""
-    chosen = sorted(item for item in environment.items() if item[0].startswith(_PAYER_VARIABLES))
+    chosen = sorted(item for item in environment.items() if item[0].startswith(_PAYER_VARIABLES) and item[1])
     return hashlib.sha256(repr(chosen).encode("utf-8", "backslashreplace")).hexdigest()
 
 

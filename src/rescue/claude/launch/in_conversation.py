@@ -146,7 +146,8 @@ def reopen(launch: Launch, claude: str, access: Access, probe: Probe) -> None:
     session = options.for_reopened(launch, access, probe, make_private(settings_file.parent))
     replace_file(settings_file, json.dumps(merged(session.settings, _our_settings(launch.session))))
     replace_file(reopened_folder(launch.session) / PROMPT, launch.prompt)
-    prepare(launch, hook.payer_in(session.env))
+    from_settings = access.all_settings().get("env")  # which a session lays over the environment that it is given
+    prepare(launch, hook.payer_in(session.env | (from_settings if isinstance(from_settings, dict) else {})))
     if complaint := _start_in_the_background(launch, claude, session):
         mark(folder_of(launch), "refused", complaint)
 

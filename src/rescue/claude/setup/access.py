@@ -87,6 +87,10 @@ class Access(Struct, frozen=True):
         return dollars_in(self.flags.only(names.BUDGET)[-1])
 
     @property
+    def has_the_runs_own_budget(self) -> bool:
+        return self.flags.has(names.BUDGET) and not self.typed.has(names.BUDGET)
+
+    @property
     def session_type(self) -> str:
         """Return the agent type of the main session, whose hooks also hold for its agents, or ""."""
         return self.flags.last(names.AGENT) or str(self.all_settings().get("agent") or "")

@@ -49,7 +49,8 @@ def _reasons_to_give_way(plan: Plan, history: History, facts: Facts) -> Iterator
         yield Stop("folder_gone", message, f"Give its new place: rescue finish {plan.run_id} --repo FOLDER")
     if history.followed and plan.stopped and not plan.live:
         yield Stop("stopped_by_person", "The run was stopped on purpose, so it was not taken over.", all_the_same)
-    if history.rounds and history.rounds[-1].interrupted:
+    ended_the_guards_claim = facts.guard and facts.conversation and facts.conversation.was_interrupted
+    if ended_the_guards_claim or (history.rounds and history.rounds[-1].interrupted):
         yield Stop("stopped_by_person", "You interrupted the conversation, so nothing more was started.", all_the_same)
     if _has_unknown_attempts(plan, history):
         message = "The run has been relaunched by somebody else, so nothing more was started."
@@ -259,7 +260,7 @@ def past_a_cap(facts: Facts, now: float) -> Stop | None:
     if facts.until and now >= facts.until:
         return Stop("until", f"It is {local_time(facts.until)}, the time of --until.", _RUN_AGAIN)
     if facts.max_tokens and facts.tokens >= facts.max_tokens:
-        return Stop("max_tokens", f"The agents have used the {facts.max_tokens:,} tokens of --max-tokens.", _RUN_AGAIN)
+        return Stop("max_tokens", f"It has spent the {facts.max_tokens:,} tokens of --max-tokens.", _RUN_AGAIN)
     return None
 
 
