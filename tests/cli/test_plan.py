@@ -45,7 +45,7 @@ class TestFindingTheRun:
         assert actions(world.plan(run.folder)) == {"a": "reuse", "b": "run", "c": "reuse"}
 
     def test_without_a_name_the_newest_interrupted_run_of_this_repository(self, world, run):
-        play(world, THREE)
+        play(world, THREE, args="other work")
         (other := world.root / "other").mkdir()
         play(world, THREE, failing("a"), cwd=other)
         assert world.json("plan", "--yes", cwd=world.repo / "src")["run_id"] == run.id

@@ -168,6 +168,8 @@ def _show_call(screen: Screen, call: CallReport) -> None:
         screen.command(path, "dim")
     if call.result is not None:
         screen.heading("Result")
+        if call.refused:
+            screen.line(f"Its agent gave this after it was refused {some(call.refused)}.", "yellow")
         screen.block(result_text(call.result))
     show_findings(screen, call.findings, run_id="")
     drafts: list[object] = []

@@ -13,6 +13,7 @@ from rescue.planner.carry_salvage import describe
 from rescue.planner.case import Case
 from rescue.planner.model import Plan, PlannedAttempt, PlannedCall
 from rescue.reports.check import Examination
+from rescue.reports.refusals import tools_refused_to
 from rescue.reports.standing import standing_of_case
 from rescue.support.secrets import mask
 
@@ -57,6 +58,7 @@ class CallReport(Struct, frozen=True):
     transcripts: tuple[str, ...]
     result: Any
     findings: tuple[Finding, ...]
+    refused: tuple[str, ...]  # the tools that its agent had been refused when it gave the result
 
 
 def report_on(case: Case, plan: Plan, examination: Examination, stored: Plan | None) -> RunReport:
@@ -121,4 +123,5 @@ def report_on_call(call: Call, plan: Plan, findings: list[Finding]) -> CallRepor
         transcripts=tuple(path for attempt in call.attempts for path in attempt.transcripts),
         result=call.result,
         findings=tuple(finding for finding in findings if finding.number == call.number),
+        refused=tools_refused_to(call),
     )

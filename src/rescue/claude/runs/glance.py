@@ -1,16 +1,20 @@
 """What a run's record alone tells. That takes a tenth of the time of reading the run."""
 
 import json
+import os
+from pathlib import Path
 from typing import NamedTuple
 
 from msgspec import UNSET
 
-from rescue.claude.locate import RunFiles, modified
+from rescue.claude.locate import RunFiles, modified, project_name
 from rescue.claude.runs.endings import API_ERROR_MESSAGE, LIMIT_MESSAGE
 from rescue.claude.runs.record import Row, read_records
 from rescue.claude.runs.refusals import LONGEST_HOLLOW_RESULT, may_have_given_up, names_a_refusal
 from rescue.journal.narrowed import continued_run
 from rescue.support.lines import moment, text_or_empty
+
+_PROJECT_PREFIX_LENGTH = 150  # Claude Code shortens longer names
 
 
 class Heading(NamedTuple):
@@ -51,6 +55,12 @@ class Glance:
             return False
         # The record has only the start of each result, and an agent's excuse may come later.
         return not any(names_a_refusal(text_or_empty(f"{folder}/journal.jsonl")) for folder in files.folders)
+
+
+def may_be_from(root: Path, files: RunFiles) -> bool:
+    """Return whether the name of its project folder fits a launch in or below `root`."""
+    prefix = project_name(root)[:_PROJECT_PREFIX_LENGTH]
+    return any(os.path.basename(os.path.dirname(session)).startswith(prefix) for session in files.sessions)
 
 
 def _was_answered(row: Row, files: RunFiles) -> bool:

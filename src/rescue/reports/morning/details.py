@@ -12,6 +12,7 @@ from rescue.journal.effects.model import Effect
 from rescue.journal.model import Call, Run
 from rescue.journal.standing import Standing
 from rescue.reports.check import Examination, examine
+from rescue.reports.refusals import tools_refused_to
 from rescue.support.secrets import mask
 from rescue.support.text import count, one_line, some
 
@@ -78,14 +79,8 @@ def _each_once(effects: list[Effect]) -> tuple[Effect, ...]:
 
 def _refusals(run: Run) -> Iterator[str]:
     for call in _agents_calls(run):
-        if not call.standing or not call.completed:
-            continue
-        denied: list[str] = []
-        for attempt in call.conversation_of(call.standing):
-            if not attempt.ending.at_a_refusal:  # or it went on from before the refusal
-                denied += [tool.name for tool in attempt.tools if tool.fate == "denied"]
-        if denied:
-            yield f"{one_line(call.name, 40)} gave its result after it was refused {some(dict.fromkeys(denied))}."
+        if tools := tools_refused_to(call):
+            yield f"{one_line(call.name, 40)} gave its result after it was refused {some(tools)}."
 
 
 def _duplicates(run: Run, effects: list[Effect], standing: Standing) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """Choose what the page tells of. Among a thousand runs it reads only those that may need a word."""
 
-import os
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -9,8 +8,9 @@ from typing import NamedTuple, get_args
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from rescue.claude.locate import Archive, RunFiles, project_name
+from rescue.claude.locate import Archive
 from rescue.claude.paths import checkout_root, names_in
+from rescue.claude.runs.glance import may_be_from
 from rescue.errors import GitFailed, RescueError
 from rescue.journal.finishes import chain_folder
 from rescue.journal.standing import Standing, Verdict
@@ -25,7 +25,6 @@ MOST_IN_DETAIL = 8
 _FIRST_LOOK_SECONDS = 7 * 86_400
 _CONVERSATIONS_STAY_SECONDS = 86_400
 _MOST_URGENT_FIRST = get_args(Verdict)
-_PROJECT_PREFIX_LENGTH = 150  # Claude Code shortens longer names
 
 
 class Entry(Standing, frozen=True, kw_only=True):
@@ -91,7 +90,7 @@ def _look_at_the_machine(archive: Archive, root: Path | None, start: float) -> _
     for files in archive.runs.values():
         if files.id in taken_up or files not in known_finished:
             in_doubt.append(files)
-        elif not files.plain and _may_be_in(root, files) and files.touched > start:
+        elif not files.plain and (not root or may_be_from(root, files)) and files.touched > start:
             finished.append(files)
     finished.sort(key=lambda files: -files.touched)
 
@@ -102,13 +101,6 @@ def _look_at_the_machine(archive: Archive, root: Path | None, start: float) -> _
             known_finished.add(archive.runs[standing.run_id], began)
     known_finished.save()
     return _Look(standings, len(finished) > MOST_IN_DETAIL, unreadable)
-
-
-def _may_be_in(root: Path | None, files: RunFiles) -> bool:
-    if not root:
-        return True
-    prefix = project_name(root)[:_PROJECT_PREFIX_LENGTH]
-    return any(os.path.basename(os.path.dirname(session)).startswith(prefix) for session in files.sessions)
 
 
 def _is_worth_telling(standing: Standing) -> bool:

@@ -12,15 +12,18 @@ from rescue.claude.locate import find
 from rescue.claude.outputs import is_blank
 from rescue.generator.handoff import AS_DATA, lessons_of
 from rescue.journal.chain import read_chain
+from rescue.journal.finishes import last_outcome
 from rescue.journal.model import Call, State
 from rescue.journal.standing import Standing
 from rescue.planner.choices import Choices, select_calls
 from rescue.planner.narrowing.model import is_by_hand
 from rescue.planner.reading import Reading
 from rescue.planner.what_is_left import what_is_left
+from rescue.reports.refusals import tools_refused_to
 from rescue.reports.standing import standing_of_chain
 from rescue.support.grouping import grouped
 from rescue.support.secrets import mask
+from rescue.support.text import one_line
 
 
 class Found(Struct, frozen=True):
@@ -42,6 +45,7 @@ class CallResult(Struct, frozen=True):
     by_hand: bool = False  # the person supplied the result
     earlier_results: tuple[Any, ...] = ()  # those that it gave before it was run again, oldest first
     outdated: bool = False  # it belongs to an earlier launch, and the script has moved past it
+    refused: tuple[str, ...] = ()  # the tools that its agent had been refused when it gave the result
 
 
 class Results(Struct, frozen=True):
@@ -54,6 +58,7 @@ class Results(Struct, frozen=True):
     calls: tuple[CallResult, ...]
     standing: Standing
     is_whole: bool  # and not only some calls that were asked for
+    cautions: tuple[str, ...]  # the refusals and doubts that the last `finish` told of
 
     @property
     def by_phase(self) -> dict[str, list[CallResult]]:
@@ -85,7 +90,15 @@ def collect(reference: str, patterns: tuple[str, ...]) -> Results:
         calls=tuple(_of_call(call, call.id in outdated) for call in calls),
         standing=standing_of_chain(chain, archive, what_is_left(chain, narrowing, Choices()) == "nothing"),
         is_whole=not patterns,
+        cautions=_cautions(chain.original_id),
     )
+
+
+def _cautions(original_id: str) -> tuple[str, ...]:
+    outcome = last_outcome(original_id)
+    if not outcome:
+        return ()
+    return tuple(one_line(mask(caution), 600) for caution in outcome.denials + outcome.doubts)
 
 
 def _of_call(call: Call, outdated: bool) -> CallResult:
@@ -99,7 +112,7 @@ def _of_call(call: Call, outdated: bool) -> CallResult:
         outdated=outdated,
     )
     if call.completed:
-        return replace(known, result=call.whole_result, by_hand=is_by_hand(call))
+        return replace(known, result=call.whole_result, by_hand=is_by_hand(call), refused=tools_refused_to(call))
     return replace(known, why_unfinished=why_it_is_a_gap(call), found_so_far=tuple(_found_by(call)))
 
 

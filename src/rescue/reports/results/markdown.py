@@ -1,17 +1,18 @@
 """Results as Markdown, or as a file each. What an agent wrote stands in a code block, so that it stays text."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from rescue.errors import RescueError
 from rescue.reports.results.collect import CallResult, Results
 from rescue.support.documents import result_text
-from rescue.support.markdown import escaped, fenced
+from rescue.support.markdown import code, escaped, fenced
 from rescue.support.secrets import mask
-from rescue.support.text import count, file_name, some
+from rescue.support.text import count, file_name, one_line, some
 
 EARLIER = "An earlier result, since replaced"
+CAUTIONS = "Before you rely on these"
 
 
 def summary_line(results: Results) -> str:
@@ -33,11 +34,15 @@ def remark_on(call: CallResult) -> str:
         return "From an earlier launch: the script no longer makes this call."
     if call.by_hand:
         return "You supplied this result."
+    if call.refused:
+        return f"Its agent gave this result after it was refused {some(call.refused)}, so its work may not be done."
     return ""
 
 
 def to_markdown(results: Results) -> str:
     parts = [f"# Results of {escaped(results.name)}", summary_line(results)]
+    if results.cautions:
+        parts.append(_cautions(results.cautions))
     if results.returned:
         parts += ["## What the script returned", fenced(result_text(results.result))]
     if results.error:
@@ -49,9 +54,14 @@ def to_markdown(results: Results) -> str:
     return "\n\n".join(parts) + "\n"
 
 
+def _cautions(cautions: Sequence[str]) -> str:
+    bullets = "\n".join(f"- {code(caution)}" for caution in cautions)
+    return f"## {CAUTIONS}\n\n{bullets}"
+
+
 def about_call(call: CallResult) -> Iterator[str]:
     if remark := remark_on(call):
-        yield remark
+        yield escaped(remark)
     if call.state == "completed":
         yield fenced(result_text(call.result))
     else:
@@ -70,8 +80,11 @@ def _about_unfinished(call: CallResult) -> Iterator[str]:
 
 
 def as_files(results: Results) -> dict[str, str]:
-    """Return each result exactly as it was given, by the name of its file."""
+    """Return each result exactly as it was given, by the name of its file, and any cautions in one more."""
     files = {}
+    refusals = [f"{mask(call.label)}: {remark_on(call)}" for call in results.calls if call.refused]
+    if results.cautions or refusals:
+        files["cautions.md"] = _cautions([*results.cautions, *map(one_line, refusals)]) + "\n"
     if results.returned:
         files[f"result{_suffix(results.result)}"] = result_text(results.result)
     for call in results.calls:

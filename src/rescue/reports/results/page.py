@@ -10,7 +10,7 @@ from markdown_it.token import Token
 from markdown_it.utils import EnvType, OptionsDict
 
 from rescue.reports.results.collect import CallResult, Results
-from rescue.reports.results.markdown import EARLIER, remark_on, summary_line
+from rescue.reports.results.markdown import CAUTIONS, EARLIER, remark_on, summary_line
 from rescue.support.documents import result_text
 from rescue.support.text import printable
 from rescue.support.webpage import escaped, page
@@ -39,6 +39,9 @@ def to_html(results: Results) -> str:
         f'<p class="faint">{escaped(summary_line(results))}</p>',
         f"<nav>{' '.join(map(_link, results.calls))}</nav>",
     ]
+    if results.cautions:
+        items = "".join(f"<li>{escaped(caution)}</li>" for caution in results.cautions)
+        lines.append(f"<h2>{CAUTIONS}</h2>\n<ul>{items}</ul>")
     if results.returned:
         lines.append(f"<h2>What the script returned</h2>\n<article>{_value(results.result)}</article>")
     if results.error:
@@ -57,7 +60,7 @@ def _link(call: CallResult) -> str:
 def _call(call: CallResult) -> Iterator[str]:
     yield f'<h3><span class="faint">{call.number}.</span> {escaped(call.label)}</h3>'
     if remark := remark_on(call):
-        yield f'<p class="faint">{remark}</p>'
+        yield f'<p class="faint">{escaped(remark)}</p>'
     if call.state == "completed":
         yield _value(call.result)
     else:
