@@ -10,15 +10,14 @@ from rescue.claude import markers
 from rescue.claude.launch.orders import PROMPT, reopened_folder
 from rescue.claude.locate import config_folder
 from rescue.claude.requests import as_typed
+from rescue.claude.sessions import typed_prompts
 from rescue.claude.transcripts.messages import Line, decode_as, text_of
 from rescue.claude.versions import version_numbers
-from rescue.support.lenient_json import fit
-from rescue.support.lines import moment, parse_line, read_lines, text_or_empty
+from rescue.support.lines import moment, read_lines, text_or_empty
 from rescue.support.patterns import regex
 
 # What the runtime writes in the person's name.
 _NOT_THEIR_WORDS = regex(r"\s*(?:<(?:task-notification|local-command|bash-|system-reminder)|This session is being)")
-_HISTORY_TAIL_BYTES = 2**20
 _INTERRUPTION = "[Request interrupted by user"
 _OUTPUT_OF_A_LOCAL_COMMAND = "<local-command-std"
 _BOOKKEEPING = (b'{"type":"api-request', b'{"type":"queue-operation', b'{"type":"file-history', b'{"type":"last-prompt')
@@ -73,12 +72,6 @@ class Conversation(Struct):
         return max((words.at for words in self.words), default=0.0)
 
 
-class _TypedPrompt(Struct, rename="camel"):
-    display: str = ""
-    timestamp: float = 0
-    session_id: str = ""
-
-
 class _Origin(Struct):
     kind: str = "human"
 
@@ -116,14 +109,10 @@ def read_conversation(transcript: Path, run_ids: Collection[str] = (), texts: Co
 
 def _words_it_lacks(transcript: Path, since: float) -> list[Words]:
     """Return what the person typed too late for the transcript, as just before they closed the terminal."""
-    prompts = config_folder() / "history.jsonl"
-    if not prompts.is_file():
-        return []
     ours = text_or_empty(reopened_folder(transcript.stem) / PROMPT).split()
     lacking = []
-    for raw in read_lines(prompts, _HISTORY_TAIL_BYTES):
-        typed = fit(parse_line(raw), _TypedPrompt) if transcript.stem.encode() in raw else None
-        if typed and typed.session_id == transcript.stem and typed.display.split() != ours:
+    for typed in typed_prompts(config_folder(), holding=transcript.stem):
+        if typed.session_id == transcript.stem and typed.display.split() != ours:
             lacking.append(Words(moment(typed.timestamp) or 0, typed.display))
     return [words for words in lacking if words.at > since and not words.is_a_command and not _is_a_way_out(words)]
 

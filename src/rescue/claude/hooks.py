@@ -26,6 +26,7 @@ LONGEST_CONTEXT = 9000  # the runtime puts a longer one into a file
 WAKE = "Wake"
 WAKE_STATUS = 75
 
+_TAIL_BYTES = 2**15
 _SUBAGENT_TOOLS = ("Agent", "Task")
 _NEWS_OF_A_TASK = "<task-notification>"
 _WHERE_FILES_ARE = ("XDG_STATE_HOME", "CLAUDE_CONFIG_DIR")  # which its settings may have given the hook
@@ -45,6 +46,10 @@ class WorkflowCall(NamedTuple):
     def as_input(self) -> Json:
         fields = {"script": self.script, "scriptPath": self.script_path, "resumeFromRunId": self.resumes}
         return {name: value for name, value in fields.items() if value}
+
+    @property
+    def as_order(self) -> str:
+        return order_to_call("Workflow", self.as_input)
 
 
 class SubagentCall(NamedTuple):
@@ -104,6 +109,12 @@ class HookInput:
         if self.tool != "Workflow" or not isinstance(response, dict):
             return ""
         return str(response.get("runId", ""))
+
+    def may_have_met_a_limit(self) -> bool:
+        """Return whether one of the session's last turns met a limit, at a glance."""
+        with open(self.transcript, "rb") as file:
+            file.seek(max(os.path.getsize(self.transcript) - _TAIL_BYTES, 0))
+            return b'"rate_limit"' in file.read()
 
     def _input(self, name: str) -> str:
         return str(self.fields["tool_input"].get(name) or "")

@@ -63,7 +63,7 @@ class _SessionFile(Struct, rename="camel"):
     unwatched: bool = False
 
 
-class _TypedPrompt(Struct, rename="camel"):
+class TypedPrompt(Struct, rename="camel"):
     display: str = ""
     timestamp: float = 0
     project: str = ""
@@ -101,17 +101,23 @@ def _open_session(file: _SessionFile, pid: int, started: float) -> OpenSession:
 
 def _sessions_left_by(file: _SessionFile, config: Path) -> Iterator[str]:
     """Yield the sessions that a process had before its present one. Only the history of prompts ties it to them."""
-    history = config / "history.jsonl"
-    if not file.session_since or not history.is_file():
+    if not file.session_since:
         return
-    for raw in read_lines(history, _HISTORY_TAIL_BYTES):
-        if b'"/' not in raw:
-            continue
-        prompt = fit(parse_line(raw), _TypedPrompt)
-        if not prompt or prompt.project != file.cwd or not _LEAVES_A_SESSION.match(prompt.display):
+    for prompt in typed_prompts(config, holding='"/'):
+        if prompt.project != file.cwd or not _LEAVES_A_SESSION.match(prompt.display):
             continue
         if (file.started_at or 0) <= prompt.timestamp <= file.session_since:
             yield prompt.session_id
+
+
+def typed_prompts(config: Path, holding: str) -> Iterator[TypedPrompt]:
+    """Yield the recent prompts of all sessions whose line in the history holds this text."""
+    history = config / "history.jsonl"
+    if not history.is_file():
+        return
+    for raw in read_lines(history, _HISTORY_TAIL_BYTES):
+        if holding.encode() in raw and (prompt := fit(parse_line(raw), TypedPrompt)):
+            yield prompt
 
 
 def _ended_with_its_rescue(session_id: str) -> bool:

@@ -7,6 +7,7 @@ import click
 from msgspec.structs import replace
 
 from rescue import recover
+from rescue.claude.setup.flags import ALLOW
 from rescue.cli.options import print_or_show
 from rescue.cli.render.consent import show_preview
 from rescue.cli.render.ending import show_removals
@@ -79,7 +80,7 @@ def _answers(preview: Preview, was_typed: bool) -> Iterator[tuple[str, Settings 
         yield "Yes, as before: it goes on with nobody watching", only_the_run
 
     if preview.proposed:
-        allowing = replace(only_the_run, flags=(*offered.flags, "--allowedTools", *preview.proposed))
+        allowing = replace(only_the_run, flags=(*offered.flags, ALLOW, *preview.proposed))
         yield f"Yes, and allow what is proposed: {shlex.join(preview.proposed)}", allowing
     if preview.seen.access.had.has_rights and not was_typed:
         yield "Yes, with only the permissions in your settings", replace(only_the_run, as_before=False)

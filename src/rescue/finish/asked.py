@@ -16,7 +16,7 @@ from rescue import recover
 from rescue.claude.conversation import Conversation
 from rescue.claude.hooks import Json
 from rescue.claude.launch import in_conversation
-from rescue.claude.launch.in_conversation import Hosted
+from rescue.claude.launch.hosted import Hosted
 from rescue.claude.probe import Probe
 from rescue.errors import RescueError
 from rescue.finish import recording, reporting, rounds, telling

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from rescue.claude import workflow_options
 from rescue.claude.transcripts.told import was_told
 from rescue.finish.decide.tries import last_real_attempt
 from rescue.finish.history import Promise
@@ -17,7 +18,7 @@ def promises_of(planned: RoundPlan) -> list[Promise]:
     promises = []
     for call in planned.shown.plan.calls:
         fate = call.start or ("reuse" if call.action == "reuse" else "skip")
-        model = str(call.changes.get("model", ""))
+        model = str(call.changes.get(workflow_options.MODEL, ""))
         promises.append(
             Promise(call.label, verdicts[call.id].fingerprint, fate, last_real_attempt(call), call.told, model)
         )

@@ -19,16 +19,16 @@ from rescue.claude.launch.in_conversation import command_to_open
 from rescue.claude.locate import config_folder
 from rescue.claude.sessions import CANNOT_TELL, open_sessions
 from rescue.errors import BadUsage, GitFailed, MayBeLive, RescueError
-from rescue.finish import armed, recording, reporting, rules
+from rescue.finish import armed, recording, reporting, rules, runner
 from rescue.finish import conversation as conversations
 from rescue.finish.decide import next_action, starts, tries
 from rescue.finish.decide.actions import Action, Finished, StartRound
 from rescue.finish.history import LOCK, read_history, save_history
 from rescue.finish.model import FinishReport, Progress, Settings, Stop
 from rescue.finish.observe import Observation, Observer
+from rescue.finish.ongoing import Ongoing
 from rescue.finish.planning import Planner, ids_in
 from rescue.finish.result import resume_command, save_result
-from rescue.finish.runner import Runner
 from rescue.inventory.launch_folder import find_place
 from rescue.inventory.liveness import live_run, may_be_live
 from rescue.journal.finishes import ACTIVITY, chain_folder
@@ -161,20 +161,20 @@ def _run(observer: Observer, preview: Preview, progress: Progress) -> FinishRepo
     history.as_agents = not seen.facts.forks
     if preview.action != Finished():
         recover.share_between_accounts(seen.planned.case)
-    runner = Runner(observer, seen, progress)
+    ongoing = Ongoing(observer, seen, progress)
     try:
         with system.kept_awake(not seen.settings.allow_sleep):
-            ending = runner.run(preview.at)
+            ending = runner.run(ongoing, preview.at)
     except (RescueError, GitFailed, OSError) as error:
         fact, _, next_step = str(error).partition("\n")  # whoever is asleep wants to hear of this too
-        report = reporting.report_on(runner.seen.planned, history, Stop("error", fact, next_step))
-        _tell(report, runner.seen, observer, progress)
+        report = reporting.report_on(ongoing.seen.planned, history, Stop("error", fact, next_step))
+        _tell(report, ongoing.seen, observer, progress)
         raise
     if isinstance(ending, Finished):
-        return _conclude(observer, runner.seen, None, runner.warnings, progress)
+        return _conclude(observer, ongoing.seen, None, ongoing.warnings, progress)
     if ending.reason == "keeps_failing":
-        history.excused |= tries.out_of_tries(runner.seen.planned.shown.plan, history)
-    return _conclude(observer, runner.seen, ending, runner.warnings, progress)
+        history.excused |= tries.out_of_tries(ongoing.seen.planned.shown.plan, history)
+    return _conclude(observer, ongoing.seen, ending, ongoing.warnings, progress)
 
 
 def _conclude(

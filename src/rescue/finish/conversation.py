@@ -9,12 +9,12 @@ from rescue.claude.conversation import Conversation, news_of_the_task, read_conv
 from rescue.claude.launch import in_conversation
 from rescue.claude.launch.model import Host
 from rescue.claude.locate import config_folder
+from rescue.claude.main_transcripts import is_a_launcher
 from rescue.claude.probe import Probe
 from rescue.claude.runs.launches import read_launches
 from rescue.claude.runs.revivals import ending_of_session
 from rescue.claude.sessions import OpenSession, open_sessions
 from rescue.claude.setup.access import Access
-from rescue.claude.setup.session_notes import read_note
 from rescue.finish import telling
 from rescue.finish.decide.facts import ConversationFacts
 from rescue.finish.history import Failure
@@ -28,7 +28,7 @@ def conversation_of(chain: Chain) -> Conversation | None:
     for run in reversed(chain.runs):
         for session in run.sessions:
             transcript = transcript_of(session, config_folder())
-            if transcript and not run.is_from_a_pack and not read_note(session).lock:
+            if transcript and not run.is_from_a_pack and not is_a_launcher(session):
                 return read_conversation(transcript, chain.run_ids, _texts_of_the_result(chain, transcript))
     return None
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from rescue.claude import markers
+from rescue.claude import markers, workflow_options
 from rescue.claude.launch import staging
 from rescue.claude.launch.model import AgentCall, Host, Launch, Revival
 from rescue.claude.setup.access import Access
@@ -146,7 +146,7 @@ class LaunchBuilder:
         recorded = self.verdicts[call.id].call
         options = self._options(call) | {"label": markers.label_after(call.label, call.attempts[-1].id, revives=False)}
         if any(attempt.worktree for attempt in recorded.attempts):
-            options["isolation"] = "worktree"
+            options |= workflow_options.ISOLATED
         return AgentCall((recorded.prompt or "") + self.notes.for_call(call.id), options)
 
     def _options(self, call: PlannedCall) -> dict[str, Any]:
@@ -155,13 +155,13 @@ class LaunchBuilder:
         options: dict[str, Any] = {}
         if verdict.ask:
             if verdict.ask.phase:
-                options["phase"] = verdict.ask.phase
+                options[workflow_options.PHASE] = verdict.ask.phase
             return options | verdict.ask.all_options | call.changes
         first = verdict.call.attempts[0]
         if agent_type := agent_type_of(first):
-            options["agentType"] = agent_type
+            options[workflow_options.AGENT_TYPE] = agent_type
         if first.model and self.start.model == self.plan.setup.model:
-            options["model"] = first.model
+            options[workflow_options.MODEL] = first.model
         return options | call.changes
 
 

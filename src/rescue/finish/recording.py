@@ -9,7 +9,7 @@ from rescue.claude.api_errors import limited_model, trouble_of
 from rescue.claude.conversation import Conversation, read_conversation, transcript_of
 from rescue.claude.launch import launcher
 from rescue.claude.launch.headless import Headless
-from rescue.claude.launch.in_conversation import Hosted
+from rescue.claude.launch.hosted import Hosted
 from rescue.claude.locate import config_folder
 from rescue.claude.runs.revivals import ending_of_session, read_fork
 from rescue.claude.spending import Meter

@@ -7,7 +7,7 @@ and that it is no new request.
 import os
 from typing import NamedTuple
 
-from rescue.claude import hooks, markers
+from rescue.claude import markers
 from rescue.claude.hooks import WorkflowCall
 from rescue.finish.model import Settings
 from rescue.journal.chain import Chain
@@ -53,8 +53,8 @@ def order_to_resume(chain: Chain, session: str) -> str:
     """Return the line that tells Claude the call to make."""
     for run in reversed(chain.runs):
         if session in run.sessions and run.script and os.path.isfile(run.script.path):
-            return hooks.order_to_call("Workflow", WorkflowCall(script_path=run.script.path, resumes=run.id).as_input)
-    return hooks.order_to_call("Workflow", WorkflowCall(markers.script_that_resumes(chain.newest.id)).as_input)
+            return WorkflowCall(script_path=run.script.path, resumes=run.id).as_order
+    return WorkflowCall(markers.script_that_resumes(chain.newest.id)).as_order
 
 
 # In a turn that we start

@@ -6,13 +6,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rescue.claude.locate import Archive, RunFiles
-from rescue.claude.runs.calls import numbered
 from rescue.claude.runs.read import parent_run_id, read_run
 from rescue.claude.runs.subagents import with_relaunches_joined
 from rescue.claude.setup.launch_setup import read_setup
 from rescue.claude.transcripts.pool import Progress
 from rescue.journal.model import Attempt, Call, Damage, Ending, Run, Script, Setup
 from rescue.journal.narrowed import Narrowed, in_lines_of_the_original, read_narrowed
+from rescue.journal.numbering import numbered
 from rescue.support.grouping import grouped
 
 _CLOCK_SLACK = 86_400  # copies and restores shuffle modification times

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from rescue.claude.api_errors import Limit, Trouble, limited_model, trouble_of
+from rescue.claude.setup.by_hand import command_for
 from rescue.claude.workflow_options import SCRIPT_PATH
 from rescue.findings.model import Finding
 from rescue.inventory.survey import Stash
@@ -12,7 +13,6 @@ from rescue.journal.effects.model import Effect
 from rescue.journal.model import CAUSE_WORDS, Attempt, Cause, Setup, State
 from rescue.planner.choices import Choices
 from rescue.planner.narrowing.model import Action, Edit
-from rescue.support.text import shell_word
 
 SCHEMA = 1
 Outcome = Literal["relaunch", "brief", "needs_script", "script_error", "nothing", "needs_args", "no_match"]
@@ -243,9 +243,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     @property
     def launch_command(self) -> str:
         """The command that starts a session like the first, for somebody who launches the script by hand."""
-        mode = "" if self.setup.mode in ("default", "plan", "bypassPermissions") else self.setup.mode
-        flags = {"--model": self.setup.model, "--effort": self.setup.effort, "--permission-mode": mode}
-        return " ".join(["claude", *(f"{flag} {shell_word(value)}" for flag, value in flags.items() if value)])
+        return command_for(self.setup)
 
     @property
     def launch_sentence(self) -> str:

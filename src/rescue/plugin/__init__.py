@@ -102,6 +102,6 @@ def _news(given: HookInput) -> Json | None:
         lines = session_start.news(given.cwd)
         for_person += lines
         for_claude += lines
-    elif (line := turn_end.news_of(given.transcript)) and not any(for_person):
+    elif (line := turn_end.news_of(given)) and not any(for_person):
         for_person.append(line)
     return hooks.tell(given.event, "\n".join(filter(None, for_person)), "\n\n".join(filter(None, for_claude)))

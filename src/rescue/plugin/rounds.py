@@ -6,7 +6,7 @@ from pathlib import Path
 from rescue.claude import hooks
 from rescue.claude.conversation import read_conversation
 from rescue.claude.hooks import HookInput
-from rescue.claude.launch.in_conversation import Hosted
+from rescue.claude.launch.hosted import Hosted
 from rescue.claude.launch.orders import launches_hosted_by
 
 _SECONDS_FOR_FINISH_TO_RECORD_IT = 15

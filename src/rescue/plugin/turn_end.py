@@ -3,6 +3,7 @@
 import os
 from typing import TYPE_CHECKING
 
+from rescue.claude.hooks import HookInput
 from rescue.claude.paths import RECORDS, RUN_FOLDERS, SUBAGENTS, names_in
 from rescue.support.state import recall, remembering
 
@@ -10,24 +11,17 @@ if TYPE_CHECKING:
     from rescue.reports.overview import Summary
 
 _MEMORY = "announced-at-once"
-_TAIL_BYTES = 2**15
 
 
-def news_of(transcript: str) -> str:
+def news_of(given: HookInput) -> str:
     """Return the line for the person. A Workflow that a limit has only paused has no record, and may yet go on."""
-    session = transcript.removesuffix(".jsonl")
+    session = given.session_folder
     run_ids = [name.removesuffix(".json") for name in names_in(f"{session}/{RECORDS}") if name.endswith(".json")]
-    if os.path.isdir(f"{session}/{SUBAGENTS}") and _ends_at_a_limit(transcript):
+    if os.path.isdir(f"{session}/{SUBAGENTS}") and given.may_have_met_a_limit():
         run_ids += [os.path.basename(session), *names_in(f"{session}/{RUN_FOLDERS}")]
     seen = recall(_MEMORY) if run_ids else {}
     unseen = [run_id for run_id in dict.fromkeys(run_ids) if run_id not in seen]
     return _announce(unseen) if unseen else ""
-
-
-def _ends_at_a_limit(transcript: str) -> bool:
-    with open(transcript, "rb") as file:
-        file.seek(max(os.path.getsize(transcript) - _TAIL_BYTES, 0))
-        return b'"rate_limit"' in file.read()
 
 
 def _announce(run_ids: list[str]) -> str:

@@ -16,7 +16,7 @@ from rescue.claude.hooks import HookInput, Json
 from rescue.claude.launch.orders import (
     PROMPT,
     STAGED,
-    Orders,
+    HookOrders,
     halt_file,
     has_mark,
     launches_hosted_by,
@@ -90,7 +90,7 @@ def payer_in(environment: Mapping[str, str]) -> str:
 # The main session
 
 
-def _answer_a_launcher(given: HookInput, orders: Orders, folder: Path) -> Json | None:
+def _answer_a_launcher(given: HookInput, orders: HookOrders, folder: Path) -> Json | None:
     # A turn that a hook ends meets no Stop hook, and one of the person's might commit an agent's half-done work.
     if given.event == hooks.AFTER_TOOLS and has_mark(folder, "pinned"):
         return hooks.stop("rescue has made its launch.")
@@ -108,7 +108,7 @@ def _answer_a_launcher(given: HookInput, orders: Orders, folder: Path) -> Json |
     return _deny_other_tools(given)
 
 
-def _answer_a_conversation(given: HookInput, orders: Orders, folder: Path) -> Json | None:
+def _answer_a_conversation(given: HookInput, orders: HookOrders, folder: Path) -> Json | None:
     if given.event == hooks.PROMPT and not given.is_news_of_a_task:
         return _answer_a_prompt(given, orders, folder)
     if given.launched_run == orders.run_id:
@@ -123,7 +123,7 @@ def _answer_a_conversation(given: HookInput, orders: Orders, folder: Path) -> Js
     return None
 
 
-def _answer_a_prompt(given: HookInput, orders: Orders, folder: Path) -> Json | None:
+def _answer_a_prompt(given: HookInput, orders: HookOrders, folder: Path) -> Json | None:
     """The first prompt of a reopened conversation is ours, and any other is the person's."""
     if orders.host != "reopened" or has_mark(folder, "prompted") or has_mark(folder, "refused"):
         mark(folder, "person-wrote")
@@ -137,7 +137,7 @@ def _answer_a_prompt(given: HookInput, orders: Orders, folder: Path) -> Json | N
     return hooks.tell(hooks.PROMPT, claude=orders.context)
 
 
-def _pin_the_launch(given: HookInput, orders: Orders, folder: Path) -> Json | None:
+def _pin_the_launch(given: HookInput, orders: HookOrders, folder: Path) -> Json | None:
     if not given.workflow_call:
         return _deny_other_tools(given)
     if not mark(folder, "pinned"):
@@ -171,7 +171,7 @@ def put_in_place(folder: Path, session_folder: Path) -> None:
 # Its agents
 
 
-def _answer_an_agent(given: HookInput, orders: Orders, folder: Path) -> Json | None:
+def _answer_an_agent(given: HookInput, orders: HookOrders, folder: Path) -> Json | None:
     if given.event == hooks.AGENT_START and given.agent in orders.wake_up:
         (folder / f"known-{given.agent}").touch()
         return hooks.tell(hooks.AGENT_START, claude=orders.wake_up[given.agent])
@@ -185,7 +185,7 @@ def _answer_an_agent(given: HookInput, orders: Orders, folder: Path) -> Json | N
     return None
 
 
-def _why_it_may_not_start(given: HookInput, orders: Orders, folder: Path) -> str:
+def _why_it_may_not_start(given: HookInput, orders: HookOrders, folder: Path) -> str:
     """Return the marker to stop the agent with, or "" if it may take a step."""
     if not has_mark(folder, "pinned") or (folder / f"other-{given.agent}").exists():
         return ""
@@ -207,14 +207,14 @@ def _is_known(agent: str, folder: Path) -> bool:
     return (folder / f"known-{agent}").exists()
 
 
-def _is_of_another_run(given: HookInput, orders: Orders) -> bool:
+def _is_of_another_run(given: HookInput, orders: HookOrders) -> bool:
     """A conversation may have subagents and other Workflows at work beside our launch."""
     session, files = Path(given.session_folder), f"agent-{given.agent}.*"
     found = [*session.glob(f"{SUBAGENTS}/{files}"), *session.glob(f"{RUN_FOLDERS}/*/{files}")]
     return any(path.parent.name != orders.run_id for path in found)
 
 
-def _label_of(agent: str, orders: Orders, folder: Path) -> str:
+def _label_of(agent: str, orders: HookOrders, folder: Path) -> str:
     """Return the label that the runtime has journalled for the agent, or "" if none comes."""
     session = (folder / "staged-at").read_text(encoding="utf-8", errors="surrogateescape")
     journal = Path(session, RUN_FOLDERS, orders.run_id, JOURNAL)
@@ -227,7 +227,7 @@ def _label_of(agent: str, orders: Orders, folder: Path) -> str:
     return ""
 
 
-def _take_steps(orders: Orders, folder: Path) -> str:
+def _take_steps(orders: HookOrders, folder: Path) -> str:
     """Run the steps that had to wait for the person's approval. Return a marker if one fails."""
     if not orders.steps or has_mark(folder, "steps-taken"):
         return ""

@@ -17,12 +17,13 @@ from rescue.claude.launch import fork, headless, hook, options, staging
 from rescue.claude.launch.headless import Headless
 from rescue.claude.launch.model import Launch
 from rescue.claude.launch.options import SessionOptions
-from rescue.claude.launch.orders import Orders, write_orders
+from rescue.claude.launch.orders import HookOrders, write_orders
 from rescue.claude.locate import config_folder, project_name
+from rescue.claude.main_transcripts import is_a_launcher
 from rescue.claude.paths import SCRIPT_COPIES
 from rescue.claude.probe import Probe
 from rescue.claude.setup.access import Access
-from rescue.claude.setup.session_notes import SessionNote, read_note, write_note
+from rescue.claude.setup.session_notes import SessionNote, write_note
 from rescue.claude.setup.settings_files import merged
 from rescue.claude.versions import continues_staged_agents
 from rescue.support.documents import replace_file, to_json
@@ -50,7 +51,7 @@ def folder_of(launch: Launch, probe: Probe, parent: Path) -> Path:
 def start(launch: Launch, folder: Path, claude: str, access: Access, probe: Probe, lock: Path) -> None:
     make_private(folder)
     if fork.is_needed(launch, probe):
-        orders = Orders(launch.host, "", {}, refusal_rules=launch.refusal_rules, is_fork=True)
+        orders = HookOrders(launch.host, "", {}, refusal_rules=launch.refusal_rules, is_fork=True)
         session = fork.prepare(launch, access, probe, folder)
         record, prompt, cwd = fork.start_record(launch), fork.prompt_of(launch), Path(launch.revivals[0].attempt.cwd)
     else:
@@ -65,7 +66,7 @@ def start(launch: Launch, folder: Path, claude: str, access: Access, probe: Prob
     _spawn(claude, session, launch.session, prompt, cwd, folder)
 
 
-def _stage(launch: Launch, folder: Path, probe: Probe) -> Orders:
+def _stage(launch: Launch, folder: Path, probe: Probe) -> HookOrders:
     call = WorkflowCall(script_path=launch.script_file) if launch.script_file else WorkflowCall(launch.script)
     (folder / _SCRIPT_COPY).write_bytes(launch.script.encode("utf-8", "backslashreplace"))
     wake_up = {}
@@ -76,10 +77,10 @@ def _stage(launch: Launch, folder: Path, probe: Probe) -> Orders:
     if not probe.hooks_run:
         project = project_name(Path(launch.worktree or launch.cwd))
         hook.put_in_place(folder, config_folder() / "projects" / project / launch.session)
-    return Orders(launch.host, launch.run_id, call.as_input, launch.worktree, wake_up, launch.refusal_rules)
+    return HookOrders(launch.host, launch.run_id, call.as_input, launch.worktree, wake_up, launch.refusal_rules)
 
 
-def _prompt(orders: Orders, probe: Probe) -> str:
+def _prompt(orders: HookOrders, probe: Probe) -> str:
     lines = []
     if orders.worktree:
         lines.append(hooks.order_to_call("EnterWorktree", {"path": orders.worktree}))
@@ -142,11 +143,7 @@ def clear_up(child: Headless) -> None:
 
 def _keep_out_of_continue(transcript: Path) -> None:
     """Date a launcher's transcript before the person's newest, since `claude -p --continue` opens the newest."""
-    theirs = [path for path in transcript.parent.glob("*.jsonl") if not is_launchers_session(path.stem)]
+    theirs = [path for path in transcript.parent.glob("*.jsonl") if not is_a_launcher(path.stem)]
     if theirs:
         before = max(path.stat().st_mtime for path in theirs) - 1
         os.utime(transcript, (before, before))
-
-
-def is_launchers_session(session: str) -> bool:
-    return bool(read_note(session).lock)

@@ -23,7 +23,7 @@ Mark = Literal[
 ]
 
 
-class Orders(NamedTuple):
+class HookOrders(NamedTuple):
     host: str
     run_id: str
     launch: dict[str, str]  # the input of the Workflow tool; empty if there is nothing to launch
@@ -37,14 +37,14 @@ class Orders(NamedTuple):
     payer: str = ""  # see `payer_in`
 
 
-def write_orders(folder: Path, orders: Orders) -> None:
+def write_orders(folder: Path, orders: HookOrders) -> None:
     draft = folder / "orders.draft"
     draft.write_text(json.dumps(orders._asdict()))
     draft.replace(folder / ORDERS)
 
 
-def read_orders(folder: Path) -> Orders:
-    return Orders(**json.loads((folder / ORDERS).read_bytes()))
+def read_orders(folder: Path) -> HookOrders:
+    return HookOrders(**json.loads((folder / ORDERS).read_bytes()))
 
 
 def mark(folder: Path, name: Mark, text: str = "") -> bool:

@@ -1,12 +1,8 @@
 """Join what the journal, the record and the transcripts say of each agent into attempts, and those into calls."""
 
-import itertools
 import os
-from collections import Counter
 from functools import cached_property
 from pathlib import Path
-
-from msgspec.structs import replace
 
 from rescue.claude.locate import modified
 from rescue.claude.markers import owners_of_side_run, split_label
@@ -24,6 +20,7 @@ from rescue.claude.transcripts.pool import Progress, read_transcripts
 from rescue.claude.transcripts.prompts import fingerprint, given_label, without_note
 from rescue.claude.transcripts.reader import read_end, read_transcript
 from rescue.journal.model import Attempt, Call, Damage, Ending
+from rescue.journal.numbering import numbered
 from rescue.support.lines import moment
 from rescue.support.patterns import regex
 from rescue.support.text import count
@@ -49,19 +46,6 @@ def _start_of(call: Call) -> float:
     if not call.standing:
         return 0
     return call.standing.started or call.standing.ended or 0
-
-
-def numbered(calls: list[Call]) -> list[Call]:
-    """Keep the runtime's numbers where it gave each call its own, and fill the rest in the order given."""
-    uses = Counter(call.number for call in calls)
-    kept_numbers = {number for number in uses if number > 0 and uses[number] == 1}
-    free_numbers = (number for number in itertools.count(1) if number not in kept_numbers)
-    numbered_calls = []
-    for call in calls:
-        if call.number not in kept_numbers:
-            call = replace(call, number=next(free_numbers))
-        numbered_calls.append(call)
-    return sorted(numbered_calls, key=lambda call: call.number)
 
 
 def _queued_call(run_id: str, row: Row) -> Call:
