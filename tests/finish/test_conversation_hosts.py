@@ -177,3 +177,15 @@ def test_guard_off_stops_an_agent_in_the_open_conversation_after_its_step_and_le
     eventually(lambda: len(list(night.world.config.glob("projects/*/*/workflows/wf_*.json"))) == 2)
     assert talk.process.poll() is None
     assert talk.reports == 0
+
+
+def test_the_result_of_a_launchers_round_reaches_the_open_conversation_with_the_next_prompt(
+    night, talk, with_the_plugin
+):
+    talk.launch()
+    night.finish()
+
+    talk.type("How did it go?")
+
+    eventually(lambda: talk.reports, 20)
+    assert night.repeated == 0
