@@ -239,3 +239,10 @@ def test_the_classifiers_review_is_no_result(world, result, cause):
     run.agent("a").returns(result)
 
     assert world.plan(run)["calls"][0]["cause"] == cause
+
+
+def test_a_run_that_ends_before_its_launch_is_written_down_keeps_the_script_that_ran(world):
+    run = FakeRun(world, "return 'what Claude gave'")
+    what_ran = run.script.replace("'what Claude gave'", "await agent('a', { label: 'a' })")
+    run.ends("killed", script=what_ran, timestamp=iso(run.started - 0.009))
+    assert actions(world.json("plan", run.id, "--dry-run")) == {"a": "run"}

@@ -14,6 +14,7 @@ from rescue.claude.probe import Probe
 from rescue.claude.setup.access import Access
 from rescue.claude.setup.flags import parse_flags
 from rescue.claude.setup.payer import Payer, payer_of_a_session
+from rescue.claude.setup.private_files import remove_private_files
 from rescue.claude.setup.run_had import RunHad
 from rescue.claude.setup.session_notes import note_of_launch, restrictions_of_later_launches, write_note
 from rescue.claude.setup.tools_of_a_session import missing_servers
@@ -262,7 +263,7 @@ def test_no_secret_is_on_the_command_line_or_left_behind(project):
         file = Path(value_of(flag, session))
         assert "hunter2" in file.read_text()
         assert file.stat().st_mode & 0o077 == 0
-    options.remove_private_files(project.private)
+    remove_private_files(project.private)
     assert list(project.private.iterdir()) == []
 
 

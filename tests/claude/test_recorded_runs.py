@@ -188,7 +188,7 @@ def test_recordings_hold_no_path_of_a_machine_and_none_of_the_runtimes_prose():
 
 def test_the_demo_prints_what_the_readme_shows(world):
     output = world.rescue("demo").stdout
-    shown = re.search(r"(?s)```text\n(.*?)```", (PROJECT / "README.md").read_text())[1]
+    shown = re.search(r"(?s)the demo's plan:\s+```text\n(.*?)```", (PROJECT / "README.md").read_text())[1]
     for line in shown.splitlines():
         has_a_path_or_a_time = re.search(r"/tmp/|\d\d:\d\d", line)
         if not has_a_path_or_a_time:

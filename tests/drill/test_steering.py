@@ -29,7 +29,7 @@ def until_use(agent):
 @on_both
 def test_an_edit_keeps_what_holds_and_runs_what_no_longer_fits(world, claude):
     claude.launch({"script": META + THREE}, until_use)
-    world.env["EDITOR"] = "sed -i -e s/teh/the/ -e 's/{ n:/{ total:/' -e \"s/'n'/'total'/\" -e s/?.n,/?.total,/"
+    world.env["EDITOR"] = "sed -i.bak -e s/teh/the/ -e 's/{ n:/{ total:/' -e \"s/'n'/'total'/\" -e s/?.n,/?.total,/"
     plan = world.json("edit", claude.run_id, "--keep", "a")
 
     claude.launch(plan["launch"], lambda agent: agent.returns({"total": 5} if agent.task == "count" else agent.task))

@@ -185,7 +185,7 @@ def test_the_end_of_a_turn_names_finish_once_for_a_run_that_lost_calls(world):
     assert world.rescue("hook", "Stop", stdin=given).stdout == ""
     run.ends()
     assert f"rescue finish {run.id}" in json.loads(world.rescue("hook", "Stop", stdin=given).stdout)["systemMessage"]
-    assert world.rescue("hook", "UserPromptSubmit", stdin=given).stdout == ""
+    assert "systemMessage" not in json.loads(world.rescue("hook", "UserPromptSubmit", stdin=given).stdout)
 
 
 def test_the_prompt_after_a_turn_that_died_of_a_limit_names_finish(world):

@@ -1,20 +1,22 @@
 """What `finish` does next, case by case."""
 
+import re
+
 import pytest
 from msgspec.structs import replace
 
 from rescue.finish.decide import next_action
-from rescue.finish.decide.actions import Finished, Follow, RunSteps, StartRound, Wait, WaitForTurn
+from rescue.finish.decide.actions import Finished, Follow, RunSteps, StartRound, Stop, Wait, WaitForTurn
 from rescue.finish.decide.facts import ConversationFacts, Facts, GuardFacts, Twin, UnclearChoice
 from rescue.finish.decide.starts import safe_steps
 from rescue.finish.decide.tries import out_of_tries
 from rescue.finish.history import Failure, Round
-from rescue.finish.model import Stop
 from rescue.journal.model import Setup
 from rescue.planner.choices import Choices
 from rescue.planner.model import Step
 from rescue.planner.narrowing.model import HELD
 from tests.support.plans import NOW, attempt, call, history, plan
+from tests.support.world import PROJECT
 
 OPUS = Setup(model="claude-opus-5-6")
 
@@ -382,3 +384,12 @@ def test_in_the_queue_it_waits_for_the_others_limit_and_then_for_its_turn():
     queued = Facts(has_the_turn=False, shared_limit_until=NOW + 60)
     assert decide(plan(KILLED), queued).until == NOW + 63
     assert decide(plan(KILLED), queued, now=NOW + 70) == WaitForTurn()
+
+
+def test_the_manual_lists_every_reason_to_stop_and_no_other():
+    source = "".join(path.read_text(encoding="utf-8") for path in (PROJECT / "src/rescue").rglob("*.py"))
+    page = (PROJECT / "docs/finish.md").read_text(encoding="utf-8")
+    table = page.split("| `stopped` | Means |")[1].split("\n\n")[0]
+    listed = {reason for cell in re.findall(r"(?m)^\| (.*?) \|", table) for reason in re.findall(r"`(\w+)`", cell)}
+    said_elsewhere = {"dry_run", "declined", "error", "permission_prompt"}
+    assert set(re.findall(r'\bStop\(\s*"(\w+)"', source)) - said_elsewhere == listed

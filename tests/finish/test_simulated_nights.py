@@ -10,10 +10,9 @@ import pytest
 from msgspec.structs import replace
 
 from rescue.finish.decide import next_action, tries, waits
-from rescue.finish.decide.actions import Finished, Follow, StartRound, Wait
+from rescue.finish.decide.actions import Finished, Follow, StartRound, Stop, Wait
 from rescue.finish.decide.facts import Facts
 from rescue.finish.history import History, Round
-from rescue.finish.model import Stop
 from rescue.planner.narrowing.model import HELD
 from rescue.support.documents import to_json
 from tests.support.plans import NOW, attempt, call, plan

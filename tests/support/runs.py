@@ -1,6 +1,6 @@
 """Write a run's files as Claude Code does, while its agents really act on the repository.
 
-tests/test_recorded.py holds the same readers to files that the real runtime wrote.
+tests/claude/test_recorded_runs.py holds the same readers to files that the real runtime wrote.
 """
 
 import json

@@ -23,11 +23,11 @@ from rescue.finish import recording, reporting, rounds, telling
 from rescue.finish.access import access_for
 from rescue.finish.command import locked_chain
 from rescue.finish.decide import next_action
-from rescue.finish.decide.actions import Action, Finished, StartRound, Wait
+from rescue.finish.decide.actions import Action, Finished, StartRound, Stop, Wait
 from rescue.finish.decide.facts import ConversationFacts, Facts
 from rescue.finish.decide.starts import safe_steps
 from rescue.finish.history import read_history, read_under_way, save_history
-from rescue.finish.model import Settings, Stop
+from rescue.finish.model import Settings
 from rescue.finish.observe import Observation, twin_of
 from rescue.finish.planning import Planner, ids_in
 from rescue.inventory.launch_folder import find_place

@@ -22,9 +22,9 @@ from rescue.errors import BadUsage, GitFailed, MayBeLive, RescueError
 from rescue.finish import armed, recording, reporting, rules, runner
 from rescue.finish import conversation as conversations
 from rescue.finish.decide import next_action, starts, tries
-from rescue.finish.decide.actions import Action, Finished, StartRound
+from rescue.finish.decide.actions import Action, Finished, StartRound, Stop
 from rescue.finish.history import LOCK, read_history, save_history
-from rescue.finish.model import FinishReport, Progress, Settings, Stop
+from rescue.finish.model import FinishReport, Progress, Settings
 from rescue.finish.observe import Observation, Observer
 from rescue.finish.ongoing import Ongoing
 from rescue.finish.planning import Planner, ids_in

@@ -1,46 +1,11 @@
 """What `rescue finish` is given, and what it gives back."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from msgspec import Struct
 
 from rescue.planner.model import Step
-
-# Why it stopped short. It is empty when the run has finished.
-StopReason = Literal[
-    "",
-    "dry_run",
-    "declined",
-    "no_progress",
-    "keeps_failing",
-    "until",
-    "max_tokens",
-    "max_calls",
-    "max_budget",
-    "spend_limit",
-    "login",
-    "denied",
-    "launch_failed",
-    "launch_unknown",
-    "script",
-    "step",
-    "unclear_choice",
-    "stopped_by_person",
-    "relaunched_by_person",
-    "session_open",
-    "checkout_in_use",
-    "not_revived",
-    "hook_failed",
-    "departure",
-    "folder_gone",
-    "usage_credits",
-    "person_wrote",
-    "permission_prompt",  # only for --notify: it goes on once the person has answered
-    "guard_off",
-    "guard_stays_out",
-    "error",
-]
 
 
 class Settings(Struct, frozen=True):
@@ -61,13 +26,6 @@ class Settings(Struct, frozen=True):
     pool: str = ""  # the rescues of one pool wait for their turn, and share `max_tokens`
     pool_since: float = 0.0  # what the others spent before this does not count
     command: tuple[str, ...] = ("rescue", "finish")  # what was typed before `--`, for hints
-
-
-class Stop(NamedTuple):
-    reason: StopReason
-    message: str = ""
-    next_step: str = ""  # a command, or advice in words
-    allow: tuple[str, ...] = ()  # the attempts whose refused tools the next step must allow
 
 
 class AgentAtWork(NamedTuple):
@@ -103,7 +61,7 @@ class FinishReport(Struct, frozen=True, kw_only=True):
     chain: tuple[str, ...]
     finished: bool
     result: Any  # what the script returned; for plain subagents, the label and result of each
-    stopped: StopReason = ""
+    stopped: str = ""  # the reason, or "" if the run has finished
     message: str = ""
     next: str = ""
     missing: tuple[str, ...] = ()

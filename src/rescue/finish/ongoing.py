@@ -12,7 +12,8 @@ from rescue.claude.spending import Meter
 from rescue.finish import conversation as conversations
 from rescue.finish import reporting
 from rescue.finish.decide import stops
-from rescue.finish.model import Progress, Stop
+from rescue.finish.decide.actions import Stop
+from rescue.finish.model import Progress
 from rescue.finish.observe import Observation, Observer
 from rescue.journal.finishes import ACTIVITY, FinishAtWork
 from rescue.support import system

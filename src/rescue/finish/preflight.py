@@ -12,8 +12,9 @@ from rescue.claude.setup.agent_types import PLAIN_SESSION_TYPE, type_in_options
 from rescue.claude.setup.flags import Flag
 from rescue.claude.setup.tools_of_a_session import LAUNCHING_TOOL
 from rescue.finish.access import CHANGE_PAYER, command_line
+from rescue.finish.decide.actions import Stop
 from rescue.finish.decide.starts import safe_steps
-from rescue.finish.model import Settings, Stop
+from rescue.finish.model import Settings
 from rescue.generator.writing import Prepared
 from rescue.planner.case import Case
 from rescue.support.system import NO_SHELL, find_shell

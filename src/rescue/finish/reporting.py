@@ -13,8 +13,9 @@ from rescue.claude.transcripts.conversation import strings_in
 from rescue.findings.empty_results import only_announces_or_asks
 from rescue.finish import armed, telling
 from rescue.finish.conversation import hosted_the_last_launch
+from rescue.finish.decide.actions import Stop
 from rescue.finish.history import History
-from rescue.finish.model import Denial, FinishReport, Progress, Settings, Stop
+from rescue.finish.model import Denial, FinishReport, Progress, Settings
 from rescue.finish.planning import RoundPlan
 from rescue.finish.result import result_of, save_result
 from rescue.finish.telling import Notice

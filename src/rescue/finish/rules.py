@@ -17,7 +17,8 @@ from rescue.claude.setup import modes
 from rescue.claude.setup.access import Access
 from rescue.claude.setup.flags import ALLOW, Flag
 from rescue.finish.access import DESPITE_REFUSALS, command_line
-from rescue.finish.model import Settings, Stop
+from rescue.finish.decide.actions import Stop
+from rescue.finish.model import Settings
 from rescue.journal.model import Attempt, ToolCall
 from rescue.planner.case import Case
 from rescue.support.secrets import mask

@@ -8,10 +8,9 @@ from rescue.claude.spending import Meter
 from rescue.finish import conversation as conversations
 from rescue.finish import guard, recording, rounds
 from rescue.finish.decide import next_action, tries, waits
-from rescue.finish.decide.actions import Action, Finished, Follow, RunSteps, StartRound, Wait, WaitForTurn
+from rescue.finish.decide.actions import Action, Finished, Follow, RunSteps, StartRound, Stop, Wait, WaitForTurn
 from rescue.finish.decide.starts import safe_steps
 from rescue.finish.history import UnderWay, read_under_way, save_history
-from rescue.finish.model import Stop
 from rescue.finish.ongoing import Ongoing
 from rescue.finish.progress import Watcher
 from rescue.finish.waiting import follow_the_conversation, follow_the_run, wait_for_the_turn, wait_until

@@ -48,7 +48,7 @@ class NextStep(Struct, frozen=True):
         return cls(action, f"rescue {action} {run_id}")
 
 
-class Facts(Struct, frozen=True, kw_only=True):
+class StandingFacts(Struct, frozen=True, kw_only=True):
     """What a chain's own files cannot tell. Some of it takes a replay or the process table, so it is passed in."""
 
     nothing_is_left: bool
@@ -107,7 +107,7 @@ class _Tally(Struct, frozen=True):
     completed: int
 
 
-def standing_of(chain: Chain, facts: Facts) -> Standing:
+def standing_of(chain: Chain, facts: StandingFacts) -> Standing:
     newest = chain.newest
     ended = newest.ended or newest.touched
     outcome = _current_outcome(facts, ended)
@@ -166,7 +166,7 @@ def restarted_attempts(chain: Chain) -> list[Attempt]:
     return restarted
 
 
-def _current_outcome(facts: Facts, ended: float) -> FinishOutcome | None:
+def _current_outcome(facts: StandingFacts, ended: float) -> FinishOutcome | None:
     """Return the stored outcome, unless an agent or another `finish` has worked on the chain since."""
     outcome = facts.outcome
     if not outcome or outcome.at + _CLOCK_SLACK_SECONDS < ended:
@@ -180,7 +180,7 @@ def _stopped_short(outcome: FinishOutcome | None) -> TypeGuard[FinishOutcome]:
     return outcome is not None and outcome.stopped not in _NO_GIVING_UP
 
 
-def _verdict(chain: Chain, facts: Facts, outcome: FinishOutcome | None, finished: bool) -> Verdict:
+def _verdict(chain: Chain, facts: StandingFacts, outcome: FinishOutcome | None, finished: bool) -> Verdict:
     if facts.at_work and facts.at_work.waits_for_the_person:
         return "waiting"
     if finished:
@@ -196,7 +196,7 @@ def _verdict(chain: Chain, facts: Facts, outcome: FinishOutcome | None, finished
     return "planned" if facts.planned else "interrupted"
 
 
-def _a_finish_left_no_word(run: Run, facts: Facts) -> bool:
+def _a_finish_left_no_word(run: Run, facts: StandingFacts) -> bool:
     """Return whether a `finish` took this run up and stored no outcome, as when it was killed."""
     if facts.at_work or facts.last_finish_at <= (run.started or run.touched):
         return False
@@ -251,7 +251,7 @@ def _may_have_been_stopped(run: Run, outcome: FinishOutcome | None) -> bool:
     return run.stopped or any(call.cause in ("stopped", "interrupted") for call in run.gaps)
 
 
-def _reason(verdict: Verdict, run: Run, tally: _Tally, facts: Facts, outcome: FinishOutcome | None) -> str:
+def _reason(verdict: Verdict, run: Run, tally: _Tally, facts: StandingFacts, outcome: FinishOutcome | None) -> str:
     progress = f"{tally.completed} of {count(tally.calls, 'call')} completed"
     if verdict == "waiting":
         return f"a permission prompt needs your answer; {progress}"
@@ -305,7 +305,7 @@ def _what_went_wrong(run: Run, tally: _Tally) -> str:
     return reason
 
 
-def _next_step(verdict: Verdict, run: Run, facts: Facts, outcome: FinishOutcome | None) -> NextStep:
+def _next_step(verdict: Verdict, run: Run, facts: StandingFacts, outcome: FinishOutcome | None) -> NextStep:
     if verdict == "waiting" and facts.at_work:
         return NextStep("answer", facts.at_work.waits_for_the_person)
     if verdict == "being_finished":

@@ -10,7 +10,8 @@ from msgspec.structs import asdict
 
 from rescue.claude.locate import Archive, RunFiles
 from rescue.claude.paths import checkout_root
-from rescue.claude.runs.read import Depth, read_run
+from rescue.claude.runs.read import read_run
+from rescue.claude.runs.sources import Depth
 from rescue.claude.runs.turns import with_own_turns
 from rescue.errors import RescueError
 from rescue.journal.chain import lineage

@@ -17,7 +17,7 @@ from rescue.inventory.liveness import live_among, standstill_of
 from rescue.journal.chain import Chain, chain_of
 from rescue.journal.finishes import FinishAtWork, chain_folder, finishes_at_work, last_outcome
 from rescue.journal.model import Attempt, Run
-from rescue.journal.standing import Facts, Standing, restarted_attempts, standing_of
+from rescue.journal.standing import Standing, StandingFacts, restarted_attempts, standing_of
 from rescue.planner.what_is_left import is_finished
 from rescue.reports.later_launches import LaterLaunches
 
@@ -75,8 +75,8 @@ class _Machine:
         for activity in finishes_at_work():
             self._at_work |= dict.fromkeys(activity.runs, activity)
 
-    def facts_of(self, chain: Chain, nothing_is_left: bool, live_run: Run | None) -> Facts:
-        facts = Facts(
+    def facts_of(self, chain: Chain, nothing_is_left: bool, live_run: Run | None) -> StandingFacts:
+        facts = StandingFacts(
             nothing_is_left=nothing_is_left,
             seconds_lost_to_restarts=sum(map(_seconds_of, restarted_attempts(chain))),
             at_work=next(filter(None, map(self._at_work.get, chain.run_ids)), None),

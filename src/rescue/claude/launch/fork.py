@@ -33,10 +33,10 @@ def folder_of(launch: Launch) -> Path:
     return forks_folder(launch.revivals[0].attempt.run_id) / _attempt_id(launch)
 
 
-def start_record(launch: Launch) -> headless.Start:
+def start_record(launch: Launch) -> headless.SessionRecord:
     revival = launch.revivals[0]
     has_schema = "schema" in revival.call.options
-    return headless.Start(
+    return headless.SessionRecord(
         launch.session, str(config_folder()), time.time(), _attempt_id(launch), revival.attempt.id, has_schema
     )
 

@@ -25,7 +25,7 @@ PROCESS = "process.json"
 TRANSCRIPT = "transcript.jsonl"  # our own copy of a forked session's, made once it has ended
 
 
-class Start(Struct, frozen=True):
+class SessionRecord(Struct, frozen=True):
     """What was started. It is written before the process is."""
 
     session: str
@@ -70,11 +70,11 @@ def parse_event(raw: bytes) -> StreamEvent:
 
 class Headless(Struct, frozen=True):
     folder: Path
-    start: Start
+    start: SessionRecord
 
     @classmethod
     def open(cls, folder: Path) -> "Headless | None":
-        start = load(folder / START, Start)
+        start = load(folder / START, SessionRecord)
         return cls(folder, start) if start else None
 
     @property

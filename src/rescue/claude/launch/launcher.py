@@ -23,6 +23,7 @@ from rescue.claude.main_transcripts import is_a_launcher
 from rescue.claude.paths import SCRIPT_COPIES
 from rescue.claude.probe import Probe
 from rescue.claude.setup.access import Access
+from rescue.claude.setup.private_files import remove_private_files
 from rescue.claude.setup.session_notes import SessionNote, write_note
 from rescue.claude.setup.settings_files import merged
 from rescue.claude.versions import continues_staged_agents
@@ -57,7 +58,7 @@ def start(launch: Launch, folder: Path, claude: str, access: Access, probe: Prob
     else:
         orders = _stage(launch, folder, probe)
         session = options.for_launcher(launch, access, probe, folder)
-        record = headless.Start(launch.session, str(config_folder()), time.time(), hooks_run=probe.hooks_run)
+        record = headless.SessionRecord(launch.session, str(config_folder()), time.time(), hooks_run=probe.hooks_run)
         prompt, cwd = _prompt(orders, probe), launch.cwd
     record = replace(record, max_budget_usd=launch.max_budget_usd or 0.0)
     write_orders(folder, orders)
@@ -119,7 +120,7 @@ def clear_up(child: Headless) -> None:
     """Keep what the records of an ended launcher need, and take back a run that was staged and never launched."""
     (child.folder / _SETTINGS).unlink(missing_ok=True)
     (child.folder / fork.CONVERSATION).unlink(missing_ok=True)
-    options.remove_private_files(child.folder)
+    remove_private_files(child.folder)
     transcript = child.session_transcript
     if transcript and child.start.revives:  # Claude Code deletes its own after 30 days
         draft = child.folder / "draft"

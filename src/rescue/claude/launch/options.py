@@ -18,7 +18,6 @@ from rescue.claude.setup.access import Access
 from rescue.claude.setup.agent_types import LAUNCHER, is_known_anyway
 from rescue.claude.setup.flags import as_words, is_inline
 from rescue.claude.setup.modes import BYPASS
-from rescue.claude.setup.private_files import remove_private_files as remove_private_files
 from rescue.claude.setup.private_files import with_servers_in_files, write_private_json
 from rescue.claude.setup.session_notes import LAUNCHER_TYPE, note_typed_restrictions
 from rescue.claude.setup.settings_files import Settings, merged, section

@@ -15,8 +15,7 @@ from rescue.claude.runs.calls import read_calls
 from rescue.claude.runs.launches import Launch, first_folder_of, read_launches
 from rescue.claude.runs.record import Record, read_records
 from rescue.claude.runs.revivals import forks_of, with_revivals
-from rescue.claude.runs.sources import Depth as Depth
-from rescue.claude.runs.sources import Sources, read_sources
+from rescue.claude.runs.sources import CLOCK_SLACK_SECONDS, Depth, Sources, read_sources
 from rescue.claude.runs.subagents import continued_session
 from rescue.claude.transcripts.pool import Progress
 from rescue.claude.transcripts.reader import read_start
@@ -224,7 +223,8 @@ def read_script(files: RunFiles, records: list[Record], launches: list[Launch]) 
     for path in files.scripts:
         if not record.script and os.path.basename(path) == script_copy_name(files.id):
             return Script(text_or_empty(path), "launch", path)
-    launch_has_a_newer_one = launch.script and (launch.at or 0) > (record.ended or 0)
+    # A run with no agent can end before its own launch is written down.
+    launch_has_a_newer_one = launch.script and (launch.at or 0) > (record.ended or 0) + CLOCK_SLACK_SECONDS
     if record.script and not launch_has_a_newer_one:
         return Script(record.script, "record", record.script_path)
     if launch.script:

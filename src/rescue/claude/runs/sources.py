@@ -18,7 +18,7 @@ from rescue.journal.model import Damage
 # How much of the transcripts is read: all of them, those of attempts with no result, or only how those end.
 Depth = Literal["all", "gaps", "endings"]
 
-_CLOCK_SLACK_SECONDS = 1
+CLOCK_SLACK_SECONDS = 1
 
 
 class Sources(Struct):
@@ -69,7 +69,7 @@ def read_sources(files: RunFiles, depth: Depth) -> Sources:
         launches = read_launches(files.sessions, files.id)
         if not launches and not records and depth == "all":
             launches = read_launches(files.sessions_that_may_have_launched_it(), files.id)
-    if record and record.ended and launches and (launches[-1].at or 0) > record.ended + _CLOCK_SLACK_SECONDS:
+    if record and record.ended and launches and (launches[-1].at or 0) > record.ended + CLOCK_SLACK_SECONDS:
         record = None
 
     return Sources(files, depth, journal, records, record, launches, rows, transcript_paths, damage)

@@ -13,9 +13,9 @@ from rescue.finish import telling
 from rescue.finish.armed import Consent
 from rescue.finish.command import NO_HOOKS, Preview
 from rescue.finish.conversation import prompt_for
-from rescue.finish.decide.actions import Finished, Wait
+from rescue.finish.decide.actions import Finished, Stop, Wait
 from rescue.finish.decide.starts import safe_steps
-from rescue.finish.model import Settings, Stop
+from rescue.finish.model import Settings
 from rescue.support import system
 from rescue.support.text import count, duration, local_time, one_line, some
 

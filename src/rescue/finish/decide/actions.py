@@ -5,12 +5,18 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from rescue.claude.launch.model import Host
-from rescue.finish.model import Stop
 from rescue.planner.model import PlannedCall, Step
 
 
 class Finished(Struct, frozen=True):
     """Nothing is left to do."""
+
+
+class Stop(NamedTuple):
+    reason: str  # as listed in docs/finish.md
+    message: str = ""
+    next_step: str = ""  # a command, or advice in words
+    allow: tuple[str, ...] = ()  # the attempts whose refused tools the next step must allow
 
 
 class Wait(NamedTuple):

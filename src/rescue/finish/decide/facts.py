@@ -5,8 +5,8 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from rescue.claude.launch.model import Host
+from rescue.finish.decide.actions import Stop
 from rescue.finish.history import Failure
-from rescue.finish.model import Stop
 
 
 class Twin(NamedTuple):

@@ -1,12 +1,11 @@
-"""Every reason to stop. A new one is a rule here, with its name in `StopReason` and any new fact in `Facts`."""
+"""Every reason to stop. A new one is a rule here, and a row in docs/finish.md."""
 
 from collections.abc import Iterator
 
 from rescue.finish.decide import starts, tries, waits
-from rescue.finish.decide.actions import Wait
+from rescue.finish.decide.actions import Stop, Wait
 from rescue.finish.decide.facts import Facts, GuardFacts
 from rescue.finish.history import History, Round
-from rescue.finish.model import Stop
 from rescue.generator import names
 from rescue.planner.model import REFUSED, Plan, PlannedCall, Step, why_there_is_no_script
 from rescue.planner.narrowing.model import BY_HAND
