@@ -3,6 +3,7 @@
 import hashlib
 import json
 
+from rescue.claude.spending import CACHE_READ
 from rescue.planner import estimate
 
 _WRITE_FOR_AN_HOUR = 2.0
@@ -28,7 +29,7 @@ class Billing:
         self.cached.update([ends[0], ends[-1]])
         output = len(json.dumps(reply)) // 4
         write = _WRITE_FOR_AN_HOUR if '"ttl": "1h"' in json.dumps(request) else estimate.CACHE_WRITE
-        self.total += read * estimate.CACHE_READ + (tokens - read) * write + output * estimate.OUTPUT
+        self.total += read * CACHE_READ + (tokens - read) * write + output * estimate.OUTPUT
         return {
             "input_tokens": 0,
             "cache_creation_input_tokens": tokens - read,

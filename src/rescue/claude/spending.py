@@ -19,7 +19,7 @@ _CHEAPER_READS = {
     "opus": ((5, 5), 0.05),
     "sonnet": ((5, 5), 0.05),
 }
-_USUAL_READ = 0.1
+CACHE_READ = 0.1  # on every other model
 _COST_TAIL_BYTES = 2**16
 
 
@@ -37,11 +37,11 @@ def price_of_a_cache_read(model: str) -> float:
     """Return what a token read from the cache costs, in tokens of plain input. An unknown model pays the most."""
     found = _MODEL.search(model)
     if not found:
-        return _USUAL_READ
+        return CACHE_READ
     since, price = _CHEAPER_READS[found["family"]]
     if (int(found["major"]), int(found["minor"] or 0)) >= since:
         return price
-    return _USUAL_READ
+    return CACHE_READ
 
 
 def tokens_of(usage: Usage, model: str) -> float:

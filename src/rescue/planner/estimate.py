@@ -4,15 +4,15 @@ from collections import defaultdict
 from itertools import accumulate
 from statistics import median
 
+from rescue.claude.spending import CACHE_READ
 from rescue.inventory.revival_checks import RevivalCheck
 from rescue.journal.model import Attempt, Call
 from rescue.planner.narrowing.model import Verdict
 
 _Group = tuple[str, str]
 
-# These ratios hold for each of Anthropic's models. Agents use the 5-minute cache.
+# Prices, in tokens of plain input. Agents use the 5-minute cache. A read is given its usual price on every model.
 CACHE_WRITE = 1.25
-CACHE_READ = 0.1
 OUTPUT = 5.0
 # A launcher writes its prompt to the cache, reads it once more, and says little. `make bench` measures it.
 LAUNCHER = round(7_000 * (CACHE_WRITE + CACHE_READ) + 200 * OUTPUT)
