@@ -10,6 +10,7 @@ import pytest
 from rescue.claude.setup import flags
 from tests.claude.test_permissions import COMMANDS
 from tests.drill.night import after, refusal, says, usage_limit, uses
+from tests.drill.talk import whole
 from tests.drill.test_twins import MCP, NO_TAGS, hook
 from tests.support.runs import META
 from tests.support.world import PROJECT
@@ -244,13 +245,6 @@ def test_a_stop_has_a_way_on_that_grants_nothing(world, night):
 VERDICTS = {"allow": "<severity>3</severity>", "block": "<severity>80</severity><category>Git Destructive</category>"}
 # Of an agent's whole work, when it ends
 REVIEWS = {"allow": "<block>no</block>", "block": "<block>yes</block><reason>Nobody asked for a push.</reason>"}
-
-
-def whole(text):
-    """A reply that is not streamed."""
-    usage = {"input_tokens": 1, "output_tokens": 1}
-    message = {"type": "message", "role": "assistant", "content": says(text), "stop_reason": "end_turn", "usage": usage}
-    return 200, {"Content-Type": "application/json"}, json.dumps(message)
 
 
 class Classifier:
