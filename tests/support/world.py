@@ -5,10 +5,12 @@ import os
 import stat
 import subprocess
 import sys
-from contextlib import chdir
+import time
+from contextlib import chdir, suppress
 from pathlib import Path
 from unittest import mock
 
+import psutil
 from click.testing import CliRunner
 
 from rescue.cli.main import cli
@@ -76,8 +78,30 @@ class World:
         return self._github
 
     def close(self):
+        self.end_processes()
         if self._github:
             self._github.close()
+
+    def processes(self):
+        """Return what was started in this world and still runs, even if it has left its parent."""
+        this_test, found = psutil.Process(), []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                if process == this_test or process.create_time() < this_test.create_time():
+                    continue
+                if process.environ().get("HOME") == self.env["HOME"]:
+                    found.append(process)
+        return found
+
+    def end_processes(self, patience=30):
+        """End guards, background sessions and their service. One of them can start another meanwhile."""
+        deadline = time.monotonic() + patience
+        while processes := self.processes():
+            assert time.monotonic() < deadline, processes
+            for process in processes:
+                with suppress(psutil.Error):
+                    process.kill()
+            time.sleep(0.05)
 
     def try_sh(self, script, cwd=None):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "errors": "replace"}
