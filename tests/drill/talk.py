@@ -7,6 +7,7 @@ advises. Given the request with no such line, it launches afresh. It writes the 
 import json
 import re
 import subprocess
+import threading
 import time
 import uuid
 from contextlib import suppress
@@ -66,6 +67,20 @@ def this_turn(turn):
 
 def news_in(turn):
     return text_of(this_turn(turn)) if turn.is_lead else ""
+
+
+def holds_the_revived_agent(talk):
+    """Return two events: that the agent has taken a step since it was revived, and one that lets it take the next."""
+    before, is_at_work, released = talk.mishap, threading.Event(), threading.Event()
+
+    def mishap(turn):
+        if turn.is_revived and len(turn.seen) == 2 and not is_at_work.is_set():
+            is_at_work.set()
+            released.wait(120)
+        return before(turn)
+
+    talk.mishap = mishap
+    return is_at_work, released
 
 
 class Talk(Night):

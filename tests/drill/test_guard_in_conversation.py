@@ -8,9 +8,10 @@ import psutil
 import pytest
 
 from tests.drill.night import refusal, says, usage_limit, uses
-from tests.drill.talk import ALLOWED, AUTO, GO_ON, LAST_WORDS, news_in, once
+from tests.drill.talk import ALLOWED, AUTO, GO_ON, LAST_WORDS, holds_the_revived_agent, news_in, once
 from tests.drill.test_finish import eventually
 from tests.drill.test_reopened import launchers
+from tests.support.terminal import ENTER
 
 pytestmark = pytest.mark.drill
 
@@ -157,4 +158,55 @@ def test_off_stops_what_a_guard_that_was_killed_had_started(talk):
     assert talk.status is None
     released.set()
     assert talk.finishes()["last_words"] == LAST_WORDS
+    assert talk.repeated == 0
+
+
+def woken_and_at_work(talk):
+    """Return the terminal once the revived agent is at work in it, and the event that lets that agent go on."""
+    talk.arms_the_guard()
+    talk.b_meets(OUTAGE)
+    is_at_work, released = holds_the_revived_agent(talk)
+    terminal = talk.asks()
+    terminal.wait_until(lambda: is_at_work.is_set() and talk.status != "waiting", patience=120)
+    return terminal, released
+
+
+def test_a_stop_under_workflows_holds_for_a_launch_of_the_guards(talk):
+    terminal, released = woken_and_at_work(talk)
+    terminal.process.send("/workflows")
+    terminal.at("/workflows", ENTER)
+    terminal.at("x stop", "x")
+
+    terminal.wait_until(lambda: "has not finished" in talk.guard_log, patience=60)
+    released.set()
+
+    assert "You stopped it" in talk.guard_log
+    assert talk.guard_log.count("Waking the conversation") == 1
+
+
+def test_to_quit_during_a_launch_of_the_guards_ends_its_claim(talk):
+    terminal, released = woken_and_at_work(talk)
+    terminal.process.send("/exit")
+    terminal.at("/exit", ENTER)
+    terminal.at("Background work is running", ENTER)
+    terminal.finish()
+
+    eventually(lambda: "has not finished" in talk.guard_log)
+    released.set()
+
+    assert "You stopped it" in talk.guard_log
+    assert "Reopening" not in talk.guard_log
+
+
+def test_a_launch_of_the_guards_is_seen_to_its_end_after_clear(talk):
+    terminal, released = woken_and_at_work(talk)
+    terminal.process.send("/clear")
+    terminal.at("/clear", ENTER)
+    terminal.wait_until(
+        lambda: not any(talk.session in it.read_text() for it in talk.world.config.glob("sessions/*.json"))
+    )
+    released.set()
+
+    terminal.wait_until(lambda: "has finished" in talk.guard_log, patience=90)
+
     assert talk.repeated == 0

@@ -8,7 +8,17 @@ import time
 import pytest
 
 from tests.drill.night import says, usage_limit, uses
-from tests.drill.talk import ALLOWED, AUTO, LAST_WORDS, REQUEST, calls_in, news_in, once, this_turn
+from tests.drill.talk import (
+    ALLOWED,
+    AUTO,
+    LAST_WORDS,
+    REQUEST,
+    calls_in,
+    holds_the_revived_agent,
+    news_in,
+    once,
+    this_turn,
+)
 from tests.drill.test_finish import eventually, read_until
 from tests.support.terminal import ENTER, Terminal
 from tests.support.world import RESCUE
@@ -220,3 +230,31 @@ def test_a_slash_command_is_not_run_again_and_enter_goes_on_in_the_conversation(
     assert terminal.finish(120) == 0
     assert f"{LAST_WORDS} To open the conversation: claude attach" in terminal.text
     assert (talk.reports, talk.repeated, talk.heard_by_claude.count("<command-name>/audit")) == (1, 0, 1)
+
+
+def test_claude_stop_ends_the_rescue_too(talk):
+    talk.loses_b_and_the_terminal(soon)
+    is_at_work, released = holds_the_revived_agent(talk)
+
+    with talk.finishing() as finish:
+        assert is_at_work.wait(90)
+        subprocess.run([talk.program, "stop", talk.session[:8]], env=talk.env, check=True, capture_output=True)
+        printed, said = finish.communicate(timeout=90)
+    released.set()
+
+    assert json.loads(printed)["stopped"] == "stopped_by_person", said
+    assert said.count("Reopening the conversation") == 1
+
+
+def test_it_waits_for_a_subagent_to_which_claude_hands_the_write_up(talk):
+    talk.loses_b_and_the_terminal(soon)
+    hand_on = once(
+        lambda: uses("Agent", description="w", prompt="Please do JOB w", run_in_background=True),
+        lambda turn: talk.whole_result in news_in(turn),
+    )
+    talk.work["w", 1] = "sleep 8"
+    talk.mishap = hand_on
+
+    talk.finishes()
+
+    assert "w took 3 steps" in talk.heard_by_claude

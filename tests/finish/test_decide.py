@@ -317,8 +317,9 @@ def test_a_finished_run_needs_nothing_whoever_finished_it():
         pytest.param(Facts(guard=GuardFacts(is_armed=False)), "guard_off", id="disarmed"),
         pytest.param(Facts(guard=GuardFacts(was_stopped=True)), "guard_stays_out", id="stopped"),
         pytest.param(
-            Facts(guard=GuardFacts(), conversation=ConversationFacts(person_wrote="stop")), "person_wrote", id="wrote"
+            Facts(conversation=ConversationFacts(person_wrote="stop", wrote_meanwhile=True)), "person_wrote", id="wrote"
         ),
+        pytest.param(Facts(conversation=ConversationFacts(was_quit=True)), "stopped_by_person", id="quit"),
     ],
 )
 def test_a_fact_stops_it_before_any_wait(facts, reason):

@@ -41,6 +41,13 @@ class Words(NamedTuple):
         return self.text.lstrip().startswith(("/", "!"))
 
 
+class Task(NamedTuple):
+    """A Workflow or a subagent in the background."""
+
+    at: float
+    work: str  # the id of the run or the agent
+
+
 class Conversation(Struct):
     session: str
     transcript: Path
@@ -53,6 +60,7 @@ class Conversation(Struct):
     last_turn_at: float = 0.0
     last_words: str = ""  # Claude's
     last_reply_at: float = 0.0
+    awaited: dict[str, Task] = {}  # by task id, until the notice of its end
     heard: set[str] = set()  # those of the texts asked about that Claude has had a turn with
 
     @property
@@ -146,7 +154,15 @@ class _Reader:
             self._take_reply(line)
         elif line.type in ("user", "attachment"):
             self.unanswered.update(text for text in self.texts if text.encode() in raw)
+            self._take_notices(line, raw)
             self._take_input(line, raw)
+
+    def _take_notices(self, line: _Line, raw: bytes) -> None:
+        for task_id in list(self.conversation.awaited):
+            if line.tool_use_result is None and news_of_the_task(task_id).encode() in raw:
+                del self.conversation.awaited[task_id]
+                if self.conversation.last_turn == "answered":  # Claude has yet to take this in
+                    self._move_to("unfinished", line)
 
     def _take_input(self, line: _Line, raw: bytes) -> None:
         if line.attachment:
@@ -186,8 +202,15 @@ class _Reader:
     def _take_tool_result(self, line: _Line) -> None:
         self._move_to("unfinished", line)
         outcome = line.tool_use_result
-        if isinstance(outcome, dict) and outcome.get("runId") in self.run_ids:
+        if not isinstance(outcome, dict):
+            return
+        task_id = outcome.get("taskId") or outcome.get("agentId")
+        if outcome.get("runId") in self.run_ids:
             self._note_a_launch(line)
+        elif outcome.get("status") == "async_launched" and isinstance(task_id, str):
+            self.conversation.awaited[task_id] = Task(moment(line.timestamp) or 0, str(outcome.get("runId") or task_id))
+        elif str(outcome.get("message")).startswith("Successfully stopped task"):  # which no notice follows
+            self.conversation.awaited.pop(str(outcome.get("task_id")), None)
 
     def _take_reply(self, line: _Line) -> None:
         message = line.message

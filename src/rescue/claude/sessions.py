@@ -85,6 +85,16 @@ def open_sessions(config: Path) -> dict[str, OpenSession]:
     return sessions
 
 
+def present_session(config: Path, session: str) -> str:
+    """Return the session that this one's process now has. After /clear, that is another."""
+    sessions = open_sessions(config)
+    if session in sessions and sessions[session].was_left:
+        for other, process in sessions.items():
+            if process.pid == sessions[session].pid and not process.was_left:
+                return other
+    return session
+
+
 def _session_files(config: Path) -> Iterator[tuple[Path, _SessionFile]]:
     folder = config / "sessions"
     for name in names_in(folder):

@@ -3,10 +3,13 @@
 import math
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import Struct
 
+from rescue.claude.locate import is_agents_transcript
 from rescue.claude.paths import SUBAGENTS
+from rescue.claude.sessions import present_session
 from rescue.claude.transcripts.messages import Line, Usage, decode_as
 from rescue.support.lines import moment, parse_line, read_lines
 from rescue.support.patterns import regex
@@ -49,6 +52,12 @@ def tokens_of(usage: Usage, model: str) -> float:
     return usage.tokens + (usage.cache_read_input_tokens or 0) * price_of_a_cache_read(model)
 
 
+class _Request(NamedTuple):
+    at: float
+    tokens: float
+    work: str  # the run or the subagent that made it; empty for the main session
+
+
 class Meter:
     """The tokens of a session's requests since a given time. Each reading takes in only the lines that are new."""
 
@@ -57,21 +66,25 @@ class Meter:
         self.session = session
         self.since = since  # so the copy that a revived agent goes on from does not count
         self._offsets: dict[Path, int] = {}
-        self._requests: dict[str, tuple[float, float]] = {}  # the time and the tokens of each
+        self._requests: dict[str, _Request] = {}
+        self._began: dict[str, float] = {}  # when each run or subagent did
         self._model = ""
 
     def read(self, until: float = math.inf) -> int:
+        """Return the tokens up to `until`, and all those of the runs and subagents that had begun by then."""
         for path in self._transcripts():
             self._take_new_lines(path)
-        return round(sum(tokens for at, tokens in self._requests.values() if at <= until))
+        counted = [it for it in self._requests.values() if self._began.get(it.work, it.at) <= until]
+        return round(sum(request.tokens for request in counted))
 
-    def _transcripts(self) -> list[Path]:
-        main = self.config.glob(f"projects/*/{self.session}.jsonl")
-        agents = self.config.glob(f"projects/*/{self.session}/{SUBAGENTS}/**/agent-*.jsonl")
-        return [*main, *agents]
+    def _transcripts(self) -> set[Path]:
+        paths = set(self.config.glob(f"projects/*/{self.session}.jsonl"))
+        for session in {self.session, present_session(self.config, self.session)}:  # its runs go on after /clear
+            paths.update(self.config.glob(f"projects/*/{session}/{SUBAGENTS}/**/agent-*.jsonl"))
+        return paths
 
     def _take_new_lines(self, path: Path) -> None:
-        offset = self._offsets.get(path, 0)
+        offset, work = self._offsets.get(path, 0), _work_of(path)
         try:
             status = os.stat(path)
             if status.st_size <= offset:
@@ -81,25 +94,42 @@ class Meter:
                 for raw in file:
                     if not raw.endswith(b"\n"):
                         break
+                    if work and offset == 0:
+                        self._take_first_line(raw, work)
                     offset += len(raw)
                     if b'"usage"' in raw or b'"compactMetadata"' in raw:
-                        self._take(raw)
+                        self._take(raw, work)
         except FileNotFoundError:  # a staged run that has been taken back
             return
         self._offsets[path] = offset
 
-    def _take(self, raw: bytes) -> None:
+    def _take_first_line(self, raw: bytes, work: str) -> None:
+        line = decode_as(raw, _Line)
+        if line and (at := moment(line.timestamp)):
+            self._began[work] = min(at, self._began.get(work, at))
+
+    def _take(self, raw: bytes, work: str) -> None:
         line = decode_as(raw, _Line)
         at = moment(line.timestamp) if line else None
         if not line or not at or at < self.since:
             return
         if summary := line.compact_metadata:  # which no reply stands for
             tokens = summary.pre_tokens * price_of_a_cache_read(self._model) + summary.post_tokens
-            self._requests[line.uuid] = (at, tokens)
+            self._requests[line.uuid] = _Request(at, tokens, work)
         elif line.type == "assistant" and line.message and line.message.usage:
             self._model = line.message.model
-            _, so_far = self._requests.get(line.message.id, (at, 0))  # each line of a reply has the running count
-            self._requests[line.message.id] = (at, max(so_far, tokens_of(line.message.usage, self._model)))
+            tokens = tokens_of(line.message.usage, self._model)
+            if earlier := self._requests.get(line.message.id):  # each line of a reply has the running count
+                tokens = max(tokens, earlier.tokens)
+            self._requests[line.message.id] = _Request(at, tokens, work)
+
+
+def _work_of(transcript: Path) -> str:
+    if not is_agents_transcript(transcript.name):
+        return ""
+    if transcript.parent.name == SUBAGENTS:
+        return transcript.stem
+    return transcript.parent.name
 
 
 def dollars_noted_in(transcript: Path | None) -> float:

@@ -17,6 +17,7 @@ from rescue.reports.overview import or_newest
 @click.option("--all", "everything", is_flag=True, help="Finish every interrupted run of this machine, in one queue.")
 @in_conversation_option
 @click.option("--pool", default="", hidden=True)
+@click.option("--asked-at", type=float, hidden=True)
 @finish_options
 @planning_options
 def command(run: str | None, everything: bool, yes: bool, as_json: bool, **given: Any) -> None:

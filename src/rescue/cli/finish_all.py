@@ -14,7 +14,8 @@ from rescue.cli.render.consent import show_what_finishing_all_does
 from rescue.cli.render.progress import TerminalProgress
 from rescue.cli.render.screen import Screen
 from rescue.finish.command import signals_as_interrupts
-from rescue.finish.everything import finish_all, interrupted_runs, why_it_is_left_out
+from rescue.finish.conversation import prompt_for
+from rescue.finish.everything import conversation_of, finish_all, interrupted_runs, why_it_is_left_out
 from rescue.finish.model import Settings
 from rescue.reports.overview import Summary
 from rescue.support.text import count, duration, one_line
@@ -31,7 +32,7 @@ def finish_all_and_show(settings: Settings, offline: bool, *, yes: bool, as_json
     if chosen or is_asking:
         show_what_finishing_all_does(screen, settings)
     if is_asking:
-        chosen, settings = _ask(runs, reasons, settings)
+        chosen, settings = _ask(screen, runs, reasons, settings)
     else:
         for run in chosen:
             screen.line(_described(run), mark="- ")
@@ -56,7 +57,9 @@ def _described(run: Summary) -> str:
     return f"{one_line(run.name, 30)} in {where}, {duration(time.time() - run.ended)} ago: {run.reason}"
 
 
-def _ask(runs: list[Summary], reasons: dict[str, str], settings: Settings) -> tuple[list[Summary], Settings]:
+def _ask(
+    screen: Screen, runs: list[Summary], reasons: dict[str, str], settings: Settings
+) -> tuple[list[Summary], Settings]:
     from rescue.cli.wizard.asking import choose, tick
 
     boxes = []
@@ -68,6 +71,7 @@ def _ask(runs: list[Summary], reasons: dict[str, str], settings: Settings) -> tu
     chosen = [runs[place] for place in sorted(tick("Which runs?", boxes))]
     if not chosen:
         return [], settings
+    _show_the_requests(screen, chosen)
     answers = [
         ("Yes: and each conversation goes on with your whole request", settings),
         ("Only the runs: their conversations are told the results", replace(settings, in_conversation=False)),
@@ -77,6 +81,15 @@ def _ask(runs: list[Summary], reasons: dict[str, str], settings: Settings) -> tu
     if not agreed:
         return [], settings
     return chosen, agreed
+
+
+def _show_the_requests(screen: Screen, runs: list[Summary]) -> None:
+    for run in runs:
+        conversation = conversation_of(run)
+        if conversation and conversation.is_from_a_terminal and not conversation.written_since_the_launch:
+            screen.heading(f"{one_line(run.name, 30)}: if its conversation is reopened, this is given as your message")
+            screen.block(prompt_for(conversation))
+    screen.gap()
 
 
 def _as_words(settings: Settings, offline: bool) -> list[str]:
@@ -91,6 +104,7 @@ def _as_words(settings: Settings, offline: bool) -> list[str]:
         "--offline": offline,
     }
     words = [name for name, is_on in switches.items() if is_on]
+    words.append(f"--asked-at={settings.asked_at}")
     if settings.until:
         words += ["--until", datetime.fromtimestamp(settings.until).astimezone().isoformat()]
     if settings.max_tokens:

@@ -11,6 +11,7 @@ from rescue.errors import BadUsage
 from rescue.finish.command import find_claude
 from rescue.finish.model import Settings
 
+_FROM_ALL = ("--pool=", "--asked-at=")  # `finish --all` gives these to the `finish` of each run
 _NOT_FOR_HINTS = ("--dry-run", "--fresh")
 _BEFORE, _AFTER = "words_before_dashes", "words_after_dashes"
 
@@ -91,9 +92,10 @@ def take_settings(given: dict[str, Any], yes: bool, as_json: bool) -> Settings:
         raise BadUsage(f"{why}.\nPass --yes to let it start Claude Code, or --dry-run to see what it would start.")
 
     context = click.get_current_context()
-    names = [name for name in Settings.__struct_fields__ if name in given and name != "claude"]
-    typed = [word for word in context.meta[_BEFORE] if word not in _NOT_FOR_HINTS and not word.startswith("--pool=")]
+    names = [name for name in Settings.__struct_fields__ if name in given and name not in ("claude", "asked_at")]
+    typed = [word for word in context.meta[_BEFORE] if word not in _NOT_FOR_HINTS and not word.startswith(_FROM_ALL)]
     return Settings(
+        asked_at=given.pop("asked_at", None) or time.time(),
         claude=find_claude(given.pop("claude")),
         flags=flags_for_claude(),
         command=("rescue", context.info_name or "finish", *typed),

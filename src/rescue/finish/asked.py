@@ -19,7 +19,7 @@ from rescue.claude.launch import in_conversation
 from rescue.claude.launch.hosted import Hosted
 from rescue.claude.probe import Probe
 from rescue.errors import RescueError
-from rescue.finish import recording, reporting, rounds, telling
+from rescue.finish import guard, recording, reporting, rounds, telling
 from rescue.finish.access import access_for
 from rescue.finish.command import locked_chain
 from rescue.finish.decide import next_action
@@ -83,6 +83,7 @@ def rescue_a_resume(resume: Resume) -> Offer | Refusal:
         starter.begin()
         starter.note_hosted(launch)
         call = in_conversation.offer(launch, resume.conversation.transcript.with_suffix(""))
+        guard.forget_takeover(resume.chain.original_id, before=resume.conversation.last_written_at)
         _save_outcome(planner, seen.planned.case)
         return Offer(call, f"rescue: {line}", telling.resume_was_rewritten(seen.planned.plan))
 

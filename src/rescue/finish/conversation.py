@@ -11,13 +11,15 @@ from rescue.claude.launch.model import Host
 from rescue.claude.locate import config_folder
 from rescue.claude.main_transcripts import is_a_launcher
 from rescue.claude.probe import Probe
+from rescue.claude.quits import may_have_been_quit
 from rescue.claude.runs.launches import read_launches
 from rescue.claude.runs.revivals import ending_of_session
 from rescue.claude.sessions import OpenSession, open_sessions
 from rescue.claude.setup.access import Access
 from rescue.finish import telling
 from rescue.finish.decide.facts import ConversationFacts
-from rescue.finish.history import Failure
+from rescue.finish.history import Failure, History
+from rescue.finish.model import Settings
 from rescue.journal.chain import Chain
 
 _SECONDS_FOR_THE_NEWS = 15  # from the end of a run to the turn in which Claude hears of it
@@ -47,22 +49,36 @@ def hosted_the_last_launch(chain: Chain, session: str) -> bool:
 
 
 def facts_of(
-    conversation: Conversation | None, chain: Chain, access: Access, probe: Probe, words_seen_at: float
+    conversation: Conversation | None, chain: Chain, access: Access, probe: Probe, settings: Settings, history: History
 ) -> ConversationFacts:
     if not conversation:
         return ConversationFacts(obstacle="no conversation of yours on this machine launched it")
     process = open_sessions(config_folder()).get(conversation.session)
     host, obstacle = _host_of(conversation, process, access, probe)
-    unseen = [words for words in conversation.written_since_the_launch if words.at > words_seen_at]
+    unseen = [words for words in conversation.written_since_the_launch if words.at > settings.words_seen_at]
     return ConversationFacts(
         host=host,
         obstacle=obstacle,
         person_wrote=unseen[-1].text if unseen else "",
+        wrote_meanwhile=any(words.at > settings.asked_at for words in unseen),
+        was_quit=not process and _was_quit_at_work(conversation, chain, settings, history),
         was_interrupted=conversation.last_turn == "interrupted",
         has_answered=has_answered(conversation, chain),
         is_answering=is_answering(conversation, chain, process),
         failure=failure_of(conversation),
     )
+
+
+def _was_quit_at_work(conversation: Conversation, chain: Chain, settings: Settings, history: History) -> bool:
+    """Return whether the person closed the conversation in the middle of a turn or a launch of ours."""
+    if not history.conversation_since or history.conversation_refused:
+        return False
+    cut_off_the_run = hosted_the_last_launch(chain, conversation.session) and not chain.newest.over
+    if not (cut_off_the_run or conversation.last_turn == "unfinished" or work_on_the_result(conversation, chain)):
+        return False
+    since = max(history.conversation_since, settings.asked_at)
+    was_stopped = in_conversation.was_stopped_in_the_background(conversation.session, since)
+    return was_stopped or may_have_been_quit(conversation.transcript, since)
 
 
 def _host_of(conversation: Conversation, process: OpenSession | None, access: Access, probe: Probe) -> tuple[Host, str]:
@@ -79,7 +95,15 @@ def _has_heard(conversation: Conversation, chain: Chain) -> bool:
     return needs_no_news or bool(conversation.heard)
 
 
+def work_on_the_result(conversation: Conversation, chain: Chain) -> list[str]:
+    """Return the runs and subagents that Claude has started since the result, for that request, and still waits for."""
+    since = max(chain.newest.ended or math.inf, conversation.last_written_at)
+    return [task.work for task in conversation.awaited.values() if task.at > since]
+
+
 def has_answered(conversation: Conversation, chain: Chain) -> bool:
+    if work_on_the_result(conversation, chain):
+        return False
     return _has_heard(conversation, chain) and conversation.last_turn in ("answered", "interrupted")
 
 
@@ -87,6 +111,8 @@ def is_answering(conversation: Conversation, chain: Chain, process: OpenSession 
     """Return whether Claude is at work on the result, or is about to be."""
     if not process or has_answered(conversation, chain):
         return False
+    if work_on_the_result(conversation, chain):
+        return True
     ended = chain.newest.ended or 0
     if conversation.last_turn == "failed" and conversation.last_turn_at >= ended:
         return False
@@ -96,11 +122,15 @@ def is_answering(conversation: Conversation, chain: Chain, process: OpenSession 
     return is_fresh or (bool(process.status) and not process.is_idle)
 
 
-def is_our_turn(conversation: Conversation, chain: Chain, since: float) -> bool:
-    """Return whether what we started in the conversation at `since` may still be at work, and is still ours to stop."""
+def stop_our_turns(conversation: Conversation, chain: Chain, since: float, claude: str) -> bool:
+    """Stop what has come of the turn that we started at `since`. Return False if that is over, or is the person's."""
     if not since or conversation.last_written_at > since or conversation.last_turn == "interrupted":
         return False
-    return not has_answered(conversation, chain)
+    if has_answered(conversation, chain):
+        return False
+    work = work_on_the_result(conversation, chain)
+    in_conversation.stop_our_work(conversation.session, claude, work, is_our_turn=True)
+    return True
 
 
 def failure_of(conversation: Conversation) -> Failure | None:

@@ -3,13 +3,12 @@
 from contextlib import suppress
 from pathlib import Path
 
-from rescue.claude.launch import in_conversation
 from rescue.claude.locate import find
 from rescue.errors import RescueError
 from rescue.finish import armed, guard, rounds
 from rescue.finish import conversation as conversations
 from rescue.finish.command import locked_chain
-from rescue.finish.history import read_history, read_under_way, save_history
+from rescue.finish.history import read_history, read_under_way
 from rescue.journal.chain import read_chain
 from rescue.journal.finishes import chain_folder
 from rescue.reports.overview import summaries_of_chain
@@ -46,11 +45,9 @@ def _stop_what_it_left(run_id: str, claude: str) -> bool:
             return False
         was_at_work = rounds.hosts_at_work(under_way) > 0
         rounds.end_launchers(under_way, history, folder)
+        rounds.end_the_hosted_launch(under_way, history, folder, claude)
         chain = read_chain(archive, files)
         conversation = conversations.conversation_of(chain)
-        if conversation and conversations.is_our_turn(conversation, chain, history.conversation_since):
-            history.ended_by_us = history.under_way
-            save_history(folder, history)
-            in_conversation.stop_our_work(conversation.session, claude)
+        if conversation and conversations.stop_our_turns(conversation, chain, history.conversation_since, claude):
             return True
     return was_at_work

@@ -11,12 +11,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any
 
+from rescue.claude.conversation import Conversation
 from rescue.claude.locate import Archive, find
 from rescue.claude.quits import may_have_been_quit
+from rescue.claude.runs.read import read_run
 from rescue.finish import armed, guard
+from rescue.finish import conversation as conversations
 from rescue.finish.decide.stops import why_the_guard_stays_out
 from rescue.finish.model import Progress
 from rescue.finish.queue import all_tickets
+from rescue.journal.chain import read_chain
 from rescue.reports.overview import Summary, overview
 from rescue.support import system
 from rescue.support.text import one_line
@@ -44,12 +48,20 @@ def why_it_is_left_out(run: Summary) -> str:
         return "you may have quit while it was at work"
     if run.ended < time.time() - _A_DAY:
         return "it ended more than a day ago"
+    conversation = conversation_of(run)
+    if conversation and (words := conversation.written_since_the_launch):
+        return f'you have written in its conversation since: "{one_line(words[-1].text, 60)}"'
     return ""
 
 
 def _may_have_been_quit(run: Summary) -> bool:
     _, files = find(run.run_id)
-    return any(may_have_been_quit(Path(session), run.ended) for session in files.sessions)
+    launched_at = read_run(files, "endings").started or 0
+    return any(may_have_been_quit(Path(session), launched_at) for session in files.sessions)
+
+
+def conversation_of(run: Summary) -> Conversation | None:
+    return conversations.conversation_of(read_chain(*find(run.run_id)))
 
 
 class _Child:

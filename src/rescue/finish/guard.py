@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 
 from rescue.claude.api_errors import trouble_of
-from rescue.claude.locate import config_folder, find
+from rescue.claude.locate import config_folder, find, modified
 from rescue.claude.quits import CLOSED_OR_SIGNALLED
 from rescue.claude.runs.read import read_run
 from rescue.claude.sessions import open_sessions
@@ -141,6 +141,14 @@ def note_takeover(run_id: str, original_id: str) -> None:
     file = make_private(chain_folder(original_id)) / _TAKEOVER
     if not file.exists():
         replace_file(file, to_json(time.time()))
+
+
+def forget_takeover(original_id: str, before: float) -> None:
+    """Let the guard's time start anew, since the person has come back and had the run go on."""
+    for name in (_TAKEOVER, _DEADLINE):
+        file = chain_folder(original_id) / name
+        if modified(file) < before:
+            file.unlink(missing_ok=True)
 
 
 def has_time_left(run_id: str, consent: Consent) -> bool:

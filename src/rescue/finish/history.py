@@ -40,7 +40,7 @@ class Round(Struct, frozen=True):
     missed_our_hook: bool = False
     departures: tuple[str, ...] = ()  # what the audit found
     ignored: bool = False  # the conversation's Claude had a turn, and did not make the call
-    interrupted: bool = False  # the person ended that turn, or declined its dialog
+    interrupted: bool = False  # the person ended that turn, declined its dialog, or stopped its run
 
 
 class BoundChoice(CallMark, frozen=True):

@@ -21,6 +21,7 @@ class Settings(Struct, frozen=True):
     despite_refusals: bool = False  # no agent is stopped for a tool that it is refused
     change_payer: bool = False  # whoever this shell is logged in as pays, although another paid for the run
     in_conversation: bool = False  # the person's conversation hosts the launches, and goes on with the result
+    asked_at: float = 0.0  # when the person gave the command; the guard was armed before any launch
     words_seen_at: float = 0.0  # when the person was shown what they had written since the launch, and agreed
     guarded_run: str = ""  # the run that the guard followed, if it is the guard that finishes it
     pool: str = ""  # the rescues of one pool wait for their turn, and share `max_tokens`

@@ -85,13 +85,12 @@ class Observer:
             unclear_choice=planned.unclear_choice,
             guard=guard_facts,
             has_the_turn=self.queue.has_the_turn,
-            shared_limit_until=0.0 if self.history.limits_waived_at else self.queue.limit_of_the_others(),
         )
+        if not self.history.limits_waived_at:
+            facts = replace(facts, shared_limit_until=self.queue.limit_of_the_others(case.chain.newest.started or 0))
         if self.settings.in_conversation:
-            seen_at = self.settings.words_seen_at
-            facts = replace(
-                facts, conversation=conversations.facts_of(conversation, case.chain, access, found, seen_at)
-            )
+            about_it = conversations.facts_of(conversation, case.chain, access, found, self.settings, self.history)
+            facts = replace(facts, conversation=about_it)
         if not self.planner.options.force:
             facts = replace(facts, twin=twin_of(case), session_will_go_on=_session_will_go_on(case))
         if self._needs_claude(case, conversation) and not self.history.under_way:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from rescue.claude.locate import Archive, config_folder, project_name
 from rescue.claude.paths import names_in
+from rescue.finish.history import Failure
 from rescue.reports.overview import is_here, overview
 from rescue.support import system
 from rescue.support.documents import load, replace_file, to_json
@@ -29,14 +30,15 @@ class Ticket(Struct, frozen=True):
 
     run_id: str  # the first of its chain
     process: system.ProcessId
-    pool: str  # empty for a rescue that the person started by itself, which waits for nobody
+    pool: str  # empty for a rescue that the person started by itself, which waits only for its conversation
     account: str  # Claude Code's folder
     checkout: str
     calls_left: int = 0
     activity: Activity = "waiting"
     has_begun: bool = False  # so its checkout is taken
     ready_at: float = 0.0
-    limit_until: float = 0.0  # the reset of a limit on every model that it has met
+    limit: Failure | None = None  # on every model, that it has met
+    conversation: str = ""  # that is to host its launches
     tokens: int = 0  # that it has spent for its pool
     spent_at: float = 0.0
 
@@ -53,7 +55,9 @@ class Queue:
 
     @property
     def has_the_turn(self) -> bool:
-        return not self.ticket.pool or self.ticket.activity == "working"
+        if self.ticket.activity == "working":
+            return True
+        return not self.ticket.pool and not self._others_in_the_conversation()
 
     def update(self, **changes: object) -> None:
         ticket = replace(self.ticket, **changes)
@@ -70,7 +74,7 @@ class Queue:
             if ahead := self._rescue_ahead():
                 self.update(activity="waiting", ready_at=self.ticket.ready_at or time.time())
                 return ahead
-            if live := self._live_run_in_the_checkout():
+            if self.ticket.pool and (live := self._live_run_in_the_checkout()):
                 self.update(activity="blocked")
                 return live
             self.update(activity="working", has_begun=True)
@@ -78,6 +82,11 @@ class Queue:
 
     def _rescue_ahead(self) -> str:
         ours = self.ticket
+        hosted_there = [other.run_id for other in self._others_in_the_conversation() if other.has_begun]
+        if hosted_there and not ours.has_begun:
+            return hosted_there[0]
+        if not ours.pool:
+            return ""
         others = [ticket for ticket in self._others() if ticket.process.is_running]
         taken = {ticket.checkout: ticket.run_id for ticket in others if ticket.has_begun}
         if ours.checkout in taken and not ours.has_begun:
@@ -91,6 +100,12 @@ class Queue:
                 return other.run_id
         return ""
 
+    def _others_in_the_conversation(self) -> list[Ticket]:
+        """Return the rescues that need our conversation too. To reopen it for one would end the other's launch."""
+        if not self.ticket.conversation:
+            return []
+        return [it for it in self._others() if it.conversation == self.ticket.conversation and it.process.is_running]
+
     def _live_run_in_the_checkout(self) -> str:
         root = Path(self.ticket.checkout)
         archive = Archive(project_prefix=project_name(root)[:150])
@@ -100,12 +115,13 @@ class Queue:
                 return run.run_id
         return ""
 
-    def limit_of_the_others(self) -> float:
-        """Return the reset of a limit that another rescue of this account has met."""
+    def limit_of_the_others(self, launched_at: float) -> float:
+        """Return the reset of a limit that another rescue of this account has met. A later launch has got past it."""
         if not self.ticket.pool:
             return 0.0
-        same_account = [ticket for ticket in self._others() if ticket.account == self.ticket.account]
-        return max((ticket.limit_until for ticket in same_account if ticket.pool), default=0.0)
+        pooled = [ticket for ticket in self._others() if ticket.pool and ticket.account == self.ticket.account]
+        limits = [ticket.limit for ticket in pooled if ticket.limit and ticket.limit.at >= launched_at]
+        return max((limit.resets_at or 0 for limit in limits), default=0.0)
 
     def tokens_of_the_others(self, since: float) -> int:
         """Return what the other rescues of this pool have spent."""

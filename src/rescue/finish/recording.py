@@ -145,8 +145,9 @@ class _Recorder:
             choices.after_a_launch(self.history, self.under_way.choices)
             if hosted.orders.run_id not in self.runs:
                 self.history.unrecorded_run = hosted.orders.run_id
-            elif not hosted.has_run_record and not self.history.ended_by_us:
-                self._note(crashed=True)
+            elif not self.history.ended_by_us:
+                was_stopped = self.runs[hosted.orders.run_id].stopped and hosted.orders.host != "asked"
+                self._note(interrupted=was_stopped, crashed=self.round.crashed or not hosted.has_run_record)
         elif self.history.ended_by_us or hosted.orders.host == "asked":  # a dialog that is declined counts for nothing
             self.was_cut_short = True
         elif hosted.refusal:

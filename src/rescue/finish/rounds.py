@@ -149,3 +149,18 @@ def end_launchers(under_way: UnderWay, history: History, folder: Path) -> None:
         history.ended_by_us = True
         save_history(folder, history)
         system.end_processes(processes)
+
+
+def end_the_hosted_launch(under_way: UnderWay, history: History, folder: Path, claude: str) -> None:
+    """End what we have started in the conversation, or were about to. A resume that the person approved is theirs."""
+    hosted = hosted_of(under_way)
+    if not hosted or hosted.orders.host == "asked":
+        return
+    is_at_work = hosted.is_at_work
+    if is_at_work:
+        history.ended_by_us = True
+        save_history(folder, history)
+    if not hosted.has_begun:
+        hosted.call_off(claude)
+    elif is_at_work:
+        hosted.stop(claude)

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 
-from rescue.claude.launch import in_conversation
 from rescue.claude.spending import Meter
 from rescue.finish import conversation as conversations
 from rescue.finish import guard, recording, rounds
@@ -30,6 +29,8 @@ def run(ongoing: Ongoing, seen_at: float) -> Stop | Finished:
     """Go on until the run has finished or there is a reason to stop. `seen_at` is the time of `seen`."""
     is_recent = time.time() < seen_at + _SECONDS_FOR_A_PROBE_TO_HOLD
     last_probe = ongoing.seen.probe if is_recent else None
+    if ongoing.seen.settings.in_conversation and ongoing.conversation:
+        ongoing.queue.update(conversation=ongoing.conversation.session)
     try:
         while True:
             if not ongoing.history.under_way:
@@ -58,9 +59,10 @@ def _write_the_plan(ongoing: Ongoing) -> None:
 def _keep_others_informed(ongoing: Ongoing, action: Action) -> None:
     plan = ongoing.seen.planned.plan
     limits = waits.limits_met(plan, ongoing.history, ongoing.seen.facts)
+    on_every_model = [limit for limit in limits if not limit.limited_model]
     ongoing.queue.update(
         calls_left=len(plan.having("run")),
-        limit_until=max((limit.resets_at or 0 for limit in limits if not limit.limited_model), default=0.0),
+        limit=max(on_every_model, key=lambda limit: limit.resets_at or 0, default=None),
         tokens=ongoing.observer.own_tokens(ongoing.conversation),
     )
     ongoing.note_activity("at work on it")
@@ -87,10 +89,9 @@ def _carry_out(ongoing: Ongoing, action: Wait | WaitForTurn | RunSteps | StartRo
 
 
 def _stop_our_turns(ongoing: Ongoing) -> None:
-    """Stop what we have started in the conversation, unless Claude has answered or the person has taken over."""
-    conversation, since = ongoing.current_conversation(), ongoing.history.conversation_since
-    if conversation and conversations.is_our_turn(conversation, ongoing.seen.planned.case.chain, since):
-        in_conversation.stop_our_work(conversation.session, ongoing.seen.settings.claude)
+    if conversation := ongoing.current_conversation():
+        chain, since = ongoing.seen.planned.case.chain, ongoing.history.conversation_since
+        conversations.stop_our_turns(conversation, chain, since, ongoing.seen.settings.claude)
 
 
 def _run_steps(ongoing: Ongoing, steps: list[Step]) -> Stop | None:
@@ -170,14 +171,7 @@ def _must_end(ongoing: Ongoing, under_way: UnderWay, watcher: Watcher, meters: d
 
 def _end_hosts(ongoing: Ongoing, under_way: UnderWay) -> None:
     rounds.end_launchers(under_way, ongoing.history, ongoing.planner.folder)
-    hosted = recording.hosted_of(under_way)
-    if not hosted or not hosted.is_at_work or hosted.orders.host == "asked":
-        return
-    ongoing.history.ended_by_us = True
-    save_history(ongoing.planner.folder, ongoing.history)
-    conversation = ongoing.current_conversation()
-    if conversation and conversation.last_written_at <= ongoing.history.conversation_since:
-        hosted.stop(ongoing.seen.settings.claude)
+    rounds.end_the_hosted_launch(under_way, ongoing.history, ongoing.planner.folder, ongoing.seen.settings.claude)
 
 
 def _tell_of_commands_left_running(ongoing: Ongoing, calls: list[PlannedCall]) -> None:

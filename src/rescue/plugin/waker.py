@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from rescue.claude import hooks
 from rescue.claude.hooks import HookInput
-from rescue.claude.launch.orders import launches_hosted_by, mark, read_orders, waker_lock
+from rescue.claude.launch.orders import has_mark, launches_hosted_by, mark, read_orders, waker_lock
 from rescue.claude.locate import config_folder
 from rescue.claude.paths import RUN_FOLDERS
 from rescue.finish import armed
@@ -44,7 +44,10 @@ def _order_to_wake(session: str) -> str:
     for folder in launches_hosted_by(session):
         with suppress(OSError):  # the guard may be taking it back
             orders = read_orders(folder)
-            if orders.host == "woken" and _is_between_turns(session) and mark(folder, "prompted"):
+            is_wanted = (
+                orders.host == "woken" and not has_mark(folder, "person-wrote") and not has_mark(folder, "refused")
+            )
+            if is_wanted and _is_between_turns(session) and mark(folder, "prompted"):
                 return orders.context
     return ""
 

@@ -14,10 +14,13 @@ from pathlib import Path
 from rescue.claude import hooks, markers
 from rescue.claude.hooks import HookInput, Json
 from rescue.claude.launch.orders import (
+    ORDERS,
     PROMPT,
+    SECONDS_FOR_A_TURN_TO_BEGIN,
     STAGED,
     HookOrders,
     halt_file,
+    halted_work,
     has_mark,
     launches_hosted_by,
     lift_the_halt,
@@ -25,7 +28,7 @@ from rescue.claude.launch.orders import (
     read_orders,
     reopened_folder,
 )
-from rescue.claude.paths import JOURNAL, RUN_FOLDERS, SUBAGENTS
+from rescue.claude.paths import JOURNAL, RECORDS, RUN_FOLDERS, SUBAGENTS
 from rescue.claude.runs.journal_lines import parse_journal_line
 
 _SECONDS_FOR_A_LABEL = 5  # the runtime writes its files a moment after it has called the hook
@@ -51,8 +54,10 @@ def answer(given: HookInput, folder: Path) -> Json | None:
 
 def answer_in_a_conversation(given: HookInput) -> Json | None:
     """Answer for each launch that the conversation hosts."""
-    if halt_file(given.session).exists() and (halt := _halt(given)):
-        return halt
+    if given.event == hooks.PROMPT and not given.is_news_of_a_task:
+        _lift_halts(given)
+    if given.event == hooks.AFTER_TOOLS and _is_halted(given):
+        return hooks.stop(markers.HALTED)
     for folder in launches_hosted_by(given.session):
         with suppress(FileNotFoundError):  # its round has just been recorded
             if found := answer(given, folder):
@@ -60,25 +65,36 @@ def answer_in_a_conversation(given: HookInput) -> Json | None:
     return None
 
 
-def _halt(given: HookInput) -> Json | None:
-    """End what we started in an open conversation, after its present step. The person's next prompt lifts that."""
-    if given.event == hooks.PROMPT and not given.is_news_of_a_task:
-        lift_the_halt(given.session)
-    if given.event != hooks.AFTER_TOOLS:
-        return None
-    run_folder = Path(given.session_folder, RUN_FOLDERS, halt_file(given.session).read_text())
-    if given.agent and not any(run_folder.glob(f"agent-{given.agent}.*")):
-        return None
-    return hooks.stop(markers.HALTED)
+def _is_halted(given: HookInput) -> bool:
+    """Return whether this is a turn or an agent of ours that has to end after its present step."""
+    if not given.agent:
+        return halt_file(given.session).exists()
+    project = Path(given.session_folder).parent  # after /clear, a run's files are under two sessions
+    for work in halted_work(given.session):
+        if work == given.agent or any(project.glob(f"*/{RUN_FOLDERS}/{work}/agent-{given.agent}.*")):
+            return True
+    return False
+
+
+def _lift_halts(given: HookInput) -> None:
+    """Give the conversation back to the person. A run stays halted for as long as it is at work."""
+    lift_the_halt(given.session)
+    for work in halted_work(given.session):
+        is_in_this_process = halt_file(given.session, work).read_text() == str(hooks.claude_pid())
+        is_an_open_run = work.startswith("wf_") and not Path(given.session_folder, RECORDS, f"{work}.json").exists()
+        if not (is_in_this_process and is_an_open_run):
+            lift_the_halt(given.session, work)
 
 
 def refuse_a_copy(given: HookInput, reopened: str) -> Json | None:
     """Refuse our prompt if Claude Code has given it to a copy of the conversation that we reopened."""
-    if given.event != hooks.PROMPT or given.session == reopened:
-        return None
-    if given.prompt.strip() != (reopened_folder(reopened) / PROMPT).read_text(encoding="utf-8").strip():
-        return None
-    return hooks.refuse_prompt("rescue: this is a copy of a conversation that is open elsewhere.")
+    if given.event == hooks.PROMPT and given.session != reopened and _has_our_words(given, reopened):
+        return hooks.refuse_prompt("rescue: this is a copy of a conversation that is open elsewhere.")
+    return None
+
+
+def _has_our_words(given: HookInput, reopened: str) -> bool:
+    return given.prompt.split() == (reopened_folder(reopened) / PROMPT).read_text(encoding="utf-8").split()
 
 
 def payer_in(environment: Mapping[str, str]) -> str:
@@ -124,10 +140,11 @@ def _answer_a_conversation(given: HookInput, orders: HookOrders, folder: Path) -
 
 
 def _answer_a_prompt(given: HookInput, orders: HookOrders, folder: Path) -> Json | None:
-    """The first prompt of a reopened conversation is ours, and any other is the person's."""
-    if orders.host != "reopened" or has_mark(folder, "prompted") or has_mark(folder, "refused"):
+    if not _is_our_prompt(given, orders, folder):
         mark(folder, "person-wrote")
         return None
+    if has_mark(folder, "refused") or has_mark(folder, "person-wrote"):
+        return hooks.refuse_prompt("rescue has called this turn off.")
     # The background service gives a session the environment of whoever started the service.
     if payer_in(os.environ) != orders.payer:
         reason = "Claude Code's background service was started with another API key or endpoint than this shell has"
@@ -135,6 +152,17 @@ def _answer_a_prompt(given: HookInput, orders: HookOrders, folder: Path) -> Json
         return hooks.refuse_prompt(f"rescue: {reason}.")
     mark(folder, "prompted")
     return hooks.tell(hooks.PROMPT, claude=orders.context)
+
+
+def _is_our_prompt(given: HookInput, orders: HookOrders, folder: Path) -> bool:
+    """Return whether this is the prompt that we reopened with. Orders outlive a `finish` that was killed."""
+    is_reopened = os.environ.get(markers.SESSION_VARIABLE) == markers.REOPENED + given.session
+    if orders.host != "reopened" or not is_reopened or has_mark(folder, "prompted"):
+        return False
+    if _has_our_words(given, given.session):
+        return True
+    is_due = time.time() < (folder / ORDERS).stat().st_mtime + SECONDS_FOR_A_TURN_TO_BEGIN
+    return is_due and not has_mark(folder, "refused")  # the runtime may have altered our words
 
 
 def _pin_the_launch(given: HookInput, orders: HookOrders, folder: Path) -> Json | None:

@@ -9,20 +9,21 @@ from msgspec import Struct
 
 from rescue.claude import markers
 from rescue.claude.launch import staging
-from rescue.claude.launch.in_conversation import stop_our_work
+from rescue.claude.launch.in_conversation import call_off_the_reopening, stop_our_work
 from rescue.claude.launch.orders import (
     ORDERS,
+    SECONDS_FOR_A_TURN_TO_BEGIN,
     HookOrders,
     Mark,
     has_mark,
+    mark,
     read_orders,
 )
 from rescue.claude.locate import config_folder, modified
 from rescue.claude.paths import JOURNAL, RECORDS, RUN_FOLDERS
 from rescue.claude.runs.record import read_records
-from rescue.claude.sessions import OpenSession, open_sessions
+from rescue.claude.sessions import OpenSession, open_sessions, present_session
 
-_SECONDS_FOR_A_TURN_TO_BEGIN = 60
 _SECONDS_FOR_THE_STATUS = 5  # a session notes that it is busy a moment after the hook
 _SECONDS_TO_STOP = 60
 
@@ -52,9 +53,11 @@ class Hosted(Struct, frozen=True):
         """Why the conversation could not be had, or ""."""
         if has_mark(self.folder, "refused"):
             return (self.folder / "refused").read_text(encoding="utf-8")
-        if self.orders.host != "asked" and not has_mark(self.folder, "prompted"):
-            return "its turn did not begin"
         return ""
+
+    @property
+    def has_begun(self) -> bool:
+        return self.orders.host == "asked" or has_mark(self.folder, "prompted")
 
     @property
     def was_launched(self) -> bool:
@@ -78,11 +81,13 @@ class Hosted(Struct, frozen=True):
         process = self.process
         if self.was_launched:
             return process is not None and process.started <= self._marked_at("pinned")
+        if has_mark(self.folder, "person-wrote"):
+            return False
         began = self._marked_at("prompted") or self._marked_at("pinned")
         if not began:
-            is_late = time.time() > modified(self.folder / ORDERS) + _SECONDS_FOR_A_TURN_TO_BEGIN
+            is_late = time.time() > modified(self.folder / ORDERS) + SECONDS_FOR_A_TURN_TO_BEGIN
             return not is_late and (process is not None or self.orders.host == "reopened")
-        if not process or has_mark(self.folder, "turn-ended") or has_mark(self.folder, "person-wrote"):
+        if not process or has_mark(self.folder, "turn-ended"):
             return False
         return not process.is_idle or time.time() < began + _SECONDS_FOR_THE_STATUS  # Esc fires no hook
 
@@ -90,9 +95,16 @@ class Hosted(Struct, frozen=True):
     def prompted_at(self) -> float:
         return self._marked_at("prompted")
 
+    def call_off(self, claude: str) -> None:
+        """See that a turn which has not begun never does."""
+        mark(self.folder, "refused", "its turn did not begin")
+        if self.orders.host == "reopened":
+            call_off_the_reopening(self.session, claude)
+
     def stop(self, claude: str) -> None:
         """Stop the launch. In the person's terminal that takes until each agent has finished its step."""
-        stop_our_work(self.session, claude, self.orders.run_id)
+        is_our_turn = not has_mark(self.folder, "person-wrote")
+        stop_our_work(self.session, claude, [self.orders.run_id], is_our_turn)
         deadline = time.monotonic() + _SECONDS_TO_STOP
         while self.was_launched and self.is_at_work and time.monotonic() < deadline:
             time.sleep(0.2)
@@ -110,4 +122,5 @@ class Hosted(Struct, frozen=True):
         return modified(self.folder / name)
 
     def _in_the_session(self, pattern: str) -> list[Path]:
-        return list(config_folder().glob(f"projects/*/{self.session}/{pattern}"))
+        sessions = {self.session, present_session(config_folder(), self.session)}
+        return [path for session in sessions for path in config_folder().glob(f"projects/*/{session}/{pattern}")]

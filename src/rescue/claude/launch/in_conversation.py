@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -25,9 +26,9 @@ from rescue.claude.launch.orders import (
     waker_lock,
     write_orders,
 )
-from rescue.claude.locate import config_folder
+from rescue.claude.locate import config_folder, modified
 from rescue.claude.probe import Probe
-from rescue.claude.sessions import OpenSession, open_sessions
+from rescue.claude.sessions import OpenSession, open_sessions, present_session
 from rescue.claude.setup.access import Access
 from rescue.claude.setup.modes import BYPASS
 from rescue.claude.setup.settings_files import merged
@@ -57,6 +58,7 @@ class _Job(Struct, rename="camel"):
     """What the background service keeps of a session that it has had."""
 
     respawn_flags: list[str] = []
+    state: str = ""
 
 
 def folder_of(launch: Launch) -> Path:
@@ -74,10 +76,9 @@ def command_to_open(session: str, process: OpenSession | None) -> str:
 
 def is_reopened_by_us(session: str, process: OpenSession | None) -> bool:
     """Return whether the conversation's process is one that we started, and that nobody has attached to."""
-    job = _job_of(session)
-    if not process or not job or not process.is_in_the_background or process.is_watched:
+    if not process or not process.is_in_the_background or process.is_watched:
         return False
-    return str(_settings_file(session)) in job.respawn_flags
+    return _has_our_settings(session)
 
 
 def why_not_woken(conversation: Conversation, process: OpenSession) -> str:
@@ -91,14 +92,13 @@ def why_not_woken(conversation: Conversation, process: OpenSession) -> str:
 
 def why_not_reopened(session: str, access: Access, probe: Probe) -> str:
     """Return why this closed conversation cannot be reopened in the background, or ""."""
-    job = _job_of(session)
     if system.IS_WINDOWS:
         return "background sessions are untested on Windows"
     if not continues_staged_agents(probe.version):
         return "this Claude Code is too old for that"
     if not probe.hooks_run:
         return "hooks are turned off"
-    if job and str(_settings_file(session)) not in job.respawn_flags:
+    if _job_of(session) and not _has_our_settings(session):
         return "it is a background session with options of its own, to which rescue cannot add its hook"
     return options.why_not_reopened(access, probe)
 
@@ -130,8 +130,7 @@ def offer(launch: Launch, session_folder: Path) -> Json:
 
 def reopen(launch: Launch, claude: str, access: Access, probe: Probe) -> None:
     """Start the closed conversation in the background. If that fails, the launch's folder says why."""
-    if is_reopened_by_us(launch.session, open_sessions(config_folder()).get(launch.session)):
-        stop_our_work(launch.session, claude)  # only a new prompt is relayed to agents
+    close_if_reopened(launch.session, claude)  # only a new prompt is relayed to agents
     settings_file = _settings_file(launch.session)
     session = options.for_reopened(launch, access, probe, make_private(settings_file.parent))
     replace_file(settings_file, json.dumps(merged(session.settings, _our_settings(launch.session))))
@@ -178,19 +177,44 @@ def _stop(short_id: str, claude: str) -> None:
         run_within(_SECONDS_FOR_A_COMMAND, [claude, "stop", short_id])
 
 
-def stop_our_work(session: str, claude: str, run_id: str = "") -> None:
-    """End the background session that we reopened. In the person's terminal, have our hook stop what we started."""
+def close_if_reopened(session: str, claude: str) -> bool:
+    """End the conversation's process if it is one that we started, and return whether it was."""
     process = open_sessions(config_folder()).get(session)
-    if not process:
-        return
-    if not is_reopened_by_us(session, process):
-        if run_id or not process.is_idle:
-            make_private(hosted_folder(session))
-            halt_file(session).write_text(run_id)
-        return
+    if not process or not is_reopened_by_us(session, process):
+        return False
     running = system.ProcessId.of(process.pid)
     _stop(_short_id(session), claude)
     system.end_processes([running])
+    return True
+
+
+def call_off_the_reopening(session: str, claude: str) -> None:
+    """End a session that has yet to take our prompt. The service may have it before it has a process."""
+    if session in open_sessions(config_folder()):
+        close_if_reopened(session, claude)
+    elif _has_our_settings(session):
+        _stop(_short_id(session), claude)
+
+
+def stop_our_work(session: str, claude: str, work: Sequence[str], is_our_turn: bool) -> None:
+    """Stop the runs and subagents that we started, and Claude too unless the person has taken the conversation back."""
+    if is_our_turn and close_if_reopened(session, claude):
+        return
+    present = present_session(config_folder(), session)
+    process = open_sessions(config_folder()).get(present)
+    if not process:
+        return
+    make_private(hosted_folder(present))
+    for name in work:
+        halt_file(present, name).write_text(str(process.pid))
+    if is_our_turn and present == session and (work or not process.is_idle):
+        halt_file(session).write_text(str(process.pid))
+
+
+def was_stopped_in_the_background(session: str, since: float) -> bool:
+    """Return whether somebody has ended the conversation with `claude stop`."""
+    job = _job_of(session)
+    return job is not None and job.state == "stopped" and modified(_job_file(session)) >= since
 
 
 def _short_id(session: str) -> str:
@@ -202,4 +226,13 @@ def _settings_file(session: str) -> Path:
 
 
 def _job_of(session: str) -> _Job | None:
-    return load(config_folder() / "jobs" / _short_id(session) / "state.json", _Job)
+    return load(_job_file(session), _Job)
+
+
+def _job_file(session: str) -> Path:
+    return config_folder() / "jobs" / _short_id(session) / "state.json"
+
+
+def _has_our_settings(session: str) -> bool:
+    job = _job_of(session)
+    return job is not None and str(_settings_file(session)) in job.respawn_flags

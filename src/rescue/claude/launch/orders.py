@@ -11,6 +11,8 @@ from rescue.support.state import state_folder
 ORDERS = "orders.json"
 PROMPT = "prompt.txt"  # the last one that a conversation was reopened with
 STAGED = "staged"  # laid out as a session's folder is, until the launch moves it there
+_HALTED = "halted-"
+SECONDS_FOR_A_TURN_TO_BEGIN = 60
 
 Mark = Literal[
     "prompted",  # the turn that we asked for has begun
@@ -66,12 +68,18 @@ def hosted_folder(session: str) -> Path:
     return state_folder() / "hosted" / session
 
 
-def halt_file(session: str) -> Path:
-    return hosted_folder(session) / "halted"
+def halt_file(session: str, work: str = "") -> Path:
+    """Return the file that ends a turn of ours or, given its id, a run or a subagent. It holds Claude Code's pid."""
+    return hosted_folder(session) / f"{_HALTED}{work}"
 
 
-def lift_the_halt(session: str) -> None:
-    halt_file(session).unlink(missing_ok=True)
+def halted_work(session: str) -> list[str]:
+    names = [name for name in names_in(hosted_folder(session)) if name.startswith(_HALTED)]
+    return [name.removeprefix(_HALTED) for name in names if name != _HALTED]
+
+
+def lift_the_halt(session: str, work: str = "") -> None:
+    halt_file(session, work).unlink(missing_ok=True)
     with suppress(OSError):
         hosted_folder(session).rmdir()
 

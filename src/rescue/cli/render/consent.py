@@ -160,6 +160,10 @@ def show_what_finishing_all_does(screen: Screen, settings: Settings) -> None:
         "wait for the limit to reset, and then finish one run at a time, the nearest to done first",
         "reuse what has completed, and revive the killed agents with the model and restrictions that they had",
     ]
+    if settings.change_payer:
+        lines.append("bill this shell's login or key, whoever paid for each run")
+    else:
+        lines.append("bill the login or key that paid for each run, and start no run that another would pay for")
     if settings.as_before:
         lines.append("give each run the permissions that it had, but never leave out all permission checks")
     if settings.in_conversation:

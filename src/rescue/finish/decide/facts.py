@@ -28,6 +28,8 @@ class ConversationFacts(Struct, frozen=True, kw_only=True):
     host: Host = "reopened"  # which it can be
     obstacle: str = ""  # why it can be none
     person_wrote: str = ""  # their last words, if they have written since the launch and not agreed to go on
+    wrote_meanwhile: bool = False  # those words are later than their consent
+    was_quit: bool = False  # while it was at work for us
     was_interrupted: bool = False  # by Esc, or by a dialog that they declined
     has_answered: bool = False  # Claude has heard the result, and ended its turn
     is_answering: bool = False

@@ -48,9 +48,10 @@ def _reasons_to_give_way(plan: Plan, history: History, facts: Facts) -> Iterator
         yield Stop("folder_gone", message, f"Give its new place: rescue finish {plan.run_id} --repo FOLDER")
     if history.followed and plan.stopped and not plan.live:
         yield Stop("stopped_by_person", "The run was stopped on purpose, so it was not taken over.", all_the_same)
-    ended_the_guards_claim = facts.guard and facts.conversation and facts.conversation.was_interrupted
-    if ended_the_guards_claim or (history.rounds and history.rounds[-1].interrupted):
-        yield Stop("stopped_by_person", "You interrupted the conversation, so nothing more was started.", all_the_same)
+    if _person_ended_our_work(history, facts):
+        yield Stop(
+            "stopped_by_person", "You stopped it in the conversation, so nothing more was started.", all_the_same
+        )
     if _has_unknown_attempts(plan, history):
         message = "The run has been relaunched by somebody else, so nothing more was started."
         yield Stop("relaunched_by_person", message, f"See where it stands: rescue status {plan.run_id}")
@@ -58,13 +59,20 @@ def _reasons_to_give_way(plan: Plan, history: History, facts: Facts) -> Iterator
         message = f"Somebody has launched it again, as {facts.twin.run_id}"
         message += ", which has finished." if facts.twin.has_finished else "."
         yield Stop("relaunched_by_person", f"{message} Going on would do the work twice.", f"{all_the_same} --force")
-    if facts.guard and facts.conversation and facts.conversation.person_wrote:
+    if facts.conversation and facts.conversation.wrote_meanwhile:
         words = one_line(facts.conversation.person_wrote, 120)
-        message = f'You have written in its conversation since the launch ("{words}"), so the guard left it to you.'
+        message = f'You have written in its conversation since the launch ("{words}"), so it was left to you.'
         yield Stop("person_wrote", message, f"Say 'go on' there, or run: rescue finish {plan.run_id}")
     if history.changed_meanwhile:
         message = f"The agents need {history.changed_meanwhile}, which changed during the wait."
         yield Stop("checkout_in_use", message, "Somebody may be working there. When they have done, run this again.")
+
+
+def _person_ended_our_work(history: History, facts: Facts) -> bool:
+    if history.rounds and history.rounds[-1].interrupted:
+        return True
+    conversation = facts.conversation
+    return conversation is not None and (conversation.was_quit or (conversation.was_interrupted and bool(facts.guard)))
 
 
 def why_the_guard_stays_out(guard: GuardFacts) -> str:
