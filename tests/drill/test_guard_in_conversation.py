@@ -175,7 +175,7 @@ def test_a_stop_under_workflows_holds_for_a_launch_of_the_guards(talk):
     terminal, released = woken_and_at_work(talk)
     terminal.process.send("/workflows")
     terminal.at("/workflows", ENTER)
-    terminal.at("x stop", "x")
+    terminal.at("x to stop", "x")
 
     terminal.wait_until(lambda: "has not finished" in talk.guard_log, patience=60)
     released.set()

@@ -52,7 +52,7 @@ def _span(_context: click.Context, _parameter: click.Parameter, text: str) -> fl
 @shared.in_conversation_option
 @shared.yes_option
 @shared.claude_option
-@click.option("--until", metavar="SPAN", default="12h", callback=_span, help="Stop this long after a run died. [12h]")
+@click.option("--until", metavar="SPAN", default="12h", callback=_span, help="Stop this long after a takeover. [12h]")
 @click.option(
     "--max-tokens",
     type=click.IntRange(1),

@@ -84,7 +84,7 @@ def _work_on_the_run(preview: Preview) -> Iterator[str]:
     plan = preview.seen.planned.shown.plan
     if revived := plan.to_revive:
         labels = some((call.label for call in revived), 4, 24)
-        yield f"revive {count(len(revived), 'agent')}, to go on where they stopped: {labels}"
+        yield f"revive {count(len(revived), 'agent')}, to go on from the last step: {labels}"
     if harmless := [step.title for step in safe_steps(plan)]:
         yield f"run these steps, if they are still needed: {some(harmless, 6, 60)}"
     if afresh := [call.label for call in plan.calls if call.start == "afresh"]:
@@ -194,7 +194,7 @@ def show_what_the_guard_does(screen: Screen, root: Path | None, consent: Consent
             "with your whole request, unattended. A permission prompt waits for you",
             "leave the conversation to you if you have written in it since the launch",
         ]
-    lines.append(f"stop {duration(consent['max_seconds'])} after the run died, or at {tokens}")
+    lines.append(f"stop {duration(consent['max_seconds'])} after it takes a run over, or at {tokens}")
     for line in lines:
         screen.line(line, mark="- ")
     if consent["flags"]:
