@@ -5,8 +5,9 @@ import re
 
 import pytest
 
-from tests.drill.night import refusal, usage_limit, uses
+from tests.drill.night import after, refusal, usage_limit, uses
 from tests.drill.talk import ALLOWED, AUTO, GO_ON, LAST_WORDS, REQUEST, news_in, once
+from tests.support.runs import META
 from tests.support.terminal import ENTER
 from tests.support.world import PROJECT, tree
 
@@ -118,3 +119,18 @@ def test_with_the_setting_off_the_resume_is_claude_codes_own(world, talk):
 
     assert "is partial" not in talk.heard_by_claude
     assert not (world.repo / ".claude/rescue").exists()
+
+
+def test_more_killed_agents_than_run_at_a_time_all_go_on(talk):
+    script = "const all = await parallel([...Array(40).keys()].map(n => () => agent(`JOB a${n}x`)))\n"
+    talk.launch = uses("Workflow", script=META + script + "return all.every(Boolean) && await agent('JOB z')")
+    talk.mishap = after(1, OUTAGE)
+    terminal = talk.asks()
+    terminal.wait_until(lambda: "task-notification>" in talk.heard_by_claude, patience=200)
+    talk.mishap = lambda turn: None
+
+    talk.types(terminal, GO_ON)
+    terminal.wait_until(lambda: LAST_WORDS in terminal.text, patience=300)
+
+    assert len({turn.job for turn in talk.turns if turn.is_revived}) == 40
+    assert (talk.reports, talk.repeated) == (1, 0)

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from tests.drill.night import says, usage_limit, uses
+from tests.drill.night import refusal, says, usage_limit, uses
 from tests.drill.talk import (
     ALLOWED,
     AUTO,
@@ -20,6 +20,7 @@ from tests.drill.talk import (
     this_turn,
 )
 from tests.drill.test_finish import eventually, read_until
+from tests.support.runs import META
 from tests.support.terminal import ENTER, Terminal
 from tests.support.world import RESCUE
 
@@ -258,3 +259,34 @@ def test_it_waits_for_a_subagent_to_which_claude_hands_the_write_up(talk):
     talk.finishes()
 
     assert "w took 3 steps" in talk.heard_by_claude
+
+
+def test_what_was_approved_by_hand_is_asked_for_again_and_not_granted(world, talk):
+    talk.launch = uses("Workflow", script=META + "return [await agent('JOB b'), await agent('JOB z')]")
+    talk.work = {(job, step): f"touch {job}{step}" for job in "bz" for step in (1, 2, 3)}
+    talk.mishap = once(soon, lambda turn: turn.job == "b" and len(turn.seen) == 1)
+    terminal = talk.asks(("--permission-mode", "default")).at("Yes, run it", ENTER).at("touch b1")
+    terminal.at("Do you want to", ENTER).wait_until(lambda: "paused" in terminal.text)
+    terminal.close()
+    talk.dead_run = talk.run_id
+
+    with talk.finishing() as finish:
+        read_until(finish, "A permission prompt is waiting for you")
+        assert not (world.repo / "b2").exists()
+        attached = talk.opens("attach", talk.session[:8])
+        for command in ("touch b2", "touch b3", "touch z1", "touch z2", "touch z3", "REPORT.md"):
+            attached.at(command).at("Do you want to", ENTER)
+        attached.at(LAST_WORDS)
+        assert json.loads(finish.stdout.read())["last_words"] == LAST_WORDS
+
+    assert (talk.reports, launchers(talk)) == (1, [])
+
+
+def test_a_conversation_that_was_compacted_since_goes_on(talk):
+    terminal = talk.comes_back_without_b(refusal(529, "overloaded_error"))
+    talk.types(terminal, "/compact")
+    terminal.at("Compacted").close()
+
+    talk.finishes()
+
+    assert (talk.reports, talk.repeated, launchers(talk)) == (1, 0, [])
