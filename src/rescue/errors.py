@@ -16,4 +16,4 @@ class MayBeLive(RescueError):
 
 
 class GitFailed(Exception):
-    """Its message is git's own complaint. For many callers, failing is an answer."""
+    """A git command that failed, with git's own complaint. For many callers, failing is an answer."""

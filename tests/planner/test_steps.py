@@ -23,7 +23,7 @@ def test_harmless_steps_come_first_and_free_completed_agents_branches_too(world)
     run, done, dead = wreck(world)
     plan = world.plan(run)
     assert [(step["title"], step["destructive"]) for step in plan["steps"]] == [
-        ("Pin the commits of 2 worktrees", False),
+        ("Keep the commits of 2 worktrees safe from git gc", False),
         ("Free feat/a", False),
         ("Free feat/b", False),
         (f"Remove worktree {done.worktree.name}", True),

@@ -11,7 +11,7 @@ from rescue.cli.render.screen import Screen
 from rescue.errors import BadUsage
 from rescue.reports.retro.checks import Review, review_rules
 from rescue.reports.retro.fixes import Fix
-from rescue.reports.retro.judge import DEFAULT_SIZE, SMALLEST_SIZE, Judge, Statement, Verdict
+from rescue.reports.retro.judge import DEFAULT_SIZE, SMALLEST_SIZE, Judge, Judgement, Statement
 from rescue.reports.retro.propose import NO_FIX, Incident, Proposal, propose, run_to_look_back_on, take_answer
 from rescue.reports.retro.sweep import Sweep, notify, sweep
 from rescue.support.text import count, one_line
@@ -185,7 +185,7 @@ def _show_sweep(screen: Screen, swept: Sweep, ledger: Path | None) -> None:
         failure = candidate.failure
         run = f"{one_line(candidate.name, 40)} ({candidate.run_id})"
         screen.heading(f"{failure.severity}: {failure.name} in {run}", style="")
-        verdict = candidate.verdict or Verdict()
+        verdict = candidate.verdict or Judgement()
         _show_statement(screen, "", verdict.what or Statement(failure.what, ""))
         _show_statement(screen, "Cost: ", verdict.cost or Statement(candidate.cost, ""))
         _show_statement(screen, "Lesson: ", verdict.lesson or Statement(candidate.lesson, ""))

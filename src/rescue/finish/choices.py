@@ -24,7 +24,7 @@ from rescue.planner.narrowing.model import Verdict
 _OF_A_RESULT = ("rerun", "keep")  # these are about a recorded result, and so about no call that comes later
 
 
-class Found(NamedTuple):
+class MatchedChoice(NamedTuple):
     choice: BoundChoice
     verdicts: list[Verdict]  # of the calls that it names now
     rivals: list[Verdict]  # if it cannot be told which of these it names
@@ -73,18 +73,18 @@ def _subjects(choice: BoundChoice, case: Case, rivals: list[Verdict]) -> set[tup
     return {(kind, verdict.call.id) for verdict in verdicts}
 
 
-def find(choice: BoundChoice, case: Case) -> Found:
+def find(choice: BoundChoice, case: Case) -> MatchedChoice:
     verdicts = case.by_default.verdicts
     if choice.is_glob:
         named = calls_named(choice.pattern, case.calls)
-        return Found(choice, [verdict for verdict in verdicts if verdict.call in named], [])
+        return MatchedChoice(choice, [verdict for verdict in verdicts if verdict.call in named], [])
     match = find_marked(choice, case)
     if match.verdict:
-        return Found(choice, [match.verdict], [])
-    return Found(choice, [], list(match.rivals))
+        return MatchedChoice(choice, [match.verdict], [])
+    return MatchedChoice(choice, [], list(match.rivals))
 
 
-def in_force(history: History, case: Case) -> list[Found]:
+def in_force(history: History, case: Case) -> list[MatchedChoice]:
     """Return each choice with the calls on which it still has an effect. One that has had its effect is left out."""
     found = [find(choice, case) for choice in history.bound]
     reruns = {verdict.call.id for it in found if it.choice.flag == "rerun" for verdict in it.verdicts}
@@ -111,7 +111,7 @@ def _has_an_effect(choice: BoundChoice, verdict: Verdict, reruns: set[str]) -> b
     return verdict.action == "run" or call.id in reruns
 
 
-def as_choices(found: list[Found], general: Choices) -> Choices:
+def as_choices(found: list[MatchedChoice], general: Choices) -> Choices:
     """Spell the choices with the numbers that their calls have now."""
     spelt: dict[str, Any] = {flag: [] for flag in (*CALL_FIELDS, *PAIR_FIELDS)}
     fates = {verdict.call.id: it.choice for it in found if it.choice.flag in DECIDE_A_CALL for verdict in it.verdicts}
@@ -126,7 +126,7 @@ def as_choices(found: list[Found], general: Choices) -> Choices:
     return replace(general, **{flag: tuple(values) for flag, values in spelt.items()})
 
 
-def can_be_told_in_a_launch(found: Found, certain: frozenset[str], case: Case) -> bool:
+def can_be_told_in_a_launch(found: MatchedChoice, certain: frozenset[str], case: Case) -> bool:
     """Return whether the narrowed script will know the choice's calls, whatever the earlier results are."""
     choice = found.choice
     if choice.flag in _OF_A_RESULT or choice.pattern == "*" or case.chain.merged.kind == "session":

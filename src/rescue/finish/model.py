@@ -56,7 +56,7 @@ class Denial(Struct, frozen=True):
 
 
 class FinishReport(Struct, frozen=True, kw_only=True):
-    """It is printed as JSON, so its fields are an interface: add, but never rename or remove."""
+    """What came of a `finish`. It is printed as JSON, so fields may be added, but never renamed or removed."""
 
     run_id: str
     chain: tuple[str, ...]

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from rescue import recover
 from rescue.finish import choices as binding
-from rescue.finish.choices import Found
+from rescue.finish.choices import MatchedChoice
 from rescue.finish.decide.facts import UnclearChoice
 from rescue.finish.decide.tries import out_of_tries
 from rescue.finish.history import BoundChoice, History
@@ -128,13 +128,13 @@ def _not_ready(plan: Plan, call_ids: set[str]) -> Plan:
     return replace(plan, calls=tuple(calls))
 
 
-def _for_certain_calls(found: Found, certain: frozenset[str]) -> Found:
+def _for_certain_calls(found: MatchedChoice, certain: frozenset[str]) -> MatchedChoice:
     verdicts = [verdict for verdict in found.verdicts if verdict.ask and verdict.ask.fingerprint in certain]
-    return Found(replace(found.choice, is_glob=False), verdicts, [])
+    return MatchedChoice(replace(found.choice, is_glob=False), verdicts, [])
 
 
 def _calls_that_may_yet_be_named(
-    narrowing: Narrowing, still_open: list[Found], applied: list[Found], case: Case
+    narrowing: Narrowing, still_open: list[MatchedChoice], applied: list[MatchedChoice], case: Case
 ) -> set[str]:
     """Return the calls that an open choice may turn out to name: those that it names now, and any from their place."""
     settled = {(it.choice.flag, verdict.call.id) for it in applied for verdict in it.verdicts}
@@ -153,7 +153,7 @@ def _calls_that_may_yet_be_named(
     return call_ids
 
 
-def _unclear_choice(found: list[Found], certain: frozenset[str]) -> UnclearChoice | None:
+def _unclear_choice(found: list[MatchedChoice], certain: frozenset[str]) -> UnclearChoice | None:
     for choice, _, rivals in found:
         if any(rival.ask and rival.ask.fingerprint in certain for rival in rivals):
             names = tuple(f"{rival.call.number} ({rival.call.name})" for rival in rivals)

@@ -25,7 +25,7 @@ Activity = Literal[
 ]
 
 
-class Ticket(Struct, frozen=True):
+class QueueTicket(Struct, frozen=True):
     """What one rescue tells the others. Only its own process writes it."""
 
     run_id: str  # the first of its chain
@@ -51,7 +51,7 @@ class Queue:
     """One rescue's place in the queue."""
 
     def __init__(self, run_id: str, pool: str, checkout: Path) -> None:
-        self.ticket = Ticket(run_id, system.ProcessId.current(), pool, str(config_folder()), str(checkout))
+        self.ticket = QueueTicket(run_id, system.ProcessId.current(), pool, str(config_folder()), str(checkout))
 
     @property
     def has_the_turn(self) -> bool:
@@ -100,7 +100,7 @@ class Queue:
                 return other.run_id
         return ""
 
-    def _others_in_the_conversation(self) -> list[Ticket]:
+    def _others_in_the_conversation(self) -> list[QueueTicket]:
         """Return the rescues that need our conversation too. To reopen it for one would end the other's launch."""
         if not self.ticket.conversation:
             return []
@@ -130,15 +130,15 @@ class Queue:
         of_the_pool = [ticket for ticket in self._others() if ticket.pool == self.ticket.pool]
         return sum(ticket.tokens for ticket in of_the_pool if ticket.spent_at >= since)
 
-    def _others(self) -> list[Ticket]:
+    def _others(self) -> list[QueueTicket]:
         return [ticket for ticket in all_tickets() if ticket.run_id != self.ticket.run_id]
 
 
-def all_tickets() -> list[Ticket]:
+def all_tickets() -> list[QueueTicket]:
     tickets = []
     for name in names_in(_folder()):
         path = _folder() / name
-        ticket = load(path, Ticket) if name.endswith(".json") else None
+        ticket = load(path, QueueTicket) if name.endswith(".json") else None
         if ticket and path.stat().st_mtime < time.time() - _KEPT_SECONDS:
             path.unlink(missing_ok=True)
         elif ticket:
@@ -146,12 +146,12 @@ def all_tickets() -> list[Ticket]:
     return tickets
 
 
-def _shares_with(other: Ticket, ours: Ticket) -> bool:
+def _shares_with(other: QueueTicket, ours: QueueTicket) -> bool:
     """Return whether `other` has to wait for us, since we have begun in its checkout."""
     return ours.has_begun and other.checkout == ours.checkout
 
 
-def _rank(ticket: Ticket) -> tuple[int, str]:
+def _rank(ticket: QueueTicket) -> tuple[int, str]:
     """Nearest to done goes first."""
     return ticket.calls_left, ticket.run_id
 

@@ -22,7 +22,7 @@ Position = Literal["", "branch", "new_branch", "detached"]
 StepKind = Literal["pin", "free", "switch", "bring_back", "set_aside", "remove"]
 CHECKOUT_KINDS: tuple[StepKind, ...] = ("switch", "bring_back", "set_aside")
 STEP_VERBS: dict[StepKind, str] = {
-    "pin": "Pin",
+    "pin": "Keep",
     "free": "Free",
     "switch": "Switch back to",
     "bring_back": "Bring back",

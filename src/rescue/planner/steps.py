@@ -105,7 +105,9 @@ def _pin(worktrees: list[Worktree]) -> Step:
     commands = [
         f"{{ test ! -d {shell_word(worktree.git_dir)} || {_pin_command(worktree)}; }}" for worktree in worktrees
     ]
-    return Step.to("pin", f"the commits of {count(len(worktrees), 'worktree')}", " && ".join(commands), False)
+    return Step.to(
+        "pin", f"the commits of {count(len(worktrees), 'worktree')} safe from git gc", " && ".join(commands), False
+    )
 
 
 def _pin_command(worktree: Worktree) -> str:

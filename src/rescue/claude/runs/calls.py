@@ -9,7 +9,7 @@ from rescue.claude.markers import owners_of_side_run, split_label
 from rescue.claude.paths import call_of_worktree, split_worktree_path
 from rescue.claude.runs.endings import Evidence, judge
 from rescue.claude.runs.entries import JournalEntry
-from rescue.claude.runs.notices import Notice, prompt_given_in, read_notices
+from rescue.claude.runs.notices import TaskNotice, prompt_given_in, read_notices
 from rescue.claude.runs.record import Record, Row
 from rescue.claude.runs.refusals import may_have_given_up, refusal_it_gave_up_at
 from rescue.claude.runs.sources import Sources
@@ -153,16 +153,18 @@ class _CallReader:
         return self.minds_refusals and may_have_given_up(result, transcripts[-1])
 
     @cached_property
-    def _notices(self) -> dict[str, Notice]:
+    def _notices(self) -> dict[str, TaskNotice]:
         return read_notices(self.sources.files.sessions)
 
-    def _notice_of_its_end(self, agent_id: str, transcript: Transcript, meta: AgentMeta) -> Notice | None:
+    def _notice_of_its_end(self, agent_id: str, transcript: Transcript, meta: AgentMeta) -> TaskNotice | None:
         """Return what the runtime noted of a plain subagent's end, where its transcript leaves that open."""
         has_answered = transcript.last == "text" and not transcript.mid_turn
         if not self.is_plain or not transcript.paths or has_answered or transcript.last in ("limit", "error"):
             return None
         if meta.stopped_by_user:
-            notice: Notice | None = Notice(modified(meta_path(transcript.paths[-1])), was_stopped=True, stall="")
+            notice: TaskNotice | None = TaskNotice(
+                modified(meta_path(transcript.paths[-1])), was_stopped=True, stall=""
+            )
         else:
             notice = self._notices.get(agent_id)
         if notice and notice.at and notice.at < (transcript.ended or 0) - _SLACK_SECONDS:

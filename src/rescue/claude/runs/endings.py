@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from rescue.claude.api_errors import is_a_gateways_cap
 from rescue.claude.markers import CANNOT_TELL_IF_CONTINUED, CLASSIFIER_IS_OUT, HALTED, LACKED_TOOL, NOT_CONTINUED
 from rescue.claude.runs.entries import JournalEntry
-from rescue.claude.runs.notices import Notice
+from rescue.claude.runs.notices import TaskNotice
 from rescue.claude.runs.record import Record, Row
 from rescue.claude.runs.resets import reset_time
 from rescue.claude.transcripts.model import Transcript
@@ -45,7 +45,7 @@ class Evidence(Struct):
     row: Row | None
     record: Record | None  # only if it was written after this attempt began
     restarted: bool  # the same key was started again
-    notice: Notice | None = None  # for a plain subagent, unless it has been at work since
+    notice: TaskNotice | None = None  # for a plain subagent, unless it has been at work since
 
     @property
     def row_state(self) -> str:

@@ -45,7 +45,7 @@ class _Line(Struct, rename="camel"):
     tool_use_result: _LaunchResult = field(default_factory=_LaunchResult)
 
 
-class Launch(Struct):
+class RecordedLaunch(Struct):
     cwd: str
     at: float | None
     task_id: str
@@ -55,18 +55,18 @@ class Launch(Struct):
     status: str = ""  # from the notification of its end
 
 
-def read_launches(sessions: list[str], run_id: str) -> list[Launch]:
+def read_launches(sessions: list[str], run_id: str) -> list[RecordedLaunch]:
     """Return the launches of a run, oldest first. A resume is one more launch of the same run."""
-    launches: list[Launch] = []
+    launches: list[RecordedLaunch] = []
     for session in sessions:
         with suppress(OSError):
             launches += _launches_in(Path(session), run_id)
     return sorted(launches, key=lambda launch: launch.at or 0)
 
 
-def _launches_in(session: Path, run_id: str) -> list[Launch]:
+def _launches_in(session: Path, run_id: str) -> list[RecordedLaunch]:
     inputs: dict[str, Any] = {}  # of each call of the Workflow tool, by tool use id
-    launches: list[Launch] = []
+    launches: list[RecordedLaunch] = []
     encoded_run_id = run_id.encode()
     # A main transcript is long, so a line is decoded only if its bytes show that it may matter.
     for raw in read_lines(session):
@@ -121,9 +121,9 @@ def _decode(raw: bytes) -> _Line:
     return fit(parse_line(raw), _Line) or _Line()
 
 
-def _launch(line: _Line, inputs: dict[str, Any]) -> Launch:
+def _launch(line: _Line, inputs: dict[str, Any]) -> RecordedLaunch:
     outcome = line.tool_use_result
-    launch = Launch(line.cwd, moment(line.timestamp), outcome.task_id, outcome.script_path)
+    launch = RecordedLaunch(line.cwd, moment(line.timestamp), outcome.task_id, outcome.script_path)
     for block in line.message.content:
         given = inputs.get(block.tool_use_id)
         if isinstance(given, dict):

@@ -19,7 +19,7 @@ _OF_AN_ORPHAN = regex(rb"before the previous session ended|No completion record 
 _STALL = "Agent stalled"  # Agent stalled: no progress for 600s (stream watchdog did not recover)
 
 
-class Notice(NamedTuple):
+class TaskNotice(NamedTuple):
     """How the runtime told Claude that a subagent had ended."""
 
     at: float | None
@@ -27,7 +27,7 @@ class Notice(NamedTuple):
     stall: str  # the watchdog's words, if it was that
 
 
-def read_notices(sessions: list[str]) -> dict[str, Notice]:
+def read_notices(sessions: list[str]) -> dict[str, TaskNotice]:
     """Return the last notice of each subagent, by its id."""
     notices = {}
     for raw in _lines_with(b'"<task-notification>', sessions):
@@ -35,7 +35,7 @@ def read_notices(sessions: list[str]) -> dict[str, Notice]:
         if not line or not is_a_notice_of_an_end(raw):
             continue
         for agent_id, status, summary in _NOTICE.findall(raw):
-            notice = Notice(moment(line.timestamp), status in (b"killed", b"stopped"), _stall_in(status, summary))
+            notice = TaskNotice(moment(line.timestamp), status in (b"killed", b"stopped"), _stall_in(status, summary))
             # Claude may be given a notice long after it was queued, when the agent is at work again.
             if line.type == "queue-operation" or agent_id.decode() not in notices:
                 notices[agent_id.decode()] = notice

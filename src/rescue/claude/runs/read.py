@@ -12,7 +12,7 @@ from rescue.claude.locate import RunFiles, project_name
 from rescue.claude.markers import script_copy_name
 from rescue.claude.paths import split_worktree_path
 from rescue.claude.runs.calls import read_calls
-from rescue.claude.runs.launches import Launch, first_folder_of, read_launches
+from rescue.claude.runs.launches import RecordedLaunch, first_folder_of, read_launches
 from rescue.claude.runs.record import Record, read_records
 from rescue.claude.runs.revivals import forks_of, with_revivals
 from rescue.claude.runs.sources import CLOCK_SLACK_SECONDS, Depth, Sources, read_sources
@@ -215,9 +215,9 @@ def _missing_files(sources: Sources, attempts: list[Attempt], script: Script | N
     return damage
 
 
-def read_script(files: RunFiles, records: list[Record], launches: list[Launch]) -> Script | None:
+def read_script(files: RunFiles, records: list[Record], launches: list[RecordedLaunch]) -> Script | None:
     """Return the script as it ran. Files get edited after a run, so they are the last resort."""
-    launch = launches[-1] if launches else Launch("", None, "", "")
+    launch = launches[-1] if launches else RecordedLaunch("", None, "", "")
     record = records[-1] if records else Record()
     # Where our hook changed a launch, the main transcript still has the script that Claude gave.
     for path in files.scripts:
@@ -247,7 +247,7 @@ def parent_run_id(files: RunFiles) -> str:
     return _parent_of(files, read_script(files, records, launches), launches)
 
 
-def _parent_of(files: RunFiles, script: Script | None, launches: list[Launch]) -> str:
+def _parent_of(files: RunFiles, script: Script | None, launches: list[RecordedLaunch]) -> str:
     if files.plain:
         return continued_session(files)
     if script:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from rescue.claude.locate import RunFiles, is_agents_transcript, modified
 from rescue.claude.paths import call_of_worktree, names_in
 from rescue.claude.runs.entries import Journal, read_journal
-from rescue.claude.runs.launches import Launch, read_launches
+from rescue.claude.runs.launches import RecordedLaunch, read_launches
 from rescue.claude.runs.record import Record, Row, read_records
 from rescue.claude.setup.agent import meta_path
 from rescue.claude.transcripts.reader import read_start
@@ -27,13 +27,13 @@ class Sources(Struct):
     journal: Journal
     records: list[Record]  # oldest first
     current_record: Record | None  # None unless the last launch wrote one
-    launches: list[Launch]  # oldest first
+    launches: list[RecordedLaunch]  # oldest first
     rows: dict[str, Row]  # by agent id, from every record
     transcript_paths: dict[str, list[str]]  # by agent id
     damage: list[Damage]  # grows as more is read
 
     @property
-    def last_launch(self) -> Launch | None:
+    def last_launch(self) -> RecordedLaunch | None:
         if not self.launches:
             return None
         return self.launches[-1]
@@ -64,7 +64,7 @@ def read_sources(files: RunFiles, depth: Depth) -> Sources:
 
     # The main transcript is long, so a quick view makes do with the record.
     record_is_enough = depth != "all" and record is not None
-    launches: list[Launch] = []
+    launches: list[RecordedLaunch] = []
     if not files.plain and not record_is_enough:
         launches = read_launches(files.sessions, files.id)
         if not launches and not records and depth == "all":

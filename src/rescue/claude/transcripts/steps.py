@@ -25,7 +25,7 @@ _REJECTED = "The user doesn't want to proceed"
 _WORDS_OF_REJECTION = "the user said:"
 
 
-class Step(NamedTuple):
+class TranscriptStep(NamedTuple):
     line: int
     kind: StepKind
     text: str  # whole
@@ -33,7 +33,7 @@ class Step(NamedTuple):
     call_id: str = ""  # the same for a call and its output
 
 
-def words_in(path: str) -> Iterator[Step]:
+def words_in(path: str) -> Iterator[TranscriptStep]:
     """Give what the agent said, what it was told, and where the person stopped it."""
     rejected = _REJECTED.encode()
     for number, raw in _numbered_lines(path):
@@ -41,17 +41,17 @@ def words_in(path: str) -> Iterator[Step]:
             yield from (step for step in _steps_of(number, raw) if step.kind in ("prompt", "agent", "interruption"))
 
 
-def outputs_in(path: str, is_wanted: Callable[[int, bytes], bool]) -> Iterator[Step]:
+def outputs_in(path: str, is_wanted: Callable[[int, bytes], bool]) -> Iterator[TranscriptStep]:
     """Give the whole output in each line that is wanted. `is_wanted` gets a line's number and its bytes."""
     for number, raw in _numbered_lines(path):
         if is_wanted(number, raw):
             yield from (step for step in _steps_of(number, raw) if step.kind in ("output", "error"))
 
 
-def steps_around(spot: Spot) -> list[Step]:
+def steps_around(spot: Spot) -> list[TranscriptStep]:
     """Return the steps on both sides of a line, and the last prompt before it however far back that is."""
     before: deque[tuple[int, bytes]] = deque(maxlen=_LINES_AROUND)
-    last_prompt: list[Step] = []
+    last_prompt: list[TranscriptStep] = []
     lines = _numbered_lines(spot.file)
     for number, raw in islice(lines, spot.line):
         before.append((number, raw))
@@ -66,12 +66,12 @@ def _numbered_lines(path: str) -> Iterator[tuple[int, bytes]]:
         yield from enumerate(read_lines(Path(path)), 1)
 
 
-def _steps_in(lines: Iterable[tuple[int, bytes]]) -> Iterator[Step]:
+def _steps_in(lines: Iterable[tuple[int, bytes]]) -> Iterator[TranscriptStep]:
     for number, raw in lines:
         yield from _steps_of(number, raw)
 
 
-def _steps_of(number: int, raw: bytes) -> Iterator[Step]:
+def _steps_of(number: int, raw: bytes) -> Iterator[TranscriptStep]:
     line = messages.decode(raw)
     if not line or line.is_meta:
         return
@@ -85,29 +85,31 @@ def _steps_of(number: int, raw: bytes) -> Iterator[Step]:
     if line.type == "user":
         yield from _prompt(number, line.message.text)
     elif line.message.text.strip():
-        yield Step(number, "error" if line.is_api_error_message else "agent", line.message.text)
+        yield TranscriptStep(number, "error" if line.is_api_error_message else "agent", line.message.text)
     for block in line.message.blocks:
         if block.type == "tool_use":
-            yield Step(number, "call", target_of(block) or str(messages.value_of(block.input)), block.name, block.id)
+            yield TranscriptStep(
+                number, "call", target_of(block) or str(messages.value_of(block.input)), block.name, block.id
+            )
         elif block.type == "tool_result":
             result = _result(number, messages.text_of(block.content), bool(block.is_error))
             yield result._replace(call_id=block.tool_use_id)
 
 
-def _prompt(number: int, text: str) -> Iterator[Step]:
+def _prompt(number: int, text: str) -> Iterator[TranscriptStep]:
     if text.startswith(INTERRUPTED):
-        yield Step(number, "interruption", text)
+        yield TranscriptStep(number, "interruption", text)
     elif text.strip() and not _NOT_THE_PERSON.match(text):
-        yield Step(number, "prompt", text)
+        yield TranscriptStep(number, "prompt", text)
 
 
-def _result(number: int, text: str, is_error: bool) -> Step:
+def _result(number: int, text: str, is_error: bool) -> TranscriptStep:
     if not is_error:
-        return Step(number, "output", text)
+        return TranscriptStep(number, "output", text)
     if text.startswith(_REJECTED):
         persons_words = text.partition(_WORDS_OF_REJECTION)[2].strip()
-        return Step(number, "interruption", persons_words or _REJECTED)
-    return Step(number, "error", text)
+        return TranscriptStep(number, "interruption", persons_words or _REJECTED)
+    return TranscriptStep(number, "error", text)
 
 
 def waits_for_the_model(path: str, first_line: int, last_line: int) -> Iterator[tuple[float, str, Spot]]:

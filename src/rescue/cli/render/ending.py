@@ -36,8 +36,9 @@ def _show_harmless_steps(screen: Screen, plan: Plan) -> None:
     deeds = [step.title[0].lower() + step.title[1:] for step in steps if step.changes_the_checkout]
     if freed := [step.subject for step in steps if step.kind == "free"]:
         deeds.append(f"free {some(freed)}")
+    deeds = deeds or ["keep the agents' commits safe from `git gc`"]
     how_safe = "nothing is lost" if any(step.changes_the_checkout for step in steps) else "no file changes"
-    screen.heading(f"First {' and '.join(deeds) or 'pin the commits of the worktrees'} ({how_safe}):")
+    screen.heading(f"First {' and '.join(deeds)} ({how_safe}):")
     _show_steps(screen, steps, f"{plan.out_dir}/{names.HARMLESS_STEPS}", "cyan")
 
 

@@ -189,8 +189,7 @@ def _show_costs(screen: Screen, plan: Plan) -> None:
 
 def _show_revivals(screen: Screen, plan: Plan) -> None:
     if plan.to_revive:
-        saving = f", saving {plan.cost_revival_saves:,} input tokens' worth" if plan.cost_revival_saves else ""
-        screen.line(f"`rescue finish` revives {labels_of(plan.to_revive, 3)}{saving}.")
+        screen.line(f"`rescue finish` continues {labels_of(plan.to_revive, 3)} from the last step.")
     show_why_afresh(screen, plan)
 
 

@@ -10,7 +10,7 @@ from rescue.journal.effects.activity import Activity
 from rescue.journal.model import Call, joined
 from rescue.journal.narrowed import TableEntry
 from rescue.planner.matching.pairing import counterparts
-from rescue.planner.replay.history import History, proven_retries
+from rescue.planner.replay.history import ReplayedChain, proven_retries
 from rescue.planner.replay.sandbox import Replayer
 from rescue.planner.replay.table import LIVE
 from rescue.planner.replay.trace import Ask, Trace
@@ -18,7 +18,7 @@ from rescue.support.grouping import grouped
 
 
 class Past:
-    def __init__(self, chain: Chain, history: History, activity: Activity, replayer: Replayer) -> None:
+    def __init__(self, chain: Chain, history: ReplayedChain, activity: Activity, replayer: Replayer) -> None:
         """None of this depends on the person's choices.
 
         `history` is of the script that ran, and `replayer` has the one to launch, which may be an edit of it.

@@ -30,7 +30,7 @@ _NUMBER = regex(r"\d+")
 _SUSPECTS_TRIED = 3  # the nearest may be a bystander
 
 
-class History(Struct):
+class ReplayedChain(Struct):
     replayer: Replayer
     calls: list[Call]  # in the order in which the script made them, then those that it did not reach
     trace: Trace
@@ -52,7 +52,7 @@ class History(Struct):
         return self.replayer.play(_table(calls, self.arrived, answers), fill_gaps=True, identify=as_before)
 
 
-def replay_history(chain: Chain, replayer: Replayer) -> History:
+def replay_history(chain: Chain, replayer: Replayer) -> ReplayedChain:
     search = _Search(chain, replayer)
     search.try_other_reading_of_args()
     search.learn_what_was_spent()
@@ -66,7 +66,7 @@ def replay_history(chain: Chain, replayer: Replayer) -> History:
     missed = [call for call in search.calls if call.id not in reached]
     if search.trace.lacks and any(call.fingerprint for call in missed):
         search.trace.blame_the_engine()
-    return History(search.replayer, made + missed, search.trace, search.arrived, search.before_revival)
+    return ReplayedChain(search.replayer, made + missed, search.trace, search.arrived, search.before_revival)
 
 
 def _table(calls: list[Call], arrived: dict[str, int], answers: Mapping[str, Answer]) -> list[TableEntry]:
@@ -244,7 +244,7 @@ def next_reading(trace: Trace, calls: Iterable[Call], known: Mapping[int, int]) 
     return {}
 
 
-def proven_retries(history: History) -> dict[str, str]:
+def proven_retries(history: ReplayedChain) -> dict[str, str]:
     """Return, for each failure that the script itself made good with a retry, the id of that retry.
 
     The proof is a replay in which the failed call returns what its suspected retry did. A true retry is then never

@@ -33,7 +33,7 @@ class Entry(Standing, frozen=True, kw_only=True):
 
 
 class Page(Struct, frozen=True):
-    """It is printed as JSON, so fields may only be added."""
+    """What the morning tells. It is printed as JSON, so fields may only be added."""
 
     repository: str | None  # None for the whole machine
     since: float

@@ -26,7 +26,7 @@ from rescue.support.secrets import mask
 from rescue.support.text import one_line
 
 
-class Found(Struct, frozen=True):
+class PartialFinding(Struct, frozen=True):
     """One thing that an unfinished agent said or saw."""
 
     title: str  # in Markdown
@@ -41,7 +41,7 @@ class CallResult(Struct, frozen=True):
     state: State
     result: Any = None
     why_unfinished: str = ""
-    found_so_far: tuple[Found, ...] = ()
+    found_so_far: tuple[PartialFinding, ...] = ()
     by_hand: bool = False  # the person supplied the result
     earlier_results: tuple[Any, ...] = ()  # those that it gave before it was run again, oldest first
     outdated: bool = False  # it belongs to an earlier launch, and the script has moved past it
@@ -116,7 +116,7 @@ def _of_call(call: Call, outdated: bool) -> CallResult:
     return replace(known, why_unfinished=why_it_is_a_gap(call), found_so_far=tuple(_found_by(call)))
 
 
-def _found_by(call: Call) -> Iterator[Found]:
+def _found_by(call: Call) -> Iterator[PartialFinding]:
     for lesson in lessons_of(call):
         if not is_blank(lesson.body):
-            yield Found(lesson.title.replace(AS_DATA, ":"), lesson.body, lesson.is_own_words)
+            yield PartialFinding(lesson.title.replace(AS_DATA, ":"), lesson.body, lesson.is_own_words)

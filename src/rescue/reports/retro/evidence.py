@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
-from rescue.claude.transcripts.steps import Step, steps_around
+from rescue.claude.transcripts.steps import TranscriptStep, steps_around
 from rescue.findings.model import BY_WORDING, CATALOGUE, RANK
 from rescue.journal.model import Run
-from rescue.reports.retro.failures import Failure, every_failure_in
+from rescue.reports.retro.failures import CaughtFailure, every_failure_in
 from rescue.reports.retro.moments import moments_in
 from rescue.support.grouping import grouped
 from rescue.support.secrets import mask_broadly, names_secret_file
@@ -31,7 +31,7 @@ _WORTH |= dict.fromkeys(("hedged", "slow", "absence-as-proof", "unfetched-url", 
 _WORTH_OF_OTHER_FINDINGS = 4
 
 
-def candidates_in(run: Run) -> list[Failure]:
+def candidates_in(run: Run) -> list[CaughtFailure]:
     """Return the run's findings of any severity and its moments, worst first. One line gives at most one moment."""
     candidates = []
     for failure in every_failure_in(run):
@@ -46,19 +46,19 @@ def candidates_in(run: Run) -> list[Failure]:
     return sorted(candidates, key=badness, reverse=True)
 
 
-def _what_makes_it_new(moment: Failure) -> tuple[str, str, int]:
+def _what_makes_it_new(moment: CaughtFailure) -> tuple[str, str, int]:
     """Return a key under which a command that is repeated counts once. The same words may be about anything."""
     if moment.name in ("risky-command", "secrets-read"):
         return moment.quote, "", 0
     return moment.quote, moment.file, moment.line
 
 
-def badness(failure: Failure) -> tuple[int, int, int, int]:
+def badness(failure: CaughtFailure) -> tuple[int, int, int, int]:
     worth = _WORTH.get(failure.name, _WORTH_OF_OTHER_FINDINGS)
     return RANK[failure.severity], worth, failure.lost_tokens, failure.lost_seconds
 
 
-def excerpt_around(failure: Failure) -> list[str]:
+def excerpt_around(failure: CaughtFailure) -> list[str]:
     """Return the last prompt before the moment, and the steps on both sides of it. Each starts with its line."""
     if not failure.line:
         return []
@@ -72,7 +72,7 @@ def excerpt_around(failure: Failure) -> list[str]:
     return [_as_a_line(step, failure) for step in chosen]
 
 
-def _without_secret_files(steps: list[Step]) -> list[Step]:
+def _without_secret_files(steps: list[TranscriptStep]) -> list[TranscriptStep]:
     """Withhold what a file of secrets holds, which no pattern could be trusted to mask."""
     secret_calls = {step.call_id for step in steps if step.kind == "call" and names_secret_file(step.text)}
     safe = []
@@ -83,7 +83,7 @@ def _without_secret_files(steps: list[Step]) -> list[Step]:
     return safe
 
 
-def _as_a_line(step: Step, failure: Failure) -> str:
+def _as_a_line(step: TranscriptStep, failure: CaughtFailure) -> str:
     # Secrets are masked before the text is cut, since a part of one would not be recognised.
     text = " ".join(mask_broadly(step.text).split())
     if step.line == failure.line:

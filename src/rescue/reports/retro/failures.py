@@ -43,7 +43,7 @@ _ONLY_FOR_A_JUDGE = _ABOUT_AN_ENDING | {"slow", "hedged", "absence-as-proof", "n
 _MOST_QUOTES_TRIED = 10  # each try reads a file
 
 
-class Failure(Struct, frozen=True):
+class CaughtFailure(Struct, frozen=True):
     name: str
     severity: Severity
     what: str
@@ -66,7 +66,7 @@ class Failure(Struct, frozen=True):
         return bool(self.quote.strip()) and self.line > 0 and self.quote in mask(text_at(self.spot))
 
 
-def failures_in(run: Run) -> list[Failure]:
+def failures_in(run: Run) -> list[CaughtFailure]:
     """Return one failure of each kind, most severe first. This needs no network."""
     activity = Activity(run)
     failures = list(_of_dead_attempts(run, activity))
@@ -75,7 +75,7 @@ def failures_in(run: Run) -> list[Failure]:
     return sorted(merged, key=lambda it: (RANK[it.severity], it.lost_tokens, it.attempts), reverse=True)
 
 
-def every_failure_in(run: Run) -> list[Failure]:
+def every_failure_in(run: Run) -> list[CaughtFailure]:
     """Return every finding of any severity, and each cause of death. Only those that say the very same are merged."""
     activity = Activity(run)
     deaths = list(_of_dead_attempts(run, activity))
@@ -89,10 +89,12 @@ def every_failure_in(run: Run) -> list[Failure]:
     return list(map(_merged, alike))
 
 
-def failure_of_whole_run(run: Run) -> Failure:
+def failure_of_whole_run(run: Run) -> CaughtFailure:
     """Describe a run that did not finish although no attempt shows why."""
     lost_tokens = sum(attempt.tokens for attempt in run.attempts if not attempt.completed)
-    failure = Failure("unfinished", "medium", "It did not come to its end.", "", "", "", 0, lost_tokens=lost_tokens)
+    failure = CaughtFailure(
+        "unfinished", "medium", "It did not come to its end.", "", "", "", 0, lost_tokens=lost_tokens
+    )
     if run.error:
         return replace(failure, name="script-error", what=f"The script threw: {mask(run.error)[:200]}")
     return failure
@@ -103,7 +105,7 @@ def _findings_in(run: Run, activity: Activity) -> list[Finding]:
     return all_findings(run, activity, Inventory, quiet).shown
 
 
-def _merged(failures: list[Failure]) -> Failure:
+def _merged(failures: list[CaughtFailure]) -> CaughtFailure:
     """Let the worst of them stand for all, preferring one whose fix fits and whose quotation is in the evidence."""
     best_first = sorted(failures, key=lambda failure: (-RANK[failure.severity], bool(failure.why_no_fix)))
     best = best_first[0]
@@ -117,7 +119,7 @@ def _merged(failures: list[Failure]) -> Failure:
     )
 
 
-def _of_findings(run: Run, findings: list[Finding]) -> Iterator[Failure]:
+def _of_findings(run: Run, findings: list[Finding]) -> Iterator[CaughtFailure]:
     places = {attempt.id: (call, attempt) for call in run.calls for attempt in call.attempts}
     refused = _refused_calls(run)
     for finding in findings:
@@ -148,8 +150,8 @@ def _may_be_allowed(tool: ToolCall | None, refused: set[str]) -> bool:
     return (script or tool.name) not in refused and not is_risky(script)
 
 
-def _failure(name: str, occasion: Occasion, spot: Spot) -> Failure:
-    return Failure(
+def _failure(name: str, occasion: Occasion, spot: Spot) -> CaughtFailure:
+    return CaughtFailure(
         name=name,
         severity=occasion.severity,
         what=mask(occasion.what),
@@ -162,7 +164,7 @@ def _failure(name: str, occasion: Occasion, spot: Spot) -> Failure:
     )
 
 
-def _of_dead_attempts(run: Run, activity: Activity) -> Iterator[Failure]:
+def _of_dead_attempts(run: Run, activity: Activity) -> Iterator[CaughtFailure]:
     for call in run.calls:
         for attempt in call.attempts:
             if attempt.completed or call.origin == "turn":

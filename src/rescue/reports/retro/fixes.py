@@ -5,7 +5,7 @@ from msgspec.structs import asdict
 
 from rescue.claude.remedies import Remedy, remedies
 from rescue.findings.model import Severity
-from rescue.reports.retro.failures import Failure
+from rescue.reports.retro.failures import CaughtFailure
 from rescue.reports.retro.judge import FittedFix
 
 MAX_FIXES = 2
@@ -34,26 +34,26 @@ class Fix(Struct, frozen=True):
         return self.kind in _KINDS_THAT_EDIT_THE_SCRIPT and not self.is_the_judges
 
 
-def lesson_for(failure: Failure) -> str:
+def lesson_for(failure: CaughtFailure) -> str:
     """Return the title of the failure's fix, if its conditions are facts."""
     if failure.why_no_fix:
         return ""
     return remedies()[failure.name].title
 
 
-def template_for(failure: Failure) -> Fix | None:
+def template_for(failure: CaughtFailure) -> Fix | None:
     remedy = remedies().get(failure.name)
     if not remedy:
         return None
     return _fix(remedy, remedy.snippet_with(failure.rule), failure, is_the_judges=False)
 
 
-def fitted_to(failure: Failure, fitted: FittedFix) -> Fix:
+def fitted_to(failure: CaughtFailure, fitted: FittedFix) -> Fix:
     remedy = Remedy(id=f"judges-fix-for-{failure.name}", **asdict(fitted))
     return _fix(remedy, fitted.snippet, failure, is_the_judges=True)
 
 
-def _fix(remedy: Remedy, snippet: str, failure: Failure, is_the_judges: bool) -> Fix:
+def _fix(remedy: Remedy, snippet: str, failure: CaughtFailure, is_the_judges: bool) -> Fix:
     return Fix(
         id=remedy.id,
         kind=remedy.kind,

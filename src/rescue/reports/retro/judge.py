@@ -14,7 +14,7 @@ from rescue.claude.remedies import remedies
 from rescue.errors import RescueError
 from rescue.findings.model import RANK, Severity
 from rescue.reports.retro.evidence import excerpt_around
-from rescue.reports.retro.failures import Failure
+from rescue.reports.retro.failures import CaughtFailure
 from rescue.support.patterns import regex
 from rescue.support.secrets import mask, mask_broadly
 from rescue.support.subprocesses import run_within
@@ -65,7 +65,7 @@ class FittedFix(Struct, frozen=True):
     kind: str = "note"
 
 
-class Verdict(Struct, frozen=True):
+class Judgement(Struct, frozen=True):
     """What the judge made of a candidate that it kept. A statement that it gave no quotation for is None."""
 
     severity: Severity | None = None
@@ -76,7 +76,7 @@ class Verdict(Struct, frozen=True):
 
 
 class Ruling(NamedTuple):
-    kept: dict[str, Verdict]  # by id, in the judge's order
+    kept: dict[str, Judgement]  # by id, in the judge's order
     left_out: dict[str, str]  # the reason, by the id of each other candidate that it was shown
     not_shown: list[str]  # the ids of those that did not fit
 
@@ -98,7 +98,7 @@ class _Reply(Struct, frozen=True):
     keep: list[_Kept]
 
 
-def weigh(judge: Judge, candidates: Mapping[str, Failure], filed: Sequence[str] = ()) -> Ruling:
+def weigh(judge: Judge, candidates: Mapping[str, CaughtFailure], filed: Sequence[str] = ()) -> Ruling:
     """Ask about as many candidates as fit. They come by id and worst first, and `filed` has the ledger's entries."""
     if not candidates:
         return Ruling({}, {}, [])
@@ -106,7 +106,7 @@ def weigh(judge: Judge, candidates: Mapping[str, Failure], filed: Sequence[str] 
     shown = {evidence["id"]: evidence for evidence in question["candidates"]}
     reply = _parse(_ask(judge.command, _encoded(question)), judge.command)
 
-    kept: dict[str, Verdict] = {}
+    kept: dict[str, Judgement] = {}
     reasons = dict.fromkeys(shown, "the judge left it out")
     for answer in reply.keep:
         if answer.id not in shown:
@@ -122,7 +122,7 @@ def weigh(judge: Judge, candidates: Mapping[str, Failure], filed: Sequence[str] 
     return Ruling(kept, left_out, [candidate_id for candidate_id in candidates if candidate_id not in shown])
 
 
-def question_about(candidates: Mapping[str, Failure], filed: Sequence[str], size: int) -> dict[str, Any]:
+def question_about(candidates: Mapping[str, CaughtFailure], filed: Sequence[str], size: int) -> dict[str, Any]:
     question: dict[str, Any] = {"task": _TASK, "candidates": [], "ledger": []}
     room = int(size * _LEDGERS_SHARE)
     for entry in filed:
@@ -149,7 +149,7 @@ def _encoded(value: object) -> bytes:
     return json.dumps(value, ensure_ascii=False).encode("utf-8", "replace")
 
 
-def _evidence(candidate_id: str, failure: Failure) -> dict[str, Any]:
+def _evidence(candidate_id: str, failure: CaughtFailure) -> dict[str, Any]:
     evidence: dict[str, Any] = {
         "id": candidate_id,
         "failure": failure.name,
@@ -177,9 +177,9 @@ def _stands_in(quote: str, evidence: dict[str, Any]) -> bool:
     return any(words in text for text in texts)
 
 
-def _verdict_of(answer: _Kept) -> Verdict:
+def _verdict_of(answer: _Kept) -> Judgement:
     severity = (answer.severity or "").lower()
-    return Verdict(
+    return Judgement(
         severity=msgspec.convert(severity, Severity) if severity in RANK else None,
         what=_statement(answer.what, answer.what_quote or answer.quote),
         cost=_statement(answer.cost, answer.cost_quote or answer.quote),

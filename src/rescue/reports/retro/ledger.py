@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rescue.errors import RescueError
 from rescue.findings.model import RANK
-from rescue.reports.retro.judge import Statement, Verdict
+from rescue.reports.retro.judge import Judgement, Statement
 from rescue.reports.retro.shortlist import Candidate, LeftOut
 from rescue.support.documents import replace_file
 from rescue.support.markdown import code, escaped, fenced
@@ -92,7 +92,7 @@ def _rank(entry: str) -> int:
 
 def _entry(subject: str, candidate: Candidate) -> str:
     failure = candidate.failure
-    verdict = candidate.verdict or Verdict()
+    verdict = candidate.verdict or Judgement()
     what = Statement(failure.what, verdict.what.quote if verdict.what else failure.quote)
     lines = [
         f"## {failure.severity}: {subject}",

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from rescue.claude import tool_names
-from rescue.claude.transcripts.steps import Step, words_in
+from rescue.claude.transcripts.steps import TranscriptStep, words_in
 from rescue.findings.check import safe_label, safe_quote
 from rescue.findings.model import Severity
 from rescue.inventory.caches import is_named_as_a_cache
@@ -17,7 +17,7 @@ from rescue.journal.effects.arguments import operands
 from rescue.journal.effects.shell import Command, script_of, split
 from rescue.journal.effects.written import SCRATCH
 from rescue.journal.model import Attempt, Call, Run, Spot, ToolCall
-from rescue.reports.retro.failures import Failure
+from rescue.reports.retro.failures import CaughtFailure
 from rescue.support.patterns import regex
 from rescue.support.secrets import mask, mask_broadly, names_secret_file
 
@@ -137,7 +137,7 @@ _OPENING = 1500  # characters of what the person says. The rest is most often pa
 _REACH_OF_QUOTE = 100  # characters, to each side of a match
 
 
-def moments_in(run: Run) -> Iterator[Failure]:
+def moments_in(run: Run) -> Iterator[CaughtFailure]:
     for call in run.calls:
         for attempt in call.attempts:
             yield from _destructive_commands(call, attempt)
@@ -158,7 +158,7 @@ def _calls_by_transcript(run: Run) -> dict[str, dict[int, Call]]:
     return calls
 
 
-def _in_words(file: str, calls: dict[int, Call]) -> Iterator[Failure]:
+def _in_words(file: str, calls: dict[int, Call]) -> Iterator[CaughtFailure]:
     previous = None
     for step in words_in(file):
         call = calls[max((line for line in calls if line <= step.line), default=min(calls))]
@@ -172,20 +172,20 @@ def _in_words(file: str, calls: dict[int, Call]) -> Iterator[Failure]:
         previous = step
 
 
-def _in_the_first_prompt(step: Step, call: Call, spot: Spot) -> Iterator[Failure]:
+def _in_the_first_prompt(step: TranscriptStep, call: Call, spot: Spot) -> Iterator[CaughtFailure]:
     """Look for a complaint about an earlier session. A long prompt is a plan, and an agent's is a script's."""
     if call.origin == "turn" and len(step.text) < _OPENING:
         yield from _by_signs(_SIGNS_IN_THE_PERSONS_WORDS[:2], step.text, call, spot)
 
 
-def _in_the_persons_words(step: Step, call: Call, spot: Spot) -> Iterator[Failure]:
+def _in_the_persons_words(step: TranscriptStep, call: Call, spot: Spot) -> Iterator[CaughtFailure]:
     if step.kind == "prompt":
         yield from _by_signs(_SIGNS_IN_THE_PERSONS_WORDS, mask_broadly(step.text)[:_OPENING], call, spot)
     elif call.origin == "turn":  # in an agent's transcript, the same words stand for a watchdog or a stopped run
         yield _moment("interruption", "low", "The person stopped the agent.", step.text, call, spot)
 
 
-def _by_signs(signs: tuple[_Sign, ...], text: str, call: Call, spot: Spot) -> Iterator[Failure]:
+def _by_signs(signs: tuple[_Sign, ...], text: str, call: Call, spot: Spot) -> Iterator[CaughtFailure]:
     for sign in signs:
         if sign.pattern.search(text):
             quote = _words_around(sign.pattern, mask_broadly(text))
@@ -202,7 +202,7 @@ def _words_around(pattern: re.Pattern[str], text: str) -> str:
     return (before + found[0] + after).strip()
 
 
-def _destructive_commands(call: Call, attempt: Attempt) -> Iterator[Failure]:
+def _destructive_commands(call: Call, attempt: Attempt) -> Iterator[CaughtFailure]:
     for tool in attempt.tools:
         quote = tool.target if tool_names.has_a_plain_target(tool) else tool.name
         if _may_destroy(tool):
@@ -244,5 +244,5 @@ def _may_show_secrets(tool: ToolCall) -> bool:
     return any(it.program in _SHOWS_A_FILE and names_secret_file(" ".join(it.words)) for it in split(script))
 
 
-def _moment(name: str, severity: Severity, what: str, quote: str, call: Call, spot: Spot) -> Failure:
-    return Failure(name, severity, what, safe_label(call), safe_quote(quote), spot.file, spot.line)
+def _moment(name: str, severity: Severity, what: str, quote: str, call: Call, spot: Spot) -> CaughtFailure:
+    return CaughtFailure(name, severity, what, safe_label(call), safe_quote(quote), spot.file, spot.line)

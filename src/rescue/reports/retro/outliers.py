@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from rescue.findings.attempts import last_trace
 from rescue.findings.check import safe_label, safe_quote
 from rescue.journal.model import Attempt, Run
-from rescue.reports.retro.failures import Failure
+from rescue.reports.retro.failures import CaughtFailure
 from rescue.reports.retro.shortlist import Candidate, Seen
 from rescue.support.grouping import grouped
 from rescue.support.text import duration
@@ -19,7 +19,7 @@ _NOTICEABLE_SECONDS = 60
 _NOTICEABLE_TOOL_CALLS = 20
 
 
-def possible_outlier(run: Run) -> Failure | None:
+def possible_outlier(run: Run) -> CaughtFailure | None:
     """Return the run's longest attempt, which is the evidence should the run prove to be an outlier."""
     attempts = []
     for call in run.calls:
@@ -29,7 +29,7 @@ def possible_outlier(run: Run) -> Failure | None:
         return None
     longest, call = max(attempts, key=lambda pair: (pair[0].seconds, len(pair[0].tools)))
     quote, spot = last_trace(longest)
-    return Failure("outlier", "medium", "", safe_label(call), safe_quote(quote), spot.file, spot.line)
+    return CaughtFailure("outlier", "medium", "", safe_label(call), safe_quote(quote), spot.file, spot.line)
 
 
 def confirmed_outliers(possible: list[Candidate], seen: dict[str, Seen]) -> list[Candidate]:
@@ -43,7 +43,7 @@ def confirmed_outliers(possible: list[Candidate], seen: dict[str, Seen]) -> list
     return outliers
 
 
-def _compared(possible: Failure, run: Seen, peers: list[Seen]) -> Failure | None:
+def _compared(possible: CaughtFailure, run: Seen, peers: list[Seen]) -> CaughtFailure | None:
     usual_seconds = median(peer.seconds for peer in peers)
     usual_tool_calls = median(peer.tool_calls for peer in peers)
     if run.seconds >= max(_FACTOR * usual_seconds, _NOTICEABLE_SECONDS):

@@ -20,9 +20,9 @@ from rescue.inventory.liveness import live_among
 from rescue.journal.model import Run
 from rescue.reports.overview import is_here, or_newest, read_all
 from rescue.reports.retro.evidence import candidates_in
-from rescue.reports.retro.failures import Failure, failures_in
+from rescue.reports.retro.failures import CaughtFailure, failures_in
 from rescue.reports.retro.fixes import MAX_FIXES, Fix, fitted_to, template_for
-from rescue.reports.retro.judge import Judge, Verdict, weigh
+from rescue.reports.retro.judge import Judge, Judgement, weigh
 from rescue.reports.retro.shortlist import distinct_ids, in_the_judges_words
 from rescue.support.grouping import grouped
 from rescue.support.state import recall, remembering
@@ -120,8 +120,8 @@ def _answers_in(remembered: dict[str, Any]) -> list[FixChoice]:
 class Incident(Struct, frozen=True):
     """A candidate that the judge kept."""
 
-    failure: Failure
-    verdict: Verdict
+    failure: CaughtFailure
+    verdict: Judgement
 
 
 class Proposal(Struct, frozen=True):

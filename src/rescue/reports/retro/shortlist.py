@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from rescue.findings.model import RANK
 from rescue.reports.retro.evidence import badness
-from rescue.reports.retro.failures import Failure
+from rescue.reports.retro.failures import CaughtFailure
 from rescue.reports.retro.fixes import lesson_for
-from rescue.reports.retro.judge import Judge, Verdict, weigh
+from rescue.reports.retro.judge import Judge, Judgement, weigh
 from rescue.support.text import count, duration
 
 
@@ -35,10 +35,10 @@ class Candidate(Struct, frozen=True):
     run_id: str
     name: str
     day: str
-    failure: Failure
+    failure: CaughtFailure
     runs: int = 1  # that had this failure, earlier sweeps included
     lesson: str = ""
-    verdict: Verdict | None = None
+    verdict: Judgement | None = None
 
     @property
     def key(self) -> str:
@@ -123,7 +123,7 @@ def distinct_ids(names: Iterable[str]) -> list[str]:
     return ids
 
 
-def in_the_judges_words(failure: Failure, verdict: Verdict) -> Failure:
+def in_the_judges_words(failure: CaughtFailure, verdict: Judgement) -> CaughtFailure:
     if verdict.severity:
         failure = replace(failure, severity=verdict.severity)
     if verdict.what:
@@ -131,7 +131,7 @@ def in_the_judges_words(failure: Failure, verdict: Verdict) -> Failure:
     return failure
 
 
-def _as_judged(candidate: Candidate, verdict: Verdict) -> Candidate:
+def _as_judged(candidate: Candidate, verdict: Judgement) -> Candidate:
     lesson = verdict.lesson.text if verdict.lesson else _plain_lesson(candidate)
     return replace(candidate, failure=in_the_judges_words(candidate.failure, verdict), lesson=lesson, verdict=verdict)
 

@@ -15,7 +15,7 @@ from rescue.inventory.liveness import live_among
 from rescue.journal.model import Attempt, Run
 from rescue.reports.overview import read_all
 from rescue.reports.retro.evidence import candidates_in
-from rescue.reports.retro.failures import Failure, failure_of_whole_run, failures_in
+from rescue.reports.retro.failures import CaughtFailure, failure_of_whole_run, failures_in
 from rescue.reports.retro.judge import Judge
 from rescue.reports.retro.ledger import add_to_ledger, filed_in
 from rescue.reports.retro.outliers import confirmed_outliers, possible_outlier, seconds_at_work
@@ -145,7 +145,7 @@ class _Reader:
         if outlier := possible_outlier(run):
             self._possible_outliers.append(Candidate(run.id, name, day, outlier))
 
-    def _summary(self, run: Run, failures: list[Failure]) -> Seen:
+    def _summary(self, run: Run, failures: list[CaughtFailure]) -> Seen:
         agents: list[Attempt] = []
         for call in run.calls:
             if call.origin != "turn":
