@@ -78,7 +78,7 @@ def test_many_agents_go_on_in_one_process_and_no_call_waits_without_need(world, 
 
     assert report["result"] == [f"b{n} took 3 steps" for n in range(6)] and night.repeated == 0
     assert sum(turn.is_lead and not turn.used for turn in night.turns) == 1
-    assert report["tokens"] == 9400 * sum(bool(turn.job) for turn in night.turns)
+    assert report["tokens"] == 9400 * len(night.turns)  # the launcher's requests too
     assert [len(call["attempts"]) for call in world.json("show", night.dead_run)["calls"][:6]] == [2] * 6
 
 
