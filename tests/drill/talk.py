@@ -12,8 +12,6 @@ import time
 import uuid
 from contextlib import suppress
 
-import psutil
-
 from tests.drill.night import Night, says, uses
 from tests.support.runs import META
 from tests.support.terminal import ENTER, Terminal
@@ -98,11 +96,7 @@ class Talk(Night):
         return env | {"CLAUDE_CODE_AUTO_MODE_SERVER": "0"}
 
     def close(self):
-        """End all that this test started: terminals, guards, background sessions and their service."""
-        for process in psutil.process_iter():
-            with suppress(psutil.Error):
-                if process.environ().get("HOME") == self.world.env["HOME"] and process != psutil.Process():
-                    process.kill()
+        self.world.end_processes()
         for terminal in self.terminals:
             terminal.process.close()
         super().close()
