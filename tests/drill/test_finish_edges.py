@@ -113,7 +113,7 @@ def test_a_command_that_kills_claude_code_every_time_does_not_go_round_for_ever(
     night.dies(ONE, after(1, usage_limit()))
     night.mishap = lambda turn: uses("Bash", command="sleep 0.3; kill -9 $PPID") if turn.job else None
 
-    report = night.finish("--until", "30s", status=5)
+    report = night.finish(status=5)
 
     assert (report["stopped"], report["missing"]) == ("keeps_failing", ["JOB a"]) and len(night.turns_of("a")) == 3
 
