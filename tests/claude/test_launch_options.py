@@ -83,6 +83,16 @@ def test_an_api_key_pays_only_if_it_did_before(project, monkeypatch, payer, answ
     assert ("ANTHROPIC_API_KEY" in project.launcher(project.access(payer=payer)).env) == is_kept
 
 
+@pytest.mark.parametrize("credential", ["ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY"])
+def test_a_gateway_whose_key_is_dropped_is_not_sent_the_login_instead(project, monkeypatch, credential):
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", "https://gateway.example.com")
+    assert "ANTHROPIC_BASE_URL" in project.launcher(project.access(payer=LOGIN)).env
+
+    monkeypatch.setenv(credential, KEY)
+
+    assert "ANTHROPIC_BASE_URL" not in project.launcher(project.access(payer=LOGIN)).env
+
+
 def test_a_key_in_a_settings_file_is_emptied(project):
     project.write(".claude/settings.local.json", {"env": {"ANTHROPIC_API_KEY": KEY}})
     assert project.launcher(project.access(payer=LOGIN)).settings["env"] == {"ANTHROPIC_API_KEY": ""}
@@ -100,6 +110,7 @@ def test_the_person_can_change_the_payer(project, monkeypatch):
         pytest.param(BY_KEY, {}, True, id="the key is gone"),
         pytest.param(Payer("bedrock"), {}, True, id="the cloud is gone"),
         pytest.param(Payer("customEndpoint", "login"), {}, False, id="only the way there differs"),
+        pytest.param(Payer("customEndpoint", "key"), {"apiKeySource": "apiKeyHelper"}, True, id="the gateway is gone"),
         pytest.param(BY_KEY, {"apiKeySource": "apiKeyHelper"}, False, id="a helper gives a key"),
         pytest.param(LOGIN, {"apiKeySource": "/login managed key"}, False, id="today's is not known"),
         pytest.param(Payer(), {}, False, id="the run's is not known"),

@@ -3,10 +3,11 @@
 import json
 import time
 
+import psutil
 import pytest
 
 from rescue.finish import armed
-from tests.drill.night import after, usage_limit, uses
+from tests.drill.night import after, says, usage_limit, uses
 from tests.drill.test_finish import eventually
 from tests.support.runs import META, FakeRun
 from tests.support.terminal import DOWN, ENTER, Terminal
@@ -191,3 +192,56 @@ def test_a_guard_that_cannot_even_begin_says_so(world, night):
 
     assert "is not there now" in world.notifications[0][-1]
     assert world.json(cwd=world.root)["runs"][0]["verdict"] == "gave_up"
+
+
+def test_a_dead_relaunch_is_not_finished_once_the_first_run_has_been(world, night):
+    night.dies("return agent('JOB a')", after(2, usage_limit()))
+    first = night.dead_run
+    night.dies("return agent('JOB a')", after(0, usage_limit()))
+    night.rescue("finish", first, "--force", "--yes", "--claude", night.program, *ALLOWED)
+
+    assert finish_all(night)["chosen"] == []
+    assert night.finish(status=5)["stopped"] == "relaunched_by_person"
+    assert night.repeated == 0
+
+
+def test_worktrees_of_bare_repositories_in_one_folder_share_no_consent(world):
+    for name in "ab":
+        world.sh(
+            f"git clone -q --bare {world.repo} {name}.git && git -C {name}.git worktree add -q ../{name}", world.root
+        )
+    assert armed.root_of(world.root / "a") != armed.root_of(world.root / "b")
+
+
+def guard_is_waiting(world, night, seconds):
+    """Arm the machine, and return the pid of the guard once it has taken a run over."""
+    world.log_in()
+    night.install_the_plugin()
+    night.rescue("guard", "on", "--all", "--yes", "--claude", night.program, *ALLOWED)
+    night.dies("return agent('JOB a')", after(1, usage_limit(resets_in=seconds)))
+    eventually(lambda: any("Waiting until" in log.read_text() for log in world.root.glob("home/**/guard/*.log")))
+    return world.json("guard")["runs"][0]["pid"]
+
+
+def test_a_run_that_guard_off_let_go_of_is_told_so_and_left_out(world, night):
+    guard_is_waiting(world, night, 3600)
+
+    assert "rescue guard off --all" in night.rescue("guard", "off")
+
+    assert "The guard was turned off" in world.json()["runs"][0]["reason"]
+    assert finish_all(night, "--dry-run")["chosen"] == []
+
+
+def test_a_guard_that_another_project_picks_up_gets_none_of_its_variables(world, night):
+    seen = world.root / "seen"
+    night.work["a", 3] = f"echo $DATABASE_URL/$EDITOR > {seen}"
+    world.env |= {"DATABASE_URL": "ours", "EDITOR": "ed"}
+    psutil.Process(guard_is_waiting(world, night, 25)).kill()
+
+    world.sh("git init -q other", world.root)
+    world.repo, world.env["DATABASE_URL"] = world.root / "other", "production"
+    night.first_call = says("Hello.")
+    night.converse(None, None)
+
+    eventually(lambda: seen.exists() and seen.read_text())
+    assert seen.read_text() == "/ed\n"

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.drill.night import refusal, says, usage_limit, uses
+from tests.drill.runtime import NEWEST
 from tests.support.runs import META
 
 FAILS = refusal(400, "invalid_request_error", "Output blocked by content filtering policy")
@@ -97,3 +98,49 @@ def test_with_rights_that_were_chosen_a_refusal_is_the_agents_own_business(night
 
     assert report["result"] == "refused"
     assert [denial["label"] for denial in report["denials"]] == ["JOB a"]
+
+
+def cut_short(night):
+    cron = Cron(night, BOTH + "return [verdict, report]")
+    cron.report = usage_limit(resets_in=7200)
+    first = cron.runs("--until", "1h", status=5)
+    cron.report = says("sent")
+    return cron, first["run_id"]
+
+
+def test_after_a_rescue_by_hand_the_next_night_is_a_new_run(world, night):
+    cron, run_id = cut_short(night)
+    plan = world.json("plan", run_id, "--yes")
+    assert not [warning for warning in plan["warnings"] if "edit" in warning]
+    night.first_call = uses("Workflow", scriptPath=f"{plan['out_dir']}/narrowed.js")
+    night.converse(None, None)
+    cron.verdict = "FAIL"
+
+    assert cron.runs("--now")["result"] == ["FAIL", "sent"]
+
+
+def test_after_the_work_was_launched_anew_the_next_night_is_a_new_run(night):
+    cron, _ = cut_short(night)
+    night.first_call = uses("Workflow", script=cron.script.read_text())
+    night.converse(None, None)
+    cron.verdict = "FAIL"
+
+    assert cron.runs("--now")["result"] == ["FAIL", "sent"]
+
+
+def test_a_run_that_met_no_trouble_is_not_called_rescued(world, night):
+    Cron(night, BOTH + "return [verdict, report]").runs()
+
+    assert [run["verdict"] for run in world.json("--since", "1d")["runs"]] == ["finished"]
+
+
+@pytest.mark.drill
+@pytest.mark.parametrize("night", [NEWEST], indirect=True)
+def test_a_key_in_the_shell_does_not_pay_for_a_run_that_the_login_began(world, night):
+    _, run_id = cut_short(night)
+    login = {turn.authorization for turn in night.turns}
+    world.env["ANTHROPIC_API_KEY"] = "sk-ant-made-up-000000000000000000000"
+
+    night.rescue("finish", run_id, "--yes", "--now", "--claude", night.program)
+
+    assert {turn.authorization for turn in night.turns} == login

@@ -113,6 +113,14 @@ def test_a_launch_with_other_args_or_from_before_has_not_done_the_work(world):
     assert [run["run_id"] for run in world.json("list")["runs"]] == [dead.id]
 
 
+def test_the_same_script_in_another_package_has_not_done_the_work(world):
+    for name in "ab":
+        (world.repo / name).mkdir()
+    dead = play(world, FOUR, failing("a"), cwd=world.repo / "a", ago=60)
+    play(world, FOUR, cwd=world.repo / "b")
+    assert [run["run_id"] for run in world.json("list")["runs"]] == [dead.id]
+
+
 def test_a_script_that_threw_by_itself_is_sent_to_plan(world):
     run = play(world, "await agent('a'); throw new Error('no')")
     assert standing(world)["next_step"] == {"action": "plan", "command": f"rescue plan {run.id}"}

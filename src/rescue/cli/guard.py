@@ -143,6 +143,8 @@ def off(everywhere: bool) -> None:
         armed.disarm_everywhere()
     let_go = stop_guards(root, consent["claude"] if consent else "")
     click.echo(printable(f"The guard is off for {root or 'this machine'}."))
+    if armed.consent_everywhere():
+        click.echo("It is still armed for the rest of this machine. To end that too: rescue guard off --all")
     for run_id in let_go:
         click.echo(f"It has let go of {run_id}. If that is unfinished: rescue finish {run_id}")
 

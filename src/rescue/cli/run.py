@@ -35,7 +35,8 @@ def command(script: str, fresh: bool, yes: bool, as_json: bool, **given: Any) ->
             f"The last run ended by itself, so this is a new one. To retry that: rescue finish {run.failed_before}",
             indent=0,
         )
-    as_it_is_now = scratch_folder() / "script.js"  # it may have been mended since the run began
-    replace_file(as_it_is_now, run.script)
-    options = dataclasses.replace(options, script=as_it_is_now)
+    if run.mended_script:
+        file = scratch_folder() / "script.js"
+        replace_file(file, run.mended_script)
+        options = dataclasses.replace(options, script=file)
     finish_and_show(run.run_id, choices, options, settings, yes=yes, as_json=as_json, if_not_started=run.take_back)

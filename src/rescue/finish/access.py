@@ -24,7 +24,7 @@ def access_for(case: Case, settings: Settings) -> Access:
     if case.run.is_from_a_pack:
         had = what_a_pack_had(chain.setup)
     else:
-        had = what_the_run_had(chain.original_id, chain.runs[0], case.run, chain.setup)
+        had = what_the_run_had(chain.original_id, chain.runs, case.run, chain.setup)
     later_ids = [run_id for run_id in chain.run_ids if run_id != chain.original_id]
     return Access(
         had=had,

@@ -37,6 +37,8 @@ class Followed(TypedDict):
     session: NotRequired[str]
     config: NotRequired[str]
     took_over: NotRequired[bool]
+    variables: NotRequired[dict[str, str]]  # a digest of each that the session had
+    path: NotRequired[str]  # its PATH
 
 
 def root_of(folder: str | Path) -> Path:
@@ -45,7 +47,8 @@ def root_of(folder: str | Path) -> Path:
     with suppress(OSError):
         git_dir = root / (root / ".git").read_text().removeprefix("gitdir:").strip()
         known_as = git_dir / (git_dir / "gitdir").read_text().strip()
-        if git_dir.parent.name == "worktrees" and known_as.parent.samefile(root):
+        # The folder that holds a bare repository may hold others too.
+        if git_dir.parts[-3:-1] == (".git", "worktrees") and known_as.parent.samefile(root):
             return git_dir.resolve().parents[2]
     return root
 

@@ -1,18 +1,22 @@
 """Stop the guard's work, also where the guard itself was killed and its agents went on."""
 
+import time
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from rescue.claude.locate import find
 from rescue.errors import RescueError
-from rescue.finish import armed, guard, rounds
+from rescue.finish import armed, guard, reporting, rounds
 from rescue.finish import conversation as conversations
 from rescue.finish.command import locked_chain
 from rescue.finish.history import read_history, read_under_way
 from rescue.journal.chain import read_chain
-from rescue.journal.finishes import chain_folder
+from rescue.journal.finishes import FinishOutcome, chain_folder, last_outcome
 from rescue.reports.overview import summaries_of_chain
 from rescue.support import system
+from rescue.support.state import make_private
 
 _SECONDS_TO_STOP = 90
 
@@ -29,7 +33,17 @@ def stop_guards(root: Path | None, claude: str) -> list[str]:
         with suppress(RescueError, system.Locked):  # its files have expired, or the person's own `finish` has it
             if run_id not in at_work and _stop_what_it_left(run_id, claude):
                 let_go.append(run_id)
+            if run_id in let_go and followed.get("took_over"):
+                _store_why_it_ended(run_id)
     return let_go
+
+
+def _store_why_it_ended(run_id: str) -> None:
+    newest = summaries_of_chain(*find(run_id))[-1]
+    if not newest.finished:
+        last = last_outcome(newest.original_id) or FinishOutcome(at=0)
+        outcome = replace(last, at=time.time(), stopped="guard_off", message="The guard was turned off.", next="")
+        reporting.save_outcome(make_private(chain_folder(newest.original_id)), replace(outcome, by_the_guard=True))
 
 
 def _stop_what_it_left(run_id: str, claude: str) -> bool:

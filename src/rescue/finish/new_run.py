@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from rescue.claude.api_errors import trouble_of
 from rescue.claude.locate import Archive, config_folder
+from rescue.claude.main_transcripts import is_a_launcher
 from rescue.claude.paths import WORKFLOWS
 from rescue.claude.runs.child_scripts import ChildScripts
 from rescue.claude.runs.record import write_record_of_a_new_run
@@ -36,7 +37,7 @@ _OWN_CAUSES = (*OWN_FAULTS, "", "stall", "script_error", "skipped")
 
 class NewRun(Struct, frozen=True):
     run_id: str
-    script: str
+    mended_script: str  # if it has changed since the run began
     session_folder: Path | None  # if it was begun just now
     failed_before: str = ""  # the id of the run before it, if that ended with a failed call or a throw
 
@@ -63,13 +64,13 @@ def begin_or_continue(name: str, args: str | None, flags: tuple[str, ...], choic
     failed_before = ""
     if last_id and not fresh and not _has_finished(archive, last_id):
         if not _ended_by_itself(archive, last_id) or _names_its_calls(choices, last_id):
-            return NewRun(last_id, script, None)
+            return NewRun(last_id, _script_if_changed(archive, last_id, script), None)
         failed_before = last_id
 
     run_id = _next_id(stem, last_id)
     session_folder = write_record_of_a_new_run(config_folder(), folder, run_id, script, args, typed.last(MODEL))
     write_note(run_id, note_of_a_new_run(flags, str(folder)))
-    return NewRun(run_id, script, session_folder, failed_before)
+    return NewRun(run_id, "", session_folder, failed_before)
 
 
 def _saved_workflow(name: str, folder: Path) -> str:
@@ -95,10 +96,24 @@ def _next_id(stem: str, last_id: str) -> str:
 
 
 def _has_finished(archive: Archive, run_id: str) -> bool:
-    """Return whether nothing is left. A run that finished just as `rescue` was killed still owes its result."""
+    """Return whether nothing is left to do, or to report."""
+    newest = summaries_of_chain(archive, archive.runs[run_id])[-1]
+    if newest.verdict == "redone":
+        return True
+    return newest.status == "clean" and not _owes_its_result(archive, run_id)
+
+
+def _owes_its_result(archive: Archive, run_id: str) -> bool:
+    """Return whether a launcher finished the run just as `rescue` was killed, so that nobody has had the result."""
     history = read_history(chain_folder(run_id))
-    owes_its_result = history.given is not None and not history.delivered
-    return not owes_its_result and summaries_of_chain(archive, archive.runs[run_id])[-1].status == "clean"
+    if history.given is None or history.delivered:
+        return False
+    return any(map(is_a_launcher, read_chain(archive, archive.runs[run_id]).newest.sessions))
+
+
+def _script_if_changed(archive: Archive, run_id: str, script: str) -> str:
+    had = read_chain(archive, archive.runs[run_id]).merged.script
+    return "" if had and had.text == script else script
 
 
 def _ended_by_itself(archive: Archive, run_id: str) -> bool:

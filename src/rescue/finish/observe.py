@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from rescue.claude.conversation import Conversation, transcript_of
 from rescue.claude.locate import Archive, config_folder
 from rescue.claude.probe import Probe, probe
+from rescue.claude.runs.read import read_run
 from rescue.claude.runs.revivals import ending_of_session
 from rescue.claude.sessions import open_sessions
 from rescue.claude.setup.access import Access
@@ -22,7 +23,8 @@ from rescue.finish.decide.facts import Facts, GuardFacts, Twin
 from rescue.finish.model import Settings
 from rescue.finish.planning import Planner, RoundPlan
 from rescue.finish.queue import Queue
-from rescue.journal.twins import later_launch_of
+from rescue.journal.chain import lineage
+from rescue.journal.twins import has_redone
 from rescue.planner.case import Case
 from rescue.planner.revival import RetryState
 from rescue.reports.overview import read_all, summaries_of_chain
@@ -164,14 +166,19 @@ def _runtime_of(case: Case, access: Access, found: Probe) -> RetryState:
 
 
 def twin_of(case: Case) -> Twin | None:
+    """Return another chain that has been at the same work since this one died, if possible one that has finished."""
     first, archive = case.chain.runs[0], Archive()
     since = first.started or 0
     others = [files for files in archive.runs.values() if not files.plain and files.id not in case.chain.run_ids]
     runs, _ = read_all(archive, [files for files in others if files.touched >= since], "endings")
-    twin = later_launch_of(first, runs)
-    if not twin:
-        return None
-    return Twin(twin.id, summaries_of_chain(archive, archive.runs[twin.id])[-1].finished)
+    twins = []
+    for run in sorted(runs, key=lambda run: run.started or 0, reverse=True):
+        its_first = run
+        if run.continues:
+            its_first = read_run(lineage(archive, archive.runs[run.id])[0], "endings")
+        if has_redone(first, its_first, run.started or 0):
+            twins.append(Twin(its_first.id, summaries_of_chain(archive, archive.runs[run.id])[-1].finished))
+    return max(twins, key=lambda twin: twin.has_finished, default=None)
 
 
 def _session_will_go_on(case: Case) -> bool:

@@ -204,7 +204,10 @@ def _a_finish_left_no_word(run: Run, facts: StandingFacts) -> bool:
 
 
 def _has_a_rescue(chain: Chain) -> bool:
-    return bool(chain.newest.continues) or any(attempt.apart for attempt in chain.newest.attempts)
+    if any(attempt.apart for attempt in chain.newest.attempts):
+        return True
+    is_the_first_launch_of_rescue_run = len(chain.runs) == 2 and chain.runs[0].cut_short and not chain.runs[0].calls
+    return bool(chain.newest.continues) and not is_the_first_launch_of_rescue_run
 
 
 def _tally(chain: Chain, finished: bool) -> _Tally:
@@ -246,7 +249,7 @@ def _ended_by(run: Run) -> EndedBy:
 
 
 def _may_have_been_stopped(run: Run, outcome: FinishOutcome | None) -> bool:
-    if outcome and outcome.stopped == "stopped_by_person":
+    if outcome and outcome.stopped in ("stopped_by_person", "guard_off", "person_wrote"):
         return True
     return run.stopped or any(call.cause in ("stopped", "interrupted") for call in run.gaps)
 

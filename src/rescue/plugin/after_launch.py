@@ -1,5 +1,6 @@
 """When a session starts agents: note how it was started, and set the guard on a Workflow if it is armed."""
 
+import hashlib
 import os
 import subprocess
 import sys
@@ -11,6 +12,9 @@ from rescue.claude.locate import config_folder
 from rescue.claude.markers import SESSION_VARIABLE
 from rescue.finish import armed
 from rescue.support import system
+
+# These belong to no project, and a reboot may have changed them. `finish` itself checks who pays.
+_OF_THE_LOGIN = ("HOME", "XDG_", "DBUS_", "DISPLAY", "WAYLAND_", "SSH_AUTH_SOCK", "TMPDIR", "ANTHROPIC_", "CLAUDE_")
 
 
 def after_workflow(given: HookInput) -> Json | None:
@@ -24,6 +28,7 @@ def after_workflow(given: HookInput) -> Json | None:
     if not consent:
         return None
     claude = system.ProcessId.of(hooks.claude_pid())
+    environment = _persons_environment()
     followed = armed.Followed(
         root=str(root),
         claude_pid=claude.pid,
@@ -32,9 +37,11 @@ def after_workflow(given: HookInput) -> Json | None:
         ended="",
         session=given.session,
         config=str(config_folder()),
+        variables={name: _digest(value) for name, value in environment.items()},
+        path=environment.get("PATH", ""),
     )
     armed.write_followed(run_id, followed)
-    start_the_guard(run_id, followed)
+    _start_the_guard(run_id, followed, environment)
     if consent.get("in_conversation") and hooks.is_in_a_terminal():
         from rescue.finish.telling import GUARD_IS_ARMED
 
@@ -42,13 +49,33 @@ def after_workflow(given: HookInput) -> Json | None:
     return None
 
 
-def start_the_guard(run_id: str, followed: armed.Followed, *words: str) -> None:
+def pick_up_the_guard(run_id: str, followed: armed.Followed, cwd: str) -> None:
+    """Start a guard again. A session of another project gives it only the variables that the run's own had too."""
+    environment = _persons_environment()
+    if str(armed.root_of(cwd)) != followed["root"]:
+        had = followed.get("variables", {})
+        for name, value in list(environment.items()):
+            if had.get(name) != _digest(value) and not name.startswith(_OF_THE_LOGIN):
+                del environment[name]
+        environment["PATH"] = followed.get("path") or os.defpath
+    _start_the_guard(run_id, followed, environment, "--picked-up")
+
+
+def _persons_environment() -> dict[str, str]:
+    return hooks.persons_environment(system.environment_of(hooks.claude_pid()))
+
+
+def _digest(value: str) -> str:
+    return hashlib.sha256(os.fsencode(value)).hexdigest()
+
+
+def _start_the_guard(run_id: str, followed: armed.Followed, environment: dict[str, str], *words: str) -> None:
     armed.set_open(run_id, True)
     with open(armed.file_of(run_id, ".log"), "ab") as log:
         subprocess.Popen(
             [sys.executable, "-P", "-m", "rescue", "guard", "follow", run_id, *words],
             cwd=followed["root"],
-            env=hooks.persons_environment(system.environment_of(hooks.claude_pid())),
+            env=environment,
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,

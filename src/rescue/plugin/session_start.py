@@ -22,7 +22,7 @@ _READ_AT_ONCE = 40  # newest first; the rest wait for the next session
 def news(cwd: str) -> list[str]:
     """Return the lines for the start of a session, and pick up each guard that a reboot has cut off."""
     if open_runs := armed.open_runs():
-        _pick_up(open_runs)
+        _pick_up(open_runs, cwd)
     lines = [line for original_id in armed.take_news() if (line := _why_the_guard_gave_up(original_id))]
     root = checkout_root(Path(cwd))
     archive = Archive(project_prefix=project_name(root)[:150])
@@ -31,14 +31,14 @@ def news(cwd: str) -> list[str]:
     return lines
 
 
-def _pick_up(open_runs: dict[str, armed.Followed]) -> None:
-    from rescue.plugin.after_launch import start_the_guard
+def _pick_up(open_runs: dict[str, armed.Followed], cwd: str) -> None:
+    from rescue.plugin.after_launch import pick_up_the_guard
     from rescue.support.system import is_locked
 
     for run_id, followed in open_runs.items():
         is_of_this_account = followed.get("config") == str(config_folder())
         if is_of_this_account and Path(followed["root"]).is_dir() and not is_locked(armed.file_of(run_id, ".lock")):
-            start_the_guard(run_id, followed, "--picked-up")
+            pick_up_the_guard(run_id, followed, cwd)
 
 
 def _why_the_guard_gave_up(original_id: str) -> str:

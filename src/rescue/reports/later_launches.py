@@ -10,7 +10,7 @@ from rescue.claude.runs.read import read_run
 from rescue.errors import RescueError
 from rescue.journal.chain import Chain, chain_of
 from rescue.journal.model import Run
-from rescue.journal.twins import later_launch_of, plain_args
+from rescue.journal.twins import has_redone, plain_args, time_of_death
 from rescue.planner.what_is_left import is_finished
 from rescue.support.grouping import grouped
 
@@ -29,12 +29,13 @@ class LaterLaunches:
         first = chain.runs[0]
         if first.kind != "workflow":
             return ""
-        last_end = max((attempt.ended or 0 for attempt in first.attempts if not attempt.apart), default=0)
+        died = time_of_death(first)
         for run_id in self._first_launches_by_work.get(_work(first.name, first.args), ()):
-            if self._headings[run_id].started <= max(last_end, first.started or 0):
+            launched_last = self._launched_last[run_id]
+            if launched_last <= died:
                 break
             run = self._read(run_id)
-            if run and later_launch_of(first, [run]) and self._has_finished(run):
+            if run and has_redone(first, run, launched_last) and self._has_finished(run):
                 return run_id
         return ""
 
@@ -55,11 +56,25 @@ class LaterLaunches:
 
     @cached_property
     def _first_launches_by_work(self) -> dict[tuple[str, str], list[str]]:
-        """The ids of each work's launches, newest first."""
+        """The ids of each work's launches. The one that was launched or rescued last comes first."""
         headings = self._headings
-        first_launches = [run_id for run_id in headings if not headings[run_id].continues]
-        first_launches.sort(key=lambda run_id: -headings[run_id].started)
+        first_launches = sorted(self._launched_last, key=self._launched_last.__getitem__, reverse=True)
         return grouped(first_launches, lambda run_id: _work(headings[run_id].name, headings[run_id].args))
+
+    @cached_property
+    def _launched_last(self) -> dict[str, float]:
+        """When each chain was last launched, by the id of its first run."""
+        times = {}
+        for run_id, heading in self._headings.items():
+            if not heading.continues:
+                times[run_id] = max(self._headings[it].started for it in self._family_of(run_id))
+        return times
+
+    def _family_of(self, run_id: str) -> list[str]:
+        family = [run_id]
+        for member in family:  # the list grows, and so the rescues of rescues are found too
+            family += self._rescues_by_run.get(member, ())
+        return family
 
     @cached_property
     def _rescues_by_run(self) -> dict[str, list[str]]:
@@ -75,9 +90,7 @@ class LaterLaunches:
 
     def _has_finished(self, first: Run) -> bool:
         if first.id not in self._finished:
-            family = [first]
-            for run in family:  # the list grows, and so the rescues of rescues are found too
-                family += filter(None, map(self._read, self._rescues_by_run.get(run.id, ())))
+            family = list(filter(None, map(self._read, self._family_of(first.id))))
             try:
                 self._finished[first.id] = is_finished(chain_of(family), self._archive)
             except RescueError:

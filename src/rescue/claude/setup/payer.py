@@ -17,6 +17,7 @@ _KEPT_OF_A_KEY = 20  # its last characters, by which .claude.json lists it
 # By the names of a transcript's `api-request-route` lines
 _CREDENTIALS = {"login": "your Claude login", "key": "an API key", "token": f"the token in {_TOKEN}"}
 _CLOUDS = {"bedrock": "Amazon Bedrock", "vertex": "Google Vertex AI", "foundry": "Microsoft Foundry"}
+_DIRECT = "anthropic"
 _OWN_ENDPOINT = "customEndpoint"
 
 
@@ -39,7 +40,11 @@ class Payer(Struct, frozen=True):
 
     def differs_from(self, other: "Payer") -> bool:
         """Return whether the two are known to bill different accounts."""
-        return bool(self.account and other.account) and self.account != other.account
+        if not self.account or not other.account:
+            return False
+        # A login is the same through any proxy, but a gateway has keys of its own.
+        is_another_gateway = self.credential != "login" and {self.provider, other.provider} == {_DIRECT, _OWN_ENDPOINT}
+        return self.account != other.account or is_another_gateway
 
 
 def variables_to_drop(had: Payer, environment: Mapping[str, str], state: Settings) -> list[str]:
@@ -51,6 +56,9 @@ def variables_to_drop(had: Payer, environment: Mapping[str, str], state: Setting
         unwanted += [f"CLAUDE_CODE_USE_{cloud.upper()}" for cloud in _CLOUDS]
         if had.credential == "login":
             unwanted += [API_KEY, _TOKEN]
+    # Without its own key, a gateway that the run never used would be sent the person's login.
+    if had.provider == _DIRECT and any(environment.get(name) for name in unwanted if name in (API_KEY, _TOKEN)):
+        unwanted.append(_ENDPOINT)
     return [name for name in dict.fromkeys(unwanted) if environment.get(name)]
 
 
@@ -74,6 +82,7 @@ def payer_of_a_session(environment: Mapping[str, str], status: Settings) -> Paye
     provider = str(status.get("apiProvider", ""))
     if provider != "firstParty":
         return Payer(provider)
+    provider = _DIRECT
     if urlsplit(environment.get(_ENDPOINT, "")).hostname not in (None, "api.anthropic.com"):
         provider = _OWN_ENDPOINT
 

@@ -1,6 +1,6 @@
 """What is on record of the rights, the restrictions and the payer of a chain's first launch."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -39,12 +39,15 @@ def what_a_pack_had(setup: Setup) -> RunHad:
     return RunHad("", setup.effort, Flags(), flags_are_known=False)
 
 
-def what_the_run_had(original_id: str, first: Run, merged: Run, setup: Setup) -> RunHad:
+def what_the_run_had(original_id: str, runs: Sequence[Run], merged: Run, setup: Setup) -> RunHad:
     """Read the note and the main transcript of the first launch. `merged` has the calls of the whole chain."""
     note = read_note(original_id)
     session = LaunchingSession()
-    if first.id == original_id:
-        session = read_launching_session(first, _main_transcripts(first))
+    if runs[0].id == original_id:
+        session = read_launching_session(runs[0], _main_transcripts(runs[0]))
+    paying = session
+    if note.is_of_rescue_run and len(runs) > 1:  # its first record stands for no session
+        paying = read_launching_session(runs[1], _main_transcripts(runs[1]))
 
     flags = note.parsed_flags
     if folders := tuple(folder for folder in setup.folders if folder not in flags.values(names.ADD_DIR)):
@@ -62,7 +65,7 @@ def what_the_run_had(original_id: str, first: Run, merged: Run, setup: Setup) ->
         flags_are_known=note.flags is not None,
         asked_a_person=mode != modes.DONT_ASK and _had_somebody_to_ask(session, note),
         is_of_rescue_run=note.is_of_rescue_run,
-        payer=Payer(session.provider, session.credential),
+        payer=Payer(paying.provider, paying.credential),
         servers=frozenset(server_of(step.name) for step in steps_that_ran(merged.attempts)) - {""},
     )
 

@@ -10,6 +10,7 @@ from rescue.journal.effects.model import Effect, Kind, without_owner
 from rescue.journal.effects.requests import effect_of_request, request_of_client, request_of_curl, request_of_wget
 from rescue.journal.effects.shell import Command, script_of, split
 from rescue.journal.model import ToolCall
+from rescue.support.patterns import regex
 from rescue.support.secrets import mask
 
 FORGE_CLIENTS = ("gh", "glab")
@@ -57,7 +58,8 @@ _RUNS_OTHERS = frozenset({"-exec", "-execdir", "-ok"})
 _PROGRAMS_WHOSE_SCRIPT_IS_SPLIT = frozenset({"sh", "bash", "zsh", "dash", "eval", "pwsh", "powershell"})
 _LONGEST_WRAPPER = 100  # words
 _NAMES_A_PROGRAM_NEXT = frozenset({"install", "add", "type", "man", "info", "help", "tldr"})  # brew install gh
-_GIVES_A_SCRIPT_NEXT = frozenset({"-c", "-lc", "-ec", "--command", "--run", "--exec", "--", "foreach", "watch"})
+_GIVES_A_SCRIPT_NEXT = regex(r"-[a-z]{0,4}c|--command|--run|--exec|--|foreach|watch")  # bash -euc
+_JOINED_TO_ITS_OPTION = regex(r"--(?:command|run|exec)=(.* .*)", re.DOTALL)
 
 
 def intended_effect(command: Command, current_branch: str) -> Effect | None:
@@ -163,12 +165,26 @@ def unwrapped(command: Command) -> list[Command]:
     for place in range(1, min(len(words), _LONGEST_WRAPPER)):
         if words[place - 1] in _NAMES_A_PROGRAM_NEXT:
             break
+        if joined := _JOINED_TO_ITS_OPTION.fullmatch(words[place]):
+            return [command, *_known_commands_in(joined[1], command.then)]
         if " " in words[place]:
-            if command.program == "ssh" or words[place - 1] in _GIVES_A_SCRIPT_NEXT:
+            if command.program == "ssh" or _GIVES_A_SCRIPT_NEXT.fullmatch(words[place - 1]):
                 return [command, *_known_commands_in(words[place], command.then)]
-        elif _is_known(inner := Command(words[place:], then=command.then)):
+            continue
+        inner = Command(words[place:], then=command.then)
+        if _is_known(inner) and (words[place - 1] == "--" or _reads_as_a_command(inner)):
             return [inner]
     return [command]
+
+
+def _reads_as_a_command(command: Command) -> bool:
+    """Tell the `gh pr create` of `aws-vault exec ci gh pr create` from the `gh jq` of `brew upgrade gh jq`."""
+    if command.program == "git":
+        return command.git_subcommand in (*_GIT_VERBS, "subtree", "submodule")
+    if command.program in FORGE_CLIENTS:
+        names = read_arguments(command.words[1:], _TAKE_A_VALUE[command.program]).operands
+        return bool(names) and names[0] in (*_NOUNS, *_LOCAL_NOUNS, "api", "secret", "variable")
+    return True
 
 
 def _may_be_a_wrapper(command: Command) -> bool:

@@ -35,6 +35,8 @@ def without_wrappers(words: list[str]) -> tuple[list[str], list[str]]:
             assignments.append(word)
         elif program in _TAKES_A_VALUE:
             wrapper = program
+        elif wrapper == "command" and word in ("-v", "-V"):  # which only looks the rest up
+            return assignments, ["which", *words[place + 1 :]]
         elif word.startswith("-"):
             if _takes_a_value(wrapper, word):
                 place += 1
