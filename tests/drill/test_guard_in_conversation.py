@@ -111,7 +111,7 @@ def test_esc_in_the_woken_turn_ends_the_guards_claim(talk):
     terminal = talk.asks()
     terminal.wait_until(is_woken.is_set, patience=90)
     terminal.process.send("\x1b")
-    terminal.wait_until(lambda: "You interrupted the conversation" in talk.guard_log)
+    terminal.wait_until(lambda: "You stopped it in the conversation" in talk.guard_log)
     released.set()
 
     assert not any(turn.is_revived for turn in talk.turns)

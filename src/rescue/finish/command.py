@@ -208,7 +208,7 @@ def _with_the_conversation(report: FinishReport, observer: Observer, seen: Obser
     if conversation and facts and facts.has_answered and report.finished:
         attach = command_to_open(conversation.session, open_sessions(config_folder()).get(conversation.session))
         return replace(report, last_words=conversation.last_words, attach=attach, resume="")
-    if why := starts.why_not_in_the_conversation(observer.history, seen.facts):
+    if report.finished and (why := starts.why_not_in_the_conversation(observer.history, seen.facts)):
         return replace(report, warnings=(f"The conversation did not go on, since {why}.", *report.warnings))
     return report
 
