@@ -104,7 +104,8 @@ def test_the_sessions_own_type_still_guards_its_agents(world, night):
 
 def test_a_prompt_for_subagents_is_kept(night):
     night.install_the_plugin()
-    dies_headless(night, tries(), "--allowedTools", "Workflow", "--append-subagent-system-prompt", "Mind the zebra.")
+    model = tries(("Bash", {"command": "git log -1"}))
+    dies_headless(night, model, "--allowedTools", "Workflow", "--append-subagent-system-prompt", "Mind the zebra.")
     night.finish_with()
     assert "Mind the zebra." in json.dumps(night.turns_of("a")[-1].request["system"])
 
