@@ -134,7 +134,8 @@ def test_help_leaves_out_no_flag_that_is_for_people(world):
         text = world.rescue(name, "--help").stdout
         for option in cli.get_command(None, name).params:
             left_out += [f"{name} {flag}" for flag in option.opts if flag[0] == "-" and flag not in text]
-    assert left_out == ["finish --pool"]  # by which `finish --all` gives its children their shared caps
+    # By these `finish --all` gives its children their shared caps, and the time of the consent.
+    assert left_out == ["finish --pool", "finish --asked-at"]
 
 
 def test_a_shell_in_a_removed_folder_is_told_so(world):

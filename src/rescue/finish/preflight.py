@@ -56,7 +56,9 @@ def _about_the_payer(access: Access, probe: Probe, settings: Settings) -> Iterat
             next_step += f"\nOr, to pay with that: {change}"
         yield Stop("login", message, next_step)
     elif probe.payer.differs_from(access.had.payer) and not access.changes_payer:
-        then, now = access.had.payer.in_words, probe.payer.in_words
+        then, now = access.had.payer.account, probe.payer.account
+        if then == now:  # only the endpoint tells them apart
+            then, now = access.had.payer.in_words, probe.payer.in_words
         message = f"The run was paid for by {then}, and in this shell {now} would pay."
         yield Stop("login", message, f"Run this again in a shell that is set up as the run's was.\nOr pay so: {change}")
 
