@@ -151,8 +151,13 @@ def _is_written_out(verdict: Verdict, case: Case) -> bool:
     script = case.chain.merged.script.text if case.chain.merged.script else ""
     label = verdict.label
     is_unique = sum(other.label == label for other in case.by_default.verdicts) == 1
-    texts = [verdict.ask.prompt if verdict.ask else "", label if is_unique else ""]
-    return any(text and f"{quote}{text}{quote}" in script for text in texts for quote in "'\"`")
+    if verdict.ask and _has_the_literal(script, verdict.ask.prompt):
+        return True
+    return is_unique and _has_the_literal(script, label)
+
+
+def _has_the_literal(script: str, text: str) -> bool:
+    return bool(text) and any(f"{quote}{text}{quote}" in script for quote in "'\"`")
 
 
 def after_a_launch(history: History, launched_with: list[BoundChoice]) -> None:
